@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist, pdist
+
+from wellposed.models.lme.graph import infer_minima, infer_radius, merge_tree
+from wellposed.problems import landscapes
+
+# Minima at x = 1, 3, 5, 7 and passes at 2, 4, 6.
+KNOTS = [5, 1, 3, 0, 4, 2, 2.5, 1.5, 5]
+
+
+def zigzag():
+    x = np.linspace(0, 8, 801)
+    return x[:, None], np.interp(x, range(9), KNOTS)
+
+
+def table(problem, n, seed=0):
+    return problem().held_out(n, seed=seed)
+
+
+def test_minima_come_lowest_first_and_can_be_cut_to_the_deepest():
+    X, f = zigzag()
+    assert X[infer_minima(X, f), 0] == pytest.approx([3, 1, 7, 5])
+    assert X[infer_minima(X, f, max_minima=2), 0] == pytest.approx([3, 1])
+
+
+def test_merge_tree_of_a_curve():
+    X, f = zigzag()
+    tree = merge_tree(X, f, [100, 300, 500, 700])
+    assert tree.order.tolist() in ([0, 1, 2, 3], [3, 2, 1, 0])
+    assert sorted(X[tree.pass_rows, 0]) == pytest.approx([2, 4, 6], abs=0.07)  # one edge
+    assert tree.heights[[0, 0, 1, 2], [1, 3, 2, 3]] == pytest.approx([3, 4, 4, 2.5], abs=0.15)
+    assert tree.basin[[0, 150, 250, 450, 800]].tolist() == [0, 0, 1, 2, 3]
+
+
+def test_basins_of_minima_left_out_join_the_neighbour_they_spill_into():
+    X, f = zigzag()
+    tree = merge_tree(X, f, [300, 700])
+    assert tree.passes == pytest.approx([4], abs=0.15)
+    assert tree.basin[[100, 500]].tolist() == [0, 1]
+
+
+def test_muller_brown_minima_and_passes_match_the_published_ones():
+    X, f = table(landscapes.muller_brown, 5000)
+    minima = infer_minima(X, f)
+    assert f[minima] == pytest.approx([-146.70, -108.17, -80.77], abs=1.5)
+    tree = merge_tree(X, f, minima)
+    assert tree.order[1] == 2
+    assert sorted(tree.passes) == pytest.approx([-72.25, -40.66], abs=3)
+
+
+def test_noise_makes_no_minima():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (3000, 2))
+    assert len(infer_minima(X, (X**2).sum(axis=1) + rng.normal(0, 0.3, 3000))) == 1
+
+
+def test_duplicate_rows_and_a_constant_column_change_nothing():
+    X, f = table(landscapes.camel, 1000)
+    minima = infer_minima(X, f)
+    assert len(minima) == 3
+    padded = np.column_stack([np.tile(X, (30, 1)), np.full(30_000, 0.1)])
+    assert infer_minima(padded, np.tile(f, 30)).tolist() == minima.tolist()
+
+
+def test_separate_clusters_are_joined():
+    rng = np.random.default_rng(0)
+    offsets = rng.uniform(-1, 1, (3, 200, 2))
+    X = (offsets + np.array([[0, 0], [30, 30], [90, 90]])[:, None]).reshape(-1, 2)
+    f = (offsets**2).sum(axis=2).ravel()
+    minima = np.sort(infer_minima(X, f))
+    assert (minima // 200).tolist() == [0, 1, 2]
+    tree = merge_tree(X, f, minima)
+    assert tree.order[1] == 1
+    assert tree.basin.tolist() == np.repeat([0, 1, 2], 200).tolist()
+
+
+def test_a_wrong_label_is_not_hidden_by_a_small_radius():
+    X, f = zigzag()
+    assert infer_radius(X, f, [100, 350])[0] > 0.1
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.floats(-6, 6), st.floats(-6, 6), st.floats(-1e3, 1e3))
+def test_units_do_not_matter_and_neighbourhoods_are_valid(seed, x_power, f_power, shift):
+    X, f = table(landscapes.camel, 600, seed)
+    scale = np.array([10**x_power, 1])
+    Y, g = (X + shift) * scale, (f + shift) * 10**f_power
+    minima = infer_minima(X, f)
+    radius = infer_radius(X, f, minima)
+    assert infer_minima(Y, g).tolist() == minima.tolist()
+    assert infer_radius(Y, g, minima) == pytest.approx(radius * scale, rel=1e-5)
+    assert (
+        merge_tree(Y, g, minima).pass_rows.tolist() == merge_tree(X, f, minima).pass_rows.tolist()
+    )
+    assert (pdist(X[minima] / radius) > 2).all()
+    inside = cdist(X[minima] / radius, X / radius) <= 1
+    assert not (inside & (f < f[minima, None])).any()

@@ -1,0 +1,227 @@
+"""Minima, radius and barriers of a plain table, read off its nearest-neighbour graph.
+
+Every sample drains to its lowest neighbour, which splits the table into basins. Flooding the
+basins from below joins them at passes, and a minimum's *depth* (its persistence) is how far the
+water rises before it spills into a basin with a lower minimum. Nothing here changes when f or a
+column of X is shifted or rescaled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist, pdist
+from sklearn.neighbors import NearestNeighbors
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+NEIGHBOURS = 20
+MIN_DEPTH = 0.01  # as a share of the rise from the lowest sample to the median one
+
+
+@dataclass(frozen=True)
+class MergeTree:
+    """The order in which basins join as f rises, laid out along a line.
+
+    Two minima join at the highest of the passes that lie between them in `order`.
+
+    Attributes:
+        order: Positions in the given minima, from left to right.
+        passes: The height of the pass between each two consecutive minima of `order`.
+        pass_rows: The sample at each of those passes.
+        basin: For every sample, the position of the minimum that it drains to.
+    """
+
+    order: Rows
+    passes: Floats
+    pass_rows: Rows
+    basin: Rows
+
+    @property
+    def heights(self) -> Floats:
+        """A (k, k) matrix of the heights at which two minima join, with -inf on its diagonal."""
+        heights = np.full((len(self.order),) * 2, -np.inf)
+        for i, a in enumerate(self.order):
+            heights[a, self.order[i + 1 :]] = np.maximum.accumulate(self.passes[i:])
+        return np.maximum(heights, heights.T)
+
+
+def infer_minima(X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None) -> Rows:
+    """Return the rows that are local minima, lowest first, and at most `max_minima` of them.
+
+    A sample that is lower than all its neighbours counts only if the table resolves its basin:
+    the pass must be above the minimum's median neighbour, which noise and gaps in a narrow
+    valley do not achieve, and the depth must exceed `MIN_DEPTH`.
+    """
+    if max_minima is not None and max_minima < 1:
+        raise ValueError(f"max_minima must be at least 1, not {max_minima}")
+    graph = _Graph(X, f)
+    height = graph.height
+    floor = MIN_DEPTH * (np.median(height) - height[0])
+    kept = [0]
+    lowest = np.arange(len(height))
+    for a, b, top in graph.flood(graph.drain()):
+        elder, younger = sorted((lowest[a], lowest[b]))
+        lowest[[a, b]] = elder
+        rim = np.median(height[graph.nearest[younger]])
+        if height[top] - height[younger] > floor and height[top] >= rim:
+            kept.append(younger)
+    return graph.rows[np.sort(kept)[:max_minima]]
+
+
+def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> Floats:
+    """Return a radius for each column, such that the minima's neighbourhoods are disjoint.
+
+    The neighbourhoods stop short of any sample that is lower than their minimum. The exception is
+    a "minimum" with a lower sample among its very nearest: that is a wrong label, so it is not hidden.
+    """
+    points, spread = _standardized(X)
+    f, minima = np.asarray(f, dtype=float), np.asarray(minima, dtype=np.intp)
+    distance = cdist(points[minima], points)
+    apart = pdist(points[minima])
+    gap = apart[apart > 0].min() if apart.any() else 2 * np.median(distance[distance > 0])
+    distance[distance == 0] = np.inf
+    few = min(2, len(f) - 2)
+    reach = 1.01 * np.partition(distance, few, axis=1)[:, few].max()
+    radius = np.clip(reach, 0.2 * gap, 0.45 * gap)
+    to_lower = np.where(f < f[minima, None], distance, np.inf).min(axis=1)
+    honest = 0.8 * to_lower > distance.min(axis=1)
+    return min(radius, 0.8 * to_lower[honest].min(initial=np.inf)) * spread
+
+
+def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> MergeTree:
+    """Return the merge tree of the given minima (row numbers), with its pass heights.
+
+    A pass is the highest sample on the lowest path through the graph, so it is as accurate as
+    the samples near it are dense.
+    """
+    graph = _Graph(X, f)
+    leaves = graph.node[np.asarray(minima, dtype=np.intp)]
+    if len(set(leaves)) < len(leaves):
+        raise ValueError("two of the minima are the same point")
+    sink = graph.drain(sinks=leaves)
+    points = graph.points[leaves]
+    owner = np.full(len(sink), -1)
+    owner[leaves] = np.arange(len(leaves))
+    # For each flooded region: its minima from left to right, and the passes between them.
+    chains = {leaf: ([position], list[int]()) for position, leaf in enumerate(leaves)}
+    members = {node: [node] for node in np.unique(sink)}
+    for a, b, top in graph.flood(sink):
+        if a in chains and b in chains:
+            chains[a] = _join(chains[a], chains.pop(b), top, points)
+        elif a in chains or b in chains:
+            wet, dry = (a, b) if a in chains else (b, a)
+            chains[a] = chains.pop(wet)
+            near = chains[a][0]
+            owner[members[dry]] = near[cdist(graph.points[[top]], points[near]).argmin()]
+        members[a] += members.pop(b)
+    ((order, tops),) = chains.values()
+    return MergeTree(
+        order=np.array(order, dtype=np.intp),
+        passes=graph.height[tops],
+        pass_rows=graph.rows[tops],
+        basin=owner[sink][graph.node],
+    )
+
+
+_Chain = tuple[list[int], list[int]]
+
+
+def _join(left: _Chain, right: _Chain, top: int, points: Floats) -> _Chain:
+    """Join two chains of minima at a pass, turned so that their closest ends meet."""
+    ends = cdist(points[[left[0][-1], left[0][0]]], points[[right[0][0], right[0][-1]]])
+    i, j = (1 - 2 * turned for turned in divmod(int(ends.round(9).argmin()), 2))
+    return left[0][::i] + right[0][::j], [*left[1][::i], top, *right[1][::j]]
+
+
+def _standardized(X: ArrayLike) -> tuple[Floats, Floats]:
+    X = np.asarray(X, dtype=float)
+    if not np.ptp(X, axis=0).any():
+        raise ValueError("all samples are the same point")
+    spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+    # Rounding makes a grid's equal distances tie in the same way whatever the units were.
+    return ((X - X.mean(axis=0)) / spread).round(9), spread
+
+
+def _nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
+    """Find nearest neighbours in blocks, so that Ctrl-C is heard."""
+    algorithm = "kd_tree" if points.shape[1] <= 7 else "brute"
+    index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
+    blocks = [index.kneighbors(queries[i : i + 2000]) for i in range(0, len(queries), 2000)]
+    return np.vstack([block[0] for block in blocks]), np.vstack([block[1] for block in blocks])
+
+
+class _Graph:
+    """A connected, symmetric neighbour graph on the distinct samples, numbered by rising f."""
+
+    def __init__(self, X: ArrayLike, f: ArrayLike) -> None:
+        points, _ = _standardized(X)
+        f = np.asarray(f, dtype=float)
+        rising = np.argsort(f, kind="stable")
+        _, first, twin = np.unique(points[rising], axis=0, return_index=True, return_inverse=True)
+        self.rows = rising[np.sort(first)]
+        self.node = np.empty(len(f), dtype=np.intp)
+        self.node[rising] = np.argsort(np.argsort(first))[twin.ravel()]
+        self.points, self.height = points[self.rows], f[self.rows]
+        n = len(self.rows)
+        k = min(NEIGHBOURS, max(2, round(n**0.4)), n - 1)
+        self.nearest = _nearest(self.points, self.points, k + 1)[1][:, 1:]
+        edges = self._bridged(np.stack([np.repeat(np.arange(n), k), self.nearest.ravel()]))
+        self.low, self.high = edges.min(axis=0), edges.max(axis=0)
+
+    def _bridged(self, edges: Rows) -> Rows:
+        """Link separate clusters of samples at their closest points."""
+        n = len(self.points)
+        while True:
+            matrix = sparse.coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(n, n))
+            count, cluster = connected_components(matrix, directed=False)
+            if count == 1:
+                return edges
+            bridges = []
+            for label in np.argsort(np.bincount(cluster), kind="stable")[:-1]:
+                inside, outside = np.flatnonzero(cluster == label), np.flatnonzero(cluster != label)
+                # Only the outsiders closest to the cluster's middle are candidates.
+                away = cdist(self.points[inside].mean(axis=0, keepdims=True), self.points)[0]
+                outside = outside[np.argsort(away[outside])[: 10 * len(inside)]]
+                distance, other = _nearest(self.points[outside], self.points[inside], 1)
+                closest = distance.argmin()
+                bridges.append((inside[closest], outside[other[closest, 0]]))
+            edges = np.hstack([edges, np.transpose(bridges)])
+
+    def drain(self, sinks: Rows | None = None) -> Rows:
+        """Return the node where each node's steepest descent ends. It always ends at `sinks`."""
+        length = np.sqrt(sum((axis[self.high] - axis[self.low]) ** 2 for axis in self.points.T))
+        slope = (self.height[self.high] - self.height[self.low]) / length
+        steepest = np.zeros(len(self.points))
+        np.maximum.at(steepest, self.high, slope)
+        chosen = slope >= steepest[self.high] * (1 - 1e-6)
+        down = np.arange(len(self.points))
+        np.minimum.at(down, self.high[chosen], self.low[chosen])
+        if sinks is not None:
+            down[sinks] = sinks
+        while not np.array_equal(further := down[down], down):
+            down = further
+        return down
+
+    def flood(self, sink: Rows) -> Iterator[tuple[int, int, int]]:
+        """Yield (a, b, top) as region b joins region a at the pass `top`, lowest pass first.
+
+        A region is named by one of its sinks, and the union keeps the name a.
+        """
+        a, b = sink[self.low], sink[self.high]
+        crossing = np.flatnonzero(a != b)
+        crossing = crossing[np.argsort(self.high[crossing], kind="stable")]
+        pair = np.minimum(a, b)[crossing] * len(sink) + np.maximum(a, b)[crossing]
+        crossing = crossing[np.sort(np.unique(pair, return_index=True)[1])]
+        regions = DisjointSet(np.unique(sink).tolist())
+        for i, j, top in np.column_stack([a, b, self.high])[crossing].tolist():
+            i, j = regions[i], regions[j]
+            if regions.merge(i, j):
+                yield (i, j, top) if regions[i] == i else (j, i, top)
