@@ -1,0 +1,319 @@
+"""Turn an objective on a box into the samples that LME needs: minima, neighbours and others."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wellposed._parallel import progress_bar
+from wellposed.models.lme.landscape_descent import End, descend
+from wellposed.models.lme.landscape_objective import Box, Floats, Probe
+from wellposed.models.lme.landscape_sampling import Sampler
+from wellposed.models.lme.landscape_search import Search
+
+MAX_INPUTS = 1000
+_PICTURE_HOLDS = 30
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples:
+    """Samples of a landscape, ready for `LME.fit(s.X, s.f, minima=s.minima, radius=s.radius)`.
+
+    Attributes:
+        X: The points, one a row: the minima, then their neighbours, then the others.
+        f: The objective at each point.
+        minima: The rows of the minima, lowest first.
+        radius: The size of a neighbourhood: a number, or one semi-axis for each input where the
+            box's sides differ.
+        landscape: Where the samples came from.
+        found: How many minima the search found, before only the deepest were kept.
+        evaluations: How many times the objective was evaluated.
+        failures: How many of those evaluations raised, or gave NaN or infinity.
+        first_failure: Where and how the first one failed.
+    """
+
+    X: Floats
+    f: Floats
+    minima: NDArray[np.intp]
+    radius: float | Floats
+    landscape: Landscape
+    found: int
+    evaluations: int
+    failures: int
+    first_failure: str | None
+
+    @property
+    def objective(self) -> Callable[[Floats], float]:
+        """The objective as a function of one point."""
+        return self.landscape
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the inputs."""
+        return self.landscape.names
+
+    @property
+    def lower(self) -> Floats:
+        """The box's lower bounds."""
+        return self.landscape.lower
+
+    @property
+    def upper(self) -> Floats:
+        """The box's upper bounds."""
+        return self.landscape.upper
+
+    def held_out(
+        self, n: int = 1000, *, seed: int | None = None, n_jobs: int | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return fresh points, uniform over the whole box, and the objective at each.
+
+        They take new evaluations. By default they depend on these samples alone.
+        """
+        rng = np.random.default_rng([1, *self.X[-1].view(np.uint64)] if seed is None else [2, seed])
+        sampler = self.landscape._sampler(self.landscape._probe(n_jobs=n_jobs), rng)
+        box = sampler.probe.box
+        U, f = sampler.others(np.empty((0, len(box.width))), np.ones(1), n)
+        return box.from_unit(U), f
+
+    def __repr__(self) -> str:
+        text = (
+            f"{len(self.f):,} samples of {self.X.shape[1]} inputs with {len(self.minima)} of "
+            f"{self.found} minima found, from {self.evaluations:,} evaluations"
+        )
+        if self.failures:
+            text += f"; {self.failures:,} failed, the first {self.first_failure}"
+        return f"<{text}>"
+
+
+class Landscape:
+    """An objective on a box, whose minima are to be found and sampled around.
+
+    Every distance is measured relative to the box's sides, so the inputs may differ in scale by
+    any factor. The objective is never evaluated outside the box, and may raise or return NaN in
+    part of it.
+
+    Args:
+        objective: A function of a 1-D array that returns a number, or a `Model`. A model's inputs
+            are its variables, flattened in order; its samples are feasible; and if it maximizes,
+            the landscape is the negative of its objective.
+        lower: The lower bound of each input. A model's own bounds are the default.
+        upper: The upper bound of each input.
+        names: A name for each input, for figures and messages.
+        vectorized: Whether the function takes an (n, p) array and returns n values.
+        ceiling: Leave out points higher than this, where steep walls would dwarf the basins.
+    """
+
+    def __init__(
+        self,
+        objective: Any,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        vectorized: bool = False,
+        ceiling: float = np.inf,
+    ) -> None:
+        self._model = None
+        if not callable(objective):
+            from wellposed.models.lme.landscape_model import ModelObjective
+
+            objective = self._model = ModelObjective(objective, lower, upper)
+            lower, upper, vectorized = objective.lower, objective.upper, True
+            names = objective.names if names is None else names
+        if lower is None or upper is None:
+            raise TypeError("a function needs a box: Landscape(objective, lower, upper)")
+        self._box, self._objective, self._vectorized = Box(lower, upper), objective, vectorized
+        self.lower, self.upper, self.ceiling = self._box.lower, self._box.upper, ceiling
+        p = len(self.lower)
+        self.names = [f"x{j + 1}" for j in range(p)] if names is None else list(names)
+        if len(self.names) != p:
+            raise ValueError(f"there are {len(self.names)} names for {p} inputs")
+        if p > MAX_INPUTS:
+            raise ValueError(f"a Landscape takes at most {MAX_INPUTS:,} inputs, not {p:,}")
+        for name, low, high in zip(self.names, self.lower, self.upper, strict=True):
+            if not -np.inf < low <= high < np.inf:
+                raise ValueError(
+                    f"{name} needs finite bounds with lower <= upper, not [{low:g}, {high:g}]"
+                )
+        if not self._box.free.any():
+            raise ValueError("the box is a single point: lower equals upper for every input")
+
+    def __repr__(self) -> str:
+        return f"<Landscape of {len(self.names)} inputs>"
+
+    def __call__(self, x: ArrayLike) -> float:
+        """Return the objective at one point, or NaN if it fails there."""
+        return float(self.evaluate(x)[0])
+
+    def evaluate(self, X: ArrayLike) -> Floats:
+        """Return the objective at each row of X, with NaN where it fails."""
+        f = self._probe().in_box(self._rows(X))
+        return np.where(np.isfinite(f), f, np.nan)
+
+    def descend(self, x: ArrayLike) -> tuple[Floats, float]:
+        """Go downhill from x, inside the box, and return the minimum and its height."""
+        start = self._box.to_unit(self._rows(x))[0]
+        if self._model is not None:
+            return self._model.descend(self._box.from_unit(start[None])[0])
+        end = descend(self._probe(), start)
+        return self._box.from_unit(end.u[None])[0], float(end.f if end.finished else np.nan)
+
+    def sample(
+        self,
+        seed: int = 0,
+        *,
+        budget: int | None = None,
+        max_minima: int | None = None,
+        min_depth: float | None = None,
+        symmetric: bool = False,
+        starts: ArrayLike | None = None,
+        n_neighbours: int = 20,
+        n_others: int = 200,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> Samples:
+        """Find the minima, those on the boundary too, and sample around and between them.
+
+        A flat valley counts as one minimum. A warning says if the budget ran out while new minima
+        were still turning up, or if there are more than a picture can hold.
+
+        Args:
+            seed: Fixes the result, whatever `n_jobs` is.
+            budget: The most evaluations of the objective, for search and samples together. The
+                default is 5,000 for each input, plus room for the samples. The search stops
+                sooner once it finds nothing new. For a model, every 200 pay for one solve.
+            max_minima: Keep only this many of the deepest (lowest) minima.
+            min_depth: Ignore a minimum that a barrier lower than this, in the objective's units,
+                separates from lower ground. The default is a thousandth of the range of the
+                lowest tenth of the box; raise it for a noisy objective.
+            symmetric: Treat minima of equal height as copies of each other, and keep one.
+            starts: Points, one a row, to descend from first, such as your best guesses.
+            n_neighbours: Samples near each minimum; fewer if the budget is short.
+            n_others: Samples spread over the rest of the box; fewer if the budget is short.
+            n_jobs: Worker processes, as in joblib.
+            progress: Show a progress bar.
+        """
+        p = len(self._box.width)
+        if max_minima is not None and max_minima < 1:
+            raise ValueError(f"max_minima must be at least 1, not {max_minima}")
+        reserve = 2 * n_others + (max_minima or _PICTURE_HOLDS) * (n_neighbours + 50)
+        budget = 5000 * p + reserve if budget is None else budget
+        if budget < 100 * (p + 1):
+            raise ValueError(f"{p} inputs need a budget of at least {100 * (p + 1):,} evaluations")
+        reserve = min(reserve, max(budget // 4, budget - 5000 * p))
+        first = np.empty((0, p)) if starts is None else self._box.to_unit(self._rows(starts))
+        rng = np.random.default_rng(seed)
+        with progress_bar(total=budget, label="evaluations", show=progress) as bar:
+            probe = self._probe(limit=budget - reserve, n_jobs=n_jobs, advance=bar.update)
+            if self._model is None:
+                search = Search(probe, rng, min_depth)
+                ends = search.run(first, max_minima, symmetric)
+                depth, exhausted = search.min_depth, search.exhausted
+            else:
+                ends, depth, exhausted = self._model.search(probe, seed, min_depth, symmetric)
+            kept = _deepest(ends, max_minima, exhausted, budget)
+            probe.limit = budget
+            samples = self._around(
+                self._sampler(probe, rng), kept, None, depth, n_neighbours, n_others
+            )
+            bar.total = probe.used
+        return replace(samples, found=len(ends))
+
+    def around(
+        self,
+        minima: ArrayLike,
+        *,
+        seed: int = 0,
+        radius: ArrayLike | None = None,
+        n_neighbours: int = 20,
+        n_others: int = 200,
+        n_jobs: int | None = None,
+    ) -> Samples:
+        """Sample around and between minima that are already known, one a row.
+
+        `radius` is a number or one semi-axis for each input. By default it is chosen as in
+        `sample`.
+        """
+        points = self._rows(minima)
+        if ((points < self.lower) | (points > self.upper)).any():
+            raise ValueError("the minima must lie inside the box")
+        probe = self._probe(n_jobs=n_jobs)
+        U = self._box.to_unit(points)
+        ends = [End(u, f, True) for u, f in zip(U, probe(U), strict=True)]
+        if probe.failures:
+            raise ValueError(f"the objective failed at a minimum: {probe.first_failure}")
+        sampler = self._sampler(probe, np.random.default_rng(seed))
+        ends.sort(key=lambda end: end.f)
+        return self._around(sampler, ends, radius, 0.0, n_neighbours, n_others)
+
+    def _around(
+        self,
+        sampler: Sampler,
+        ends: list[End],
+        radius: ArrayLike | None,
+        slack: float,
+        n_neighbours: int,
+        n_others: int,
+    ) -> Samples:
+        box, probe = self._box, sampler.probe
+        centres, heights = np.array([end.u for end in ends]), np.array([end.f for end in ends])
+        axes = np.ones(len(self.lower))
+        if radius is None:
+            axes[box.free] = sampler.radius(centres, heights, slack) * box.width
+        else:
+            axes *= radius
+        reach = axes[box.free] / box.width
+        n_neighbours = int(min(n_neighbours, probe.left / 2 / len(ends)))
+        parts = [(centres, heights)]
+        for end in ends:
+            U, f = sampler.neighbours(end.u, reach, n_neighbours)
+            # On a flat or rippled floor some neighbours come out a hair lower than the minimum.
+            kept = (f >= end.f) | (radius is not None)
+            parts.append((U[kept], f[kept]))
+        parts.append(sampler.others(centres, reach, n_others))
+        return Samples(
+            X=box.from_unit(np.vstack([U for U, _ in parts])),
+            f=np.concatenate([f for _, f in parts]),
+            minima=np.arange(len(ends)),
+            radius=float(axes[0]) if np.ptp(axes) == 0 else axes,
+            landscape=self,
+            found=len(ends),
+            evaluations=probe.used,
+            failures=probe.failures,
+            first_failure=probe.first_failure,
+        )
+
+    def _probe(self, **options: Any) -> Probe:
+        return Probe(self._objective, self._box, self._vectorized, **options)
+
+    def _sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
+        return Sampler(probe, rng, self.ceiling, self._model and self._model.placer(self._box))
+
+    def _rows(self, X: ArrayLike) -> Floats:
+        X = np.array(X, dtype=float, ndmin=2)
+        if X.shape[1:] != self.lower.shape:
+            raise ValueError(f"expected points of {len(self.lower)} inputs, got shape {X.shape}")
+        return X
+
+
+def _deepest(ends: list[End], max_minima: int | None, exhausted: bool, budget: int) -> list[End]:
+    if not ends:
+        raise ValueError(f"no descent reached a minimum within {budget:,} evaluations")
+    if max_minima is None and len(ends) > _PICTURE_HOLDS:
+        warnings.warn(
+            f"found {len(ends)} minima, more than a picture can hold, and kept the deepest "
+            f"{_PICTURE_HOLDS}; pass max_minima=k to keep the deepest k",
+            stacklevel=3,
+        )
+    elif not exhausted and len(ends) < (max_minima or np.inf):
+        warnings.warn(
+            f"the budget of {budget:,} evaluations ran out while new minima were still turning "
+            f"up; there may be more than the {len(ends)} found",
+            stacklevel=3,
+        )
+    return ends[: max_minima or _PICTURE_HOLDS]

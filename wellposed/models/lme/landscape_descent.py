@@ -1,0 +1,144 @@
+"""Local descent on the unit cube, for an objective with no derivatives, kinks and holes."""
+
+from __future__ import annotations
+
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from wellposed.models.lme.landscape_objective import Floats, OutOfBudgetError, Probe
+
+SAME = 2e-3  # two minima closer than this are one
+_STEP = 1e-5  # for central differences; wide enough for an objective in single precision
+_FIRST_MOVE = 0.01  # short, so that a descent stays in the basin where it starts
+
+
+class End(NamedTuple):
+    """Where a descent stopped, and whether it is a minimum or the budget ran out."""
+
+    u: Floats
+    f: float
+    finished: bool
+
+
+class _ArrivedError(Exception):
+    """The descent has reached a minimum that is already known."""
+
+
+def descend(
+    probe: Probe, start: Floats, known: tuple[End, ...] = (), tolerance: float = 0.0
+) -> End:
+    """Go downhill from `start`, and stop early on arriving at one of the `known` minima.
+
+    L-BFGS-B does the work. Where it stalls on a slope (a kink, or the edge of a region where the
+    objective fails), Nelder-Mead takes over. Gains smaller than `tolerance` are not pursued.
+    """
+    walk = _Walk(probe, start, known, tolerance)
+    try:
+        if not np.isfinite(walk.value(start)):
+            return End(start, np.inf, False)
+        for _ in range(5):
+            walk.follow_gradient()
+            if walk.has_settled():
+                break
+            before = walk.u
+            walk.crawl()
+            if np.linalg.norm(walk.u - before) < SAME / 10:
+                break
+    except _ArrivedError as arrival:
+        return known[arrival.args[0]]
+    except OutOfBudgetError:
+        return End(walk.u, walk.f, False)
+    return End(walk.u, walk.f, True)
+
+
+class _StalledError(Exception):
+    """The last few steps have gained nothing."""
+
+
+class _Walk:
+    """The lowest point seen so far, and the ways to improve on it."""
+
+    def __init__(
+        self, probe: Probe, start: Floats, known: tuple[End, ...], tolerance: float
+    ) -> None:
+        self.probe, self.u, self.f = probe, start, np.inf
+        self.known, self.tolerance = known, tolerance
+        self.known_points = np.reshape([end.u for end in known], (-1, len(start)))
+        self.axes = np.vstack([np.eye(len(start)), -np.eye(len(start))])
+
+    def value(self, u: Floats) -> float:
+        f = self.probe.at(u)
+        self._visit(u, f)
+        return f
+
+    def _visit(self, u: Floats, f: float) -> None:
+        if f < self.f:
+            self.u, self.f = u.copy(), f
+            for i in np.flatnonzero(np.linalg.norm(self.known_points - u, axis=1) < SAME):
+                if self.known[i].f <= f:
+                    raise _ArrivedError(i)
+
+    def _gradient(self, u: Floats) -> tuple[float, Floats]:
+        points = np.vstack([u, (u + _STEP * self.axes).clip(0, 1)])
+        f = self.probe(points)
+        if not np.isfinite(f[0]):
+            return np.inf, np.zeros_like(u)
+        self._visit(u, f[0])
+        # Beside a bound or a hole, the difference becomes one-sided.
+        usable = np.isfinite(f[1:]).reshape(2, -1)
+        rise = np.where(usable, f[1:].reshape(2, -1) - f[0], 0)
+        run = (usable * np.abs(points[1:] - u).sum(axis=1).reshape(2, -1)).sum(axis=0)
+        return f[0], (rise[0] - rise[1]) / np.maximum(run, _STEP)
+
+    def follow_gradient(self) -> None:
+        top, slope = self._gradient(self.u)
+        unit = _FIRST_MOVE * float(np.linalg.norm(slope))
+        if unit == 0:
+            return
+
+        recent = deque([np.inf], maxlen=6)
+
+        def scaled(y: Floats) -> tuple[float, Floats]:
+            f, gradient = self._gradient((y * _FIRST_MOVE).clip(0, 1))
+            recent.append(self.f)
+            if recent[0] - self.f < self.tolerance:
+                raise _StalledError
+            return (f - top) / unit if np.isfinite(f) else 1.0, gradient * _FIRST_MOVE / unit
+
+        with suppress(_StalledError):
+            minimize(
+                scaled,
+                self.u / _FIRST_MOVE,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=[(0, 1 / _FIRST_MOVE)] * len(self.u),
+                options={"ftol": 1e-14, "gtol": 1e-9, "maxls": 12, "maxcor": 30, "maxiter": 2000},
+            )
+
+    def has_settled(self) -> bool:
+        """Check that f rises along every axis, and as a smooth function does at its minimum."""
+        points = (self.u + 10 * _STEP * np.vstack([self.axes, 2 * self.axes])).clip(0, 1)
+        rise = (self.probe(points) - self.f).reshape(2, 2, -1)
+        if not np.isfinite(rise).all() or rise.min() < -self.tolerance - 1e-12 * abs(self.f):
+            return False
+        near, far = rise.sum(axis=1)[:, (self.u > 0) & (self.u < 1)]
+        return bool(far.sum() >= 3 * near.sum())  # twice as far: 4 times as high, or 2 at a kink
+
+    def crawl(self) -> None:
+        inward = np.diag(np.where(self.u > 0.5, -1.0, 1.0))
+        minimize(
+            self.value,
+            self.u,
+            method="Nelder-Mead",
+            bounds=[(0, 1)] * len(self.u),
+            options={
+                "initial_simplex": np.vstack([self.u, self.u + SAME * inward]),
+                "xatol": _STEP * (10 if self.tolerance else 0.01),
+                "fatol": np.inf,
+                "adaptive": len(self.u) > 2,
+            },
+        )

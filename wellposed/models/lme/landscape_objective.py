@@ -1,0 +1,140 @@
+"""A user's objective seen on the unit cube, with its evaluations counted against a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wellposed._parallel import run_all
+
+Floats = NDArray[np.float64]
+T = TypeVar("T")
+
+TASKS = 16  # work is always split this many ways, so that n_jobs cannot change the result
+
+
+class Box:
+    """Maps between a box and the unit cube of the inputs that are free to vary."""
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
+        lower, upper = (np.array(bound, dtype=float, ndmin=1) for bound in (lower, upper))
+        sizes = {lower.size, upper.size}
+        if lower.ndim > 1 or upper.ndim > 1 or len(sizes - {1}) > 1 or 0 in sizes:
+            raise ValueError(
+                "lower and upper need one number for each input; "
+                f"their shapes are {lower.shape} and {upper.shape}"
+            )
+        self.lower, self.upper = (np.array(bound) for bound in np.broadcast_arrays(lower, upper))
+        self.free = self.upper > self.lower
+        self.width = (self.upper - self.lower)[self.free]
+
+    def from_unit(self, U: Floats) -> Floats:
+        """Return the points of the box, exactly on a bound where U is 0 or 1."""
+        X = np.tile(self.lower, (len(U), 1))
+        X[:, self.free] = (1 - U) * self.lower[self.free] + U * self.upper[self.free]
+        return X.clip(self.lower, self.upper)
+
+    def to_unit(self, X: Floats) -> Floats:
+        """Return the points of the unit cube."""
+        return ((X - self.lower)[:, self.free] / self.width).clip(0, 1)
+
+
+class OutOfBudgetError(Exception):
+    """The next evaluation would pass the limit."""
+
+
+@dataclass
+class Probe:
+    """Evaluates an objective at rows of the unit cube. A failure counts as infinitely high."""
+
+    objective: Callable[[Floats], Any]
+    box: Box
+    vectorized: bool = False
+    limit: float = np.inf
+    n_jobs: int | None = None
+    advance: Callable[[int], object] | None = None
+    used: int = 0
+    failures: int = 0
+    first_failure: str | None = None
+
+    @property
+    def left(self) -> float:
+        """The evaluations that the limit still allows."""
+        return self.limit - self.used
+
+    def __call__(self, U: Floats) -> Floats:
+        """Return the objective at each row of the unit cube."""
+        return self.in_box(self.box.from_unit(U))
+
+    def at(self, u: Floats) -> float:
+        """Return the objective at one point."""
+        return float(self(u[None])[0])
+
+    def in_box(self, X: Floats) -> Floats:
+        """Return the objective at each row of X, which is in the user's units."""
+        if len(X) > self.left:
+            raise OutOfBudgetError
+        with np.errstate(all="ignore"):
+            f = self._values(X) if self.vectorized else np.array([self._value(x) for x in X])
+        failed = ~np.isfinite(f)
+        if failed.any():
+            self._note(f"it returned {f[failed][0]}", X[failed][0])
+            f[failed] = np.inf
+        self._count(len(X), int(failed.sum()))
+        return f
+
+    def in_parallel(self, U: Floats) -> Floats:
+        """Like a call, but with the rows shared among the workers."""
+        if len(U) > self.left:
+            raise OutOfBudgetError
+        return np.concatenate(self.map(Probe.__call__, np.array_split(U, TASKS), limit=len(U)))
+
+    def map(self, task: Callable[[Probe, Any], T], items: Iterable[Any], limit: float) -> list[T]:
+        """Run `task(probe, item)` on the workers, each within its own `limit` of evaluations."""
+        fresh = Probe(self.objective, self.box, self.vectorized, limit)
+        results = []
+        for result, used, failures, first in run_all(
+            partial(_run, task, fresh), list(items), n_jobs=self.n_jobs
+        ):
+            results.append(result)
+            self.first_failure = self.first_failure or first
+            self._count(used, failures)
+        return results
+
+    def _count(self, used: int, failures: int) -> None:
+        self.used += used
+        self.failures += failures
+        if self.advance is not None:
+            self.advance(used)
+
+    def _note(self, cause: str, x: Floats) -> None:
+        if self.first_failure is None:
+            self.first_failure = f"at {np.array2string(x, precision=4, threshold=8)}, {cause}"
+
+    def _value(self, x: Floats) -> float:
+        try:
+            value = np.asarray(self.objective(x[None].copy() if self.vectorized else x.copy()))
+            if value.size == 1:
+                return float(value.item())
+            self._note(f"it returned {value.size} values instead of one", x)
+        except Exception as error:  # any part of the user's box may be undefined
+            self._note(f"it raised {type(error).__name__}: {error}", x)
+        return np.nan
+
+    def _values(self, X: Floats) -> Floats:
+        try:
+            return np.array(self.objective(X.copy()), dtype=float).reshape(len(X))
+        except Exception:  # find out which rows are to blame
+            return np.array([self._value(x) for x in X])
+
+
+def _run(
+    task: Callable[[Probe, Any], T], fresh: Probe, item: Any
+) -> tuple[T, int, int, str | None]:
+    probe = replace(fresh)
+    return task(probe, item), probe.used, probe.failures, probe.first_failure
