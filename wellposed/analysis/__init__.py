@@ -1,0 +1,1 @@
+"""The audit, solver comparison, multistart and sensitivity."""

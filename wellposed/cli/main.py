@@ -1,0 +1,47 @@
+"""The `wellposed` command. Exit status: 0 passed its checks, 1 did not, 2 bad input."""
+
+import functools
+import importlib.util
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+app = typer.Typer(
+    help="Solve and audit constrained problems, and run LME and LCC on your data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    typer.echo(f"Warning: {message}", err=True)
+
+
+def _reporting(command: Callable[..., None]) -> Callable[..., None]:
+    """Show warnings and bad input as plain lines, without a traceback."""
+
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                command(*args, **kwargs)
+            except BrokenPipeError:
+                raise
+            except (ValueError, OSError, ImportError) as error:
+                named = isinstance(error, OSError) and error.filename
+                text = f"{error.filename}: {error.strerror}" if named else error  # type: ignore[union-attr]
+                typer.echo(f"Error: {text}", err=True)
+                raise typer.Exit(2) from error
+
+    return run
+
+
+for _m, _n in [("solve", "solve"), ("solve", "compare"), ("solve", "solvers"), ("lme", "lme"), ("lcc", "lcc"), ("images", "images"), ("apply", "apply")]:
+    if importlib.util.find_spec(f"wellposed.cli.{_m}"):
+        app.command()(_reporting(getattr(importlib.import_module(f"wellposed.cli.{_m}"), _n)))
+app.callback()(lambda: None)

@@ -1,0 +1,1 @@
+"""Tables in, saved models in and out."""

@@ -1,0 +1,97 @@
+"""The saved-model format: a zip of NumPy arrays and one JSON header, with no pickle.
+
+The header, stored as the array `wellposed`, is {"format": VERSION, "kind": ..., "state": ...}.
+In the state, a mapping is written {"dict": {...}}, an array {"array": member}, and an object array
+of strings {"strings": member}.
+"""
+
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wellposed.files.atomic import replacing
+
+VERSION = 1
+MAX_BYTES = 8 * 2**30
+_HEADER = "wellposed"
+
+
+def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        tag = "array"
+        if value.dtype.hasobject:
+            if not all(isinstance(item, str) for item in value.flat):
+                raise ValueError("An array of Python objects other than text cannot be saved.")
+            tag, value = "strings", np.array(value.tolist(), dtype=str)
+        member = f"array{len(arrays)}"
+        arrays[member] = value
+        return {tag: member}
+    if isinstance(value, dict):
+        return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [_pack(item, arrays) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise ValueError(f"A {type(value).__name__} cannot be saved: files hold only arrays and JSON.")
+
+
+def _unpack(value: Any, arrays: Any) -> Any:
+    match value:
+        case {"dict": dict(items)}:
+            return {key: _unpack(item, arrays) for key, item in items.items()}
+        case {"array": member}:
+            return arrays[member]
+        case {"strings": member}:
+            return arrays[member].astype(object)
+        case list(items):
+            return [_unpack(item, arrays) for item in items]
+    return value
+
+
+def write_archive(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None:
+    """Write a nest of dicts, lists, scalars and arrays atomically, under exactly this name."""
+    arrays: dict[str, Any] = {}
+    header = {"format": VERSION, "kind": kind, "state": _pack(state, arrays)}
+    if sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
+        raise ValueError(f"A saved model may hold at most {MAX_BYTES // 2**30} GiB.")
+    arrays[_HEADER] = np.array(json.dumps(header))
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+
+
+def read_archive(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
+    """Return the kind and the state that `write_archive` stored."""
+    with Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is not a saved wellposed model.")
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                if _HEADER not in arrays:
+                    problem = "is not a saved wellposed model"
+                elif sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES + 2**24:
+                    problem = f"unpacks to more than the limit of {MAX_BYTES // 2**30} GiB"
+                elif (header := json.loads(str(arrays[_HEADER])))["format"] > VERSION:
+                    problem = (
+                        f"was saved by a newer wellposed (format {header['format']}; this one "
+                        f"reads up to {VERSION}). Upgrade to open it"
+                    )
+                else:
+                    return str(header["kind"]), _unpack(header["state"], arrays)
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            OSError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ValueError(f"{path} is truncated or damaged ({error}).") from error
+    raise ValueError(f"{path} {problem}.")

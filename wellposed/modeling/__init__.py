@@ -1,0 +1,1 @@
+"""Model, Solution, import from Pyomo, and typesetting."""

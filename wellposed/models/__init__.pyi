@@ -1,0 +1,3 @@
+from . import images as images
+from . import lcc as lcc
+from . import lme as lme

@@ -1,0 +1,1 @@
+"""The standard form, Status, one file per solver, and the registry."""
