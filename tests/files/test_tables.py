@@ -90,6 +90,13 @@ def test_a_flag_must_be_a_flag(read):
         read("x,m\n1,1\n2,2\n").flags("m")
 
 
+def test_a_column_of_remarks_is_left_out_aloud_but_a_spoilt_one_is_not(read):
+    table = read("id,x,on,y,f\nrun7,1,TRUE,3 mm,2\nrun8,2,FALSE,4 mm,3\n")
+    with pytest.warns(UserWarning, match="left out column 'id'"):
+        assert table.inputs(exclude=["f"]) == ["x", "on", "y"]
+    assert table.numbers("on").tolist() == [1, 0]
+
+
 def test_columns_are_matched_by_name(read):
     table = read("b,Sepal Length,a,A\n1,2,3,4\n")
     assert table.numbers(["A", "a", "sepal_length", "B"]).tolist() == [[4, 3, 2, 1]]

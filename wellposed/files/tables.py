@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -28,6 +29,7 @@ _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 _TRUE = ["true", "yes", "y", "t"]
 _FALSE = ["false", "no", "n", "f", ""]
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NUMBERLIKE = re.compile(r"\W*\d|(nan|-?inf|true|false)$", re.IGNORECASE)
 _TEXT = np.dtypes.StringDType()
 
 _Row = tuple[int, list[str]]
@@ -69,13 +71,20 @@ class Table:
         return found
 
     def inputs(self, exclude: Iterable[str | None] = ()) -> list[str]:
-        """Return the columns other than `exclude`, and other than a saved row index."""
+        """Return the columns other than `exclude`, and other than a saved row index.
+
+        A column of names or remarks, in which nothing looks like a number, is left out with a
+        warning.
+        """
         skip = {self.find(name) for name in exclude if name is not None}
         skip |= {"", "Unnamed: 0"} & {self.columns[0]}
         names = [name for name in self.columns if name not in skip]
-        if not names:
-            raise ValueError(f"{self.path} has no input columns, only {self.columns}")
-        return names
+        notes = [name for name in names if not any(map(_NUMBERLIKE.match, self._cells[name]))]
+        if len(notes) == len(names):
+            raise ValueError(f"{self.path} has no numeric input columns among {self.columns[:12]}")
+        for name in notes:
+            warnings.warn(f"{self.path}: left out column {name!r}: it has no numbers", stacklevel=2)
+        return [name for name in names if name not in notes]
 
     def text(self, name: str) -> NDArray[np.str_]:
         """Return a column as text."""
@@ -94,6 +103,10 @@ class Table:
         name = self.column(names)
         values = self._parsed(name)
         bad = np.flatnonzero(~np.isfinite(values))
+        if len(bad) == len(self):
+            words = np.strings.lower(self._cells[name])
+            if _among(words, ["true", "false"]).all():
+                return (words == "true").astype(float)
         if missing:
             bad = bad[~self._absent(name, bad)]
         if len(bad):
