@@ -80,7 +80,7 @@ def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> Floats:
     """Return a radius for each column, such that the minima's neighbourhoods are disjoint.
 
     The neighbourhoods stop short of any sample that is lower than their minimum. The exception is
-    a "minimum" with a lower sample among its very nearest: that is a wrong label, so it is not hidden.
+    a lower sample among a minimum's very nearest: that label is wrong, so it is not hidden.
     """
     points, spread = _standardized(X)
     f, minima = np.asarray(f, dtype=float), np.asarray(minima, dtype=np.intp)

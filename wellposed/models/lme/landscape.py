@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from wellposed._parallel import progress_bar
 from wellposed.models.lme.landscape_descent import End, descend
 from wellposed.models.lme.landscape_objective import Box, Floats, Probe
+from wellposed.models.lme.landscape_passes import pass_heights
 from wellposed.models.lme.landscape_sampling import Sampler
 from wellposed.models.lme.landscape_search import Search
 
@@ -79,6 +80,21 @@ class Samples:
         box = sampler.probe.box
         U, f = sampler.others(np.empty((0, len(box.width))), np.ones(1), n)
         return box.from_unit(U), f
+
+    def passes(self, *, n_jobs: int | None = None) -> Floats:
+        """Return the (k, k) heights at which the minima's basins join, for `LME.fit(passes=)`.
+
+        They are measured on the objective, along paths that are relaxed between nearby minima, at
+        about 1,300 (2p + 1) new evaluations a pair. If they err, it is on the high side.
+        """
+        probe = self.landscape._probe(n_jobs=n_jobs)
+        heights = pass_heights(probe, probe.box.to_unit(self.X[self.minima]))
+        if np.isposinf(heights).any():
+            raise ValueError(
+                "found no path between some of the minima on which the objective is defined: "
+                f"{probe.first_failure}"
+            )
+        return heights
 
     def __repr__(self) -> str:
         text = (
@@ -266,7 +282,7 @@ class Landscape:
         if radius is None:
             axes[box.free] = sampler.radius(centres, heights, slack) * box.width
         else:
-            axes *= radius
+            axes *= np.asarray(radius, dtype=float)
         reach = axes[box.free] / box.width
         n_neighbours = int(min(n_neighbours, probe.left / 2 / len(ends)))
         parts = [(centres, heights)]

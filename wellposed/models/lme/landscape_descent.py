@@ -55,6 +55,17 @@ def descend(
     return End(walk.u, walk.f, True)
 
 
+def gradients(probe: Probe, U: Floats) -> tuple[Floats, Floats]:
+    """Return f and its gradient at each row, by differences that are one-sided at any edge."""
+    n, p = U.shape
+    points = (U[:, None] + _STEP * np.vstack([np.zeros(p), np.eye(p), -np.eye(p)])).clip(0, 1)
+    f = probe(points.reshape(-1, p)).reshape(n, -1)
+    usable = np.isfinite(f[:, 1:]) & np.isfinite(f[:, :1])
+    rise = np.subtract(f[:, 1:], f[:, :1], out=np.zeros((n, 2 * p)), where=usable)
+    run = usable * np.abs(points[:, 1:] - U[:, None]).sum(axis=2)
+    return f[:, 0], (rise[:, :p] - rise[:, p:]) / np.maximum(run[:, :p] + run[:, p:], _STEP / 2)
+
+
 class _StalledError(Exception):
     """The last few steps have gained nothing."""
 
@@ -83,16 +94,9 @@ class _Walk:
                     raise _ArrivedError(i)
 
     def _gradient(self, u: Floats) -> tuple[float, Floats]:
-        points = np.vstack([u, (u + _STEP * self.axes).clip(0, 1)])
-        f = self.probe(points)
-        if not np.isfinite(f[0]):
-            return np.inf, np.zeros_like(u)
-        self._visit(u, f[0])
-        # Beside a bound or a hole, the difference becomes one-sided.
-        usable = np.isfinite(f[1:]).reshape(2, -1)
-        rise = np.where(usable, f[1:].reshape(2, -1) - f[0], 0)
-        run = (usable * np.abs(points[1:] - u).sum(axis=1).reshape(2, -1)).sum(axis=0)
-        return f[0], (rise[0] - rise[1]) / np.maximum(run, _STEP)
+        (f,), (slope,) = gradients(self.probe, u[None])
+        self._visit(u, f)
+        return f, slope
 
     def follow_gradient(self) -> None:
         top, slope = self._gradient(self.u)
