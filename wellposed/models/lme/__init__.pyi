@@ -1,0 +1,17 @@
+from .comparison import Baseline as Baseline
+from .comparison import baselines as baselines
+from .discovery import Candidate as Candidate
+from .discovery import Discovery as Discovery
+from .discovery import discover as discover
+from .estimator import LME as LME
+from .graph import MergeTree as MergeTree
+from .graph import merge_tree as merge_tree
+from .landscape import Landscape as Landscape
+from .landscape import Samples as Samples
+from .literal import LiteralLME as LiteralLME
+from .picture import Picture as Picture
+from .preimage import LineSearch as LineSearch
+from .preimage import PreImage as PreImage
+from .report import LMEWarning as LMEWarning
+from .report import Report as Report
+from .samples import SampleError as SampleError

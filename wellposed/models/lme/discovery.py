@@ -1,0 +1,158 @@
+"""Follow up g's extra minima on the true objective, and feed the real ones back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from wellposed.models.lme.estimator import LME, Pair
+from wellposed.models.lme.landscape import Landscape
+from wellposed.models.lme.samples import MAX_MINIMA, Floats, LabelledSamples, label_samples
+
+_NEIGHBOURS = 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What came of one extra minimum of g.
+
+    Attributes:
+        z: Where it was in the picture of its round.
+        start: Its pre-image.
+        x: Where descent on the objective from there ended.
+        f: The objective at that point.
+        verdict: "new" for a minimum that was not known, "known" for one that was, and "none" if
+            the lead ended in no strict minimum.
+        reason: The verdict in words.
+        round: The fit that suggested it, counted from 0.
+    """
+
+    z: Floats
+    start: Floats
+    x: Floats
+    f: float
+    verdict: str
+    reason: str
+    round: int
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """The leads that were followed, and a picture that has the confirmed minima in it.
+
+    Attributes:
+        lme: A fit with the new minima and their neighbours appended to the samples. If none was
+            found, it is the estimator that was passed in.
+        candidates: One for each extra minimum of each round.
+    """
+
+    lme: LME
+    candidates: list[Candidate]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The candidates, one a row."""
+        columns = ["round", "verdict", "f", "x", "reason"]
+        return pd.DataFrame([vars(each) for each in self.candidates], columns=columns)
+
+
+def discover(
+    lme: LME,
+    objective: Callable[[Floats], float],
+    *,
+    rounds: int = 3,
+    held_out: Pair | None = None,
+    seed: int = 0,
+) -> Discovery:
+    """Map each extra minimum of g back, descend on the objective, and refit with what is new.
+
+    Args:
+        lme: A fit with `extra_minima=True`. It is not changed.
+        objective: The true f: a `Landscape`, or a function of one point, which is then searched
+            within the fit's `bounds`.
+        rounds: The most refits. The search ends sooner when a round confirms nothing.
+        held_out: Passed on to each refit.
+        seed: Seeds the neighbours that are drawn around a new minimum.
+    """
+    check_is_fitted(lme, "report_")
+    if not lme.extra_minima:
+        raise ValueError("discover needs a fit with extra_minima=True; any other forbids the leads")
+    samples = lme.samples_
+    if isinstance(objective, Landscape):
+        land, real_edges = objective, True
+    else:
+        land = Landscape(objective, samples.lower, samples.upper)
+        corners = [samples.X.min(axis=0), samples.X.max(axis=0)]
+        real_edges = not np.array_equal([samples.lower, samples.upper], corners)
+    samples = replace(samples, lower=land.lower, upper=land.upper)
+
+    candidates = []
+    for turn in range(rounds):
+        before = len(samples.minima)
+        for z in lme.extra_minima_:
+            found = lme.preimage([z])
+            x, f = land.descend(found.X[0]) if found.reached[0] else (found.X[0], np.nan)
+            if found.reached[0]:
+                verdict, reason, samples = _judge(samples, land, x, f, real_edges, seed + turn)
+            else:
+                verdict, reason = "none", "no point of the box maps to it"
+            candidates.append(Candidate(z, found.X[0], x, f, verdict, reason, turn))
+        if len(samples.minima) == before:
+            break
+        names = getattr(lme, "feature_names_in_", None)
+        lme = clone(lme).set_params(max_minima=MAX_MINIMA if lme.max_minima else None)
+        lme.fit(
+            samples.X if names is None else pd.DataFrame(samples.X, columns=names),
+            samples.f,
+            minima=samples.minima,
+            radius=samples.radius,
+            bounds=(samples.lower, samples.upper),
+            held_out=held_out,
+        )
+    return Discovery(lme, candidates)
+
+
+def _judge(
+    samples: LabelledSamples, land: Landscape, x: Floats, f: float, real_edges: bool, seed: int
+) -> tuple[str, str, LabelledSamples]:
+    """Return the verdict on the end of a descent, the reason, and the samples with it if new."""
+    if not np.isfinite(f):
+        return "none", "the descent did not finish", samples
+    apart = np.linalg.norm((x - samples.X[samples.minima]) / samples.radius, axis=1)
+    if apart.min() <= 1:
+        row = samples.minima[apart.argmin()]
+        return "known", f"descends into the neighbourhood of the minimum in row {row}", samples
+    room = np.minimum(x - land.lower, land.upper - x) - 1e-6 * (land.upper - land.lower)
+    if not real_edges and np.any(room < 0):
+        return "none", "f still falls at the edge of the samples; pass bounds to fit", samples
+    if len(samples.minima) == MAX_MINIMA:
+        return "none", f"the picture already holds {MAX_MINIMA} minima", samples
+
+    # The known neighbourhoods give way, so that the new one fits between them.
+    known = samples.radius * np.minimum(1, 0.45 * apart)[:, None]
+    radius = known[apart.argmin()]
+    radius = radius * min(1, 0.45 * _distances(samples.X[samples.minima], x, radius).min())
+    for _ in range(5):
+        ball = land.around([x], seed=seed, radius=radius, n_neighbours=_NEIGHBOURS, n_others=0)
+        X, values = np.vstack([samples.X, ball.X]), np.append(samples.f, ball.f)
+        inside = values[_distances(X, x, radius) <= 1 + 1e-9]
+        if inside.min() >= ball.f[0] and np.median(inside) > ball.f[0]:
+            grown = label_samples(
+                X,
+                values,
+                minima=np.append(samples.minima, len(samples.f)),
+                radius=np.vstack([known, radius]),
+                bounds=(samples.lower, samples.upper),
+            )
+            return "new", f"lower than {len(ball.f) - 1} fresh points around it", grown
+        radius = radius / 2
+    return "none", "a saddle or a plateau: points around it are no higher", samples
+
+
+def _distances(X: Floats, centre: Floats, radius: Floats) -> Floats:
+    return np.linalg.norm((X - centre) / radius, axis=1)

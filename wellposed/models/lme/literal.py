@@ -1,0 +1,98 @@
+"""Equation (11) of Kim and De la Torre as printed, kept to show why it stalls."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Self
+
+import casadi as ca
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.models.lme.embedding import Basis, Embedding
+from wellposed.models.lme.notation import AS_PRINTED, typeset
+from wellposed.models.lme.picture import Picture
+from wellposed.models.lme.report import inspect
+from wellposed.models.lme.samples import label_samples
+from wellposed.models.lme.solving import MAX_CENTRES
+from wellposed.models.lme.surface import Surface
+from wellposed.models.lme.symbolic import KernelSum, squared_gaps
+
+
+class LiteralLME(Picture):
+    """The paper's own formulation, from a random start and with none of `LME`'s repairs.
+
+    Only the sign of the neighbour rows is chosen so that they ask for minima. As with `LME`, get
+    the model from `formulate`, solve it, and pass the solution to `adopt` to have it judged.
+
+    Args:
+        sigma_x: The width of the kernel on x, in the units of X. That on z is 1.
+        smoothness: The weight, lambda, of the Laplacian term.
+        epsilon: The bound on the squared gradient at a minimum.
+        rho: The least squared distance between two minima.
+        random_state: Seeds the start.
+    """
+
+    def __init__(
+        self,
+        *,
+        sigma_x: float = 1.0,
+        smoothness: float = 1e-3,
+        epsilon: float = 1e-4,
+        rho: float = 1.0,
+        random_state: int | None = 0,
+    ) -> None:
+        self.sigma_x = sigma_x
+        self.smoothness = smoothness
+        self.epsilon = epsilon
+        self.rho = rho
+        self.random_state = random_state
+
+    def formulate(
+        self,
+        X: ArrayLike,
+        f: ArrayLike,
+        *,
+        minima: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+    ) -> Model:
+        """Return equation (11) for these samples, in one dimension."""
+        samples = self._samples = label_samples(X, f, minima=minima, radius=radius)
+        (n, p), stars = samples.X.shape, samples.minima.tolist()
+        if n > MAX_CENTRES:
+            raise ValueError(f"the printed equation takes at most {MAX_CENTRES} samples, not {n}")
+        self._basis = Basis(np.zeros(p), np.full((1, p), 1 / self.sigma_x), np.ones(1), samples.X)
+        K_x, rng = self._basis(samples.X), np.random.default_rng(self.random_state)
+        L = np.diag(K_x.sum(axis=1)) - K_x
+
+        m = Model("LME as printed")
+        alpha = m.variable("alpha", n, start=rng.standard_normal(n))
+        beta = m.variable("beta", n, start=rng.standard_normal(n))
+        Z = m.constant("K_x", K_x) @ beta
+        g = KernelSum(alpha, Z)
+        fitted = g(Z)
+        m.minimize({
+            "fit": ca.sumsqr(fitted - m.constant("f", samples.f)),
+            "smoothness": self.smoothness * ca.bilin(m.constant("L", L), Z, Z),
+        })  # fmt: skip
+        V_minus_U = ca.sparsify(ca.DM((samples.V - samples.U).toarray()))
+        m.constraint("neighbours", V_minus_U @ fitted >= 0)
+        m.constraint("stationarity", g.gradient(Z[stars]) ** 2 <= self.epsilon)
+        if len(stars) > 1:
+            a, b = np.triu_indices(len(stars), 1)
+            m.constraint("separation", squared_gaps(Z[stars], (a, b)) >= self.rho)
+        return typeset(m, AS_PRINTED)
+
+    def adopt(self, solution: Solution) -> Self:
+        """Become the picture that a solution of the latest `formulate` describes, with a report."""
+        if not hasattr(self, "_samples"):
+            raise ValueError("there is no model to take a solution of; call formulate first")
+        embedding = Embedding(self._basis, np.reshape(solution["beta"], (-1, 1)))
+        Z = embedding(self._samples.X)
+        g = Surface(Z, np.ravel(solution["alpha"]))
+        self._keep(self._samples, embedding, g, inspect(self._samples, Z, g, margin=1.0))
+        self.report_ = replace(self.report_, status=solution.status.name.lower().replace("_", " "))
+        self.solution_ = solution
+        return self

@@ -1,0 +1,89 @@
+"""What LME and its baselines have in common once fitted: a map x -> z and a function g(z)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wellposed.models.lme.embedding import Embedding
+from wellposed.models.lme.report import Inspection, r_squared
+from wellposed.models.lme.samples import Floats, LabelledSamples, finite_table, points_and_values
+from wellposed.models.lme.surface import Function
+
+
+class Picture(BaseEstimator):
+    """A low-dimensional picture of a function f.
+
+    Attributes:
+        samples_: The samples, with their minima and neighbourhoods.
+        minima_: The rows of the minima.
+        embedding_: Where the samples lie, (n, q).
+        extent_: The range of z that was checked and is worth drawing, (2, q).
+        extra_minima_: Where g has minima that are none of the samples' minima, (e, q).
+        peaks_: In one dimension, the positions of g's maxima between its minima.
+        report_: The checks.
+    """
+
+    def _keep(
+        self, samples: LabelledSamples, embedding: Embedding, g: Function, found: Inspection
+    ) -> None:
+        self._embedding, self._g = embedding, g
+        self.samples_, self.minima_ = samples, samples.minima
+        self.n_features_in_ = samples.X.shape[1]
+        self.embedding_ = embedding(samples.X)
+        self._n_features_out = self.embedding_.shape[1]
+        self.extent_, self.extra_minima_, self.peaks_ = found.extent, found.extra, found.peaks
+        self.report_ = found.report
+
+    def _test_on(self, held_out: tuple[ArrayLike, ArrayLike]) -> None:
+        X, f = points_and_values(*held_out)
+        r2 = r_squared(f, self._g(self._embedding(X)))
+        self.report_ = replace(
+            self.report_,
+            held_out_r2=r2 if np.isfinite(r2) else None,
+            held_out_by=f"on {len(f):,} new points",
+        )
+
+    def _points(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "report_")
+        points = finite_table(X, "X")
+        if np.ndim(X) == 1 and self.n_features_in_ > 1:
+            raise ValueError("X must have a row for each point. Reshape your data: pass one as [x]")
+        validate_data(self, X if np.ndim(X) == 2 else points, reset=False, skip_check_array=True)
+        return points
+
+    def _places(self, Z: ArrayLike) -> Floats:
+        check_is_fitted(self, "report_")
+        q = self._n_features_out
+        places = finite_table(np.atleast_1d(Z) if q == 1 else np.atleast_2d(Z), "Z")
+        if places.shape[1] != q:
+            raise ValueError(f"Z must have {q} column(s), but its shape is {np.shape(Z)}")
+        return places
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the place z of each row of X in the picture, (n, q)."""
+        points = self._points(X)
+        return self._embedding(points)
+
+    def g(self, Z: ArrayLike) -> Floats:
+        """Return g at each row of Z, in the units of f. In one dimension Z may be flat."""
+        places = self._places(Z)
+        return self._g(places)
+
+    def gradient(self, Z: ArrayLike) -> Floats:
+        """Return the analytic gradient of g at each row of Z, (n, q)."""
+        places = self._places(Z)
+        return self._g.gradient(places)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Return g(transform(X)), the picture's estimate of f."""
+        points = self._points(X)
+        return self._g(self._embedding(points))
+
+    def score(self, X: ArrayLike, f: ArrayLike) -> float:
+        """Return the R² of `predict(X)` against f."""
+        return r_squared(points_and_values(X, f)[1], self.predict(X))

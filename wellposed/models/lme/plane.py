@@ -1,0 +1,120 @@
+"""Sketches of a picture in two dimensions."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from wellposed.models.lme.layout import SLOPE_SHARE, Layout, Sketch, flank, heights, least_depth
+from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.models.lme.start import trial_rows
+from wellposed.models.lme.surface import gaussian, in_blocks
+
+_GAP = 3.0  # the least distance between two minima, in units of sigma_z
+_REACH = 0.9  # the half-side of the square around a minimum that holds its neighbours
+_RINGS = ((0.45, 8), (0.9, 12), (1.35, 12))  # the radius of each ring of probes, and their number
+
+
+def plane_sketches(
+    samples: LabelledSamples, rng: np.random.Generator, *, stretch: float
+) -> list[Sketch]:
+    """Return a map-like sketch, and for more than two inputs one that sorts the rest by height.
+
+    Both begin from a projection on the two axes along which the minima, and after them the
+    samples, spread most.
+    """
+    points = (samples.X - samples.X.mean(axis=0)) * samples.per_spread
+    sites = points[samples.minima] - points[samples.minima].mean(axis=0)
+    if points.shape[1] <= 2:
+        flat = np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
+    else:
+        scatter = sites.T @ sites / len(sites) + 0.05 * points.T @ points / len(points)
+        axes = np.linalg.eigh(scatter)[1][:, :-3:-1]
+        flat = points @ (axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]]))
+    side = stretch * max(10, _GAP * len(sites) ** 0.5 + 1)
+    flat *= side / np.ptp(flat, axis=0).max()
+    projected = flat[samples.minima]
+    positions = _apart(projected, stretch * _GAP, rng)
+
+    pull = 1 / (cdist(flat, projected) ** 4 + 1e-12)
+    targets = flat + pull / pull.sum(axis=1, keepdims=True) @ (positions - projected)
+    for a, position in enumerate(positions):
+        near = samples.owner == a
+        offsets = flat[near] - projected[a]
+        targets[near] = position + offsets / np.abs(offsets / (0.9 * _REACH)).max(initial=1)
+    targets[samples.minima] = positions
+    placings = [targets]
+    if points.shape[1] > 2:
+        y, rest, terraced = heights(samples), samples.others, targets.copy()
+        rise = np.maximum(y[rest] - y[samples.minima].min(), 0)
+        terraced[rest, 0] = positions[:, 0].max() + np.minimum(flank(rise), 0.8 * side)
+        placings.append(terraced)
+    return [plane_sketch(samples, placing, rng) for placing in placings]
+
+
+def plane_sketch(samples: LabelledSamples, targets: Floats, rng: np.random.Generator) -> Sketch:
+    """Return the sketch whose g is a regression of f on the given places of the samples."""
+    y, positions = heights(samples), targets[samples.minima]
+    rows = trial_rows(samples, rng, 500)
+    g = _Regression(targets[rows], y[rows], np.isin(rows, samples.others))
+    size = np.min(pdist(positions) / _GAP, initial=1.0).clip(0.05)
+    turns = [np.exp(2j * np.pi * (np.arange(count) + radius) / count) for radius, count in _RINGS]
+    ring = size * np.concatenate([r * turn for (r, _), turn in zip(_RINGS, turns, strict=True)])
+    offsets = np.column_stack([ring.real, ring.imag])
+    curvature = 4 * SLOPE_SHARE * least_depth(samples, y)
+    outward = offsets / np.abs(ring[:, None]) ** 2 / (0.5 * curvature[:, None, None])
+    layout = Layout(
+        positions=positions,
+        reach=size * _REACH * np.array([-np.ones_like(positions), np.ones_like(positions)]),
+        curvature=curvature,
+        probes=(positions[:, None] + offsets).reshape(-1, 2),
+        outward=outward.reshape(-1, 2),
+        peaks=np.empty((0, 2)),
+        passes=np.empty(0),
+        box=np.array([targets.min(axis=0) - 2, targets.max(axis=0) + 2]),
+        g=g,
+    )
+    return Sketch(layout, targets, handicap=g.optimism)
+
+
+def _apart(points: Floats, gap: float, rng: np.random.Generator) -> Floats:
+    """Push points away from each other until no two are closer than `gap`."""
+    if np.all(pdist(points) >= gap):
+        return points
+    points = points + 1e-3 * rng.standard_normal(points.shape)  # parts those that coincide
+    while np.any(pdist(points) < gap):
+        distance = cdist(points, points) + np.eye(len(points)) * 2 * gap
+        push = np.maximum(1.02 * gap - distance, 0) / distance
+        points = points + 0.25 * (push[:, :, None] * (points[:, None] - points)).sum(axis=1)
+    return points
+
+
+class _Regression:
+    """Kernel ridge regression at two scales, tuned by its leave-one-out error.
+
+    `optimism` is how much lower the training error is than that one.
+    """
+
+    def __init__(self, Z: Floats, y: Floats, far: np.ndarray) -> None:
+        groups = [group for group in (far, ~far) if group.any()]
+        self.Z, self.mean, best = Z, y[groups[0]].mean(), np.inf
+        for shares in [(1.0, 1e-4), (1.0, 1e-2), (1.0, 1.0)]:
+            values, vectors = np.linalg.eigh(self._kernel(Z, shares))
+            for ridge in 10.0 ** np.arange(-6, 1):
+                shrunk = vectors / (np.maximum(values, 0) + ridge)
+                weights = shrunk @ (vectors.T @ (y - self.mean))
+                left_out = weights / (shrunk * vectors).sum(axis=1)
+                error = sum(np.mean(left_out[group] ** 2) for group in groups)
+                if error < best:
+                    best, self.shares, self.weights = error, shares, weights
+                    seen = sum(np.mean((ridge * weights[group]) ** 2) for group in groups)
+                    self.optimism = float(error - seen)
+
+    def _kernel(self, Z: Floats, shares: tuple[float, float]) -> Floats:
+        return sum(
+            share * gaussian(Z / width, self.Z / width)
+            for share, width in zip(shares, (3.5, 1.4), strict=True)
+        )
+
+    def __call__(self, Z: Floats) -> Floats:
+        return self.mean + in_blocks(lambda z: self._kernel(z, self.shares) @ self.weights, Z)

@@ -1,0 +1,183 @@
+"""The numbers that the LME model is declared from, and how rows are added to them on demand."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import casadi as ca
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from wellposed.models.lme.embedding import Embedding, laplacian_form, spread_out
+from wellposed.models.lme.layout import Layout, ceiling, heights
+from wellposed.models.lme.report import Inspection
+from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
+from wellposed.models.lme.start import Start, outside
+from wellposed.models.lme.surface import Surface, gaussian, lattice
+
+_GRID_SPACING = {1: 0.7, 2: 1.0}  # in units of sigma_z, by the number of components
+_ROWS_AT_A_TIME = 120
+RW, RA = 1.0, 1e-2
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Everything that `formulation.lme_model` needs.
+
+    Attributes:
+        samples: The samples.
+        y: Their values of f, in standard deviations below the ceiling.
+        layout: The sketch of the picture.
+        features: The map from x to a row of P.
+        sigma_x: The width of its kernel, or None for a linear map.
+        P: The samples' features, (n, r).
+        laplacian: The diagonal of P' L P, which the features are turned to make diagonal.
+        grid: The centres of g's kernels, or None if they are the embedded samples.
+        w: The start of the embedding's weights, (r, q).
+        alpha: The start of g's weights.
+        smoothness: The weight of the Laplacian term.
+        ridges: The weights that hold w and alpha near their starts.
+        slack: How far a neighbour row may be violated while solving.
+        neighbour_rows: The neighbours that have a row which keeps them above their minimum.
+        basin_rows: The neighbours that have a row which keeps them near it.
+    """
+
+    samples: LabelledSamples
+    y: Floats
+    layout: Layout
+    features: Embedding
+    sigma_x: float | None
+    P: Floats
+    laplacian: Floats
+    grid: Floats | None
+    w: Floats
+    alpha: Floats
+    smoothness: float
+    ridges: tuple[float, float]
+    slack: float
+    neighbour_rows: Rows
+    basin_rows: Rows
+
+    @property
+    def pinned(self) -> bool:
+        """Whether the minima's positions are fixed. A linear map cannot meet that demand."""
+        return self.sigma_x is not None
+
+    @property
+    def pairs(self) -> tuple[Rows, Rows]:
+        """The pairs of minima that get a separation row: all of a few, the closest of many."""
+        positions = self.layout.positions
+        closest = np.sort(np.argsort(pdist(positions).round(8))[: 3 * len(positions)])
+        a, b = np.triu_indices(len(positions), 1)
+        return a[closest], b[closest]
+
+    @property
+    def separation(self) -> float:
+        """The least squared distance between two minima: the paper's 1, if the start allows."""
+        return float(np.min(pdist(self.layout.positions) ** 2 / 2, initial=1.0))
+
+    def z(self, rows: Rows, w: ca.MX) -> ca.MX:
+        """Return the embedding of some samples, as an expression that involves no others."""
+        return ca.DM(self.P[rows]) @ w
+
+    def owners(self, neighbours: Rows) -> list[int]:
+        """Return the position of each neighbour's minimum among the minima."""
+        return self.samples.owner[neighbours].tolist()
+
+    def picture(self, w: Floats, alpha: Floats) -> tuple[Embedding, Surface]:
+        """Return the embedding and g, in the units of f, for values of the variables."""
+        centres = self.P @ w if self.grid is None else self.grid
+        g = Surface(centres, alpha * self.samples.f.std(), ceiling(self.samples))
+        return self.features.times(w), g
+
+
+def pose(samples: LabelledSamples, start: Start, *, grid: bool, smoothness: float) -> Problem:
+    """Return the problem that begins at this start."""
+    y, layout, Z = heights(samples), start.layout, start.P @ start.w
+    n, q = Z.shape
+    affinity = start.P if start.sigma_x else np.ones((n, 1))
+    laplacian, turn = np.linalg.eigh(laplacian_form(affinity, start.P))
+
+    if grid:
+        centres, box = lattice(*layout.box, _GRID_SPACING[q]), layout.box
+    else:  # such a g has no say far from the samples
+        centres, box = Z, np.array([Z.min(axis=0) - 1.5, Z.max(axis=0) + 1.5])
+        within = np.all((box[0] <= layout.probes) & (layout.probes <= box[1]), axis=1)
+        layout = replace(layout, probes=layout.probes[within], outward=layout.outward[within])
+    points = lattice(*box, _GRID_SPACING[q] / 2) if q == 1 else lattice(*box, 0.7)
+    K = gaussian(points, centres)
+    damping = (1e-5 if grid else 1e-3) * np.eye(len(centres))
+    alpha = np.linalg.solve(K.T @ K + damping, K.T @ layout.g(points))
+
+    near, away = samples.neighbours, outside(samples, layout, Z)
+    # A copy of a minimum needs no row, and one that the start could not satisfy gets none.
+    movable = np.any(samples.X[near] != samples.X[samples.minima][samples.owner[near]], axis=1)
+    near, away = near[movable & (away <= 1)], away[movable & (away <= 1)]
+    by_distance = near[np.argsort(-away.round(8), kind="stable")]
+    outermost = by_distance[np.unique(samples.owner[by_distance], return_index=True)[1]]
+    return Problem(
+        samples=samples,
+        y=y,
+        layout=layout,
+        features=start.features.times(turn),
+        sigma_x=start.sigma_x,
+        P=start.P @ turn,
+        laplacian=np.maximum(laplacian, 0) / Z.var(axis=0).sum(),
+        grid=centres if grid else None,
+        w=turn.T @ start.w,
+        alpha=alpha,
+        smoothness=smoothness,
+        ridges=(RW * start.ridge / n, RA / n),
+        slack=0.1,
+        neighbour_rows=outermost if grid else near,
+        basin_rows=_some(samples, by_distance[: max(len(near) // 2, _ROWS_AT_A_TIME)]),
+    )
+
+
+def tightened(problem: Problem, found: Inspection, *, extra_allowed: bool) -> Problem | None:
+    """Return the problem with rows against what the checks found, or None if no row would help."""
+    samples, layout = problem.samples, problem.layout
+    able = samples.neighbours[outside(samples, layout, problem.P @ problem.w) <= 1]
+    strays = _some(samples, np.setdiff1d(np.intersect1d(found.misplaced, able), problem.basin_rows))
+    extra = found.extra[:0] if extra_allowed else found.extra
+    if len(extra):
+        q = extra.shape[1]
+        around = lattice(np.full(q, -0.5), np.full(q, 0.5), 0.125 if q == 1 else 0.5)
+        layout = _with_probes(layout, (extra[:, None] + around).reshape(-1, q))
+    if len(strays) or len(extra):
+        return replace(problem, layout=layout, basin_rows=np.append(problem.basin_rows, strays))
+    if found.report.neighbours_below and problem.slack > 1e-6:
+        rows = np.union1d(problem.neighbour_rows, _some(samples, found.misplaced))
+        return replace(problem, neighbour_rows=rows, slack=problem.slack / 100)
+    return None
+
+
+def _some(samples: LabelledSamples, rows: Rows) -> Rows:
+    """Return a limited number of these rows, far apart so that they speak for the rest."""
+    if len(rows) <= _ROWS_AT_A_TIME:
+        return rows
+    rows = rows[:: 1 + len(rows) // 5000]
+    return rows[spread_out(samples.X[rows] * samples.per_spread, np.array([0]), _ROWS_AT_A_TIME)]
+
+
+def _with_probes(layout: Layout, points: Floats) -> Layout:
+    """Ask g to rise at more points: as at the nearest probe, or away from the nearest minimum."""
+    if points.shape[1] == 1:
+        outward = layout.outward[cdist(points, layout.probes).argmin(axis=1)]
+        clear = np.ones(len(points), dtype=bool)
+        for peak in [*layout.peaks, *layout.positions]:
+            clear &= np.abs(points - peak)[:, 0] > 0.1
+        # Next to a turn of the sketch, the nearest probe may lie on its other side.
+        step = layout.g(points + 0.05) - layout.g(points - 0.05)
+        clear &= step * outward[:, 0] >= 0
+    else:
+        nearest = cdist(points, layout.positions).argmin(axis=1)
+        away = points - layout.positions[nearest]
+        length = np.linalg.norm(away, axis=1)
+        clear = length > 0.1
+        outward = away / (np.maximum(length, 0.1) * layout.curvature[nearest])[:, None]
+    return replace(
+        layout,
+        probes=np.vstack([layout.probes, points[clear]]),
+        outward=np.vstack([layout.outward, outward[clear]]),
+    )
