@@ -1,0 +1,67 @@
+"""Name the term or constraint whose value or derivative is not a number."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.structured import structured_term
+from wellposed.solvers.bridge import Array
+from wellposed.solvers.form import Problem
+
+_ORDERS = ("value", "gradient", "Hessian")
+
+
+def _finite(values: Any) -> bool:
+    return bool(np.isfinite(values).all())
+
+
+def _first_failing(count: int, fails: Callable[[slice], bool]) -> int | None:
+    """Bisect for the first item of a failing range, so that many items cost few evaluations."""
+    low, high = 0, count
+    if not count or not fails(slice(low, high)):
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fails(slice(low, middle)) else (middle, high)
+    return low
+
+
+def _culprits(declared: Declaration, problem: Problem, x: Array, order: int) -> Iterator[str]:
+    def fails(expressions: list[Any]) -> bool:
+        total = sum(ca.sum1(ca.vec(expression)) for expression in expressions)
+        if order:
+            total = (
+                ca.gradient(total, declared.x) if order == 1 else ca.hessian(total, declared.x)[0]
+            )
+        function = ca.Function("check", [declared.x, declared.p], [total])
+        return not _finite(function(x, problem.p).nonzeros())
+
+    for name in declared.derivatives:
+        if not _finite(
+            getattr(structured_term(declared, name), _ORDERS[order].lower())(x, problem.p)
+        ):
+            yield f"term {name!r}"
+    names = [name for name in declared.terms if name not in declared.derivatives]
+    terms = [declared.terms[name] for name in names]
+    if (at := _first_failing(len(terms), lambda part: fails(terms[part]))) is not None:
+        yield "the objective" if names[at] == "objective" else f"term {names[at]!r}"
+    if order == 0:
+        for row in np.flatnonzero(~np.isfinite(problem.constraints(x))):
+            yield f"constraint {declared.rows.label(int(row))!r}"
+    bodies = [constraint.body for constraint in declared.constraints.values()]
+    if (at := _first_failing(len(bodies), lambda part: fails(bodies[part]))) is not None:
+        yield f"constraint {list(declared.constraints)[at]!r}"
+
+
+def not_a_number(declared: Declaration, problem: Problem, x: Array, *, hessians: bool) -> str:
+    """A sentence on the first part that cannot be evaluated at x or at the start; else ''."""
+    for point, where in [(x, "where the solver stopped"), (problem.x0, "at the start")]:
+        if _finite(point):
+            where = "at the start" if np.array_equal(point, problem.x0) else where
+            for order, what in enumerate(_ORDERS[: 2 + hessians]):
+                for culprit in _culprits(declared, problem, point, order):
+                    return f"The {what} of {culprit} is NaN or infinite {where}."
+    return ""

@@ -1,0 +1,139 @@
+"""Models and solutions as tables. Large ones are summarized."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wellposed._display import MAX_ROWS, html_table, text_table
+from wellposed.modeling.comparisons import brief
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.parts import Constraint
+from wellposed.solvers.status import Status
+
+if TYPE_CHECKING:
+    from wellposed.modeling.solution import Solution
+
+Table = tuple[list[str], list[list[Any]]]
+
+
+def summary(value: Any) -> str:
+    """A number, a short array, or the range of a long one."""
+    array = np.asarray(value) + 0.0
+    if array.ndim == 0:
+        return f"{array:.6g}"
+    if array.size <= 8:
+        return f"[{', '.join(map(summary, array))}]"
+    return f"{array.size:,} values from {array.min():.4g} to {array.max():.4g}"
+
+
+def _limit(flat: Any) -> str:
+    return summary(flat[0] if (flat == flat[0]).all() else flat)
+
+
+def _between(lower: Any, text: str, upper: Any) -> str:
+    if (lower == upper).all():
+        return f"{text} == {_limit(lower)}"
+    has_lower, has_upper = np.isfinite(lower).any(), np.isfinite(upper).any()
+    if has_lower and has_upper:
+        return f"{_limit(lower)} <= {text} <= {_limit(upper)}"
+    if has_lower or has_upper:
+        return f"{text} >= {_limit(lower)}" if has_lower else f"{text} <= {_limit(upper)}"
+    return "free"
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape)) or "scalar"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _relation(constraint: Constraint) -> str:
+    if (
+        constraint.sides is None
+        or not ((constraint.lower == 0) | (constraint.upper == 0)).all()
+        or constraint.sides[2].is_constant()
+    ):
+        return _between(constraint.lower, brief(constraint.body), constraint.upper)
+    left, relation, right = constraint.sides
+    return f"{brief(left)} {relation} {brief(right)}"
+
+
+def _rows(parts: dict[str, Any], row: Any) -> list[list[Any]]:
+    """A row for each part. Those that a table would cut are not worked out."""
+    rows = [[name, *row(name, part)] for name, part in islice(parts.items(), MAX_ROWS)]
+    return rows + rows[:1] * (len(parts) - len(rows))
+
+
+def model_text(model: Declaration) -> str:
+    def value(name: str, part: Any) -> str:
+        return (
+            "no value" if part.value is None else summary(part.value.reshape(part.shape, order="F"))
+        )
+
+    sections = {
+        "minimize" if model.sign > 0 else "maximize": _rows(model.terms, lambda _, t: [brief(t)]),
+        "subject to": _rows(model.constraints, lambda _, c: [_size(c.shape), _relation(c)]),
+        "variables": _rows(
+            model.variables, lambda name, v: [_size(v.shape), _between(v.lower, name, v.upper)]
+        ),
+        "parameters": _rows(model.parameters, lambda name, p: [_size(p.shape), value(name, p)]),
+    }
+    sizes = f"{count(model.columns.size, 'variable')}, {count(model.rows.size, 'constraint row')}"
+    lines = [f"Model {model.name!r}: {sizes}"]
+    lines += [f"{title}\n{text_table([], rows)}" for title, rows in sections.items() if rows]
+    return "\n".join(lines)
+
+
+def _solution_tables(s: Solution) -> list[Table]:
+    r, declared = s.residuals, s._declared
+    facts: list[list[Any]] = [["objective", f"{s.objective:.10g}"]]
+    if len(declared.terms) > 1:
+        facts += [[f"· {name}", value] for name, value in list(s.terms.items())[:12]]
+    facts += [
+        [
+            "residuals",
+            f"primal {r.primal:.1e}, dual {r.dual:.1e}, complementarity {r.complementarity:.1e}",
+        ],
+        ["solver", f"{s.solver}, {count(s.iterations, 'iteration')}: {s.message}"],
+        ["time", f"{s.build_time:.3f} s to build, {s.solve_time:.3f} s to solve"],
+    ]
+    if s.status is not Status.CONVERGED:
+        facts.append(["advice", s.status.explain()])
+    violated = s.violations()
+
+    def constraint(name: str, part: Constraint) -> list[str]:
+        state = f"violated by {violated[name]:.3g}" if name in violated else "holds"
+        return [part.kind, state, summary(s.dual(name))]
+
+    # Violated constraints come first, so that they are never among those cut.
+    ordered = {
+        name: declared.constraints[name] for name in violated if name in declared.constraints
+    }
+    tables: list[Table] = [
+        ([], facts),
+        (["variable", "value"], _rows(declared.variables, lambda name, _: [summary(s[name])])),
+        (
+            ["constraint", "kind", "state", "dual"],
+            _rows(ordered | declared.constraints, constraint),
+        ),
+    ]
+    return [table for table in tables if table[1]]
+
+
+def _title(solution: Solution) -> str:
+    return f"Solution of {solution.model.name!r}: {solution.status}"
+
+
+def solution_text(solution: Solution) -> str:
+    tables = "\n\n".join(text_table(*table) for table in _solution_tables(solution))
+    return f"{_title(solution)}\n{tables}"
+
+
+def solution_html(solution: Solution) -> str:
+    first, *others = _solution_tables(solution)
+    return html_table(*first, caption=_title(solution)) + "".join(html_table(*t) for t in others)

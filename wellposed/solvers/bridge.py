@@ -1,0 +1,88 @@
+"""Calls between NumPy and CasADi through raw buffers, which cost about a microsecond."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+class _Pending(threading.local):
+    """The exception of a Python callback, which CasADi would swallow or reword."""
+
+    error: BaseException | None = None
+
+
+_pending = _Pending()
+
+
+def callback_failed() -> bool:
+    """Whether a `NumpyCallback` has an exception that is still to be raised."""
+    return _pending.error is not None
+
+
+def raise_pending() -> None:
+    """Raise what a `NumpyCallback` raised, if anything."""
+    error, _pending.error = _pending.error, None
+    if error is not None:
+        raise error
+
+
+class Evaluator:
+    """A CasADi expression as a NumPy function that returns the expression's nonzeros."""
+
+    def __init__(self, inputs: Sequence[Any], output: Any) -> None:
+        self._function = ca.Function("evaluate", list(inputs), [output])
+        self._buffer, self._call = self._function.buffer()
+        self._inputs = [np.zeros(symbol.nnz()) for symbol in inputs]
+        self._output = np.zeros(output.nnz())
+        self._lock = threading.Lock()
+        for index, array in enumerate(self._inputs):
+            self._buffer.set_arg(index, array.data)
+        self._buffer.set_res(0, self._output.data)
+
+    def __call__(self, *values: Any) -> Array:
+        with self._lock:
+            for array, value in zip(self._inputs, values, strict=True):
+                array[:] = value
+            self._call()
+            raise_pending()
+            return np.full_like(self._output, np.nan) if self._buffer.ret() else self._output.copy()
+
+
+class NumpyCallback(ca.Callback):
+    """A NumPy function of flat arrays as a CasADi function with one dense output."""
+
+    def __init__(
+        self, function: Callable[..., Any], sizes: Sequence[int], shape: tuple[int, int]
+    ) -> None:
+        ca.Callback.__init__(self)
+        self.function, self._sizes, self._shape = function, sizes, shape
+        self.construct("numpy", {})
+
+    def get_n_in(self) -> int:
+        return len(self._sizes)
+
+    def get_sparsity_in(self, index: int) -> Any:
+        return ca.Sparsity.dense(self._sizes[index], 1)
+
+    def get_sparsity_out(self, index: int) -> Any:
+        return ca.Sparsity.dense(*self._shape)
+
+    def has_eval_buffer(self) -> bool:
+        return True
+
+    def eval_buffer(self, arguments: Sequence[Any], results: Sequence[Any]) -> int:
+        value = np.nan
+        try:
+            if _pending.error is None:
+                value = self.function(*(np.frombuffer(b) if b else np.zeros(0) for b in arguments))
+        except BaseException as error:
+            _pending.error = error
+        if results[0]:
+            np.frombuffer(results[0])[:] = np.ravel(value, order="F")
+        return 0

@@ -1,0 +1,65 @@
+"""What the two routes to Ipopt share: its options and its statuses."""
+
+from typing import Any
+
+from wellposed.solvers.kkt import acceptance
+from wellposed.solvers.run import Run
+from wellposed.solvers.status import Status
+
+# Ipopt's ApplicationReturnStatus, by number.
+NAMES = {
+    0: "Solve_Succeeded",
+    1: "Solved_To_Acceptable_Level",
+    2: "Infeasible_Problem_Detected",
+    3: "Search_Direction_Becomes_Too_Small",
+    4: "Diverging_Iterates",
+    5: "User_Requested_Stop",
+    6: "Feasible_Point_Found",
+    -1: "Maximum_Iterations_Exceeded",
+    -2: "Restoration_Failed",
+    -3: "Error_In_Step_Computation",
+    -4: "Maximum_CpuTime_Exceeded",
+    -5: "Maximum_WallTime_Exceeded",
+    -10: "Not_Enough_Degrees_Of_Freedom",
+    -11: "Invalid_Problem_Definition",
+    -12: "Invalid_Option",
+    -13: "Invalid_Number_Detected",
+}
+_STATUS = {
+    0: Status.CONVERGED,
+    1: Status.CONVERGED,
+    6: Status.CONVERGED,
+    2: Status.LOCALLY_INFEASIBLE,
+    4: Status.UNBOUNDED,
+    -1: Status.ITERATION_LIMIT,
+    -4: Status.TIME_LIMIT,
+    -5: Status.TIME_LIMIT,
+    -13: Status.EVALUATION_ERROR,
+}
+_BY_NAME = {NAMES[code]: status for code, status in _STATUS.items()}
+
+
+def options(run: Run) -> dict[str, Any]:
+    """Ipopt's options for this run."""
+    return {
+        "print_level": 5 if run.verbose else 0,
+        "sb": "yes",
+        "tol": run.tol,
+        "max_iter": run.iteration_limit(),
+        "hessian_approximation": run.hessian,
+        # By default Ipopt steps a little outside the bounds, where x**1.5 or log(x) is NaN.
+        "bound_relax_factor": 0.0,
+        # `tol` applies after scaling by the gradients at the start, which can be far too lenient.
+        "dual_inf_tol": acceptance(run.tol) / 2,
+        "constr_viol_tol": acceptance(run.tol) / 2,
+        "compl_inf_tol": acceptance(run.tol) / 2,
+        # A NaN that reaches the linear solver can crash it.
+        "check_derivatives_for_naninf": "yes",
+    } | run.options
+
+
+def status(name: str, run: Run) -> Status:
+    """Our status for one of Ipopt's."""
+    if name == "Invalid_Option":
+        raise ValueError(f"Ipopt cannot run with the options {run.options}.")
+    return _BY_NAME.get(name, Status.FAILED)

@@ -1,0 +1,28 @@
+"""Ipopt through CasADi's own interface."""
+
+from typing import Any
+
+from wellposed.solvers import ipopt
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.functions import Functions
+from wellposed.solvers.nlpsol import function, solve_with
+from wellposed.solvers.run import Run
+from wellposed.solvers.status import Status
+
+
+def solve(problem: Problem, run: Run) -> Result:
+    options = ipopt.options(run)
+
+    def derivatives(f: Functions) -> list[Any]:
+        exact = options["hessian_approximation"] == "exact"
+        return [
+            function(f, "nlp_f", f.value),
+            function(f, "nlp_grad_f", f.value, f.gradient),
+            function(f, "nlp_jac_g", f.g, f.jacobian),
+            *([function(f, "nlp_hess_l", f.hessian)] if exact else []),
+        ]
+
+    def read(stats: dict[str, Any]) -> tuple[Status, str]:
+        return ipopt.status(stats["return_status"], run), stats["return_status"]
+
+    return solve_with("ipopt", problem, run, {"ipopt": options}, derivatives, read)

@@ -1,0 +1,44 @@
+"""How a solve ended."""
+
+from enum import Enum
+
+
+class Status(Enum):
+    """How a solve ended, in the same words for every solver.
+
+    `CONVERGED` means that the first-order conditions hold by our own check. Whether the point is
+    an optimum is for `audit` to say.
+    """
+
+    CONVERGED = "converged"
+    LOCALLY_INFEASIBLE = "locally infeasible"
+    UNBOUNDED = "unbounded"
+    ITERATION_LIMIT = "iteration limit"
+    TIME_LIMIT = "time limit"
+    EVALUATION_ERROR = "evaluation error"
+    FAILED = "failed"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def explain(self) -> str:
+        """What this status means, and what to try next."""
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Status.CONVERGED: "The first-order conditions hold. Saddles and maxima meet them too: "
+    "wp.audit(solution) tells which this is.",
+    Status.LOCALLY_INFEASIBLE: "No feasible point was found near here. That is a local finding: "
+    "try another start, or ask wp.audit(solution) which constraints conflict.",
+    Status.UNBOUNDED: "The objective seems to improve without limit. Look for a missing bound or "
+    "constraint, or a wrong sign.",
+    Status.ITERATION_LIMIT: "The solver ran out of iterations. Raise max_iter, go on with "
+    "start=solution, or rescale the model.",
+    Status.TIME_LIMIT: "The solver ran out of time. Raise time_limit, or go on with "
+    "start=solution.",
+    Status.EVALUATION_ERROR: "A value or derivative was NaN or infinite. Try another start, or "
+    "add bounds that keep every function inside its domain.",
+    Status.FAILED: "The solver stopped where the first-order conditions do not hold. Try another "
+    "start or solver, or ask wp.audit(solution) what is wrong there.",
+}
