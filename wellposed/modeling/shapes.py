@@ -54,6 +54,8 @@ def flatten(value: Any, shape: Shape, what: str, *, finite: bool = True) -> Arra
     array = numbers(value, what)
     if finite and np.isinf(array).any():
         raise ValueError(f"{what} must be finite.")
+    if array.shape == (1, 1):  # CasADi's scalar
+        array = array.reshape(())
     if array.squeeze().shape == tuple(size for size in shape if size != 1):
         return array.ravel(order="F")
     try:
