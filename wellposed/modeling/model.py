@@ -156,7 +156,7 @@ class Model:
                 f"{what} is constant: it depends on no variable. (CasADi reduces a comparison "
                 "that always holds, such as x**2 >= 0, to a number.)"
             )
-        self._edit().constraints[name] = read_constraint(name, expression, lower, upper)
+        self._add_rows(name, expression, lower, upper)
 
     def remove(self, name: str) -> None:
         """Drop a constraint or, if no constraint has this name, a term of the objective."""
@@ -294,6 +294,9 @@ class Model:
     def _edit(self) -> Parts:
         self._frozen = None
         return self._parts
+
+    def _add_rows(self, name: str, expression: Any, lower: Any, upper: Any) -> None:
+        self._edit().constraints[name] = read_constraint(name, expression, lower, upper)
 
     def _kind_of(self, name: str) -> str | None:
         kinds = ("variable", "parameter", "constant", "constraint")

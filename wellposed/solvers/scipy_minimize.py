@@ -1,0 +1,53 @@
+"""What SciPy's two methods share: one quiet call of `minimize`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning, minimize
+
+from wellposed.solvers.bridge import Array
+from wellposed.solvers.form import Problem
+from wellposed.solvers.run import Run
+
+
+def run_method(
+    method: str, problem: Problem, run: Run, x0: Array, bounds: Bounds, **arguments: Any
+) -> Any:
+    """Run a method from x0, recording its iterates. An unknown option is a ValueError."""
+    last = [x0]
+
+    def callback(intermediate_result: OptimizeResult) -> None:
+        x = intermediate_result.x
+        moved = not np.array_equal(x, last[0])
+        last[0] = x.copy()
+        if run.record(x) if moved else run.should_stop():
+            raise StopIteration
+
+    arguments["options"] |= run.options
+    run.record(x0)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        if not run.verbose:
+            warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", "Unknown solver options", OptimizeWarning)
+        try:
+            return minimize(
+                problem.objective,
+                x0,
+                method=method,
+                jac=problem.gradient,
+                bounds=bounds,
+                callback=callback,
+                **arguments,
+            )
+        except OptimizeWarning as warning:
+            raise ValueError(f"{method}: {warning}.") from None
+        except TypeError as error:
+            if not run.options:
+                raise
+            raise ValueError(f"{method} refused the options {run.options}: {error}") from error
+        except (ValueError, RuntimeError) as error:
+            # SciPy's linear algebra raises on NaN and on singular matrices.
+            if not any(word in str(error) for word in ("NaN", "ingular", "converge", "finite")):
+                raise
+            return OptimizeResult(x=last[0], status=None, message=str(error))

@@ -1,0 +1,65 @@
+"""SciPy's SLSQP: a dense SQP method with a BFGS Hessian."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import Bounds
+
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.run import Run
+from wellposed.solvers.scipy_minimize import run_method
+from wellposed.solvers.status import Status
+
+MAX_VARIABLES = 2000
+MAX_ENTRIES = 20_000_000
+_STATUS = {0: Status.CONVERGED, 9: Status.ITERATION_LIMIT}
+
+
+def check(problem: Problem) -> str | None:
+    if problem.n > MAX_VARIABLES or problem.n * problem.m > MAX_ENTRIES:
+        return (
+            f"it is dense, so it stops at {MAX_VARIABLES:,} variables and at {MAX_ENTRIES:,} "
+            "entries of the Jacobian"
+        )
+    if (problem.row_lower == problem.row_upper).sum() > problem.n:
+        return "it needs no more equality rows than variables"
+    return None
+
+
+def solve(problem: Problem, run: Run) -> Result:
+    with run.building():
+        problem.gradient(problem.x0), problem.jacobian(problem.x0)
+    # SLSQP wants c(x) = 0 and c(x) >= 0, where c = pick @ g - offset.
+    lower, upper = problem.row_lower, problem.row_upper
+    rows, equal = sp.eye_array(problem.m, format="csr"), lower == upper
+    above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
+    picks = [rows[equal], sp.vstack([rows[above], -rows[below]], "csr")]
+    offsets = [lower[equal], np.concatenate([lower[above], -upper[below]])]
+    constraints = [
+        {
+            "type": kind,
+            "fun": lambda x, pick=pick, offset=offset: pick @ problem.constraints(x) - offset,
+            "jac": lambda x, pick=pick: (pick @ problem.jacobian(x)).toarray(),
+        }
+        for kind, pick, offset in zip(("eq", "ineq"), picks, offsets, strict=True)
+        if len(offset)
+    ]
+    # ftol bounds the objective's change, which goes as the square of the gradient.
+    options = {
+        "ftol": max(run.tol**2, 1e-14),
+        "maxiter": run.iteration_limit(),
+        "disp": run.verbose,
+    }
+    x0, bounds = (
+        np.clip(problem.x0, problem.lower, problem.upper),
+        Bounds(problem.lower, problem.upper),
+    )
+    found = run_method("SLSQP", problem, run, x0, bounds, constraints=constraints, options=options)
+    y = -(sp.vstack(picks).T @ found.multipliers) if "multipliers" in found else None
+    return Result(
+        found.x,
+        _STATUS.get(found.get("status"), Status.FAILED),
+        found.message,
+        y=y,
+        iterations=found.get("nit"),
+        evaluations=found.get("nfev"),
+    )

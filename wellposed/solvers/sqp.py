@@ -1,0 +1,54 @@
+"""CasADi's SQP method, with a line search and a convexified Hessian."""
+
+from typing import Any
+
+import casadi as ca
+
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.functions import Functions
+from wellposed.solvers.nlpsol import function, solve_with
+from wellposed.solvers.run import Run
+from wellposed.solvers.status import Status
+
+MAX_VARIABLES = 2000
+_STATUS = {
+    "Solve_Succeeded": Status.CONVERGED,
+    "Maximum_Iterations_Exceeded": Status.ITERATION_LIMIT,
+}
+
+
+def check(problem: Problem) -> str | None:
+    if problem.n > MAX_VARIABLES:
+        return f"its subproblems are dense, so it stops at {MAX_VARIABLES:,} variables"
+    return None
+
+
+def _read(stats: dict[str, Any]) -> tuple[Status, str]:
+    return _STATUS.get(stats["return_status"], Status.FAILED), stats["return_status"]
+
+
+def solve(problem: Problem, run: Run) -> Result:
+    options = {
+        "qpsol": "daqp",
+        "qpsol_options": {"error_on_fail": False},
+        "convexify_strategy": "eigen-reflect",
+        "max_iter_eig": 10_000,
+        "hessian_approximation": run.hessian,
+        "tol_pr": run.tol,
+        "tol_du": run.tol,
+        "max_iter": run.iteration_limit(),
+        "max_iter_ls": 20,
+        "print_header": run.verbose,
+        "print_iteration": run.verbose,
+        "print_status": run.verbose,
+    } | run.options
+
+    def derivatives(f: Functions) -> list[Any]:
+        exact = options["hessian_approximation"] == "exact"
+        return [
+            function(f, "nlp_fg", f.value, f.g),
+            function(f, "nlp_jac_fg", f.value, f.gradient, f.g, f.jacobian),
+            *([function(f, "nlp_hess_l", ca.triu2symm(f.hessian))] if exact else []),
+        ]
+
+    return solve_with("sqpmethod", problem, run, options, derivatives, _read)

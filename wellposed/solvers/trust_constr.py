@@ -1,0 +1,74 @@
+"""SciPy's trust-constr: a trust-region interior-point method."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import BFGS, Bounds, NonlinearConstraint
+
+from wellposed.solvers.bridge import Array
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.run import Run
+from wellposed.solvers.scipy_minimize import run_method
+from wellposed.solvers.status import Status
+
+_STATUS = {0: Status.ITERATION_LIMIT, 1: Status.CONVERGED, 2: Status.CONVERGED}
+
+
+def check(problem: Problem) -> str | None:
+    lower, upper = problem.all_bounds()
+    if (lower == upper).sum() > problem.n:
+        return "it needs no more equality rows and fixed variables than variables"
+    return None
+
+
+def _inside(problem: Problem) -> Array:
+    """The start, strictly inside the bounds: the method cannot leave a bound that it starts on."""
+    x0 = np.clip(problem.x0, problem.lower, problem.upper)
+    push = 1e-2 * np.minimum(np.maximum(1, np.abs(x0)), problem.upper - problem.lower)
+    return np.clip(x0, problem.lower + push, problem.upper - push)
+
+
+def solve(problem: Problem, run: Run) -> Result:
+    exact, no_rows, x0 = run.hessian == "exact", np.zeros(problem.m), _inside(problem)
+    with run.building():
+        problem.gradient(x0), problem.jacobian(x0), exact and problem.hessian(x0, no_rows)
+    rows: Any = NonlinearConstraint(
+        problem.constraints,
+        problem.row_lower,
+        problem.row_upper,
+        jac=problem.jacobian,
+        hess=(lambda x, y: problem.hessian(x, y, 0.0)) if exact else BFGS(),
+    )
+    has_rows = np.isfinite([problem.row_lower, problem.row_upper]).any()
+    lower, upper = problem.all_bounds()
+    barrier = ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any()
+    options = {
+        # gtol ignores complementarity, and would stop at the first barrier subproblem.
+        "gtol": 0.0 if barrier else run.tol,
+        "xtol": run.tol * 1e-2,
+        "barrier_tol": run.tol,
+        "maxiter": run.iteration_limit(),
+        "verbose": 2 * run.verbose,
+    }
+    found = run_method(
+        "trust-constr",
+        problem,
+        run,
+        x0,
+        Bounds(problem.lower, problem.upper, keep_feasible=problem.lower < problem.upper),
+        hess=(lambda x: problem.hessian(x, no_rows)) if exact else BFGS(),
+        constraints=[rows] if has_rows else [],
+        options=options,
+    )
+    y = z = None
+    if found.get("v"):
+        y, z = found.v[0] if has_rows else no_rows, found.v[-1]
+    return Result(
+        found.x,
+        _STATUS.get(found.status, Status.FAILED),
+        found.message,
+        y=y,
+        z=z,
+        iterations=found.get("nit"),
+        evaluations=found.get("nfev"),
+    )

@@ -1,0 +1,72 @@
+"""Uno, from the casadi wheel: a trust-region filter SQP method unless a preset says otherwise."""
+
+import ctypes
+from pathlib import Path
+from typing import Any
+
+import casadi as ca
+
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.functions import Functions
+from wellposed.solvers.nlpsol import function, solve_with
+from wellposed.solvers.run import Run
+from wellposed.solvers.status import Status
+
+_STATUS = {
+    "Converged with feasible KKT point": Status.CONVERGED,
+    "Converged with infeasible stationary point": Status.LOCALLY_INFEASIBLE,
+    "Terminated with unbounded problem": Status.UNBOUNDED,
+}
+_OPTION_TYPES = {0: int, 1: float, 2: bool, 3: str}  # UNO_OPTION_TYPE_* in Uno's C interface
+
+
+def _typed(options: dict[str, Any]) -> dict[str, Any]:
+    """Check options against Uno's own table: CasADi drops a misspelt or mistyped one silently."""
+    if not options:
+        return {}
+    ca.has_nlpsol("uno")  # loads Uno and the libraries that it needs
+    home = Path(ca.__file__).parent
+    library = ctypes.CDLL(str(next(p for p in home.glob("libuno.*") if p.suffix != ".a")))
+    library.uno_create_solver.restype = ctypes.c_void_p
+    solver = ctypes.c_void_p(library.uno_create_solver())
+    codes = {key: library.uno_get_solver_option_type(solver, key.encode()) for key in options}
+    library.uno_destroy_solver(solver)
+    typed = {}
+    for key, value in options.items():
+        kind = str if key == "preset" else _OPTION_TYPES.get(codes[key])
+        if kind is None:
+            raise ValueError(f"Uno has no option {key!r}.")
+        if type(value) is not kind and (kind, type(value)) != (float, int):
+            raise ValueError(f"Uno's option {key!r} takes a {kind.__name__}, not {value!r}.")
+        typed[key] = kind(value)
+    return typed
+
+
+def _derivatives(f: Functions) -> list[Any]:
+    return [
+        function(f, "nlp_f", f.value),
+        function(f, "nlp_grad_f", f.gradient),
+        function(f, "nlp_jac_g", f.jacobian),
+        function(f, "nlp_hess_l", f.hessian),
+    ]
+
+
+def _read(stats: dict[str, Any]) -> tuple[Status, str]:
+    message, limited = (
+        stats["return_status"],
+        stats["unified_return_status"] == "SOLVER_RET_LIMITED",
+    )
+    return _STATUS.get(message, Status.ITERATION_LIMIT if limited else Status.FAILED), message
+
+
+def solve(problem: Problem, run: Run) -> Result:
+    options = {
+        "preset": "filtersqp",
+        "logger": "INFO" if run.verbose else "SILENT",
+        "primal_tolerance": run.tol,
+        "dual_tolerance": run.tol,
+        "max_iterations": run.iteration_limit(),
+        "hessian_model": "exact" if run.hessian == "exact" else "LBFGS",
+    } | _typed(run.options)
+    run.record(problem.x0)
+    return solve_with("uno", problem, run, {"uno": options}, _derivatives, _read)
