@@ -31,13 +31,15 @@ def _first_failing(count: int, fails: Callable[[slice], bool]) -> int | None:
 
 def _culprits(declared: Declaration, problem: Problem, x: Array, order: int) -> Iterator[str]:
     def fails(expressions: list[Any]) -> bool:
-        total = sum(ca.sum1(ca.vec(expression)) for expression in expressions)
+        # With a numeric weight, CasADi may simplify away the 0/0 that the solver met.
+        weight = ca.MX.sym("weight")
+        total = weight * sum(ca.sum1(ca.vec(expression)) for expression in expressions)
         if order:
             total = (
                 ca.gradient(total, declared.x) if order == 1 else ca.hessian(total, declared.x)[0]
             )
-        function = ca.Function("check", [declared.x, declared.p], [total])
-        return not _finite(function(x, problem.p).nonzeros())
+        function = ca.Function("check", [declared.x, declared.p, weight], [total])
+        return not _finite(function(x, problem.p, 1).nonzeros())
 
     for name in declared.derivatives:
         if not _finite(

@@ -1,5 +1,6 @@
 """HiGHS, for LPs and convex QPs."""
 
+import threading
 from typing import Any
 
 import highspy
@@ -13,6 +14,7 @@ from wellposed.solvers.status import Status
 
 check = quadratic.check
 
+_INSTANT = 500  # variables and rows of a QP that ends before anyone could press Ctrl-C
 _Native = highspy.HighsModelStatus
 _STATUS = {
     _Native.kOptimal: Status.CONVERGED,
@@ -57,6 +59,14 @@ def _set_options(highs: Any, run: Run) -> None:
             raise ValueError(f"HiGHS has no option {key!r}, or it does not take {value!r}.")
 
 
+def _run_in_background(highs: Any) -> None:
+    """HiGHS's QP solver polls no callback, so on Ctrl-C it is left to finish by itself."""
+    worker = threading.Thread(target=highs.run, daemon=True)
+    worker.start()
+    while worker.is_alive():
+        worker.join(0.1)
+
+
 def solve(problem: Problem, run: Run) -> Result:
     highs = highspy.Highs()  # A new one each time: time limits add up over a kept one's solves.
     _set_options(highs, run)
@@ -68,8 +78,11 @@ def solve(problem: Problem, run: Run) -> Result:
         highs.passModel(model)
     for event in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
         event.subscribe(lambda asked: asked.interrupt(run.should_stop()))
-    with run.deferring_interrupt():
-        highs.run()
+    if qp.P.nnz and problem.n + problem.m > _INSTANT:
+        _run_in_background(highs)
+    else:
+        with run.deferring_interrupt():
+            highs.run()
     native, found, info = highs.getModelStatus(), highs.getSolution(), highs.getInfo()
     counts = (info.simplex_iteration_count, info.ipm_iteration_count, info.qp_iteration_count)
     return Result(

@@ -25,4 +25,6 @@ def solve(problem: Problem, run: Run) -> Result:
     def read(stats: dict[str, Any]) -> tuple[Status, str]:
         return ipopt.status(stats["return_status"], run), stats["return_status"]
 
-    return solve_with("ipopt", problem, run, {"ipopt": options}, derivatives, read)
+    # no_nlp_grad saves building a gradient that is never used. (With Uno it corrupts memory.)
+    settings = {"ipopt": options, "no_nlp_grad": True}
+    return solve_with("ipopt", problem, run, settings, derivatives, read)

@@ -20,7 +20,6 @@ _QUIET = {
     "error_on_fail": False,
     "warn_initial_bounds": False,
     "calc_lam_p": False,
-    "no_nlp_grad": True,
 }
 
 

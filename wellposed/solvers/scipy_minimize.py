@@ -1,6 +1,7 @@
 """What SciPy's two methods share: one quiet call of `minimize`."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,25 @@ from wellposed.solvers.run import Run
 
 
 def run_method(
-    method: str, problem: Problem, run: Run, x0: Array, bounds: Bounds, **arguments: Any
+    method: str,
+    problem: Problem,
+    run: Run,
+    x0: Array,
+    bounds: Bounds,
+    done: Callable[[Any], bool] = lambda state: False,
+    **arguments: Any,
 ) -> Any:
-    """Run a method from x0, recording its iterates. An unknown option is a ValueError."""
+    """Run a method from x0, recording its iterates, until it ends or is `done`.
+
+    An unknown option is a ValueError.
+    """
     last = [x0]
 
     def callback(intermediate_result: OptimizeResult) -> None:
         x = intermediate_result.x
         moved = not np.array_equal(x, last[0])
         last[0] = x.copy()
-        if run.record(x) if moved else run.should_stop():
+        if (run.record(x) if moved else run.should_stop()) or done(intermediate_result):
             raise StopIteration
 
     arguments["options"] |= run.options

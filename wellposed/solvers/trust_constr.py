@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import BFGS, Bounds, NonlinearConstraint
+from scipy.optimize import SR1, Bounds, NonlinearConstraint
 
 from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem, Result
@@ -11,6 +11,7 @@ from wellposed.solvers.run import Run
 from wellposed.solvers.scipy_minimize import run_method
 from wellposed.solvers.status import Status
 
+_DIVERGED = 1e20
 _STATUS = {0: Status.ITERATION_LIMIT, 1: Status.CONVERGED, 2: Status.CONVERGED}
 
 
@@ -37,14 +38,17 @@ def solve(problem: Problem, run: Run) -> Result:
         problem.row_lower,
         problem.row_upper,
         jac=problem.jacobian,
-        hess=(lambda x, y: problem.hessian(x, y, 0.0)) if exact else BFGS(),
+        hess=(lambda x, y: problem.hessian(x, y, 0.0)) if exact else SR1(),
     )
     has_rows = np.isfinite([problem.row_lower, problem.row_upper]).any()
-    lower, upper = problem.all_bounds()
-    barrier = ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any()
+
+    def done(state: Any) -> bool:
+        """SciPy's own test, gtol, ignores the barrier and stops at its first subproblem."""
+        gap = max(state.optimality, state.constr_violation, state.get("barrier_parameter", 0))
+        return not gap > run.tol or state.fun < -_DIVERGED or np.abs(state.x).max() > _DIVERGED
+
     options = {
-        # gtol ignores complementarity, and would stop at the first barrier subproblem.
-        "gtol": 0.0 if barrier else run.tol,
+        "gtol": 0.0,
         "xtol": run.tol * 1e-2,
         "barrier_tol": run.tol,
         "maxiter": run.iteration_limit(),
@@ -56,7 +60,8 @@ def solve(problem: Problem, run: Run) -> Result:
         run,
         x0,
         Bounds(problem.lower, problem.upper, keep_feasible=problem.lower < problem.upper),
-        hess=(lambda x: problem.hessian(x, no_rows)) if exact else BFGS(),
+        done,
+        hess=(lambda x: problem.hessian(x, no_rows)) if exact else SR1(),
         constraints=[rows] if has_rows else [],
         options=options,
     )
@@ -66,7 +71,7 @@ def solve(problem: Problem, run: Run) -> Result:
     return Result(
         found.x,
         _STATUS.get(found.status, Status.FAILED),
-        found.message,
+        "Stopped on its optimality measures" if found.status == 3 else found.message,
         y=y,
         z=z,
         iterations=found.get("nit"),
