@@ -156,6 +156,8 @@ def _print(job: Job, lme: LME, details: dict[str, Any]) -> None:
     title, checks = str(lme.report_).split("\n", 1)
     typer.secho(f"\n{title}", bold=True, fg="green" if lme.report_.passed else "red")
     typer.echo(checks)
+    if lme.report_.held_out_r2 is not None and lme.report_.held_out_r2 < 0.25:
+        typer.echo("  The held-out R² is low: read the minima off g, but not f at new points.")
     if "input_importance" in details:
         shares = pd.Series(details["input_importance"]).sort_values(ascending=False).head(10)
         _section("The inputs that matter most", shares.to_string(float_format="{:.2f}".format))

@@ -24,7 +24,7 @@ from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.samples import Floats, LabelledSamples
 from wellposed.plots import style
 
-_MOST_DOTS = 1500  # of each kind of sample; more would hide the curve
+_MOST_DOTS = 1500  # more would hide the curve
 _INK = "0.15"
 _MARKS: dict[str, dict[str, Any]] = {
     "minimum": {"marker": "s", "markersize": 8, "markeredgecolor": _INK, "zorder": 5},
@@ -233,8 +233,8 @@ def _thinned(rows: np.ndarray, most: int = _MOST_DOTS) -> np.ndarray:
 
 
 def _mark(ax: Axes, samples: LabelledSamples, points: Floats) -> None:
-    others, neighbours = _thinned(samples.others), _thinned(samples.neighbours, _MOST_DOTS // 3)
-    faint = {"markersize": 2, "alpha": 0.5} if len(others) > 300 else {}
+    others, neighbours = _thinned(samples.others), _thinned(samples.neighbours, _MOST_DOTS // 6)
+    faint = {"markersize": 2, "alpha": 0.4, "zorder": 2} if len(others) > 300 else {}
     _dots(ax, points[others], "other sample", "0.3", **faint)
     for position, (row, rank) in enumerate(zip(samples.minima, ranks(samples), strict=True)):
         own = neighbours[samples.owner[neighbours] == position]

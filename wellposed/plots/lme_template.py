@@ -48,6 +48,7 @@ def template_landscape(
     for rank, (row, ax) in enumerate(zip(rows, patches[1:], strict=False)):
         x, title = samples.X[row], f"{rank + 1}: error {samples.f[row]:.1f}"
         _show(ax, matching, matching.patch(x), title, _parameters(x), colour(rank))
+    curve.spines[["top", "right"]].set_visible(False)
     add_legend([curve])
     return [frame, curve, *patches]
 
@@ -87,6 +88,8 @@ def template_line_search(
         curve.axvline(knot, color="0.7", linewidth=0.8, linestyle="--")
     curve.set(xlabel="z" if flat else "distance along the line in z", ylabel="error")
     curve.legend(fontsize="small")
+    curve.xaxis.set_inverted(along(line)[0] > along(line)[-1])  # to read as the strips do
+    curve.spines[["top", "right"]].set_visible(False)
     return drawn
 
 

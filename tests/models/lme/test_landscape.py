@@ -64,7 +64,6 @@ def test_units_do_not_matter(scale, shift):
         (lambda x: 10 * abs(x[0] - 2 * x[1]) + abs(x[0] + x[1]), 1),
         (lambda x: np.float32(wells(x) + 1), 2),
     ],
-    ids=["line", "ring", "hyperbola", "unused", "floor", "plateau", "well", "banana", "kink", "float32"],
 )
 def test_valleys_plateaus_and_kinks_make_no_false_minima(objective, count):
     assert len(sample(objective).minima) == count

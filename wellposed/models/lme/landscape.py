@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from wellposed.models.lme.landscape_descent import End, descend
 from wellposed.models.lme.landscape_objective import Box, Floats, Probe
 from wellposed.models.lme.landscape_passes import pass_heights
 from wellposed.models.lme.landscape_sampling import Sampler
-from wellposed.models.lme.landscape_search import Search
+from wellposed.models.lme.landscape_search import Search, are_copies
 
 MAX_INPUTS = 1000
 _PICTURE_HOLDS = 30
@@ -139,7 +140,7 @@ class Landscape:
             from wellposed.models.lme.landscape_model import ModelObjective
 
             objective = self._model = ModelObjective(objective, lower, upper)
-            lower, upper, vectorized = objective.lower, objective.upper, True
+            lower, upper, vectorized = objective.box.lower, objective.box.upper, True
             names = objective.names if names is None else names
         if lower is None or upper is None:
             raise TypeError("a function needs a box: Landscape(objective, lower, upper)")
@@ -206,7 +207,7 @@ class Landscape:
             max_minima: Keep only this many of the deepest (lowest) minima.
             min_depth: Ignore a minimum that a barrier lower than this, in the objective's units,
                 separates from lower ground. The default is a thousandth of the range of the
-                lowest tenth of the box; raise it for a noisy objective.
+                lowest tenth of the box; raise it for a noisy objective. A model ignores it.
             symmetric: Treat minima of equal height as copies of each other, and keep one.
             starts: Points, one a row, to descend from first, such as your best guesses.
             n_neighbours: Samples near each minimum; fewer if the budget is short.
@@ -231,7 +232,10 @@ class Landscape:
                 ends = search.run(first, max_minima, symmetric)
                 depth, exhausted = search.min_depth, search.exhausted
             else:
-                ends, depth, exhausted = self._model.search(probe, seed, min_depth, symmetric)
+                ends, exhausted = self._model.search(probe, seed, first, progress)
+                depth = 1e-4 * max(1, abs(ends[0].f))
+                if symmetric:
+                    ends[1:] = [b for a, b in pairwise(ends) if not are_copies(a, b, depth)]
             kept = _deepest(ends, max_minima, exhausted, budget)
             probe.limit = budget
             samples = self._around(
@@ -308,7 +312,7 @@ class Landscape:
         return Probe(self._objective, self._box, self._vectorized, **options)
 
     def _sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
-        return Sampler(probe, rng, self.ceiling, self._model and self._model.placer(self._box))
+        return Sampler(probe, rng, self.ceiling, self._model.place if self._model else None)
 
     def _rows(self, X: ArrayLike) -> Floats:
         X = np.array(X, dtype=float, ndmin=2)

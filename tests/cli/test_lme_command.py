@@ -1,0 +1,106 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import wellposed as wp
+from wellposed.cli.main import app
+from wellposed.files.tables import read_table, write_table
+
+OUTPUTS = {"landscape.png", "embedding.csv", "model.npz", "report.json"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, ["lme", *words, "--out", "out"])
+
+
+def report():
+    with open("out/report.json", encoding="utf-8") as file:
+        return json.load(file)
+
+
+def write_camel(**changes):
+    samples = wp.problems.camel()
+    flags = np.isin(range(93), samples.minima)
+    columns = {"z": samples.X[:, 0], "$w_": samples.X[:, 1], "F": samples.f, "Minimum": flags}
+    write_table("t.csv", columns | changes)
+    return samples
+
+
+def test_camel(run, tmp_path):
+    result = run("camel")
+    assert result.exit_code == 0, result.output
+    assert {path.name for path in (tmp_path / "out").iterdir()} == OUTPUTS
+    assert [report()[key] for key in ("minima", "minima_kept", "extra_minima")] == [3, 3, 0]
+    assert f"{report()['held_out_r2']:.3f}" in result.output
+    assert report()["minima_at"][0]["x"] == {"x1": 0, "x2": 0}
+    assert Image.open("out/landscape.png").width > 1000
+    table = read_table("out/embedding.csv")
+    assert np.unique(table.text("role"), return_counts=True)[1].tolist() == [3, 60, 30]
+    predicted = wp.load("out/model.npz").predict(table.numbers(["x1", "x2"]))
+    assert predicted == pytest.approx(table.numbers("g"))
+
+
+def test_a_users_table_keeps_its_own_columns(run, tmp_path):
+    samples = write_camel()
+    path = tmp_path / "t.csv"
+    path.write_text("Run 1\n\n" + path.read_text().replace(",", ";").replace(".", ","))
+    result = run("t.csv", "--radius", "0.4")
+    assert result.exit_code == 0, result.output
+    assert sorted(minimum["line"] for minimum in report()["minima_at"]) == [4, 5, 6]
+    table = read_table("out/embedding.csv")
+    assert table.columns == ["z", "$w_", "F", "lme_z", "g", "role", "near"]
+    assert np.array_equal(table.numbers("z"), samples.X[:, 0])
+
+
+def test_an_unlabeled_table_with_barriers(run):
+    X, f = wp.problems.camel().held_out(1500)
+    write_table("t.csv", {"x": X[:, 0], "y": X[:, 1], "energy": f})
+    result = run("t.csv", "--target", "energy", "--barriers")
+    assert result.exit_code == 0, result.output
+    lme = wp.load("out/model.npz")
+    assert lme.g(lme.peaks_) == pytest.approx([0.877, 0.877], abs=0.05)
+
+
+def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkeypatch):
+    fit = wp.LME.fit
+
+    def spoilt(self, *args, **options):
+        fit(self, *args, **options)
+        self.report_ = dataclasses.replace(self.report_, problems=("g has 1 extra minima",))
+        return self
+
+    monkeypatch.setattr(wp.LME, "fit", spoilt)
+    result = run("camel")
+    assert result.exit_code == 1
+    assert "FAILED" in result.output
+    assert report()["passed"] is False
+
+
+@pytest.mark.parametrize(
+    ("words", "changes", "message"),
+    [
+        (["camle"], {}, "neither a file nor one of camel"),
+        (["camel", "--radius", "1"], {}, "--radius applies only to a table"),
+        (["camel", "--solver", "nope"], {}, "nope"),
+        (["t.csv", "--target", "y"], {}, "no column 'y'"),
+        (["t.csv", "--input", "f"], {}, "cannot be an input too"),
+        (["t.csv", "--radius", "1.5"], {}, "minima in line 2 and line"),
+        (["t.csv"], {"F": np.ones(93)}, "constant"),
+        (["t.csv"], {"z": [1] * 5 + ["oops"] * 88}, "line 7, column 'z'"),
+        (["t.csv"], {"Minimum": np.zeros(93)}, "marks no row"),
+        (["t.csv", "--radius", "0.4"], {"Minimum": np.arange(93) == 9}, "line 11 is marked"),
+        (["template-matching", "--template", "t.csv"], {}, "t.csv"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(run, tmp_path, words, changes, message):
+    write_camel(**changes)
+    result = run(*words)
+    assert result.exit_code == 2
+    assert message in result.output
+    assert not (tmp_path / "out").exists()

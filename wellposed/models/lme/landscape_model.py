@@ -1,0 +1,135 @@
+"""A Model seen as a landscape: a solver finds its minima, and its samples are feasible."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
+
+from wellposed.analysis.multistart import multistart
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.models.lme.landscape_descent import SAME, End
+from wellposed.models.lme.landscape_objective import Box, Floats, Probe
+from wellposed.solvers.form import Problem
+from wellposed.solvers.status import Status
+
+EVALUATIONS_PER_SOLVE = 200
+_FEASIBLE = 1e-6
+_TARGET = "point to project"
+
+
+class ModelObjective:
+    """A model's objective as a function of its variables, each flattened as NumPy does.
+
+    It is negated if the model maximizes, and NaN where a constraint fails.
+    """
+
+    def __init__(self, model: Model, lower: ArrayLike | None, upper: ArrayLike | None) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"the objective must be a function or a Model, not {type(model)}")
+        self.model = model.copy()
+        columns = self.model._declared().columns
+        places = columns.split(np.arange(columns.size, dtype=float))
+        self.order = np.concatenate([[], *map(np.ravel, places.values())]).astype(int)
+        self.names = [columns.label(i) for i in self.order]
+        own = self._problem()
+        self.box = Box(
+            *(
+                bound[self.order] if given is None else tighter(given, bound[self.order])
+                for given, bound, tighter in [
+                    (lower, own.lower, np.maximum),
+                    (upper, own.upper, np.minimum),
+                ]
+            )
+        )
+        low, high = self._flat(self.box.lower), self._flat(self.box.upper)
+        for name, part in columns.slices.items():
+            boxed = replace(self.model.variables[name], lower=low[part], upper=high[part])
+            self.model._edit().variables[name] = boxed
+
+    def __call__(self, X: Floats) -> Floats:
+        problem = self._problem()
+        values = [problem.objective(self._flat(x)) for x in X]
+        return np.where(self._feasible(X), values, np.nan)
+
+    def descend(self, x: Floats) -> tuple[Floats, float]:
+        """Solve from x. The height is NaN if the solver did not converge."""
+        return self._point(self.model.solve(start=self._named(x)))
+
+    def search(
+        self, probe: Probe, seed: int, starts: Floats, progress: bool
+    ) -> tuple[list[End], bool]:
+        """Return the distinct optima, lowest first, and whether there were starts to spare."""
+        count = max(2, int(probe.left) // EVALUATIONS_PER_SOLVE)
+        optima = multistart(
+            self.model, starts=count, seed=seed, n_jobs=probe.n_jobs, progress=progress
+        )
+        found = [*map(self._point, optima), *map(self.descend, self.box.from_unit(starts))]
+        ends = [End(self.box.to_unit(x[None])[0], f, True) for x, f in found if np.isfinite(f)]
+        if not ends:
+            raise ValueError(f"none of {count} starts converged on model {self.model.name!r}")
+        ends = self._one_per_valley(sorted(ends, key=lambda end: end.f))
+        return ends, count >= 3 * len(ends)
+
+    def place(self, U: Floats) -> Floats:
+        """Turn infeasible points into NaN or, where feasible ones are rare, project them."""
+        X = self.box.from_unit(U)
+        infeasible = np.flatnonzero(~self._feasible(X))
+        if len(infeasible) < 0.8 * len(X):
+            X[infeasible] = np.nan
+            return self.box.to_unit(X)
+        for i in infeasible:
+            target = {_TARGET: self._flat(X[i])}
+            x, f = self._point(self._projection.solve(start=self._named(X[i]), parameters=target))
+            X[i] = x if np.isfinite(f) else np.nan
+        return self.box.to_unit(X)
+
+    def _one_per_valley(self, ends: list[End]) -> list[End]:
+        """Join two level optima if a solve from halfway between them stops at a third."""
+        U, f = np.array([end.u for end in ends]), np.array([end.f for end in ends])
+        apart, tolerance = cdist(U, U), 1e-6 * max(1, np.abs(f).max())
+        level = np.abs(f - f[:, None]) <= tolerance
+        valleys = DisjointSet(range(len(ends)))
+        for a, b in zip(*minimum_spanning_tree((1 + apart) * level).nonzero(), strict=True):
+            if apart[a, b] > 4 * SAME:
+                x, height = self.descend(self.box.from_unit(U[[a, b]]).mean(axis=0))
+                away = cdist(self.box.to_unit(x[None]), U)[0]
+                between = away.min() > SAME and away[[a, b]].max() < 0.9 * apart[a, b]
+                if not (between and abs(height - f[a]) <= tolerance):
+                    continue
+            valleys.merge(a, b)
+        return [ends[i] for i in sorted(map(min, valleys.subsets()))]
+
+    @cached_property
+    def _projection(self) -> Model:
+        nearest = self.model.copy()
+        x, width = nearest._declared().x, self._flat(self.box.upper - self.box.lower)
+        target = nearest.parameter(_TARGET, len(width))
+        nearest.minimize(ca.sumsqr((x - target) / np.where(width > 0, width, 1)))
+        return nearest
+
+    def _problem(self) -> Problem:
+        declared = self.model._declared()
+        return declared.problem(declared.flat_point(), declared.flat_parameters())
+
+    def _feasible(self, X: Floats) -> np.ndarray:
+        problem = self._problem()
+        return np.array([problem.violation(self._flat(x)).max() <= _FEASIBLE for x in X], bool)
+
+    def _flat(self, x: Floats) -> Floats:
+        return x[np.argsort(self.order)]
+
+    def _named(self, x: Floats) -> dict[str, Floats]:
+        return self.model._declared().columns.split(self._flat(x))
+
+    def _point(self, solution: Solution) -> tuple[Floats, float]:
+        x = np.concatenate([np.ravel(solution[name]) for name in self.model.variables])
+        height = self.model._declared().sign * solution.objective
+        return x, height if solution.status is Status.CONVERGED else np.nan
