@@ -10,7 +10,7 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -55,6 +55,10 @@ def _unpack(value: Any, arrays: Any) -> Any:
     return value
 
 
+def _unpacked_size(file: BinaryIO) -> int:
+    return sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+
+
 def write_archive(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None:
     """Write a nest of dicts, lists, scalars and arrays atomically, under exactly this name."""
     arrays: dict[str, Any] = {}
@@ -75,7 +79,7 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 if _HEADER not in arrays:
                     problem = "is not a saved wellposed model"
-                elif sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES + 2**24:
+                elif _unpacked_size(file) > MAX_BYTES + 2**24:
                     problem = f"unpacks to more than the limit of {MAX_BYTES // 2**30} GiB"
                 elif (header := json.loads(str(arrays[_HEADER])))["format"] > VERSION:
                     problem = (

@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wellposed._display import MAX_ROWS, html_table, text_table
-from wellposed.modeling.comparisons import brief
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.parts import Constraint
+from wellposed.modeling.typeset.formula import Formula
+from wellposed.modeling.typeset.statement import Statement
+from wellposed.modeling.typeset.text import text
 from wellposed.solvers.status import Status
 
 if TYPE_CHECKING:
     from wellposed.modeling.solution import Solution
 
 Table = tuple[list[str], list[list[Any]]]
+_WIDTH = 140
 
 
 def summary(value: Any) -> str:
@@ -29,21 +32,6 @@ def summary(value: Any) -> str:
     return f"{array.size:,} values from {array.min():.4g} to {array.max():.4g}"
 
 
-def _limit(flat: Any) -> str:
-    return summary(flat[0] if (flat == flat[0]).all() else flat)
-
-
-def _between(lower: Any, text: str, upper: Any) -> str:
-    if (lower == upper).all():
-        return f"{text} == {_limit(lower)}"
-    has_lower, has_upper = np.isfinite(lower).any(), np.isfinite(upper).any()
-    if has_lower and has_upper:
-        return f"{_limit(lower)} <= {text} <= {_limit(upper)}"
-    if has_lower or has_upper:
-        return f"{text} >= {_limit(lower)}" if has_lower else f"{text} <= {_limit(upper)}"
-    return "free"
-
-
 def _size(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape)) or "scalar"
 
@@ -52,15 +40,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _relation(constraint: Constraint) -> str:
-    if (
-        constraint.sides is None
-        or not ((constraint.lower == 0) | (constraint.upper == 0)).all()
-        or constraint.sides[2].is_constant()
-    ):
-        return _between(constraint.lower, brief(constraint.body), constraint.upper)
-    left, relation, right = constraint.sides
-    return f"{brief(left)} {relation} {brief(right)}"
+def _line(items: list[Formula | str]) -> str:
+    line = " ".join(item if isinstance(item, str) else text(item) for item in items)
+    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 30]} ... {line[-25:]}"
 
 
 def _rows(parts: dict[str, Any], row: Any) -> list[list[Any]]:
@@ -75,12 +57,18 @@ def model_text(model: Declaration) -> str:
             "no value" if part.value is None else summary(part.value.reshape(part.shape, order="F"))
         )
 
+    def condition(name: str, part: Any) -> list[str]:
+        chain = statement.condition(name).chain()
+        return [_size(part.shape), _line(chain) if len(chain) > 1 else "free"]
+
+    statement = Statement(model)
+    terms = _rows(model.terms, lambda name, _: [_line([statement.term(name)])])
     sections = {
-        "minimize" if model.sign > 0 else "maximize": _rows(model.terms, lambda _, t: [brief(t)]),
-        "subject to": _rows(model.constraints, lambda _, c: [_size(c.shape), _relation(c)]),
-        "variables": _rows(
-            model.variables, lambda name, v: [_size(v.shape), _between(v.lower, name, v.upper)]
+        "minimize" if model.sign > 0 else "maximize": (
+            [row[1:] for row in terms] if list(model.terms) == ["objective"] else terms
         ),
+        "subject to": _rows(model.constraints, condition),
+        "variables": _rows(model.variables, condition),
         "parameters": _rows(model.parameters, lambda name, p: [_size(p.shape), value(name, p)]),
     }
     sizes = f"{count(model.columns.size, 'variable')}, {count(model.rows.size, 'constraint row')}"

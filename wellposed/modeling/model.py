@@ -17,6 +17,9 @@ from wellposed.modeling.declaration import Declaration, Parts
 from wellposed.modeling.parts import Constraint, Derivatives, Parameter, Variable
 from wellposed.modeling.solution import Solution
 from wellposed.modeling.structured import derivative_error
+from wellposed.modeling.typeset.kkt_page import kkt_page, lagrangian_page
+from wellposed.modeling.typeset.model_page import model_page
+from wellposed.modeling.typeset.page import Page
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 
@@ -258,24 +261,18 @@ class Model:
 
     def latex(self, *, document: bool = False) -> str:
         """The model as LaTeX: display mathematics for amsmath, or a whole document."""
-        from wellposed.modeling.latex_model import model_latex
+        return model_page(self._declared()).source(document=document)
 
-        return model_latex(self._declared()).source(document=document)
-
-    def lagrangian(self) -> Any:
+    def lagrangian(self) -> Page:
         """The Lagrangian, typeset. A notebook shows it, and `.source()` gives its LaTeX."""
-        from wellposed.modeling.latex_kkt import lagrangian_latex
+        return lagrangian_page(self._declared())
 
-        return lagrangian_latex(self._declared())
-
-    def kkt(self) -> Any:
+    def kkt(self) -> Page:
         """The KKT conditions, typeset. A notebook shows them, and `.source()` gives their LaTeX."""
-        from wellposed.modeling.latex_kkt import kkt_latex
-
-        return kkt_latex(self._declared())
+        return kkt_page(self._declared())
 
     def _repr_latex_(self) -> str:
-        return self.latex()
+        return model_page(self._declared())._repr_latex_()
 
     def __repr__(self) -> str:
         return display.model_text(self._declared())

@@ -10,10 +10,8 @@ from pyomo.core.expr import numeric_expr
 from pyomo.core.expr.numvalue import native_types
 from pyomo.environ import value
 
-_FUNCTIONS = {
-    name: getattr(ca, name)
-    for name in "exp log log10 sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split()
-} | {"abs": ca.fabs}
+_NAMES = "exp log log10 sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+_FUNCTIONS = {name: getattr(ca, name) for name in _NAMES.split()} | {"abs": ca.fabs}
 
 
 def _fold(function: Callable[[Any, Any], Any], items: Any) -> Any:

@@ -17,7 +17,7 @@ MAX_ENTRIES = 10_000_000
 def as_shape(shape: Any, what: str) -> Shape:
     """A scalar's (), a vector's (n,) or a matrix's (rows, columns)."""
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-    if len(sizes) > 2 or not all(isinstance(size, Integral) and size > 0 for size in sizes):
+    if len(sizes) > 2 or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
         raise ValueError(
             f"The shape of {what} must be (), a positive length or (rows, columns), not {shape!r}."
         )

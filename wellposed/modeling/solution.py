@@ -12,6 +12,8 @@ from wellposed.modeling import display
 from wellposed.modeling.culprits import not_a_number
 from wellposed.modeling.history import History
 from wellposed.modeling.shapes import shape_of, unflatten
+from wellposed.modeling.typeset.page import Page
+from wellposed.modeling.typeset.solution_page import solution_page
 from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.judge import Outcome
@@ -153,11 +155,9 @@ class Solution:
 
         write_back(self, model)
 
-    def kkt(self) -> Any:
+    def kkt(self) -> Page:
         """The KKT conditions with this solution's numbers, typeset; `.source()` gives the LaTeX."""
-        from wellposed.modeling.latex_kkt import solved_kkt_latex
-
-        return solved_kkt_latex(self)
+        return solution_page(self)
 
     def __repr__(self) -> str:
         return display.solution_text(self)

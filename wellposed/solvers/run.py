@@ -26,6 +26,15 @@ def measure(problem: Problem, x: Array) -> tuple[float, float]:
     return problem.objective(x), float(problem.violation(x).max())
 
 
+def _check_limits(tol: Any, max_iter: Any, time_limit: Any) -> None:
+    if not (isinstance(tol, Real) and 0 < float(tol) < 1):
+        raise ValueError(f"tol must lie between 0 and 1, not {tol!r}.")
+    if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 0):
+        raise ValueError(f"max_iter must be a whole number, 0 or more, not {max_iter!r}.")
+    if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
+        raise ValueError(f"time_limit must be a positive number of seconds: {time_limit!r}.")
+
+
 class Run:
     """What the caller asked for, and a place to report progress.
 
@@ -44,12 +53,7 @@ class Run:
         options: Mapping[str, Any] | None,
         verbose: bool,
     ) -> None:
-        if not (isinstance(tol, Real) and 0 < tol < 1):
-            raise ValueError(f"tol must lie between 0 and 1, not {tol!r}.")
-        if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter >= 0):
-            raise ValueError(f"max_iter must be a whole number, 0 or more, not {max_iter!r}.")
-        if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
-            raise ValueError(f"time_limit must be a positive number of seconds: {time_limit!r}.")
+        _check_limits(tol, max_iter, time_limit)
         if hessian not in ("exact", "limited-memory"):
             raise ValueError(f"hessian must be 'exact' or 'limited-memory', not {hessian!r}.")
         if not isinstance(options, Mapping | None):
@@ -58,7 +62,7 @@ class Run:
         self.max_iter = None if max_iter is None else min(int(max_iter), 2**31 - 1)
         self.time_limit = None if time_limit in (None, math.inf) else float(time_limit or 0)
         self.hessian, self.verbose = hessian, verbose
-        self.options = {
+        self.options: dict[str, Any] = {
             key: value.item() if isinstance(value, np.generic) else value
             for key, value in (options or {}).items()
         }

@@ -1,0 +1,311 @@
+"""Read CasADi's expression graphs as formulas, at matrix level and under the user's names."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.modeling.declaration import Parts
+from wellposed.modeling.typeset import formula as fm
+from wellposed.modeling.typeset.formula import Formula
+
+MAX_WEIGHT = 300  # nodes of a formula that is still written out
+MAX_TERMS = 16
+MAX_STACK = 6
+_MAX_DEPTH = 60
+_MAX_SUMMANDS = 50_000
+_MAX_SCALAR_WORK = 3000
+
+_OP_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name.startswith("OP_")}
+_RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_RENAMED = {"norm1": "norm_1", "norm2": "norm_2", "norminf": "norm_inf", "determinant": "det"}
+_RENAMED |= {"inverse": "inv", "and": "logic_and", "or": "logic_or", "not": "logic_not"}
+_PLAIN = {"mmin", "mmax", "logsumexp", "kron", "diagcat", *_RENAMED}
+
+
+class Unreadable(Exception):
+    """An expression is too long, or has no notation."""
+
+
+def _selection(indices: Any, length: int) -> range | tuple[int, ...] | None:
+    """Indices along one axis as None (all), a range, or a tuple."""
+    first, last = int(indices[0]), int(indices[-1])
+    step = int(indices[1]) - first if len(indices) > 1 else 1
+    if step > 0 and np.array_equal(indices, np.arange(first, last + 1, step)):
+        return None if len(indices) == length else range(first, last + 1, step)
+    return tuple(indices.tolist())
+
+
+def _positions(info: dict[str, Any]) -> Any:
+    """The nonzeros that a GETNONZEROS node takes."""
+    if "nz" in info:
+        return np.array(info["nz"])
+    spans = [np.arange(s["start"], s["stop"], s["step"]) for s in info.values()]
+    return spans[0] if len(spans) == 1 else np.add.outer(spans[1], spans[0]).ravel()
+
+
+class Reader:
+    """Reads the expressions of one model. `unnamed` gets the shape of each name that it invents."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.unnamed: dict[str, fm.Size] = {}
+        self._taken = {*parts.variables, *parts.parameters, *parts.constants}
+        self._constants = dict(parts.constants)
+        self._known: dict[int, tuple[Any, Formula]] = {
+            hash(value): (value, Formula("name", value.shape, data=name))
+            for name, value in parts.constants.items()
+        }
+        self._index_sets: dict[tuple[int, ...], str] = {}
+
+    def read(self, expression: Any) -> Formula | None:
+        """The formula at matrix level, or else entry by entry; None if neither is short."""
+        for attempt in (self._read, self._by_entry):
+            try:
+                return attempt(expression)
+            except Unreadable:
+                continue
+        return None
+
+    def array(self, values: Any) -> Formula:
+        """Numbers as one number if they are all alike, else written out or by name."""
+        first = values.flat[0]
+        return fm.number(first) if (values == first).all() else self._constant(ca.MX(ca.DM(values)))
+
+    def _invent(self, letter: str, shape: fm.Size) -> str:
+        name = next(n for k in itertools.count(1) if (n := f"{letter}{k}") not in self._taken)
+        self._taken.add(name)
+        self.unnamed[name] = shape
+        return name
+
+    def _constant(self, e: Any) -> Formula:
+        value = e.to_DM()
+        if value.nnz() == 0 or (value.is_dense() and ca.mmin(value) == ca.mmax(value)):
+            return fm.filled(float(value[0]), e.shape)
+        for name, known in self._constants.items():
+            for turned in (False, True):
+                if known.shape == (e.shape[::-1] if turned else e.shape) and ca.is_equal(
+                    ca.sparsify(known.to_DM()), ca.sparsify(value.T if turned else value)
+                ):
+                    named = Formula("name", known.shape, data=name)
+                    return fm.transpose(named) if turned else named
+        if e.is_row():
+            return fm.transpose(self._constant(ca.MX(value.T)))
+        if e.size1() <= 4 and e.size2() <= 4:
+            return self._matrix([[fm.number(v) for v in row] for row in value.full()])
+        name = self._invent("b" if e.is_column() else "A", e.shape)
+        self._constants[name] = e
+        return Formula("name", e.shape, data=name)
+
+    def _matrix(self, rows: list[list[Formula]]) -> Formula:
+        width = len(rows[0])
+        lines = [
+            r[0] if width == 1 else Formula("stack", (1, width), (*r,), "columns") for r in rows
+        ]
+        return (
+            lines[0] if len(rows) == 1 else Formula("stack", (len(rows), width), (*lines,), "rows")
+        )
+
+    def _by_entry(self, e: Any) -> Formula:
+        symbols = ca.symvar(e)
+        if max(e.shape) > MAX_STACK or ca.n_nodes(e) > _MAX_SCALAR_WORK:
+            raise Unreadable
+        function = ca.Function("entries", symbols, [ca.densify(e)])
+        if function.nnz_in() + function.sz_w() > _MAX_SCALAR_WORK:
+            raise Unreadable
+        scalars = [ca.SX.sym("entry", symbol.sparsity()) for symbol in symbols]
+        for symbol, entries in zip(symbols, scalars, strict=True):
+            for k, entry in enumerate(entries.nonzeros()):
+                taken = self._index(self._read(symbol), np.array([[k]]))
+                self._known[entry.element_hash()] = entry, taken
+        try:
+            result = ca.SX(function.call(scalars)[0])
+        except RuntimeError as error:  # Some operations have no scalar form.
+            raise Unreadable from error
+        rows = [[self._read(result[i, j]) for j in range(e.size2())] for i in range(e.size1())]
+        if (matrix := self._matrix(rows)).weight > MAX_WEIGHT:
+            raise Unreadable
+        return matrix
+
+    def _read(self, e: Any, depth: int = 0) -> Formula:
+        key = e.element_hash() if isinstance(e, ca.SX) else hash(e)
+        if key not in self._known:
+            if depth > _MAX_DEPTH:
+                raise Unreadable
+            found = self._node(e, lambda child: self._read(child, depth + 1))
+            if found.weight > MAX_WEIGHT:
+                raise Unreadable
+            self._known[key] = e, found  # Holding e keeps its address from being used again.
+        return self._known[key][1]
+
+    def _node(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
+        if e.is_constant():
+            return fm.number(float(e)) if isinstance(e, ca.SX) else self._constant(e)
+        if e.is_symbolic():
+            return Formula("name", e.shape, data=e.name())
+        if e.is_output():
+            return self._output(e, read)
+        op = _OP_NAMES[e.op()]
+        if op in ("add", "sub"):
+            return self._sum(e, read)
+        if op in ("vertcat", "horzcat"):
+            blocks = _ends([e.dep(k) for k in range(min(e.n_dep(), MAX_STACK + 1))], MAX_STACK)
+            blocks[-1] = e.dep(e.n_dep() - 1)
+            parts = tuple(fm.dots(e) if block is None else read(block) for block in blocks)
+            return Formula("stack", e.shape, parts, "rows" if op == "vertcat" else "columns")
+        args = [read(e.dep(k)) for k in range(e.n_dep())]
+        if isinstance(e, ca.SX) or e.is_unary() or e.is_binary():
+            return _entrywise(op, e.shape, _unfilled(args))
+        return self._structural(op, e, args)
+
+    def _sum(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
+        summands, pending = [], [(e, 1)]
+        while pending:
+            node, sign = pending.pop()
+            if sign > 0 and node.op() in (ca.OP_ADD, ca.OP_SUB):
+                pending += [(node.dep(1), -1 if node.op() == ca.OP_SUB else 1), (node.dep(0), 1)]
+            else:
+                summands.append((node, sign))
+            if len(summands) > _MAX_SUMMANDS:
+                raise Unreadable
+        terms = [
+            fm.dots(e) if kept is None else fm.product([fm.number(kept[1]), read(kept[0])])
+            for kept in _ends(summands, MAX_TERMS)
+        ]
+        for k, (first, second) in enumerate(itertools.pairwise(terms)):
+            # CasADi writes if_else as the sum of its two branches.
+            if first.kind == second.kind == "cases" and first.args[2] == fm.ZERO:
+                test, then, _ = first.args
+                if second.args[0] == fm.call("logic_not", test.shape, test):
+                    both = Formula("cases", first.shape, (test, then, second.args[1]))
+                    terms[k : k + 2] = both, fm.ZERO
+        return fm.total(_unfilled(terms))
+
+    def _output(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
+        source, which = e.dep(0), e.which_output()
+        op = _OP_NAMES[source.op()]
+        if op == "call" and source.n_out() == 1:
+            name = source.which_function().name()
+            if not name.startswith(("fwd", "adj", "jac", "map")):  # names that CasADi made up
+                return fm.call(name, e.shape, *(read(source.dep(k)) for k in range(source.n_dep())))
+        if op in ("vertsplit", "horzsplit") and source.dep(0).is_dense():
+            first = source.info()["offset"][which] if which else 0
+            taken = np.arange(first, first + e.numel()).reshape(e.shape, order="F")
+            return self._index(read(source.dep(0)), taken)
+        raise Unreadable
+
+    def _structural(self, op: str, e: Any, args: list[Formula]) -> Formula:
+        first, source = args[0], e.dep(0)
+        match op:
+            case "mtimes":
+                return fm.total([first, fm.matmul(args[1:])])
+            case "transpose":
+                return fm.transpose(first)
+            case "reshape" if e.is_vector() and source.is_vector():
+                return fm.transpose(first)
+            case "reshape" if e.is_column():
+                return fm.call("vec", e.shape, first)
+            case "reshape":
+                return fm.call("reshape", e.shape, first, *map(fm.number, e.shape))
+            case "dot" if first == args[1]:
+                return fm.call("sumsqr", e.shape, first)
+            case "dot":
+                return fm.inner(*args)
+            case "normf":
+                return fm.call("norm_2" if source.is_vector() else "norm_fro", e.shape, first)
+            case "bilin":
+                return fm.matmul([fm.transpose(args[1]), first, args[2]])
+            case "solve":
+                matrix = fm.transpose(args[1]) if e.info()["tr"] else args[1]
+                inverse = fm.call("inv", matrix.shape, matrix)
+                identity = e.dep(0).is_constant() and ca.sparsify(e.dep(0).to_DM()).is_eye()
+                return inverse if identity else fm.matmul([inverse, first])
+            case "project" if source.sparsity().is_subset(e.sparsity()):
+                return first
+            case "sparsity_cast" if source.is_dense() and e.sparsity() == _diagonal(source):
+                return fm.call("diag", e.shape, first)
+            case "horzrepmat" if source.is_column():
+                return fm.matmul([first, fm.ones((1, e.size2()))])
+            case "getnonzeros" if source.is_dense() and e.is_dense():
+                return self._index(first, _positions(e.info()).reshape(e.shape, order="F"))
+            case _ if op in _PLAIN:
+                return fm.call(_RENAMED.get(op, op), e.shape, *args)
+        raise Unreadable
+
+    def _index(self, whole: Formula, taken: Any) -> Formula:
+        """The entries of `whole` at these column-by-column positions."""
+        if taken.min() < 0:
+            raise Unreadable
+        if whole.scalar:
+            return fm.product([whole, fm.ones(taken.shape)])
+        columns, rows = np.divmod(taken, whole.shape[0])
+        if (rows == rows[:, :1]).all() and (columns == columns[:1]).all():
+            axes = [_selection(rows[:, 0], whole.shape[0]), _selection(columns[0], whole.shape[1])]
+            if axes == [None, None]:
+                return whole
+            chosen = axes[: 1 if whole.shape[1] == 1 == taken.shape[1] else 2]
+            return Formula("index", taken.shape, (whole,), tuple(map(self._short, chosen)))
+        if (rows == rows[:1]).all() and (columns == columns[:, :1]).all():
+            return fm.transpose(self._index(whole, taken.T))
+        if taken.shape[1] > 1:
+            raise Unreadable
+        on_diagonal = whole.shape == (len(taken),) * 2 and (rows == columns).all()
+        if on_diagonal and _selection(rows[:, 0], len(taken)) is None:
+            return fm.call("diag", taken.shape, whole)
+        return self._index(fm.call("vec", (whole.shape[0] * whole.shape[1], 1), whole), taken)
+
+    def _short(self, axis: Any) -> Any:
+        if not isinstance(axis, tuple) or len(axis) <= MAX_STACK:
+            return axis
+        if axis not in self._index_sets:
+            self._index_sets[axis] = self._invent("I", (len(axis), 0))
+        return self._index_sets[axis]
+
+
+def _diagonal(vector: Any) -> Any:
+    return ca.Sparsity.diag(vector.numel()) if vector.is_vector() else ca.Sparsity()
+
+
+def _ends(items: Sequence[Any], limit: int) -> list[Any]:
+    """All of a short list; of a long one the first two, None and the last."""
+    return list(items) if len(items) <= limit else [*items[:2], None, items[-1]]
+
+
+def _unfilled(args: list[Formula]) -> list[Formula]:
+    """Undo the broadcasting of scalars, as long as one argument still has the full shape."""
+
+    def bare(arg: Formula) -> Formula:
+        if arg.kind == "product" and arg.args[-1].kind == "ones":
+            return fm.product([fm.number(arg.data), *arg.args[:-1]])
+        return fm.ONE if arg.kind == "ones" else arg
+
+    plain = list(map(bare, args))
+    return plain if fm.broadcast(plain) == fm.broadcast(args) else args
+
+
+def _entrywise(op: str, shape: fm.Size, args: list[Formula]) -> Formula:
+    match op:
+        case "mul":
+            return fm.product(args)
+        case "neg":
+            return fm.negated(args[0])
+        case "twice":
+            return fm.product([fm.number(2), args[0]])
+        case "sq":
+            return fm.power(args[0], fm.number(2))
+        case "pow" | "constpow":
+            return fm.power(*args)
+        case "div" if args[1] == fm.number(2):
+            return fm.product([fm.number(0.5), args[0]])
+        case "div" | "inv":
+            above, below = args if op == "div" else (fm.ONE, args[0])
+            sign = fm.number(-1 if above.negative else 1)
+            return fm.product([sign, Formula("divide", shape, (fm.product([sign, above]), below))])
+        case "if_else_zero":
+            return Formula("cases", shape, (*args, fm.ZERO))
+        case _ if op in _RELATIONS:
+            return fm.relation(args[0], _RELATIONS[op], args[1])
+    return fm.call(_RENAMED.get(op, op), shape, *args)
