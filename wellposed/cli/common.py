@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import warnings
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +10,8 @@ from typing import Annotated
 import typer
 
 from wellposed._extras import require
+
+WAIT_SECONDS = 10
 
 Out = Annotated[Path, typer.Option("--out", help="Folder for the results.", file_okay=False)]
 Seed = Annotated[int, typer.Option("--seed", help="Seed of every random choice.", min=0)]
@@ -24,10 +28,35 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[int | None]:
     if jobs == 0:
         raise ValueError("--jobs must be a positive number, or -1 for every core.")
     if scheduler is None:
-        yield jobs
+        try:
+            yield jobs
+        except BrokenExecutor as error:
+            raise ChildProcessError(
+                f"A worker process failed; if memory ran out, lower --jobs. {error}"
+            ) from error
         return
+    if jobs not in (None, -1):
+        warnings.warn("--jobs has no effect with --scheduler: every worker is used.", stacklevel=1)
     import joblib
 
     distributed = require("distributed", extra="dask")
-    with distributed.Client(scheduler, timeout=10), joblib.parallel_config(backend="dask"):
-        yield jobs or -1
+    try:
+        client = distributed.Client(scheduler, timeout=WAIT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {scheduler!r} ({error}). Give the address that "
+            "`dask scheduler` printed, as tcp://HOST:PORT."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WAIT_SECONDS)
+        except TimeoutError:
+            # An adaptive cluster starts workers only once it has work, so this is not yet an error.
+            typer.echo(f"Waiting for a worker. Start one with: dask worker {scheduler}", err=True)
+        try:
+            with joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=0):
+                yield -1
+        except distributed.KilledWorker as error:
+            raise ChildProcessError(
+                f"One task killed several workers, which may need more memory. {error}"
+            ) from error
