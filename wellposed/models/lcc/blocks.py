@@ -1,0 +1,85 @@
+"""Check tables of points, and work through their rows in blocks."""
+
+import functools
+from collections.abc import Callable, Iterator
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from numpy.typing import NDArray
+from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+Out = TypeVar("Out")
+
+
+def as_points(X: Any, name: str = "X") -> Any:
+    """Return X as a 2-D array of real numbers or a CSR matrix, without copying an array."""
+    if np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked entries. Fill them in, or drop their rows.")
+    X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    if X.dtype.kind == "O":
+        X = X.astype(float)
+    if X.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, not {X.dtype}.")
+    if X.ndim != 2 or X.shape[1] == 0:
+        raise ValueError(
+            f"{name} must be a 2-D array with one point in each row, but has shape {X.shape}."
+        )
+    return X
+
+
+def dense(X: Any) -> NDArray[Any]:
+    """Return a block of rows as a C-contiguous array of float32 or float64."""
+    X = X.toarray() if sparse.issparse(X) else X
+    X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64).view()
+    X.flags.writeable = False  # so that numba compiles one version for memory maps and arrays
+    return X
+
+
+def check_weight(name: str, value: Any) -> float:
+    """Return a finite number that is not negative."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int) -> int:
+    """Return a whole number that is at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _native_threads() -> int:
+    allowed = [library["num_threads"] for library in _blas().info()]
+    return min(numba.config.NUMBA_NUM_THREADS, effective_n_jobs(-1), *allowed)  # type: ignore[attr-defined]
+
+
+def over_rows(
+    function: Callable[[Any, int], Out], X: Any, rows: int, n_jobs: int | None
+) -> Iterator[Out]:
+    """Yield `function(block, number of its first row)` for blocks of X, in order.
+
+    Jobs are threads, unless `joblib.parallel_config` names another back end. With `n_jobs=None`
+    and no such setting, there are as many as BLAS and numba may use.
+    """
+    starts = range(0, X.shape[0], rows)
+    jobs = 1 if n_jobs == 1 or len(starts) < 2 else effective_n_jobs(n_jobs)
+    backend = None
+    if n_jobs is None and jobs == 1 and len(starts) > 1:
+        jobs, backend = _native_threads(), "threading"
+    if jobs == 1:
+        yield from (function(X[start : start + rows], start) for start in starts)
+        return
+    with _blas().limit(limits=1):
+        yield from Parallel(jobs, backend, return_as="generator", prefer="threads", batch_size=1)(
+            delayed(function)(X[start : start + rows], start) for start in starts
+        )

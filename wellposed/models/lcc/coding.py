@@ -1,0 +1,140 @@
+"""Exact local coordinate codes for fixed anchors."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from wellposed.models.lcc import blocks
+from wellposed.models.lcc.frame import Codebook, aligned, codebook_of, frame_of, place
+from wellposed.models.lcc.kernel import Penalty, code_rows, scratch_for
+from wellposed.models.lcc.simd import INDEX_MASK
+
+MAX_ANCHORS = INDEX_MASK + 1
+_PREPARING = threading.Lock()
+
+
+class Coder:
+    """Codes points on fixed anchors, and keeps their Gram matrix between calls.
+
+    The code φ of a point x minimizes ‖x - Σⱼ φⱼBⱼ‖² + Σⱼ |φⱼ| (locality ‖x - Bⱼ‖² + sparsity).
+    With `locality=0` that is the plain lasso of sparse coding. Threads can share a Coder, and it
+    pickles as its anchors and settings alone.
+    """
+
+    def __init__(
+        self,
+        anchors: ArrayLike,
+        locality: float = 0.1,
+        *,
+        sparsity: float = 0.0,
+        sum_to_one: bool = False,
+        positive: bool = False,
+    ) -> None:
+        given = blocks.as_points(anchors, "anchors")
+        if not 1 <= given.shape[0] <= MAX_ANCHORS:
+            raise ValueError(f"There must be 1 to {MAX_ANCHORS:,} anchors, not {given.shape[0]:,}.")
+        self.anchors = blocks.dense(blocks.dense(given).astype(np.float64))
+        if not np.abs(self.anchors).max() < 1e150:
+            raise ValueError("The anchors contain NaN, infinity or a number beyond 1e150.")
+        self.locality = blocks.check_weight("locality", locality)
+        self.sparsity = blocks.check_weight("sparsity", sparsity)
+        self.sum_to_one, self.positive = bool(sum_to_one), bool(positive)
+        self._frame = frame_of(self.anchors, self.sum_to_one)
+        self._book: Codebook | None = None
+
+    def encode(self, X: ArrayLike, *, n_jobs: int | None = None) -> sparse.csr_matrix:
+        """Return the codes of the rows of X: float32 if X is, and otherwise float64."""
+        points = blocks.as_points(X)
+        if points.shape[1] != self.anchors.shape[1]:
+            raise ValueError(
+                f"X has {points.shape[1]} columns, but the anchors have {self.anchors.shape[1]}."
+            )
+        dtype = np.float32 if points.dtype == np.float32 else np.float64
+        parts = list(blocks.over_rows(self._encode, points, self._rows_per_job, n_jobs))
+        if not parts:
+            return sparse.csr_matrix((0, len(self.anchors)), dtype=dtype)
+        codes = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+        return codes.astype(dtype, copy=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_book": None}
+
+    @property
+    def _rows_per_job(self) -> int:
+        """Enough rows to outweigh sending the anchors and statistics of a job."""
+        count, width = self.anchors.shape
+        return max(count, min(2**14, max(2**21 // width, 64)))
+
+    def _encode(self, X: Any, first: int = 0) -> sparse.csr_matrix:
+        """Code rows on this thread, in float64. `first` numbers them in an error message."""
+        with _PREPARING:
+            book = self._book = self._book or codebook_of(self.anchors, self._frame)
+        frame, n, padded = self._frame, X.shape[0], len(book.W32)
+        constant = min(self.sparsity / 2 / frame.unit / frame.unit, 1e30)
+        penalty = Penalty(self.locality / 2, constant, frame.stiffness, self.positive)
+        scratch = scratch_for(book)
+        rows = max(1, min(n, 512, 2**21 // max(padded, frame.width)))
+        Z, Z32, C32 = (
+            np.empty((rows, frame.width)),
+            aligned(rows, frame.width),
+            aligned(rows, padded),
+        )
+        offset, counts = np.empty(rows), np.zeros(n + 1, np.int64)
+        room = len(scratch.phi) + rows * min(len(scratch.phi), 64)
+        column, value = np.empty(room, np.int32), np.empty(room)
+        columns, values = [column[:0]], [value[:0]]
+        for start in range(0, n, rows):
+            block = blocks.dense(X[start : start + rows])
+            size, done = len(block), 0
+            place(block, frame, Z, Z32, offset)
+            with np.errstate(all="ignore"):  # the kernel finds the row that is to blame
+                np.matmul(Z32[:size], book.W32.T, out=C32[:size])
+            while done < size:
+                todo = Z[done:size], C32[done:size], offset[done:size], counts[1 + start + done :]
+                coded, used = code_rows(book, penalty, scratch, *todo, column, value)
+                done += coded
+                if counts[start + done] < 0:
+                    raise _failure(block[done - 1], first + start + done - 1, counts[start + done])
+                columns.append(column[:used].copy())
+                values.append(value[:used].copy())
+        parts = np.concatenate(values), np.concatenate(columns), counts.cumsum()
+        return sparse.csr_matrix(parts, shape=(n, len(self.anchors)))
+
+
+def _failure(point: Any, row: int, code: int) -> Exception:
+    if not np.isfinite(point).all():
+        return ValueError(f"Row {row} of X contains NaN or infinity.")
+    if code == -1:
+        return ValueError(f"Row {row} of X is over 1e12 times as far out as the anchors reach.")
+    return ArithmeticError(f"Coding row {row} of X did not converge. Try a larger penalty.")
+
+
+def lcc_encode(
+    X: ArrayLike,
+    anchors: ArrayLike,
+    locality: float = 0.1,
+    sum_to_one: bool = False,
+    *,
+    positive: bool = False,
+    n_jobs: int | None = None,
+) -> sparse.csr_matrix:
+    """Return the local coordinate codes of the rows of X, as a sparse matrix of n × L.
+
+    Each code φ is the exact minimizer of ‖x - Σⱼ φⱼBⱼ‖² + locality Σⱼ |φⱼ| ‖x - Bⱼ‖².
+
+    Args:
+        X: Points, n × d. They are read in blocks, so a memory map is never loaded whole.
+        anchors: The anchors B, L × d.
+        locality: λ ≥ 0. A larger one gives fewer and nearer anchors. It has no units.
+        sum_to_one: Require Σⱼ φⱼ = 1, which makes codes independent of the origin.
+        positive: Require φ ≥ 0.
+        n_jobs: Threads, or jobs on joblib's active back end. The default is as many threads as
+            BLAS and numba may use.
+    """
+    coder = Coder(anchors, locality, sum_to_one=sum_to_one, positive=positive)
+    return coder.encode(X, n_jobs=n_jobs)

@@ -1,0 +1,123 @@
+"""The coordinates in which the coding kernel works.
+
+A Gram matrix of data far from the origin has lost the differences between anchors to rounding. So
+the kernel sees anchors W and points z of size about 1, and one extra row, aᵀφ = b:
+
+    minimize  ½‖z - Wᵀφ‖² + ½ stiffness (b - aᵀφ)² + Σ wⱼ|φⱼ|
+
+- Codes that sum to one do not change when all is translated. The data are centred, a = b = 1, and
+  the stiffness is infinite. A constant column in W and z changes nothing on that plane, and makes
+  affinely independent anchors linearly independent.
+- Other codes, of data far from the origin: the direction of the anchors' mean is shrunk, and the
+  row holds what that takes out of the error. This is the same problem, exactly.
+- Otherwise the data are only scaled, and the stiffness is 0.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from wellposed.models.lcc.simd import LANES
+
+# The anchors are far from the origin when their mean is this many times their radius.
+_FAR = 30.0
+
+
+class Frame(NamedTuple):
+    """The map from a point x to z = (x - centre) / unit, with `axis` shrunk if it is far."""
+
+    centre: NDArray[np.float64]
+    axis: NDArray[np.float64]
+    unit: float
+    distance: float  # of the centre from the origin, in units, if the axis is shrunk; else 0
+    stiffness: float
+
+    @property
+    def width(self) -> int:
+        """The number of columns of z."""
+        return len(self.centre) + int(self.stiffness == np.inf)
+
+
+class Codebook(NamedTuple):
+    """Anchors in a frame. The float32 arrays, which only screen, are padded to whole vectors."""
+
+    W: NDArray[np.float64]
+    gram: NDArray[np.float64]
+    norm: NDArray[np.float64]
+    offset: NDArray[np.float64]  # what `place` returns for each anchor
+    a: NDArray[np.float64]
+    W32: NDArray[np.float32]
+    gram32: NDArray[np.float32]
+    norm32: NDArray[np.float32]
+    offset32: NDArray[np.float32]
+    a32: NDArray[np.float32]
+
+
+def _unit(values: NDArray[np.float64]) -> float:
+    """A power of two near the longest row's length, so that dividing by it is exact."""
+    peak = np.abs(values).max()
+    if peak < 1e-290:
+        return 1.0
+    return float(2.0 ** np.ceil(np.log2(peak * np.linalg.norm(values / peak, axis=1).max())))
+
+
+def frame_of(anchors: NDArray[np.float64], sum_to_one: bool) -> Frame:
+    """Choose the frame for these anchors."""
+    centre, zero = anchors.mean(axis=0), np.zeros(anchors.shape[1])
+    if (anchors == anchors[0]).all():
+        return Frame(zero, zero, _unit(anchors), 0.0, np.inf if sum_to_one else 0.0)
+    unit = max(_unit(anchors - centre), 2.0**-32 * _unit(anchors))
+    if sum_to_one:
+        return Frame(centre, zero, unit, 0.0, np.inf)
+    distance = float(np.linalg.norm(centre / unit))
+    if distance < _FAR:
+        return Frame(zero, zero, _unit(anchors), 0.0, 0.0)
+    return Frame(centre, centre / unit / distance, unit, distance, distance**2 - 1)
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+def place(X: Any, frame: Frame, Z: Any, Z32: Any, offset: Any) -> None:
+    """Write the rows of X in the frame. A row's b is 1 + offset / √stiffness."""
+    centre, axis, scale, d = frame.centre, frame.axis, 1 / frame.unit, X.shape[1]
+    for i in range(len(X)):
+        for c in range(d):
+            Z[i, c] = (X[i, c] - centre[c]) * scale
+        offset[i] = 0.0
+        if frame.stiffness == np.inf:
+            Z[i, d] = 0.5
+        elif frame.stiffness > 0:
+            along = 0.0
+            for c in range(d):
+                along += Z[i, c] * axis[c]
+            for c in range(d):
+                Z[i, c] += (1 + along / frame.distance - along) * axis[c]
+            offset[i] = along / frame.distance * np.sqrt(frame.stiffness)
+        for c in range(Z.shape[1]):
+            Z32[i, c] = Z[i, c]
+
+
+def aligned(*shape: int) -> NDArray[np.float32]:
+    """Zeros that start on a cache line, where a vector load is quickest."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + LANES, np.float32)
+    start = -spare.ctypes.data % (4 * LANES) // 4
+    return spare[start : start + size].reshape(shape)
+
+
+def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
+    """Put anchors in the frame, and form their Gram matrix."""
+    count = len(anchors)
+    padded = -(-count // LANES) * LANES
+    W, W32, offset = np.empty((count, frame.width)), aligned(padded, frame.width), np.empty(count)
+    place(anchors, frame, W, W32, offset)
+    gram = W @ W.T
+    # Rows a power of two apart would all fall in the same few sets of the cache.
+    gram32 = aligned(count, padded + LANES * (padded // LANES % 2 == 0))
+    gram32[:, :count] = gram
+    norm = np.sqrt(gram.diagonal())
+    a = 1 + offset / np.sqrt(frame.stiffness) if frame.stiffness else np.zeros(count)
+    rows = aligned(3, padded)
+    rows[:, :count] = norm, offset, a
+    return Codebook(W, gram, norm, offset, a, W32, gram32, *rows)

@@ -1,0 +1,166 @@
+"""A vector of LANES float32 numbers for numba, which LLVM maps onto the machine's registers.
+
+A *key* is a float32 whose low bits are replaced by an anchor's number. Positive floats order as
+their bits do, so one integer maximum finds both the best score and the anchor that has it.
+Nothing here checks bounds: arrays are C-contiguous, and offsets count from their first element.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, overload, register_model
+
+LANES = 16
+INDEX_MASK = 2**14 - 1
+
+intrinsic: Any = extending.intrinsic  # its type hints count the typing context as an argument
+_INT = ir.IntType(32)
+_FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+
+
+class _Vector(types.Type):
+    pass
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _Vector("wellposed_lanes")
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(array.data, [args[1]])
+
+
+def _repeated(builder: Any, kind: Any, scalar: Any) -> Any:
+    first = builder.insert_element(kind(None), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _bits(builder: Any, vector: Any, mask: int = -1) -> Any:
+    return builder.and_(builder.bitcast(vector, _INTS), _INTS([mask] * LANES))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """array.flat[offset : offset + LANES]"""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    return _VECTOR(array, types.intp), code
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """array.flat[offset : offset + LANES] = vector"""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args)
+        builder.store(args[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    return types.void(array, types.intp, vector), code
+
+
+@intrinsic
+def gather(_: Any, array: Any, offset: Any, keys: Any) -> Any:
+    """array.flat[offset + j], for the anchor j of each key."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        numbers, vector = _bits(builder, args[2], INDEX_MASK), _FLOATS(None)
+        for lane in map(_INT, range(LANES)):
+            item = builder.load(builder.gep(address, [builder.extract_element(numbers, lane)]))
+            vector = builder.insert_element(vector, item, lane)
+        return vector
+
+    return _VECTOR(array, types.intp, keys), code
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """One number in every lane."""
+    return _VECTOR(types.float32), lambda _, builder, __, args: _repeated(builder, _FLOATS, args[0])
+
+
+@intrinsic
+def keyed(_: Any, scores: Any, first: Any) -> Any:
+    """Keys for the anchors first, first + 1, ..."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        numbers = builder.add(_repeated(builder, _INTS, args[1]), _INTS(list(range(LANES))))
+        return builder.bitcast(builder.or_(_bits(builder, args[0], ~INDEX_MASK), numbers), _FLOATS)
+
+    return _VECTOR(scores, types.int32), code
+
+
+@intrinsic
+def rekeyed(_: Any, scores: Any, keys: Any) -> Any:
+    """Keys for the same anchors, with new scores."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = _bits(builder, args[0], ~INDEX_MASK), _bits(builder, args[1], INDEX_MASK)
+        return builder.bitcast(builder.or_(*parts), _FLOATS)
+
+    return _VECTOR(scores, keys), code
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """The maximum in each lane where one is positive, and otherwise either."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = (_bits(builder, vector) for vector in args)
+        return builder.bitcast(_call(builder, f"llvm.smax.v{LANES}i32", _INTS, *bits), _FLOATS)
+
+    return _VECTOR(left, right), code
+
+
+@intrinsic
+def largest(_: Any, keys: Any) -> Any:
+    """The bits of the largest key: a negative integer if every score is negative."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.smax.v{LANES}i32", _INT, _bits(builder, args[0]))
+
+    return types.int32(keys), code
+
+
+@intrinsic
+def root(_: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+    name = f"llvm.sqrt.v{LANES}f32"
+    return _VECTOR(vector), lambda _, builder, __, args: _call(builder, name, _FLOATS, *args)
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args, flags=["contract"])
+
+        return _VECTOR(left, right), code
+
+    @overload(operation)
+    def _(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+        return (lambda left, right: apply(left, right)) if left == right == _VECTOR else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
