@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
+
+from wellposed._parallel import run_all
 
 Out = TypeVar("Out")
 
@@ -31,10 +33,15 @@ def as_points(X: Any, name: str = "X") -> Any:
     return X
 
 
+def float_type(X: Any) -> type:
+    """float32 for float32, and float64 for everything else."""
+    return np.float32 if X.dtype == np.float32 else np.float64
+
+
 def dense(X: Any) -> NDArray[Any]:
     """Return a block of rows as a C-contiguous array of float32 or float64."""
     X = X.toarray() if sparse.issparse(X) else X
-    X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64).view()
+    X = np.ascontiguousarray(X, float_type(X)).view()
     X.flags.writeable = False  # so that numba compiles one version for memory maps and arrays
     return X
 
@@ -72,14 +79,13 @@ def over_rows(
     and no such setting, there are as many as BLAS and numba may use.
     """
     starts = range(0, X.shape[0], rows)
-    jobs = 1 if n_jobs == 1 or len(starts) < 2 else effective_n_jobs(n_jobs)
-    backend = None
-    if n_jobs is None and jobs == 1 and len(starts) > 1:
-        jobs, backend = _native_threads(), "threading"
-    if jobs == 1:
-        yield from (function(X[start : start + rows], start) for start in starts)
-        return
-    with _blas().limit(limits=1):
-        yield from Parallel(jobs, backend, return_as="generator", prefer="threads", batch_size=1)(
-            delayed(function)(X[start : start + rows], start) for start in starts
-        )
+    if len(starts) < 2:
+        n_jobs = 1
+    elif n_jobs is None and effective_n_jobs(None) == 1:
+        n_jobs = _native_threads()
+    items = ((X[start : start + rows], start) for start in starts)
+    return run_all(functools.partial(_on_block, function), items, n_jobs=n_jobs, threads=True)
+
+
+def _on_block(function: Callable[[Any, int], Out], item: tuple[Any, int]) -> Out:
+    return function(*item)

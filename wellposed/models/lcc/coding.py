@@ -54,7 +54,7 @@ class Coder:
             raise ValueError(
                 f"X has {points.shape[1]} columns, but the anchors have {self.anchors.shape[1]}."
             )
-        dtype = np.float32 if points.dtype == np.float32 else np.float64
+        dtype = blocks.float_type(points)
         parts = list(blocks.over_rows(self._encode, points, self._rows_per_job, n_jobs))
         if not parts:
             return sparse.csr_matrix((0, len(self.anchors)), dtype=dtype)
@@ -63,6 +63,10 @@ class Coder:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_book": None}
+
+    @property
+    def _settings(self) -> tuple[float, float, bool, bool]:
+        return self.locality, self.sparsity, self.sum_to_one, self.positive
 
     @property
     def _rows_per_job(self) -> int:

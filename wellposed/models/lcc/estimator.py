@@ -1,0 +1,106 @@
+"""The LCC estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wellposed.models.lcc import starts
+from wellposed.models.lcc.codebook import CodebookUpdate
+from wellposed.models.lcc.coding import Coder
+from wellposed.models.lcc.learner import AnchorLearner, Array
+from wellposed.models.lcc.rows import Rows
+from wellposed.models.lcc.sparse_coding import SparseCoding
+
+
+class LCC(AnchorLearner):
+    """Local Coordinate Coding: write each point as a combination of a few nearby anchors.
+
+    `fit` minimizes Σᵢ ‖xᵢ - Σⱼ φᵢⱼBⱼ‖² + locality Σᵢⱼ |φᵢⱼ| ‖xᵢ - Bⱼ‖² over the codes Φ and the
+    anchors B in turn. An anchor that no point uses is moved to a badly coded point.
+
+    Args:
+        n_anchors: L, unless `init` is an array.
+        locality: λ ≥ 0. A larger one gives fewer and nearer anchors. It has no units.
+        sum_to_one: Require each code to sum to 1, which makes it independent of the origin.
+        positive: Require codes ≥ 0.
+        init: "k-means", "random", "sparse-coding" or an array of anchors.
+        max_iter: The most codebook updates. With 0 the first anchors are kept.
+        tol: Stop when a round lowers the objective by no more than this fraction.
+        bounds: (lower, upper) on the anchors: None, numbers, or arrays that broadcast to L × d.
+        constraints: A function that adds constraints to the Pyomo model that it is given. The
+            model has the variables `B[j, c]` and the sets `anchors` and `coordinates`.
+        solver: For the codebook QP. "cholesky" is a Pyomo plugin that factorizes the Hessian once,
+            "highs" is Pyomo's HiGHS, and any other `wellposed` solver gets the model through
+            `Model.from_pyomo`. "direct" builds no model. "auto" is "cholesky", or "direct" with a
+            warning if the model is too large; under `constraints` it is "highs" or "ipopt".
+        n_jobs: As in `lcc_encode`. A Dask array is worked on by Dask's scheduler instead.
+        progress: Show a progress bar.
+        random_state: Seeds the first anchors.
+
+    Attributes:
+        components_: The anchors, L × d.
+        objective_history_: The mean objective at the start and after each round; it never rises.
+            `partial_fit` appends that of its batch, before its update.
+        n_iter_: The number of rounds.
+        converged_: Whether `tol` stopped them.
+        solver_: The solver that ran.
+    """
+
+    def __init__(
+        self,
+        n_anchors: int = 128,
+        locality: float = 0.1,
+        *,
+        sum_to_one: bool = True,
+        positive: bool = False,
+        init: Any = "k-means",
+        max_iter: int = 30,
+        tol: float = 1e-4,
+        bounds: tuple[Any, Any] | None = None,
+        constraints: Callable[[Any], Any] | None = None,
+        solver: Any = "auto",
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_anchors = n_anchors
+        self.locality = locality
+        self.sum_to_one = sum_to_one
+        self.positive = positive
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.bounds = bounds
+        self.constraints = constraints
+        self.solver = solver
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    def codebook_model(self, X: Any) -> Any:
+        """Return the next codebook update for the rows of X, as a Pyomo model to print or solve."""
+        total = self._statistics_of(X)
+        return self._update_for(self.components_.shape).model(self.components_, total)
+
+    def _coder_for(self, anchors: Array) -> Coder:
+        return Coder(anchors, self.locality, sum_to_one=self.sum_to_one, positive=self.positive)
+
+    def _update_for(self, shape: tuple[int, ...]) -> CodebookUpdate:
+        return CodebookUpdate(shape, self.solver, self.bounds, self.constraints)
+
+    def _starts(self) -> dict[str, Any]:
+        return {
+            "k-means": starts.k_means,
+            "random": starts.random_rows,
+            "sparse-coding": self._sparse_coding_start,
+        }
+
+    def _sparse_coding_start(self, rows: Rows, count: int, rng: np.random.Generator) -> Array:
+        """Directions from non-negative sparse coding, at the typical length of a point."""
+        length = np.sqrt((rows.sample(2000, rng) ** 2).sum(axis=1).mean())
+        learner = SparseCoding(count, positive=True, max_iter=15, progress=self.progress)
+        learner.set_params(sparsity=learner.sparsity * length, random_state=rng.integers(2**31))
+        return length * learner._fit(rows).components_

@@ -1,0 +1,76 @@
+"""Sparse coding: LCC without its geometry."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wellposed.models.lcc import starts
+from wellposed.models.lcc.coding import Coder
+from wellposed.models.lcc.learner import AnchorLearner, Array
+from wellposed.models.lcc.statistics import Statistics
+
+_SWEEPS = 3
+
+
+class _UnitBallUpdate:
+    """Minimizes over one anchor at a time, within the unit ball."""
+
+    solver = "direct"
+
+    def project(self, anchors: Array) -> Array:
+        lengths = np.linalg.norm(anchors, axis=1, keepdims=True)
+        return anchors / np.where(lengths > 0, lengths, 1)
+
+    def improve(self, anchors: Array, statistics: Statistics) -> Array:
+        H, moved = statistics.hessian, anchors.copy()
+        R, diagonal = statistics.pull + H @ anchors, H.diagonal()
+        rows = [(j, H[j]) for j in np.flatnonzero(diagonal)]
+        for j, row in rows * _SWEEPS:
+            best = moved[j] + (R[j] - (row @ moved)[0]) / diagonal[j]
+            moved[j] = best / max(1.0, float(np.linalg.norm(best)))
+        unused, seeds = statistics.seeds()
+        moved[unused] = self.project(seeds)
+        return moved
+
+
+class SparseCoding(AnchorLearner):
+    """Learn anchors of length at most 1 that minimize Σᵢ ‖xᵢ - Σⱼ φᵢⱼBⱼ‖² + sparsity Σᵢⱼ |φᵢⱼ|.
+
+    `sparsity` has the units of X; its default suits rows of length 1. `init` is "random",
+    "k-means" or an array, whose rows are scaled to length 1. The other settings, the methods and
+    the attributes are those of `LCC`.
+    """
+
+    def __init__(
+        self,
+        n_anchors: int = 128,
+        sparsity: float = 0.15,
+        *,
+        positive: bool = False,
+        init: Any = "random",
+        max_iter: int = 30,
+        tol: float = 1e-4,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_anchors = n_anchors
+        self.sparsity = sparsity
+        self.positive = positive
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    def _coder_for(self, anchors: Array) -> Coder:
+        return Coder(anchors, 0.0, sparsity=self.sparsity, positive=self.positive)
+
+    def _update_for(self, shape: tuple[int, ...]) -> _UnitBallUpdate:
+        return _UnitBallUpdate()
+
+    def _starts(self) -> dict[str, Any]:
+        return {"random": starts.random_rows, "k-means": starts.k_means}

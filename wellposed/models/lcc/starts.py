@@ -1,0 +1,39 @@
+"""First anchors. With fewer distinct points than anchors, some repeat and stay unused."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from wellposed.models.lcc.rows import Rows
+
+_SAMPLE, _SAMPLE_PER_ANCHOR = 20_000, 10
+_CHEAP = 2e9  # rows × columns × anchors up to which k-means++ and many rounds take little time
+
+
+def random_rows(rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Points of the data."""
+    return np.resize(rows.sample(count, rng), (count, rows.width))
+
+
+def k_means(rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """The centres of a sample of the data."""
+    sample = rows.sample(max(_SAMPLE, _SAMPLE_PER_ANCHOR * count), rng)
+    if len(sample) <= count:
+        return np.resize(sample, (count, rows.width))
+    cheap = sample.size * count <= _CHEAP
+    clusters = KMeans(
+        count,
+        init="k-means++" if cheap else "random",
+        n_init=1,
+        max_iter=50 if cheap else 10,
+        copy_x=False,
+        random_state=rng.integers(2**31),
+    )
+    # One thread, since threads add their sums in an order that changes from run to run.
+    with threadpool_limits(1, "openmp"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # about repeated points
+        return clusters.fit(sample).cluster_centers_

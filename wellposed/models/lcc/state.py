@@ -1,0 +1,42 @@
+"""An estimator's settings and fitted attributes as plain values. The keys are the file format."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+# What is saved in place of a setting that is code. Only another fit would use it.
+_INSTEAD = {"constraints": None, "solver": "auto", "cv": 5}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return np.asarray(value) if hasattr(value, "__array__") and np.ndim(value) else value
+
+
+def of(estimator: Any, *attributes: str) -> dict[str, Any]:
+    """Return the settings, the input columns and the named attributes of a fitted estimator."""
+    check_is_fitted(estimator)
+    settings = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
+    if isinstance(settings["random_state"], np.random.RandomState):
+        settings["random_state"] = None
+    for name in _INSTEAD.keys() & settings.keys():
+        if not isinstance(settings[name], str | int | np.integer | None):
+            settings[name] = _INSTEAD[name]
+            message = f"A saved model holds no code: set `{name}` again before you refit it."
+            warnings.warn(message, stacklevel=4)
+    columns = [name for name in ("n_features_in_", "feature_names_in_") if hasattr(estimator, name)]
+    fitted = {name: getattr(estimator, name) for name in [*columns, *attributes]}
+    return {"settings": settings, "fitted": fitted}
+
+
+def restored(kind: type, saved: dict[str, Any]) -> Any:
+    """Return an estimator with what `of` returned."""
+    settings = saved["settings"]
+    if settings.get("bounds") is not None:
+        settings = settings | {"bounds": tuple(settings["bounds"])}
+    estimator = kind(**settings)
+    vars(estimator).update(saved["fitted"])
+    return estimator
