@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from wellposed.models.lme.landscape import Landscape, Samples
-from wellposed.models.lme.landscape_objective import Floats
+from wellposed.models.lme.landscape.probe import Floats
 
 
 def camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:

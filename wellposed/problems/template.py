@@ -15,7 +15,7 @@ from scipy import ndimage
 from skimage import color, data, feature, transform, util
 
 from wellposed.models.lme.landscape import Landscape, Samples
-from wellposed.models.lme.landscape_objective import Floats
+from wellposed.models.lme.landscape.probe import Floats
 from wellposed.problems.landscapes import searched
 
 Picture = ArrayLike | str | os.PathLike[str]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from wellposed.models.lme.landscape_objective import Floats, OutOfBudgetError, Probe
+from wellposed.models.lme.landscape.probe import Floats, OutOfBudgetError, Probe
 
 SAME = 2e-3  # two minima closer than this are one
 _STEP = 1e-5  # for central differences; wide enough for an objective in single precision

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.models.lme.landscape_objective import Floats, Probe
+from wellposed.models.lme.landscape.probe import Floats, Probe
 
 _TRIES = 50  # batches drawn to replace points where the objective fails
 

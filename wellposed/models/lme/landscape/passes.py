@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from wellposed.models.lme.landscape_descent import gradients
-from wellposed.models.lme.landscape_objective import Floats, Probe
+from wellposed.models.lme.landscape.descent import gradients
+from wellposed.models.lme.landscape.probe import Floats, Probe
 
 _BEADS = 21
 _ROUNDS = 70

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
-from wellposed.models.lme.landscape_descent import SAME, End, descend
-from wellposed.models.lme.landscape_objective import TASKS, Floats, OutOfBudgetError, Probe
+from wellposed.models.lme.landscape.descent import SAME, End, descend
+from wellposed.models.lme.landscape.probe import TASKS, Floats, OutOfBudgetError, Probe
 
 PATIENCE = 48  # descents in a row that find nothing new, after which the search stops
 _DEPTH = 1e-3  # the default min_depth, as a share of the range of the survey's lowest tenth

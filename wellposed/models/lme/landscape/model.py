@@ -15,8 +15,8 @@ from scipy.spatial.distance import cdist
 from wellposed.analysis.multistart import multistart
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.models.lme.landscape_descent import SAME, End
-from wellposed.models.lme.landscape_objective import Box, Floats, Probe
+from wellposed.models.lme.landscape.descent import SAME, End
+from wellposed.models.lme.landscape.probe import Box, Floats, Probe
 from wellposed.solvers.form import Problem
 from wellposed.solvers.status import Status
 
