@@ -1,0 +1,248 @@
+"""Many starts, and the distinct local optima that they lead to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, overload
+
+import numpy as np
+from scipy.stats import qmc
+
+from wellposed._display import MAX_ROWS, html_table, html_text, text_table
+from wellposed._parallel import run_all
+from wellposed.analysis.examine import Reason, examine_solution
+from wellposed.analysis.jobs import portable
+from wellposed.analysis.verdict import Verdict
+from wellposed.modeling.display import count, summary
+from wellposed.modeling.model import Model
+from wellposed.modeling.shapes import flatten
+from wellposed.modeling.solution import Solution
+from wellposed.solvers import registry
+from wellposed.solvers.bridge import Array
+from wellposed.solvers.form import Problem
+from wellposed.solvers.kkt import Point
+from wellposed.solvers.status import Status
+
+MAX_STARTS = 1_000_000
+_BLOCK = 256  # Starts are drawn this many at a time, so that memory does not grow with them.
+
+
+@dataclass(frozen=True, eq=False)
+class _End:
+    """Where one start led: `x` is the KKT point, known to within `blur` of its size."""
+
+    solution: Solution
+    verdict: Verdict
+    x: Array
+    blur: float
+    isolated: bool
+
+
+class Optima(Sequence[Solution]):
+    """The distinct optima that `multistart` found, as a sequence of Solutions, best first.
+
+    Attributes:
+        counts: How many starts reached each.
+        verdicts: For each, `LOCAL_OPTIMUM` or, where it is too flat to tell, `UNDECIDED`.
+        rejected: How many starts ended in each other way, such as `NOT_OPTIMUM` for a saddle.
+        starts: The number of starts.
+    """
+
+    def __init__(self, name: str, ends: list[_End], counts: list[int], rejected: Counter[Any]):
+        order = sorted(range(len(ends)), key=lambda i: ends[i].solution._outcome.objective)
+        self._name, self._solutions = name, [ends[i].solution for i in order]
+        self.counts = [counts[i] for i in order]
+        self.verdicts = [ends[i].verdict for i in order]
+        self.rejected: dict[Status | Verdict, int] = dict(rejected.most_common())
+        self.starts = sum(counts) + rejected.total()
+
+    def __len__(self) -> int:
+        return len(self._solutions)
+
+    @overload
+    def __getitem__(self, index: int) -> Solution: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Solution]: ...
+    def __getitem__(self, index: int | slice) -> Solution | list[Solution]:
+        if not self._solutions and not isinstance(index, slice):
+            raise IndexError(f"No optimum was found. {self._remarks()}")
+        return self._solutions[index]
+
+    def _title(self) -> str:
+        optima = "1 optimum" if len(self) == 1 else f"{len(self):,} optima"
+        return f"{optima} of {self._name!r} from {count(self.starts, 'start')}"
+
+    def _remarks(self) -> str:
+        remarks = []
+        if self.rejected:
+            ends = ", ".join(f"{number:,} {how}" for how, number in self.rejected.items())
+            remarks.append(f"Left out: {ends}.")
+        if once := self.counts.count(1):
+            remarks.append(f"{once:,} reached only once: more starts may find more.")
+        return " ".join(remarks)
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        names = list(self[0].model.variables)[:3] if self else []
+        rows = [
+            [i, f"{s.objective:.10g}", self.counts[i], self.verdicts[i]]
+            + [summary(s[name]) if i < MAX_ROWS else "" for name in names]
+            for i, s in enumerate(self)
+        ]
+        return ["", "objective", "reached", "verdict", *names] if rows else [], rows
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [self._title(), text_table(*self._table()), self._remarks()]))
+
+    def _repr_html_(self) -> str:
+        table = html_table(*self._table(), caption=self._title())
+        return f"{table}<p>{html_text(self._remarks())}</p>"
+
+
+def multistart(
+    model: Model,
+    starts: int | Sequence[Mapping[Any, Any]] = 50,
+    *,
+    seed: int | None = 0,
+    solver: str | registry.Solver = "ipopt",
+    box: Mapping[str, tuple[Any, Any]] | None = None,
+    distance: float = 1e-4,
+    n_jobs: int | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Optima:
+    """Solve from many starts, and return the distinct local optima, best first.
+
+    Every end is audited, and saddles, maxima and failed solves are left out.
+
+    Args:
+        starts: How many starts to draw as a Latin hypercube, or the starts themselves.
+        seed: The same seed gives the same result, whatever `n_jobs` is.
+        box: `(lower, upper)` by variable name: where to draw, within the bounds. Without it or a
+            bound, a side lies 3 max(1, |start|) from the declared start.
+        distance: Optima are one if they differ by less than this times max(1, |x|) in every entry.
+        n_jobs: Parallel jobs, on joblib's active back end; -1 uses every core.
+        settings: `parameters`, `tol`, `max_iter` and the other arguments of `Model.solve`.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"multistart takes a Model, not a {type(model).__name__}.")
+    if "start" in settings:
+        raise TypeError("multistart chooses the starts: pass your own as starts=[...].")
+    if not (isinstance(distance, Real) and 0 <= distance < np.inf):
+        raise ValueError(f"distance must be a number, 0 or more, not {distance!r}.")
+    declared = model._declared()
+    problem = declared.problem(
+        declared.flat_point(), declared.flat_parameters(settings.get("parameters"))
+    )
+    points: Any
+    if isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS:
+        points = _Draws(*_box(model, problem, box), int(starts), seed)
+    elif isinstance(starts, Sequence) and not isinstance(starts, str) and starts:
+        points = [declared.flat_point(start) for start in starts]
+    else:
+        raise ValueError(
+            f"starts must be a number from 1 to {MAX_STARTS:,}, or a list of dicts: {starts!r}"
+        )
+    descend = partial(_descend, model, portable(solver), settings)
+    ends: list[_End] = []
+    counts: list[int] = []
+    rejected: Counter[Any] = Counter()
+    for end in run_all(descend, points, n_jobs=n_jobs, progress=progress, label="starts"):
+        if not isinstance(end, _End):
+            rejected[end] += 1
+        elif (known := _find(problem, ends, end, distance)) is None:
+            ends.append(end)
+            counts.append(1)
+        else:
+            counts[known] += 1
+            if _rank(end) < _rank(ends[known]):
+                ends[known] = end
+    return Optima(model.name, ends, counts, rejected)
+
+
+def _box(
+    model: Model, problem: Problem, box: Mapping[str, tuple[Any, Any]] | None
+) -> tuple[Array, Array]:
+    declared, centre = model._declared(), np.clip(problem.x0, problem.lower, problem.upper)
+    reach = 3 * np.maximum(1, np.abs(centre))
+    # People write 1e20 for "no bound".
+    low = np.where(problem.lower > -1e19, problem.lower, centre - reach)
+    high = np.where(problem.upper < 1e19, problem.upper, centre + reach)
+    if not isinstance(box, Mapping | None):
+        raise TypeError("box must be a dict from a variable's name to (lower, upper).")
+    for name, sides in (box or {}).items():
+        if name not in model.variables:
+            raise ValueError(f"box names {name!r}, which is not a variable of {model.name!r}.")
+        if not isinstance(sides, Sequence | np.ndarray) or len(sides) != 2:
+            raise ValueError(f"The box of {name!r} must be a pair (lower, upper), not {sides!r}.")
+        where, shape = declared.columns.slices[name], declared.columns.shapes[name]
+        first, last = (flatten(side, shape, f"The box of {name!r}") for side in sides)
+        low[where] = np.maximum(first, problem.lower[where])
+        high[where] = np.minimum(last, problem.upper[where])
+        if (low[where] > high[where]).any():
+            raise ValueError(f"The box of {name!r} is empty, or lies outside its bounds.")
+    return low, high
+
+
+class _Draws:
+    def __init__(self, low: Array, high: Array, number: int, seed: int | None) -> None:
+        self.low, self.high, self.number = low, high, number
+        self.sampler = qmc.LatinHypercube(len(low), rng=np.random.default_rng(seed))
+
+    def __len__(self) -> int:
+        return self.number
+
+    def __iter__(self) -> Iterator[Array]:
+        for done in range(0, self.number, _BLOCK):
+            unit = self.sampler.random(min(_BLOCK, self.number - done))
+            yield from self.low + unit * (self.high - self.low)
+
+
+def _descend(
+    model: Model, solver: str | registry.Solver, settings: dict[str, Any], start: Array
+) -> _End | Status | Verdict:
+    solution = model.solve(solver, start=model._declared().columns.split(start), **settings)
+    if solution.status is not Status.CONVERGED:
+        return solution.status
+    found = examine_solution(solution)
+    if found.direction is not None and found.verdict is Verdict.UNDECIDED:
+        return Verdict.NOT_OPTIMUM if found.reason is not Reason.FAR else Verdict.NOT_STATIONARY
+    if found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
+        return found.verdict
+    return _End(solution, found.verdict, *found.whereabouts, found.isolated)
+
+
+def _rank(end: _End) -> tuple[bool, float]:
+    return end.verdict is Verdict.UNDECIDED, end.solution._outcome.objective
+
+
+def _find(problem: Problem, ends: list[_End], end: _End, distance: float) -> int | None:
+    """The known optimum that this end is another visit to, if any."""
+    if not ends:
+        return None
+    gaps = np.abs(np.array([known.x for known in ends]) - end.x) / np.maximum(1, np.abs(end.x))
+    gaps = gaps.max(axis=1)
+    for i in np.argsort(gaps, kind="stable")[:10].tolist():
+        known = ends[i]
+        if gaps[i] <= distance or (
+            not (known.isolated or end.isolated) and _level(problem, known, end)
+        ):
+            return i
+    return None
+
+
+def _level(problem: Problem, a: _End, b: _End) -> bool:
+    """Whether two flat optima are equally good, with nothing worse or infeasible between."""
+    tolerance = a.solution._outcome.tolerance
+    heights = [end.solution._outcome.objective for end in (a, b)]
+    noise = tolerance / 10 * max(1, *np.abs(heights))
+    if abs(heights[0] - heights[1]) > noise:
+        return False
+    gap = float(np.abs((a.x - b.x) / np.maximum(1, np.abs(a.x))).max())
+    if gap <= a.blur + b.blur:
+        return True
+    between = (Point(problem, a.x + t * (b.x - a.x)) for t in (0.5, 0.19, 0.83))
+    return all(p.primal <= tolerance and p.objective <= max(heights) + noise for p in between)

@@ -1,0 +1,44 @@
+"""The ready-made models, by name."""
+
+import difflib
+import re
+from collections.abc import Callable
+from functools import partial
+
+from wellposed.modeling.model import Model
+from wellposed.problems import teaching
+from wellposed.problems.hock_schittkowski import OPTIMA, hs
+
+_BUILDERS: dict[str, Callable[[], Model]] = {
+    "tin-can": teaching.tin_can,
+    "portfolio": teaching.portfolio,
+    "hanging-chain": teaching.hanging_chain,
+    "rocket-car": teaching.rocket_car,
+    "circle-packing": teaching.circle_packing,
+    **{f"hs{number:03d}": partial(hs, number) for number in OPTIMA},
+}
+
+
+def _spelling(name: str) -> str:
+    words = re.sub(r"[\s_]+", "-", str(name).strip().lower())
+    number = re.fullmatch(r"hs-?(\d{1,3})", words)
+    return f"hs{int(number[1]):03d}" if number else words
+
+
+def names() -> list[str]:
+    """The names that `get` takes."""
+    return list(_BUILDERS)
+
+
+def get(name: str) -> Model:
+    """A ready-made model at its default size, such as 'hs71' or 'hanging-chain'."""
+    if (builder := _BUILDERS.get(_spelling(name))) is None:
+        close = difflib.get_close_matches(_spelling(name), _BUILDERS, 1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise ValueError(f"Unknown problem {name!r}.{hint} Known: {', '.join(_BUILDERS)}.")
+    return builder()
+
+
+def published_optimum(name: str) -> float | None:
+    """The optimal value that Hock and Schittkowski give, or None for any other problem."""
+    return {f"hs{number:03d}": value for number, value in OPTIMA.items()}.get(_spelling(name))
