@@ -1,5 +1,7 @@
 """A model's functions and their exact sparse derivatives, each built once and when first needed."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,6 +70,7 @@ class Functions:
         blocks: Sequence[Any],
         structured: Sequence[StructuredTerm] = (),
     ) -> None:
+        self._given = x, p, plain, blocks
         g = column(blocks)
         if not structured:
             whole = ca.Function("model", [x, p], [plain, g])
@@ -87,6 +90,14 @@ class Functions:
         self.solvers: dict[str, Any] = {}  # What adapters keep from one solve to the next.
         self._plain, self._blocks, self._structured = plain, blocks, structured
         self._callbacks: list[NumpyCallback] = []  # CasADi does not keep them alive.
+
+    def with_idle(self, count: int) -> Functions:
+        """The same functions of a longer x, whose last entries only want to be zero."""
+        if (key := f"{count} idle") not in self.solvers:
+            (x, p, plain, blocks), idle = self._given, ca.MX.sym("idle", count)
+            wider = ca.vertcat(x, idle), p, plain + ca.sumsqr(idle)
+            self.solvers[key] = Functions(*wider, blocks, self._structured)
+        return self.solvers[key]
 
     def _call(self, function: Callable[[Array, Array], Any], rows: int, columns: int) -> Any:
         self._callbacks.append(NumpyCallback(function, [self.n, self.p.numel()], (rows, columns)))

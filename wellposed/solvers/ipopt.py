@@ -1,7 +1,12 @@
 """What the two routes to Ipopt share: its options and its statuses."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.kkt import acceptance
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
@@ -56,6 +61,30 @@ def options(run: Run) -> dict[str, Any]:
         # A NaN that reaches the linear solver can crash it.
         "check_derivatives_for_naninf": "yes",
     } | run.options
+
+
+def with_freedom(
+    solve: Callable[[Problem, Run], Result],
+) -> Callable[[Problem, Run], Result]:
+    """Ipopt refuses more equalities than variables, even redundant ones: add idle variables."""
+
+    def padded(problem: Problem, run: Run) -> Result:
+        equalities = (problem.row_lower == problem.row_upper).sum()
+        idle, n = int(equalities - (problem.lower < problem.upper).sum() + 1), problem.n
+        if idle <= 1:
+            return solve(problem, run)
+        with run.building():
+            wider = replace(
+                problem,
+                functions=problem.functions.with_idle(idle),
+                x0=np.append(problem.x0, np.zeros(idle)),
+                lower=np.append(problem.lower, np.full(idle, -np.inf)),
+                upper=np.append(problem.upper, np.full(idle, np.inf)),
+            )
+        found = solve(wider, run)
+        return replace(found, x=found.x[:n], z=found.z[:n])
+
+    return padded
 
 
 def status(name: str, run: Run) -> Status:

@@ -10,6 +10,7 @@ from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
 
+@ipopt.with_freedom
 def solve(problem: Problem, run: Run) -> Result:
     options = ipopt.options(run)
 

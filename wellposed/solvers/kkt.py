@@ -21,7 +21,8 @@ class Residuals:
     """Scaled first-order residuals; each is absolute for quantities of ordinary size.
 
     primal: the largest violation, over max(1, a thousandth of the size of the row's terms).
-    dual: the largest entry of ∇f + J'y + z, over max(1, ‖∇f‖∞, the size of that entry's terms).
+    dual: the largest entry of ∇f + J'y + z, over max(1, ‖∇f‖∞), or over the size of that entry's
+        terms if that is larger, by up to a factor of 1,000.
     complementarity: the largest product of a multiplier and its slack, scaled by both.
     """
 
@@ -67,7 +68,9 @@ class Point:
         pulls = self._entries * multipliers[self._rows]
         stationarity = self.gradient + np.bincount(self._columns, pulls, n) + z
         steepest = np.maximum(1.0, np.abs(self.gradient).max())
-        size = np.maximum(np.bincount(self._columns, np.abs(pulls), n), np.maximum(floor, steepest))
+        # Capped, or huge multipliers that cancel on dependent rows would excuse any gradient.
+        cancelling = np.minimum(np.bincount(self._columns, np.abs(pulls), n), 1e3 * steepest)
+        size = np.maximum(cancelling, np.maximum(floor, steepest))
         slack = np.where(multipliers > 0, self.upper - self.values, self.values - self.lower)
         slack[(multipliers == 0) | (self.lower == self.upper)] = 0
         gap = np.abs(multipliers) * np.maximum(slack, 0) / self.scale / steepest

@@ -19,6 +19,7 @@ _QUIET = {
     "show_eval_warnings": False,
     "error_on_fail": False,
     "warn_initial_bounds": False,
+    "inputs_check": False,
     "calc_lam_p": False,
 }
 

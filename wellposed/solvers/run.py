@@ -90,7 +90,7 @@ class Run:
 
     def record(self, x: Array) -> bool:
         """Add an iterate to the history, and return whether the solver should stop."""
-        x = np.array(x, dtype=float)
+        x = np.array(x[: self._problem.n], dtype=float)
         room = (len(self.steps) + 1) * x.size <= HISTORY_NUMBERS
         self.steps.append((self.elapsed, x if room else measure(self._problem, x)))
         return self.should_stop()

@@ -31,7 +31,8 @@ def run_method(
         x = intermediate_result.x
         moved = not np.array_equal(x, last[0])
         last[0] = x.copy()
-        if (run.record(x) if moved else run.should_stop()) or done(intermediate_result):
+        lost = not np.isfinite(x).all() or np.isnan(intermediate_result.fun)
+        if (run.record(x) if moved else run.should_stop()) or lost or done(intermediate_result):
             raise StopIteration
 
     arguments["options"] |= run.options

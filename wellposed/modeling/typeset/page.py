@@ -33,10 +33,13 @@ class Page:
     """Aligned formulas under headings. A notebook shows them; `source` gives their LaTeX."""
 
     def __init__(self, sections: Iterable[tuple[str, Sequence[Row]]]) -> None:
-        self._rows = " \\\\\n".join(
-            rf"& {heading if number == 0 else ''} &\quad& {formula} &\qquad& {note}".rstrip()
-            for heading, rows in sections
-            for number, (formula, note) in enumerate(rows)
+        self._rows = (
+            " \\\\\n".join(
+                rf"& {heading if number == 0 else ''} &\quad& {formula} &\qquad& {note}".rstrip()
+                for heading, rows in sections
+                for number, (formula, note) in enumerate(rows)
+            )
+            or "{}"
         )
 
     def source(self, *, document: bool = False) -> str:

@@ -1,0 +1,35 @@
+import casadi as ca
+import pytest
+
+import wellposed as wp
+
+pytestmark = pytest.mark.parametrize("route", ["cyipopt", "casadi-ipopt"])
+
+
+def test_bounds_are_kept_exactly(route):
+    m = wp.Model()
+    x = m.variable("x", lower=0, start=1)
+    m.minimize(x**1.5 + x)
+    s = m.solve(route)
+    assert s.status is wp.Status.CONVERGED and 0 <= s["x"] < 1e-7
+
+
+def test_infeasibility_is_called_local_and_another_start_is_suggested(route):
+    m = wp.Model()
+    v = m.variable("v", 2)
+    m.minimize(ca.sumsqr(v))
+    m.constraint("circle", ca.sumsqr(v) == 1)
+    s = m.solve(route)
+    assert s.status is wp.Status.LOCALLY_INFEASIBLE and "'circle'" in s.message
+    assert "start" in s.status.explain() and s.status.explain() in repr(s)
+    assert m.solve(route, start={"v": [1, 2]}).objective == pytest.approx(1)
+
+
+def test_more_equalities_than_variables_are_taken_if_they_agree(route):
+    m = wp.Model()
+    x = m.variable("x")
+    m.minimize(x**2)
+    m.constraint("once", x == 1)
+    m.constraint("twice", 2 * x == 2)
+    s = m.solve(route)
+    assert s.status is wp.Status.CONVERGED and s["x"] == pytest.approx(1)

@@ -1,0 +1,152 @@
+"""How an optimum moves: with the barrier parameter, and with a parameter of the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+from matplotlib.axes import Axes
+
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.plots.geometry import draw_model, legend_beside
+from wellposed.plots.plane import Limits, Plane, entry
+from wellposed.plots.style import COLORS, axes, plain
+from wellposed.solvers.status import Status
+
+
+def _solved(subject: Model | Solution, solver: str) -> Solution:
+    if not isinstance(subject, Model | Solution):
+        raise TypeError(f"Give a Model or a Solution, not a {type(subject).__name__}.")
+    solution = subject.solve(solver) if isinstance(subject, Model) else subject
+    if solution.status is not Status.CONVERGED:
+        raise ValueError(f"There is no optimum to draw: {solution.status}. {solution.message}")
+    return solution
+
+
+def _barrier_optima(optimum: Solution, barriers: Sequence[float]) -> dict[float, Solution]:
+    """Ipopt stopped at each barrier parameter, followed outwards from the optimum."""
+    found, previous = {}, optimum
+    far = 1e6 * max(1, np.abs(optimum._outcome.x).max())
+    for mu in sorted(barriers):
+        # Without scaling and damping, Ipopt's barrier problem is the textbook's.
+        options = {"mu_init": mu, "mu_target": mu, "nlp_scaling_method": "none", "kappa_d": 0.0}
+        solution = optimum.model.solve(
+            start=previous, parameters=optimum.parameters, options=options, max_iter=300
+        )
+        # Its own status would be FAILED: these points are not meant to be complementary.
+        if solution.message.startswith("Solve") and np.abs(solution._outcome.x).max() < far:
+            found[mu] = previous = solution
+    return found
+
+
+def central_path(
+    subject: Model | Solution,
+    *,
+    barriers: Sequence[float] | None = None,
+    coordinates: Sequence[str] | None = None,
+    limits: Limits | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the optima of Ipopt's barrier problem as its parameter μ falls to zero.
+
+    `barriers` lists values of μ; by default they span five decades that suit the objective's
+    scale. Those at which the barrier problem has no optimum are left out. `coordinates` and
+    `limits` are as in `contours`.
+    """
+    optimum = _solved(subject, "ipopt")
+    plane = Plane(optimum, coordinates)
+    lower, upper = plane.problem.all_bounds()
+    if not ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any():
+        raise ValueError("A model with no inequality and no bound has no central path.")
+    if barriers is None:
+        scale = np.abs(plane.problem.gradient(plane.point)) @ np.fmax(1, np.abs(plane.point))
+        scale = scale if scale > 1e-4 else 1.0
+        barriers = list(10 ** (np.round(np.log10(scale)) + np.linspace(-4, 1, 21)))
+    if not len(barriers) or not all(0 < mu < np.inf for mu in barriers):
+        raise ValueError(f"barriers must be positive numbers, not {barriers!r}.")
+    found = _barrier_optima(optimum, [float(mu) for mu in barriers])
+    if not found:
+        raise ValueError("Ipopt found no optimum of the barrier problem at any of these μ.")
+    path = np.array([s._outcome.x[plane.columns] for s in (optimum, *found.values())])
+    window = plane.window([path], limits)
+    ax, _ = draw_model(ax, plane, window)
+    ax.plot(*path.T, color=COLORS[0], marker="o", ms=3.5, label="central path", zorder=4)
+    ax.plot(*path[0], "*", ms=14, color="black", mfc="white", label="optimum, μ → 0", zorder=7)
+    labelled = [path[0]]
+    decades = sorted(found, key=lambda mu: (not np.isclose(np.log10(mu) % 1, 0), mu))
+    for mu in decades:
+        point = found[mu]._outcome.x[plane.columns]
+        if (np.linalg.norm((labelled - point) / np.diff(window).ravel(), axis=1) > 0.12).all():
+            labelled.append(point)
+            box = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1}
+            ax.annotate(
+                f"μ = {float(f'{mu:.2g}'):g}", point, (5, -13), textcoords="offset points", bbox=box
+            )
+    legend_beside(ax)
+    return ax
+
+
+def _slope(solution: Solution, position: int) -> tuple[float, str]:
+    """The optimum's slope in one parameter, which is the Lagrangian's, and what to call it."""
+    declared, outcome = solution._declared, solution._outcome
+    bodies = [ca.vec(constraint.body) for constraint in declared.constraints.values()]
+    stacked = ca.vertcat(sum(declared.terms.values(), ca.MX(0)), *bodies)
+    direction = ca.DM(np.eye(1, declared.inputs.size, position).T)
+    change = ca.jtimes(stacked, declared.p, direction)
+    (values,) = declared.evaluate([change], outcome.x, solution._p)
+    direct, rows = values[0, 0], values[1:, 0]
+    slope = float(direct + declared.sign * outcome.y @ rows)
+    if direct == 0 and len(moved := np.flatnonzero(rows)) == 1 and abs(rows[moved[0]]) == 1:
+        name = declared.rows.owner(moved[0])
+        dual = np.ravel(solution.dual(name), order="F")[moved[0] - declared.rows.slices[name].start]
+        sign = "−" * bool(slope * dual < 0)
+        return slope, f"slope {slope:.4g} = {sign}dual of {declared.rows.label(moved[0])}"
+    return slope, f"slope {slope:.4g}, from the duals"
+
+
+def optimum_against(
+    subject: Model | Solution,
+    parameter: str,
+    values: Sequence[float] | None = None,
+    *,
+    solver: str = "ipopt",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the optimal objective against a scalar parameter, with the dual as its tangent.
+
+    The tangent touches at the parameter's present value, and `values` default to half of that on
+    either side. Each solve starts from its neighbour's optimum. Those that fail are marked.
+    """
+    optimum = _solved(subject, solver)
+    declared = optimum._declared
+    position = entry(declared.inputs, parameter, "parameter")
+    present = optimum._p[position]
+    if values is None:
+        values = present + np.linspace(-0.5, 0.5, 41) * (abs(present) or 2)
+    grid = np.unique(np.asarray(values, dtype=float))
+    if len(grid) < 2 or not np.isfinite(grid).all():
+        raise ValueError("values must hold at least two different finite numbers.")
+    best: Any = np.full(len(grid), np.nan)
+    for side in (np.flatnonzero(grid >= present), np.flatnonzero(grid < present)[::-1]):
+        previous, p = optimum, optimum._p.copy()
+        for k in side:
+            p[position] = grid[k]
+            found = optimum.model.solve(solver, start=previous, parameters=declared.inputs.split(p))
+            if found.status is Status.CONVERGED:
+                best[k], previous = found.objective, found
+    slope, label = _slope(optimum, position)
+    ax = axes(ax)
+    ax.plot(grid, best, color=COLORS[0], label="optimum, solved at each value")
+    reach = present + np.ptp(grid) * np.array([-0.3, 0.3])
+    tangent = optimum.objective + slope * (reach - present)
+    ax.plot(reach, tangent, "--", color=COLORS[1], label=plain(f"tangent: {label}"))
+    ax.plot(present, optimum.objective, "o", color=COLORS[1])
+    if len(failed := grid[np.isnan(best)]):
+        bottom = ax.get_xaxis_transform()
+        ax.plot(failed, [0.03] * len(failed), "kx", transform=bottom, label="no optimum found")
+    ax.set(xlabel=plain(parameter), ylabel="optimal objective", title=plain(declared.name))
+    ax.legend(frameon=False)
+    return ax
