@@ -1,5 +1,6 @@
 """Experiments on the model itself, which check what its derivatives at one point suggest."""
 
+import casadi as ca
 import numpy as np
 
 from wellposed.analysis.local import PROBE, Linear, Local, jitter, positive, scaled
@@ -8,6 +9,11 @@ from wellposed.solvers.bridge import Array
 
 # The second radius is for models whose features are themselves tiny.
 _RADII = (PROBE, PROBE / 1000)
+_KINKS = frozenset(
+    getattr(ca, f"OP_{name}")
+    for name in "FABS FMIN FMAX SIGN COPYSIGN FLOOR CEIL FMOD REMAINDER IF_ELSE_ZERO LT LE EQ NE "
+    "MMIN MMAX NORM1 NORMINF ATAN2 CALL".split()
+)
 
 
 def rounding(local: Local) -> float:
@@ -52,10 +58,15 @@ def is_smooth(local: Local) -> bool:
 def has_kink(local: Local) -> bool:
     """Whether the model is rough in a way that does not fade as one looks closer."""
     wide, close = (roughness(local, radius) for radius in _RADII)
-    return close > 1 and close > 0.1 * wide
+    if not (close > 1 and close > 0.1 * wide):
+        return False
+    # Rounding error is rough too, so the model must hold an operation that can make a kink.
+    functions = local.problem.functions
+    graph = ca.Function("graph", [functions.x, functions.p], [functions.f, functions.g])
+    return any(graph.instruction_id(k) in _KINKS for k in range(graph.n_instructions()))
 
 
-def contracts(local: Local) -> bool:
+def contracts(local: Local, error: Array) -> bool:
     """Whether Newton's method, started beyond the point's own error, comes straight back.
 
     This is Kantorovich's condition, measured along the directions where it fails first. It does
@@ -64,7 +75,7 @@ def contracts(local: Local) -> bool:
     at, (unit, rows, columns) = local.at, local.scales
     shaken = local.solve(unit * jitter(len(columns), 4) / columns, jitter(len(rows), 5) / rows)[0]
     softest = local.reduced.lowest[1]
-    directions = [local.step[0], shaken, *([] if softest is None else [softest * columns])]
+    directions = [error, shaken, *([] if softest is None else [softest * columns])]
 
     def returns(direction: Array, radius: float) -> bool:
         for sign in (1, -1):
@@ -73,7 +84,7 @@ def contracts(local: Local) -> bool:
                 return False
         return True
 
-    radii = sorted({max(radius, 10 * local.error) for radius in (*_RADII, 100 * PROBE)})
+    radii = sorted({max(radius, 10 * at.length(error)) for radius in (*_RADII, 100 * PROBE)})
     return all(
         any(returns(direction, radius) for radius in radii)
         for direction in directions
@@ -133,14 +144,14 @@ def descends(local: Local, direction: Array) -> bool:
 
 
 def better_nearby(local: Local, direction: Array) -> Array | None:
-    """The direction or its opposite, if a short step and a shorter one both improve."""
+    """The direction or its opposite, if no short step is worse and a longer one is better."""
     at, noise = local.at, 30 * rounding(local)
     if not at.length(direction) > 0:
         return None
     for way in (direction, -direction):
-        steps = (_feasible_after(local, t * way / at.length(way)) for t in (1e-2, 1e-1))
+        steps = (_feasible_after(local, t * way / at.length(way)) for t in np.logspace(-4, -1, 4))
         gains = [-np.inf if there is None else at.objective - there.objective for there in steps]
         # Beside a flat minimum a step gains a little too, but a longer one overshoots.
-        if gains[0] > -noise and gains[1] > max(noise, 5 * gains[0]):
+        if min(gains) > -noise and gains[-1] > max(noise, 5 * gains[-2]):
             return way
     return None

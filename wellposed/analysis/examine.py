@@ -74,6 +74,11 @@ class Finding:
         return _VERDICTS.get(self.reason, Verdict.UNDECIDED)
 
     @property
+    def settled(self) -> bool:
+        """Whether the point is stationary, and known to be an optimum or not to be one."""
+        return self.verdict in (Verdict.LOCAL_OPTIMUM, Verdict.NOT_OPTIMUM)
+
+    @property
     def whereabouts(self) -> tuple[Array, float]:
         """The best estimate of the KKT point, and how far off that may be."""
         if self.local is None:
@@ -109,9 +114,9 @@ def examine(problem: Problem, x: Array, y: Array | None, tolerance: float) -> Fi
             found = _best_attempt(first, tolerance)
             if stationary:
                 return found
-            if found.local is not None and found.verdict is not Verdict.UNDECIDED:
-                if (np.abs(found.local.at.x - x) <= tolerance * np.abs(x) + 1e-12).all():
-                    return replace(found, residuals=at.residuals(first.y, digits))
+            gap = np.abs(found.whereabouts[0] - x)
+            if found.settled and (gap <= tolerance * np.abs(x) + 1e-12).all():
+                return replace(found, residuals=at.residuals(first.y, digits))
         return replace(first, direction=_downhill(at, tolerance))
 
 
@@ -162,39 +167,43 @@ def _second_order(found: Finding, local: Local, reach: float) -> Finding:
         stays = close
     floor = FLAT + 10 * _norm(relaxed, local.hessian(local.step[1] + pushing - relaxed.y, 0))
 
+    _, _, columns = relaxed.scales
     curved = relaxed.reduced.exceeds(floor)
     if stays and curved and evidence.is_smooth(relaxed):
-        # The weak rows are part of where the point is, so its error is measured with them.
-        balanced = relaxed if relaxed is local else Local(at, pushing, relaxed.side)
-        if evidence.contracts(relaxed if relaxed is local else _sharing(balanced, relaxed)):
-            softest = relaxed.reduced.lowest[1]
-            moves = relaxed.A.shape[0] + relaxed.idle.sum() < len(at.x) or softest is not None
+        error = relaxed.newton(at, pushing)[0]
+        if evidence.contracts(relaxed, error):
+            curvature = _curvature(relaxed, relaxed.reduced.lowest_in(columns))
             return replace(
                 found,
-                reason=Reason.CURVED if moves else Reason.VERTEX,
-                curvature=_curvature(relaxed, softest),
+                reason=Reason.CURVED if curvature else Reason.VERTEX,
+                curvature=curvature,
                 isolated=not relaxed.idle.any(),
             )
     if stays and not curved and _is_convex(local, relaxed, pushing, reach):
         return replace(found, reason=Reason.CONVEX, curvature=0.0)
 
-    _, _, columns = relaxed.scales
     side = np.where(weak & ~local.held, nearer, local.side)
     walls = scaled(at.normals[weak], side[weak], columns)
     walls = scaled(walls, 1 / positive(row_max(walls)), np.ones(len(columns)))
     least = least_curvature(relaxed.reduced, walls)
     found = replace(found, curvature=_curvature(relaxed, least.direction))
     direction = None if least.direction is None else least.direction * columns
-    if direction is not None and least.value < -FLAT and evidence.descends(relaxed, direction):
-        return replace(found, reason=Reason.NEGATIVE, direction=direction)
-    if close and weak.any() and least.bound > floor:
-        if _holds_on_cone(Local(at, local.y, side), relaxed, least.bound - floor, reach):
-            return replace(found, reason=Reason.CURVED_ON_CONE, isolated=not relaxed.idle.any())
+    if least.value < -FLAT:
+        steepest = [] if weak.any() else [relaxed.reduced.lowest_in(columns)]
+        for v in (*steepest, least.direction):
+            if v is not None and evidence.descends(relaxed, v * columns):
+                found = replace(found, curvature=_curvature(relaxed, v), direction=v * columns)
+                return replace(found, reason=Reason.NEGATIVE)
+    margin = least.bound - floor if close and weak.any() else 0
+    if margin > 0 and _holds_on_cone(Local(at, local.y, side), relaxed, margin, reach):
+        return replace(found, reason=Reason.CURVED_ON_CONE, isolated=not relaxed.idle.any())
 
     if evidence.has_kink(relaxed):
         reason = Reason.KINK
     elif not close and local.error > 0 and _converges(local, found.at, reach):
-        reason = Reason.FAR
+        step = offset + local.step[0]
+        downhill = found.at.gradient @ step < 0 and distance.min() >= -PROBE
+        return replace(found, reason=Reason.FAR, direction=step if downhill else None)
     elif least.value < -1e-6 and local.error <= PROBE:
         reason = Reason.UNCONFIRMED
     elif weak.any() and not curved and least.bound == -np.inf and least.value > 1e-6:
@@ -205,12 +214,6 @@ def _second_order(found: Finding, local: Local, reach: float) -> Finding:
         if way is not None and (better := evidence.better_nearby(relaxed, way)) is not None:
             return replace(found, reason=reason, direction=better)
     return replace(found, reason=reason)
-
-
-def _sharing(local: Local, donor: Local) -> Local:
-    """Reuse the factors of a model that differs only by multipliers of no weight."""
-    local.scales, local.reduced = donor.scales, donor.reduced
-    return local
 
 
 def _converges(local: Local, start: Linear, reach: float) -> bool:
@@ -225,7 +228,7 @@ def _norm(local: Local, H: np.ndarray) -> float:
 
 def _curvature(local: Local, v: Array | None) -> float | None:
     """The second derivative of the Lagrangian along an equilibrated direction, per unit length."""
-    if v is None:
+    if v is None or np.linalg.norm(v[~local.idle]) < 1e-6 * np.linalg.norm(v):
         return None
     d = v * local.scales[2]
     return float(d @ local.H @ d / (d @ d))
@@ -256,4 +259,8 @@ def _holds_on_cone(pinned: Local, relaxed: Local, margin: float, reach: float) -
         change = pinned.problem.hessian(there.x, relaxed.y[:m]) - relaxed.H
         if not _norm(relaxed, change) < margin / 2:
             return False
-    return evidence.is_smooth(relaxed) and evidence.is_smooth(pinned) and evidence.contracts(pinned)
+    return (
+        evidence.is_smooth(relaxed)
+        and evidence.is_smooth(pinned)
+        and evidence.contracts(pinned, pinned.step[0])
+    )

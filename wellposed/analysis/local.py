@@ -171,7 +171,7 @@ class Local:
         _, rows, columns = self.scales
         H = self.equilibrated(self.H)
         if self.idle.any():  # They can be left where they are.
-            H = H + sp.diags_array(self.idle.astype(float))
+            H = H + sp.diags_array(100.0 * self.idle)
         return reduce(H, scaled(self.A, rows, columns))
 
     def solve(self, g: Array, c: Array) -> tuple[Array, Array]:

@@ -208,8 +208,11 @@ def _descend(
     if solution.status is not Status.CONVERGED:
         return solution.status
     found = examine_solution(solution)
-    if found.direction is not None and found.verdict is Verdict.UNDECIDED:
-        return Verdict.NOT_OPTIMUM if found.reason is not Reason.FAR else Verdict.NOT_STATIONARY
+    if found.reason is Reason.FAR:
+        if found.whereabouts[1] > 1e-3:  # The slope only fades, as that of exp(-x) does.
+            return Verdict.NOT_STATIONARY
+    elif found.verdict is Verdict.UNDECIDED and found.direction is not None:
+        return Verdict.NOT_OPTIMUM
     if found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
         return found.verdict
     return _End(solution, found.verdict, *found.whereabouts, found.isolated)

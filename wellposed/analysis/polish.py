@@ -1,4 +1,4 @@
-"""From a point that is nearly stationary to the KKT point beside it, by an active-set Newton method.
+"""From a point that is nearly stationary to the KKT point beside it, by active-set Newton steps.
 
 Second-order tests are only as good as their point: 1e-4 away from the origin, x**3 has a tiny
 gradient and positive curvature.

@@ -75,6 +75,13 @@ class Dense:
         values, modes = self._modes
         return (float(values[0]), modes[:, 0]) if len(values) else (np.inf, None)
 
+    def lowest_in(self, units: Array) -> Array | None:
+        """The direction of least curvature, if lengths are those of `units * v`."""
+        if not self._null.shape[1]:
+            return None
+        basis = np.linalg.qr(units[:, None] * self._null)[0] / units[:, None]
+        return np.asarray(basis @ np.linalg.eigh(basis.T @ (self.H @ basis))[1][:, 0])
+
     def dependent(self, threshold: float = DEPENDENT) -> Mask:
         """The rows that take part in a combination that is shorter than `threshold`."""
         kept = self._U[:, self._sigma > threshold]
@@ -187,6 +194,9 @@ class Sparse:
             if best[0] < -FLAT:
                 break
         return best
+
+    def lowest_in(self, units: Array) -> Array | None:
+        return self.lowest[1]
 
     def _ritz(self, factors: _Factors, steps: int) -> tuple[float, Array | None]:
         v = np.random.default_rng(0).standard_normal(self._n)

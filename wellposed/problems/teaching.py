@@ -46,7 +46,7 @@ def rocket_car(steps: int = 40) -> Model:
     m = Model("rocket car")
     time = m.variable("time", lower=0, start=3)
     position = m.variable("position", n + 1, start=np.linspace(0, 1, n + 1))
-    speed = m.variable("speed", n + 1, start=0.3)
+    speed = m.variable("speed", n + 1, start=1 / 3)
     thrust = m.variable("thrust", n, lower=-1, upper=1)
     distance, limit = m.parameter("distance", value=1), m.parameter("speed_limit", value=0.8)
     m.minimize(time)

@@ -1,0 +1,189 @@
+"""An independent judgement of any point, under the model's own names."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from wellposed._display import html_table, text_table
+from wellposed.analysis import wording
+from wellposed.analysis.conflict import relax
+from wellposed.analysis.examine import Finding, Reason, examine, examine_solution
+from wellposed.analysis.naming import labels, named_dual
+from wellposed.analysis.qualification import classify, scaling_remarks
+from wellposed.analysis.reduced import Mask
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.display import summary
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.solvers.bridge import Array
+
+
+class Audit:
+    """What `audit` found. Rows are named like 'links[3]', and bounds like 'x[0] >= 1'.
+
+    Attributes:
+        verdict: A `Verdict`.
+        summary: The verdict and its causes, in a few sentences.
+        objective: The objective's value.
+        residuals: The scaled `.primal`, `.dual` and `.complementarity` residuals.
+        estimated: Whether the multipliers are our estimates rather than the solver's.
+        violated: The amount by which each violated row is violated, worst first.
+        active: The rows that sit on a bound, equalities included.
+        weakly_active: The active inequalities whose multiplier is zero.
+        dependent: The active rows whose gradients are linearly dependent.
+        vanishing: The active rows whose gradient is zero.
+        curvature: The second derivative of the Lagrangian along the critical direction where it
+            is least favourable, signed so that positive means worse. None if there is no such
+            direction, or the point is not stationary.
+        direction: By variable, a unit direction along which the objective improves, or None.
+        scaling: A sentence for each sign of bad scaling.
+        conflict: For an infeasible point, a small set of rows that cannot all hold near it.
+        feasible_point: For an infeasible point, a feasible one by variable, if any was found.
+    """
+
+    def __init__(self, declared: Declaration, found: Finding, tolerance: float) -> None:
+        self._declared, self._y = declared, found.y
+        at = found.at
+        self.verdict, self.objective = found.verdict, declared.sign * at.objective + 0.0
+        self.residuals, self.estimated = found.residuals, found.estimated
+        self.curvature = found.curvature
+        self.direction: dict[str, Any] | None = None
+        if found.direction is not None:
+            unit = found.direction / np.linalg.norm(found.direction)
+            self.direction = declared.columns.split(np.where(np.abs(unit) > 1e-14, unit, 0))
+
+        amounts = at.problem.violation(at.x)
+        worst = np.flatnonzero(amounts / at.scale > tolerance)
+        worst = worst[np.argsort(-amounts[worst], kind="stable")]
+        labels = self._labels(found, worst, at.room()[0])
+        self.violated = dict(zip(labels, amounts[worst].tolist(), strict=True))
+
+        rows = classify(found, declared, tolerance)
+        self.active, self.weakly_active, self.dependent, self.vanishing = (
+            self._labels(found, np.flatnonzero(mask), rows.side)
+            for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing)
+        )
+        self.scaling = scaling_remarks(found, declared, rows.vanishing)
+        self.conflict: list[str] = []
+        self.feasible_point: dict[str, Any] | None = None
+        sentences = [wording.grounds(found, declared, self.violated)]
+        if found.reason is Reason.VIOLATED:
+            sentences.append(self._relax(found, tolerance))
+        sentences += wording.qualification(found, self.vanishing, self.dependent)
+        self._sentences = sentences + self.scaling
+        self.summary = " ".join(self._sentences)
+
+    def _labels(self, found: Finding, rows: np.ndarray, side: Array) -> list[str]:
+        declared, m, at = self._declared, self._declared.rows.size, found.at
+        bounds = rows[rows >= m]
+        relations = np.where(at.equal[bounds], "==", np.where(side[bounds] < 0, ">=", "<="))
+        named = zip(
+            labels(declared.columns, bounds - m), relations, at.target(side)[bounds], strict=True
+        )
+        both = (
+            iter(labels(declared.rows, rows[rows < m])),
+            (f"{name} {relation} {value:.10g}" for name, relation, value in named),
+        )
+        return [next(both[is_bound]) for is_bound in (rows >= m).tolist()]
+
+    def _relax(self, found: Finding, tolerance: float) -> str:
+        declared, problem = self._declared, found.at.problem
+        relaxed = relax(problem, found.at.x, list(declared.rows.slices.values()), tolerance)
+        linear = False
+        if relaxed is not None and relaxed.feasible:
+            self.feasible_point = declared.columns.split(relaxed.x)
+        elif relaxed is not None:
+            members: Mask = relaxed.side != 0
+            self.conflict = self._labels(found, np.flatnonzero(members), relaxed.side)
+            linear = bool(np.array(problem.functions.is_quadratic[1])[members[: problem.m]].all())
+        return wording.relaxation(relaxed, self.conflict, linear)
+
+    def dual(self, name: str) -> Any:
+        """The multiplier behind `residuals`, with the signs and shapes of `Solution.dual`."""
+        return named_dual(self._declared, self._y, np.sign(self._y), name)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every attribute, as plain data and arrays."""
+        content = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        first = {"verdict": self.verdict.name, "summary": self.summary}
+        return first | content | first | {"residuals": asdict(self.residuals)}
+
+    def _facts(self) -> list[list[Any]]:
+        r = self.residuals
+        residuals = (
+            f"primal {r.primal:.1e}, dual {r.dual:.1e}, complementarity {r.complementarity:.1e}"
+        )
+        moves = [(name, d) for name, d in (self.direction or {}).items() if np.any(d)]
+        moves.sort(key=lambda move: -np.abs(move[1]).max())
+        facts = {
+            "objective": f"{self.objective:.10g}",
+            "residuals": residuals + (" (multipliers estimated)" if self.estimated else ""),
+            "violated": wording.listing(list(self.violated)),
+            "conflict": wording.listing(self.conflict),
+            "active": wording.listing(self.active) or "none",
+            "weakly active": wording.listing(self.weakly_active),
+            "dependent": wording.listing(self.dependent),
+            "vanishing": wording.listing(self.vanishing),
+            "curvature": "" if self.curvature is None else f"{self.curvature + 0.0:.4g}",
+            "improving direction": "; ".join(f"{name}: {summary(d)}" for name, d in moves[:4])
+            + ("; ..." if len(moves) > 4 else ""),
+        }
+        return [[key, value] for key, value in facts.items() if value]
+
+    def _title(self) -> str:
+        return f"Audit of {self._declared.name!r}: {self.verdict}"
+
+    def __repr__(self) -> str:
+        sentences = textwrap.fill(self.summary, 96, initial_indent="  ", subsequent_indent="  ")
+        return f"{self._title()}\n{sentences}\n\n{text_table([], self._facts())}"
+
+    def _repr_html_(self) -> str:
+        rows = [["" if i else "finding", text] for i, text in enumerate(self._sentences)]
+        return html_table([], rows + self._facts(), caption=self._title())
+
+
+def audit(
+    subject: Solution | Model,
+    point: Mapping[Any, Any] | None = None,
+    *,
+    parameters: Mapping[Any, Any] | None = None,
+    tolerance: float | None = None,
+) -> Audit:
+    """Judge a Solution, or a Model at a `point` that gives every variable's value by name.
+
+    `tolerance` bounds the scaled residuals. It is 1e-6, or for a Solution the one that decided its
+    status. `LOCAL_OPTIMUM` means that an optimum lies within its square root, relative to
+    max(1, |x|). Raise it for a point that was rounded to a few digits.
+    """
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+        raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
+    if isinstance(subject, Solution) and point is None and parameters is None:
+        declared, tolerance = subject._declared, tolerance or subject._outcome.tolerance
+        found = examine_solution(subject, tolerance)
+    elif isinstance(subject, Model) and point is not None:
+        declared, tolerance = subject._declared(), tolerance or 1e-6
+        x = _flat(declared, point)
+        problem = declared.problem(x, declared.flat_parameters(parameters))
+        found = examine(problem, x, None, tolerance)
+    else:
+        raise TypeError(
+            "Call audit(solution), or audit(model, point) with a dict of the variables' values."
+        )
+    with np.errstate(all="ignore"):
+        return Audit(declared, found, tolerance)
+
+
+def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:
+    x = declared._flat(
+        declared.columns, dict.fromkeys(declared.variables, np.zeros(0)), point, "variable", "value"
+    )
+    given = {key if isinstance(key, str) else key.name() for key in point}
+    if missing := [name for name in declared.variables if name not in given]:
+        raise ValueError(f"The point lacks a value for {wording.listing(missing)}.")
+    return x

@@ -1,0 +1,196 @@
+"""How an optimum moves with the parameters, by differentiating the KKT conditions."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed._display import MAX_ROWS, html_table, text_table
+from wellposed.analysis.examine import Finding, Reason, examine_solution
+from wellposed.analysis.local import Local, jitter
+from wellposed.analysis.naming import labels, named_dual, shaped
+from wellposed.analysis.verdict import Verdict
+from wellposed.analysis.wording import listing
+from wellposed.modeling.display import summary
+from wellposed.modeling.solution import Solution
+from wellposed.solvers.bridge import Array, Evaluator
+
+MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
+
+
+class Sensitivity:
+    """Derivatives with respect to the parameters, each worked out when it is first asked for.
+
+    `objective["p"]` is that of the optimal value, `self["x", "p"]` that of a variable, and
+    `dual("row", "p")` that of a dual. A derivative's shape is its quantity's, then the parameter's.
+    """
+
+    def __init__(self, solution: Solution, found: Finding, local: Local) -> None:
+        self._declared, self._found, self._local = solution._declared, found, local
+        self._moves: dict[str, tuple[Array, Array]] = {}
+        functions, m = local.problem.functions, local.problem.m
+        self._inputs = [functions.x, functions.p, functions.y]
+        self._values = [local.at.x, local.problem.p, (local.y + local.step[1])[:m]]
+        self._lagrangian = functions.f + ca.dot(functions.y, functions.g)
+        # The envelope theorem: only the Lagrangian's direct dependence on p counts.
+        slopes = Evaluator(self._inputs, ca.densify(ca.gradient(self._lagrangian, functions.p)))
+        self.objective: dict[str, Any] = self._declared.inputs.split(
+            self._declared.sign * slopes(*self._values) + 0.0
+        )
+
+    def __getitem__(self, names: tuple[str, str]) -> Any:
+        declared = self._declared
+        if not (isinstance(names, tuple) and len(names) == 2):
+            raise KeyError("Name a variable and a parameter, as in sensitivity['x', 'p'].")
+        variable, parameter = names
+        if variable not in declared.variables:
+            known = ", ".join(list(declared.variables)[:20])
+            raise KeyError(f"There is no variable {variable!r}. The model has: {known}.")
+        block = self._move(parameter)[0][declared.columns.slices[variable]]
+        return shaped(block, declared.columns.shapes[variable] + declared.inputs.shapes[parameter])
+
+    def dual(self, name: str, parameter: str) -> Any:
+        """The derivative of `solution.dual(name)`."""
+        dy, shape = self._move(parameter)[1], self._declared.inputs.shapes[parameter]
+        return named_dual(self._declared, dy, self._local.side, name, shape)
+
+    @cached_property
+    def _forcing(self) -> Evaluator:
+        """How the stationarity and the rows change as p moves along a direction."""
+        functions = self._local.problem.functions
+        conditions = ca.vertcat(ca.gradient(self._lagrangian, functions.x), functions.g)
+        along = type(functions.p).sym("along", functions.p.numel())
+        change = ca.densify(ca.jtimes(conditions, functions.p, along))
+        return Evaluator([*self._inputs, along], change)
+
+    def _move(self, parameter: str) -> tuple[Array, Array]:
+        if parameter not in self._moves:
+            self._moves[parameter], doubt = self._differentiate(parameter)
+            if doubt:
+                warnings.warn(doubt, stacklevel=3)
+        return self._moves[parameter]
+
+    def _differentiate(self, parameter: str) -> tuple[tuple[Array, Array], str]:
+        declared, local, at = self._declared, self._local, self._local.at
+        if parameter not in declared.parameters:
+            known = ", ".join(list(declared.parameters)[:20])
+            raise KeyError(f"There is no parameter {parameter!r}. The model has: {known}.")
+        if self._found.verdict is Verdict.UNDECIDED or self._found.reason is Reason.CONVEX:
+            raise ValueError(
+                "The solution has no derivative, since it is not a unique, nondegenerate optimum. "
+                "`objective` still gives that of the optimal value."
+            )
+        n, m, where = local.problem.n, local.problem.m, declared.inputs.slices[parameter]
+        size = math.prod(declared.inputs.shapes[parameter])
+        if size * (2 * n + m) > MAX_ENTRIES:
+            raise ValueError(
+                f"The derivatives with respect to {parameter!r} have {size * (2 * n + m):,} "
+                f"entries, and the limit is {MAX_ENTRIES:,}. Split the parameter."
+            )
+        dx, dy = np.zeros((n, size)), np.zeros((m + n, size))
+        torn, kinked = np.zeros((2, m + n), bool)
+        for k in range(size):
+            along = np.zeros(len(local.problem.p))
+            along[where.start + k] = 1
+            change = self._forcing(*self._values, along)
+            g, c = change[:n], np.concatenate([change[n:], np.zeros(n)])
+            dx[:, k], dy[:, k] = local.solve(g, c[local.held])
+            # Once more on the remainder, since the sparse factors are regularized.
+            left = g + local.H @ dx[:, k] + dy[:, k] @ at.normals
+            again = local.solve(left, (c + at.normals @ dx[:, k])[local.held])
+            dx[:, k], dy[:, k] = dx[:, k] + again[0], dy[:, k] + again[1]
+            reach = at.steepness * at.length(dx[:, k]) + np.abs(c)
+            leaves = np.abs(c + at.normals @ dx[:, k]) > 1e-6 * reach
+            forces = np.abs(g * at.size).max() + np.abs(dy[:, k] * at.steepness).max()
+            torn |= local.held & leaves
+            kinked |= leaves | (np.abs(dy[:, k]) * at.steepness > 1e-6 * forces)
+        doubt = ""
+        if torn.any():
+            doubt = f"the dependent rows {self._names(torn)} cannot all stay active"
+        elif (kinked := kinked & self._found.weak).any():
+            doubt = f"the active set changes here, at {self._names(kinked)}"
+        if doubt:
+            doubt = f"Derivatives by {parameter!r} hold on one side at most: {doubt}."
+        return (dx, dy), doubt
+
+    def _doubt_about_value(self) -> str:
+        """With dependent rows the duals are not unique, and so the envelope may have a corner."""
+        local, m = self._local, self._local.problem.m
+        if self._found.verdict is Verdict.UNDECIDED:
+            return "The audit cannot confirm this optimum, so its derivatives may not exist."
+        assert self._found.weak is not None
+        active = Local(local.at, local.y, np.where(self._found.weak, 1, local.side))
+        reduced = (active if self._found.weak.any() else local).reduced
+        if not reduced.dependent().any():
+            return ""
+        change = self._forcing(*self._values, jitter(len(local.problem.p), 0))
+        c = np.concatenate([change[-m:] if m else [], np.zeros(local.problem.n)])[active.held]
+        c *= active.scales[1]
+        torn = np.zeros(len(local.y), bool)
+        torn[active.held] = np.abs(reduced.A @ reduced.restore(c) + c) > 1e-6 * np.abs(c).max()
+        if not torn.any():
+            return ""
+        return (
+            f"The optimal value may have a corner here: the dependent rows {self._names(torn)} "
+            "cannot all stay active as the parameters move."
+        )
+
+    def _names(self, mask: np.ndarray) -> str:
+        declared, m = self._declared, self._declared.rows.size
+        bounds = labels(declared.columns, np.flatnonzero(mask[m:]))
+        return listing(labels(declared.rows, np.flatnonzero(mask[:m])) + bounds)
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        declared = self._declared
+        names = list(islice(declared.parameters, 6))
+        rows = [["objective", *(summary(self.objective[name]) for name in names)]]
+
+        def cell(variable: str, parameter: str) -> str:
+            if declared.parameters[parameter].symbol.numel() > 100:
+                return "..."
+            try:
+                return summary(np.round(self[variable, parameter], 12))
+            except ValueError:
+                return "not unique"
+
+        for i, variable in enumerate(declared.variables):
+            rows.append([variable, *(cell(variable, p) if i < MAX_ROWS else "" for p in names)])
+        return ["derivative of", *(f"by {name}" for name in names)], rows
+
+    def __repr__(self) -> str:
+        return f"Sensitivity of {self._declared.name!r}\n{text_table(*self._table())}"
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table(), caption=f"Sensitivity of {self._declared.name!r}")
+
+
+def sensitivity(solution: Solution) -> Sensitivity:
+    """The derivatives of the optimal value, the variables and the duals by each parameter.
+
+    They hold while the active set stays the same, and a warning says where it is about to change.
+    The solution must be an optimum; if it is not a unique one, only the value has derivatives.
+    """
+    if not isinstance(solution, Solution):
+        raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")
+    if not solution._declared.parameters:
+        raise ValueError(
+            f"Model {solution.model.name!r} has no parameters. Declare one with model.parameter, "
+            "or read solution.dual for the effect of a constraint's bound."
+        )
+    found = examine_solution(solution)
+    flat = found.reason is Reason.FLAT and found.direction is None
+    if found.local is None or not (found.verdict is Verdict.LOCAL_OPTIMUM or flat):
+        raise ValueError(
+            f"Sensitivities need an optimum, and the audit's verdict here is {found.verdict}. "
+            "wp.audit(solution) says why."
+        )
+    result = Sensitivity(solution, found, found.local)
+    if doubt := result._doubt_about_value():
+        warnings.warn(doubt, stacklevel=2)
+    return result
