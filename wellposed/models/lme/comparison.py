@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
-from sklearn.utils.validation import check_is_fitted
 
 from wellposed.models.lme.embedding import Basis, Embedding, laplacian_form, nystrom, spread_out
 from wellposed.models.lme.picture import Picture
@@ -47,7 +46,7 @@ def baselines(
         held_out: `(X_new, f_new)`, for the reports' held-out R².
         seed: Seeds the slice's direction.
     """
-    check_is_fitted(lme, "report_")
+    lme._require_fit()
     samples, q, rng = lme.samples_, lme.embedding_.shape[1], np.random.default_rng(seed)
     trial = samples.take(trial_rows(samples, rng, 3000))
     origin, scale = samples.X.mean(axis=0), samples.per_spread

@@ -6,10 +6,19 @@ from itertools import product
 
 import numpy as np
 
+from wellposed.modeling.model import Model
+from wellposed.models.lme.problem import Problem
 from wellposed.models.lme.samples import Floats
 from wellposed.models.lme.surface import gaussian
 
 _BLOCK = 2000
+
+
+def give_derivatives(m: Model, p: Problem) -> Model:
+    """Attach the structured derivatives to the model's fit term, and return the model."""
+    fit, symbols = Fit(p.P, p.y, p.grid), [m["w"], m["alpha"]]
+    m.set_derivatives("fit", symbols, value=fit.value, gradient=fit.gradient, hessian=fit.hessian)
+    return m
 
 
 class Fit:

@@ -5,56 +5,59 @@ from __future__ import annotations
 import casadi as ca
 
 from wellposed.modeling.model import Model
-from wellposed.models.lme.derivatives import Fit
+from wellposed.models.lme.derivatives import give_derivatives
 from wellposed.models.lme.notation import typeset
 from wellposed.models.lme.problem import Problem
-from wellposed.models.lme.symbolic import KernelSum, carried, diagonal, squared_gaps
+from wellposed.models.lme.symbolic import KernelSum, Matrix, carried, diagonal, squared_gaps
 
 
 def lme_model(p: Problem, *, structured: bool = True) -> Model:
     """Declare LME. Without `structured`, CasADi differentiates the fit term like the others."""
-    m, sketch, stars = Model("LME"), p.layout, p.samples.minima
-    w = m.variable("w", p.w.shape, start=p.w)  # the embedding, Z = P w = K_x beta
+    m, near, home = Model("LME"), p.neighbour_rows, p.basin_rows
+    w = m.variable("w", p.w.shape, start=p.w)  # the embedding: Z = K_x beta = P w
     alpha = m.variable("alpha", len(p.alpha), start=p.alpha)  # g(z) = sum_j alpha_j k_z(z, c_j)
-    lam = m.parameter("lambda", value=p.smoothness)
-    delta = m.parameter("delta", value=p.slack)
-    rho = m.parameter("rho", value=p.separation)
-    (mu, nu), f = p.ridges, m.constant("f", p.y)
+    z = m.variable("z", p.z.shape, start=p.z)  # the rows of Z at which g is constrained
+    lam, mu, nu, delta, rho = (m.parameter(name, value=v) for name, v in p.parameters.items())
+    P, f = m.constant("P", p.P), m.constant("f", p.y)
 
-    Z, z_star = m.constant("P", p.P) @ w, p.z(stars, w)
-    g = KernelSum(alpha, Z if p.grid is None else p.grid)
-    # The "positions" rows make these two equal. With the numbers, the rows on g are linear.
-    at = sketch.positions if p.pinned and p.grid is not None else z_star
+    K_z_alpha = KernelSum(alpha, p.centres(P @ w))(P @ w)
+    g, z_star = KernelSum(alpha, p.centres(z)), p.pick(z, p.samples.minima)
+    at = p.layout.positions if p.linear_in_alpha else z_star  # "positions" makes the two equal
 
     m.minimize({
-        "fit": ca.sumsqr(g(Z) - f) / len(p.y),
-        "smoothness": lam * ca.dot(w, diagonal(p.laplacian) @ w),
+        "fit": ca.sumsqr(K_z_alpha - f) / len(p.y),
+        "smoothness": lam * ca.dot(w, diagonal(p.laplacian) @ w),  # tr(Z' L Z)
         "ridge": mu * ca.sumsqr(w - p.w) + nu * ca.sumsqr(alpha - p.alpha),
     })  # fmt: skip
 
     # The paper's constraints.
-    if len(rows := p.neighbour_rows):
-        m.constraint("neighbours", g(p.z(rows, w)) - g(at)[p.owners(rows)] >= -delta)
+    m.constraint("embedding", z == p.embedded(p.tracked, w))
+    if len(near):
+        m.constraint("neighbours", g(p.pick(z, near)) - g(at)[p.owners(near)] >= -delta)
     m.constraint("stationarity", g.gradient(at) == 0)
-    if len(stars) > 1:
+    if len(p.samples.minima) > 1:
         m.constraint("separation", squared_gaps(z_star, p.pairs) >= rho)
 
-    # Ours: each minimum is strict, at its own height and place, and g has no other.
-    m.constraint("curvature", diagonal(1 / sketch.curvature) @ g.curvature(at) >= 1)
-    m.constraint("heights", g(at) == p.y[stars])
+    # Ours: the minima keep their places, their neighbours stay close, and g has their shape.
     if p.pinned:
-        m.constraint("positions", z_star == sketch.positions)
-    if len(rows := p.basin_rows):
-        lower, upper = sketch.reach[:, p.owners(rows)]
-        m.constraint("basins", p.z(rows, w) - z_star[p.owners(rows), :], lower=lower, upper=upper)
-    m.constraint("slopes", g.slope(carried(sketch.probes, sketch, at), sketch.outward) >= 1)
-    if len(sketch.peaks):
+        m.constraint("positions", z_star == p.layout.positions)
+    if len(home):
+        left, right = p.layout.reach[:, p.owners(home)]
+        offsets = p.embedded(home, w) - z_star[p.owners(home), :]
+        m.constraint("basins", offsets, lower=left, upper=right)
+    constrain_shape(m, p, g, at)
+
+    return typeset(give_derivatives(m, p) if structured else m)
+
+
+def constrain_shape(m: Model, p: Problem, g: KernelSum, z_star: Matrix) -> None:
+    """Each minimum is strict and at its own height, and g rises from it to the next peak."""
+    sketch = p.layout
+    m.constraint("curvature", diagonal(1 / sketch.curvature) @ g.curvature(z_star) >= 1)
+    m.constraint("heights", g(z_star) == p.y[p.samples.minima])
+    m.constraint("slopes", g.slope(carried(sketch.probes, sketch, z_star), sketch.outward) >= 1)
+    if len(sketch.peaks) and p.barriers:
         m.constraint("barriers", g(sketch.peaks) == sketch.passes)
         m.constraint("peaks", g.gradient(sketch.peaks) == 0)
-
-    if structured:
-        fit = Fit(p.P, p.y, p.grid)
-        m.set_derivatives(
-            "fit", [w, alpha], value=fit.value, gradient=fit.gradient, hessian=fit.hessian
-        )
-    return typeset(m)
+    elif len(sketch.peaks):
+        m.constraint("ceiling", g(sketch.peaks) <= sketch.passes.clip(min=p.y.max()))

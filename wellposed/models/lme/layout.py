@@ -32,8 +32,8 @@ class Layout:
         curvature: The least curvature of g at each minimum, (k,).
         probes: The points at which g must rise away from a minimum, (m, q).
         outward: For each probe the direction of that rise, over the least slope, (m, q).
-        peaks: The positions of the peaks whose height is fixed, (b, q).
-        passes: Those heights, (b,).
+        peaks: The positions of the peaks between the wells of a curve, (b, q).
+        passes: Their heights, (b,).
         box: The region that a grid of centres has to cover, (2, q).
         g: The sketch of g.
     """
@@ -163,7 +163,7 @@ class Curve:
         return piece, np.pi * (knots - piece)
 
 
-def lay_out(curve: Curve, wells: Rows, *, barriers: bool, extra_minima: bool) -> Layout:
+def lay_out(curve: Curve, wells: Rows, *, extra_minima: bool) -> Layout:
     """Return the layout of a curve whose well number `wells[a]` holds minimum a."""
     z, y, knot = curve.z, curve.y, 2 * wells + 1
     room = np.array([z[knot - 1] - z[knot], z[knot + 1] - z[knot]])
@@ -188,15 +188,14 @@ def lay_out(curve: Curve, wells: Rows, *, barriers: bool, extra_minima: bool) ->
         ends = curve.slope(np.array([z[0] + 0.2, z[-1] - 0.2]))
         probes = np.concatenate([probes, z[0] - beyond, z[-1] + beyond])
         slopes = np.concatenate([slopes, np.outer(ends, np.exp(-(beyond**2) - beyond)).ravel()])
-    pinned = slice(2, -2, 2) if barriers else slice(0)
     return Layout(
         positions=z[knot, None],
         reach=reach[:, :, None],
         curvature=curvature,
         probes=probes[:, None],
         outward=1 / (SLOPE_SHARE * slopes[:, None]),
-        peaks=z[pinned, None],
-        passes=y[pinned],
+        peaks=z[2:-2:2, None],
+        passes=y[2:-2:2],
         box=z[[0, -1], None],
         g=curve,
     )
@@ -229,7 +228,7 @@ def line_sketches(
     lengths = flank(np.abs(np.diff(knots)))
     lengths[1:-1] = np.minimum(lengths[1:-1], 1.25 * _HALF_GAP)
     curve = Curve(np.append(0, np.cumsum(stretch * lengths)), knots)
-    layout = lay_out(curve, wells, barriers=barriers, extra_minima=extra_minima)
+    layout = lay_out(curve, wells, extra_minima=extra_minima)
 
     points = (samples.X - samples.X.mean(axis=0)) * samples.per_spread
     sites = points[tree.wells]

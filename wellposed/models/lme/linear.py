@@ -33,7 +33,8 @@ def linear_start(
         layout = _along(samples, (P @ B)[:, 0], extra_minima=extra_minima)
     else:
         layout = plane_sketch(samples, P @ B, rng).layout
-    return Start(layout, features, P, B, ridge=1e-3, sigma_x=None)
+    error = float(np.mean((layout.g(P @ B) - heights(samples)) ** 2))
+    return Start(layout, features, P, B, ridge=1e-3, sigma_x=None, error=error)
 
 
 def _search(samples: LabelledSamples, P: Floats, q: int, rng: np.random.Generator) -> Floats:
@@ -92,4 +93,4 @@ def _along(samples: LabelledSamples, z: Floats, *, extra_minima: bool) -> Layout
     brim = np.minimum(y[wells] + least_depth(samples, y)[order], y.max() / 2)
     seen = y[KDTree(z[:, None]).query(middles[:, None], 5)[1]].mean(axis=1)
     knots[1, 2:-1:2] = np.max([seen, brim[1:], brim[:-1]], axis=0)
-    return lay_out(Curve(*knots), np.argsort(order), barriers=False, extra_minima=extra_minima)
+    return lay_out(Curve(*knots), np.argsort(order), extra_minima=extra_minima)

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
 
 from wellposed.models.lme.embedding import Embedding
 from wellposed.models.lme.report import Inspection, r_squared
@@ -48,8 +49,12 @@ class Picture(BaseEstimator):
             held_out_by=f"on {len(f):,} new points",
         )
 
+    def _require_fit(self) -> None:
+        if not hasattr(self, "report_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet.")
+
     def _points(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self, "report_")
+        self._require_fit()
         points = finite_table(X, "X")
         if np.ndim(X) == 1 and self.n_features_in_ > 1:
             raise ValueError("X must have a row for each point. Reshape your data: pass one as [x]")
@@ -57,7 +62,7 @@ class Picture(BaseEstimator):
         return points
 
     def _places(self, Z: ArrayLike) -> Floats:
-        check_is_fitted(self, "report_")
+        self._require_fit()
         q = self._n_features_out
         places = finite_table(np.atleast_1d(Z) if q == 1 else np.atleast_2d(Z), "Z")
         if places.shape[1] != q:

@@ -14,10 +14,11 @@ from wellposed.models.lme.report import Inspection
 from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
 from wellposed.models.lme.start import Start, outside
 from wellposed.models.lme.surface import Surface, gaussian, lattice
+from wellposed.models.lme.symbolic import Matrix
 
 _GRID_SPACING = {1: 0.7, 2: 1.0}  # in units of sigma_z, by the number of components
 _ROWS_AT_A_TIME = 120
-RW, RA = 1.0, 1e-2
+_GENTLE = 0.02  # the least slope that is asked of g where it had an extra minimum in the plane
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Problem:
         grid: The centres of g's kernels, or None if they are the embedded samples.
         w: The start of the embedding's weights, (r, q).
         alpha: The start of g's weights.
+        barriers: Whether each peak of g is fixed at the height of its pass.
         smoothness: The weight of the Laplacian term.
         ridges: The weights that hold w and alpha near their starts.
         slack: How far a neighbour row may be violated while solving.
@@ -52,6 +54,7 @@ class Problem:
     grid: Floats | None
     w: Floats
     alpha: Floats
+    barriers: bool
     smoothness: float
     ridges: tuple[float, float]
     slack: float
@@ -72,11 +75,41 @@ class Problem:
         return a[closest], b[closest]
 
     @property
-    def separation(self) -> float:
-        """The least squared distance between two minima: the paper's 1, if the start allows."""
-        return float(np.min(pdist(self.layout.positions) ** 2 / 2, initial=1.0))
+    def linear_in_alpha(self) -> bool:
+        """Whether the centres and the minima's positions are numbers, as the rows on g then are."""
+        return self.pinned and self.grid is not None
 
-    def z(self, rows: Rows, w: ca.MX) -> ca.MX:
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The model's parameters. Rho is the paper's 1, if the start allows."""
+        rho = float(np.min(pdist(self.layout.positions) ** 2 / 2, initial=1.0))
+        mu, nu = self.ridges
+        return {"lambda": self.smoothness, "mu": mu, "nu": nu, "delta": self.slack, "rho": rho}
+
+    @property
+    def tracked(self) -> Rows:
+        """The samples whose place is a variable of its own, as the nonlinear rows involve it.
+
+        Those rows then have a sparse Hessian, where in terms of w it would be dense.
+        """
+        if self.grid is None:
+            return np.arange(len(self.y))
+        return np.union1d(self.samples.minima, self.neighbour_rows)
+
+    @property
+    def z(self) -> Floats:
+        """The start of the tracked samples' places."""
+        return self.P[self.tracked] @ self.w
+
+    def pick(self, z: ca.MX, rows: Rows) -> ca.MX:
+        """Return the places of these samples, out of those of the tracked ones."""
+        return z[np.searchsorted(self.tracked, rows).tolist(), :]
+
+    def centres(self, Z: Matrix) -> Matrix:
+        """Return the centres of g's kernels when the samples are at Z."""
+        return Z if self.grid is None else self.grid
+
+    def embedded(self, rows: Rows, w: ca.MX) -> ca.MX:
         """Return the embedding of some samples, as an expression that involves no others."""
         return ca.DM(self.P[rows]) @ w
 
@@ -86,12 +119,13 @@ class Problem:
 
     def picture(self, w: Floats, alpha: Floats) -> tuple[Embedding, Surface]:
         """Return the embedding and g, in the units of f, for values of the variables."""
-        centres = self.P @ w if self.grid is None else self.grid
-        g = Surface(centres, alpha * self.samples.f.std(), ceiling(self.samples))
+        g = Surface(self.centres(self.P @ w), alpha * self.samples.f.std(), ceiling(self.samples))
         return self.features.times(w), g
 
 
-def pose(samples: LabelledSamples, start: Start, *, grid: bool, smoothness: float) -> Problem:
+def pose(
+    samples: LabelledSamples, start: Start, *, grid: bool, barriers: bool, smoothness: float
+) -> Problem:
     """Return the problem that begins at this start."""
     y, layout, Z = heights(samples), start.layout, start.P @ start.w
     n, q = Z.shape
@@ -126,8 +160,9 @@ def pose(samples: LabelledSamples, start: Start, *, grid: bool, smoothness: floa
         grid=centres if grid else None,
         w=turn.T @ start.w,
         alpha=alpha,
+        barriers=barriers,
         smoothness=smoothness,
-        ridges=(RW * start.ridge / n, RA / n),
+        ridges=(10 * start.ridge / n, (0.1 + 10 * start.error) / n),
         slack=0.1,
         neighbour_rows=outermost if grid else near,
         basin_rows=_some(samples, by_distance[: max(len(near) // 2, _ROWS_AT_A_TIME)]),
@@ -140,16 +175,22 @@ def tightened(problem: Problem, found: Inspection, *, extra_allowed: bool) -> Pr
     able = samples.neighbours[outside(samples, layout, problem.P @ problem.w) <= 1]
     strays = _some(samples, np.setdiff1d(np.intersect1d(found.misplaced, able), problem.basin_rows))
     extra = found.extra[:0] if extra_allowed else found.extra
-    if len(extra):
-        q = extra.shape[1]
-        around = lattice(np.full(q, -0.5), np.full(q, 0.5), 0.125 if q == 1 else 0.5)
-        layout = _with_probes(layout, (extra[:, None] + around).reshape(-1, q))
     if len(strays) or len(extra):
-        return replace(problem, layout=layout, basin_rows=np.append(problem.basin_rows, strays))
+        return replace(without(problem, extra), basin_rows=np.append(problem.basin_rows, strays))
     if found.report.neighbours_below and problem.slack > 1e-6:
         rows = np.union1d(problem.neighbour_rows, _some(samples, found.misplaced))
         return replace(problem, neighbour_rows=rows, slack=problem.slack / 100)
     return None
+
+
+def without(problem: Problem, extra: Floats) -> Problem:
+    """Return the problem with slope rows around these extra minima of g."""
+    if not len(extra):
+        return problem
+    q = extra.shape[1]
+    around = lattice(np.full(q, -0.5), np.full(q, 0.5), 0.125 if q == 1 else 0.5)
+    points = (extra[:, None] + around).reshape(-1, q)
+    return replace(problem, layout=_with_probes(problem.layout, points))
 
 
 def _some(samples: LabelledSamples, rows: Rows) -> Rows:
@@ -175,7 +216,8 @@ def _with_probes(layout: Layout, points: Floats) -> Layout:
         away = points - layout.positions[nearest]
         length = np.linalg.norm(away, axis=1)
         clear = length > 0.1
-        outward = away / (np.maximum(length, 0.1) * layout.curvature[nearest])[:, None]
+        slope = np.minimum(0.2 * layout.curvature[nearest], _GENTLE)
+        outward = away / (np.maximum(length, 0.1) * slope)[:, None]
     return replace(
         layout,
         probes=np.vstack([layout.probes, points[clear]]),

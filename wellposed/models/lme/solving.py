@@ -16,18 +16,29 @@ from wellposed.models.lme.formulation import lme_model
 from wellposed.models.lme.layout import line_sketches, order_wells
 from wellposed.models.lme.linear import linear_start
 from wellposed.models.lme.plane import plane_sketches
-from wellposed.models.lme.problem import Problem, pose, tightened
+from wellposed.models.lme.problem import Problem, pose, tightened, without
 from wellposed.models.lme.report import Inspection, inspect, r_squared
 from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.models.lme.shaping import in_shape
 from wellposed.models.lme.start import kernel_start
-from wellposed.models.lme.surface import Surface
+from wellposed.models.lme.surface import Surface, basins
 from wellposed.solvers.status import Status
 
 MAX_CENTRES = 500  # with the samples as centres, an iteration costs n cubed
 _AUTO_CENTRES = 100
 _STRETCHES = (1.0, 1.4, 2.0)  # each new start gives g more room
 _ROUNDS = 6
+_SHAPINGS = 10
+_MARGIN = 1.0  # how far beyond the samples g is checked
 _FOLDS = 5
+_IPOPT_OPTIONS = {
+    # The usual first barrier weight and multipliers outweigh the objective, and lose the start.
+    "mu_init": 1e-5,
+    "bound_mult_init_method": "mu-based",
+    # The matrices are dense and already scaled, so MUMPS's preparations only take time.
+    "mumps_permuting_scaling": 0,
+    "mumps_scaling": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -151,7 +162,27 @@ def prepare(
                 samples, tree, barriers=s.barriers, extra_minima=s.extra_minima, stretch=stretch
             )
         start = kernel_start(samples, sketches, rng, sigma_x=s.sigma_x, ridge=s.ridge)
-    return Posed(pose(samples, start, grid=grid, smoothness=s.smoothness), tops, s.extra_minima)
+    problem = pose(samples, start, grid=grid, barriers=s.barriers, smoothness=s.smoothness)
+    return Posed(_shaped(problem, extra_allowed=s.extra_minima), tops, s.extra_minima)
+
+
+def _shaped(problem: Problem, *, extra_allowed: bool) -> Problem:
+    """Make the start of g feasible, adding rows while it has extra minima and they are cheap."""
+    Z, sketched = problem.P @ problem.w, problem.alpha
+    extent, stars = (
+        np.array([Z.min(axis=0) - _MARGIN, Z.max(axis=0) + _MARGIN]),
+        Z[problem.samples.minima],
+    )
+    for left in reversed(range(_SHAPINGS)):
+        problem = replace(problem, alpha=in_shape(problem, problem.w, sketched))
+        if extra_allowed or not left:
+            break
+        lows, basin = basins(problem.picture(problem.w, problem.alpha)[1], extent, stars)
+        extra = np.delete(lows, basin[basin >= 0], axis=0)
+        if not len(extra):
+            break
+        problem = without(problem, extra)
+    return problem
 
 
 def read_off(posed: Posed, solution: Solution) -> Outcome:
@@ -163,7 +194,7 @@ def read_off(posed: Posed, solution: Solution) -> Outcome:
         p.samples,
         embedding(p.samples.X),
         g,
-        margin=1.0,
+        margin=_MARGIN,
         extra_allowed=posed.extra_allowed,
         passes=posed.passes,
     )
@@ -171,10 +202,9 @@ def read_off(posed: Posed, solution: Solution) -> Outcome:
     return Outcome(posed, solution, embedding, g, found).reporting(status=status)
 
 
-def run_solver(model: Model, solver: str, start: Solution | None = None) -> Solution:
+def run_solver(model: Model, solver: str, start: dict[str, Any] | None = None) -> Solution:
     """Solve an LME model from its start, which is already close to an answer."""
-    # Ipopt's usual first barrier weight would outweigh the objective and throw that start away.
-    options = {"mu_init": 1e-5} if solver in ("ipopt", "cyipopt", "casadi-ipopt") else None
+    options = _IPOPT_OPTIONS if solver in ("ipopt", "cyipopt", "casadi-ipopt") else None
     return model.solve(solver, start=start, tol=1e-6, max_iter=200, options=options)
 
 
@@ -188,7 +218,10 @@ def solve(posed: Posed, solver: str, rounds: int = _ROUNDS) -> Outcome:
         if problem is None:
             break
         posed = replace(posed, problem=problem)
-        outcome = read_off(posed, run_solver(lme_model(problem), solver, outcome.solution))
+        w = outcome.solution["w"]
+        alpha = in_shape(problem, w, outcome.solution["alpha"])
+        start = {"w": w, "alpha": alpha, "z": problem.P[problem.tracked] @ w}
+        outcome = read_off(posed, run_solver(lme_model(problem), solver, start))
     return outcome
 
 

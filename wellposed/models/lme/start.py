@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -15,6 +16,7 @@ from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
 _WIDTHS = (0.45, 1.0, 2.4)  # sigma_x over the root of the number of inputs
 _NARROW = (1.2, 0.5)  # the widths of the two narrow Gaussians in k_x, in radii of a neighbourhood
 _SHARES = ((1, 0.01, 0.001), (1, 0.1, 0.04))  # the weights of the wide one and of those two
+_PLATEAU_SHARES = ((0.001, 1, 0.02), (0.01, 0.1, 1))  # for wells that say nothing of the rest
 _RIDGES = tuple(10.0 ** np.arange(-5, -0.9, 0.5))
 _PINNED = 1e5  # the weight of a minimum in the regression
 _TRAINING_SHARE = 0.3  # where nothing predicts well, the samples should at least lie on the curve
@@ -32,6 +34,7 @@ class Start:
         w: The start's weights, (r, q).
         ridge: The penalty on w that went with them.
         sigma_x: The kernel's width in standard deviations of the inputs; None if there is none.
+        error: The sketch's mean squared error on left-out samples, in variances of f.
     """
 
     layout: Layout
@@ -40,6 +43,7 @@ class Start:
     w: Floats
     ridge: float
     sigma_x: float | None
+    error: float
 
 
 def outside(samples: LabelledSamples, layout: Layout, Z: Floats) -> Floats:
@@ -103,13 +107,14 @@ def kernel_start(
         w, heavier = _fit_at_home(trial, layouts[index], P, targets[index], penalty)
         ((_, (fitted,)),) = _ridge_path(P, heavier, [targets[index]], (penalty,))
         strays = int(np.sum(outside(trial, layouts[index], P @ w) > 1))
-        ranked.append(((strays, error(index, *fitted)), index, penalty, width, features))
+        noise = float(np.mean((layouts[index].g(fitted[1]) - y) ** 2))
+        ranked.append(((strays, error(index, *fitted)), index, penalty, width, features, noise))
 
-    _, index, penalty, width, features = min(ranked, key=lambda entry: entry[0])
+    _, index, penalty, width, features, noise = min(ranked, key=lambda entry: entry[0])
     P = features(samples.X)
     wanted = sketches[index].targets - middles[index]
     w, _ = _fit_at_home(samples, layouts[index], P, wanted, penalty)
-    return Start(layouts[index], features, P, w, penalty, width)
+    return Start(layouts[index], features, P, w, penalty, width, noise)
 
 
 def _kernels(samples: LabelledSamples, sigma_x: float | None) -> Iterator[tuple[float, Embedding]]:
@@ -122,10 +127,10 @@ def _kernels(samples: LabelledSamples, sigma_x: float | None) -> Iterator[tuple[
     chosen = inner[spread_out(X[inner] * narrow, np.arange(len(samples.minima)), int(0.6 * count))]
     landmarks = X[spread_out(X * wide, chosen, count)]
     root = np.count_nonzero(wide) ** 0.5
-    for width in [sigma_x] if sigma_x else [root * share for share in _WIDTHS]:
-        for shares in _SHARES:
-            per_width = np.array([wide / width, *(narrow / radii for radii in _NARROW)])
-            yield width, nystrom(Basis(origin, per_width, np.array(shares), landmarks))
+    widths = [sigma_x] if sigma_x else [root * share for share in _WIDTHS]
+    for width, shares in [*product(widths, _SHARES), *product([sigma_x or root], _PLATEAU_SHARES)]:
+        per_width = np.array([wide / width, *(narrow / radii for radii in _NARROW)])
+        yield width, nystrom(Basis(origin, per_width, np.array(shares), landmarks))
 
 
 def _ridge_path(
