@@ -97,6 +97,17 @@ def test_a_column_of_remarks_is_left_out_aloud_but_a_spoilt_one_is_not(read):
     assert table.numbers("on").tolist() == [1, 0]
 
 
+def test_serial_numbers_are_left_out_aloud_but_a_count_under_another_name_is_not(read):
+    table = read("ID,layers,trial,f\n3,1,1,0.5\n1,2,1,0.7\n2,3,2,0.1\n")
+    with pytest.warns(UserWarning, match="left out column 'ID': it only numbers the rows"):
+        assert table.inputs(exclude=["f"]) == ["layers", "trial"]
+
+
+def test_a_decimal_comma_far_down_another_column_still_makes_a_point_ambiguous(read):
+    with pytest.raises(ValueError, match="could hold a decimal mark"):
+        read("x;f\n" + "1;1.234\n" * 2000 + "0,5;2\n").numbers("f")
+
+
 def test_columns_are_matched_by_name(read):
     table = read("b,Sepal Length,a,A\n1,2,3,4\n")
     assert table.numbers(["A", "a", "sepal_length", "B"]).tolist() == [[4, 3, 2, 1]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,20 +38,26 @@ def is_number(cell: str) -> bool:
     return bool(_readings(cell.strip()))
 
 
-def marks(cells: Iterable[str]) -> set[str]:
+def file_marks(columns: Iterable[NDArray[Any]]) -> set[str]:
     """Return the decimal marks that some cell proves: 0,5 proves a comma, and 1,234 nothing."""
-    return {found[0] for found in map(_readings, set(cells)) if len(found) == 1}
+    found = set[str]()
+    for cells in columns:
+        commas, points = np.strings.count(cells, ","), np.strings.count(cells, ".")
+        for telling in (commas > 0, points == 1, points > 1):
+            found |= _marks(cells[np.flatnonzero(telling)[:50]])
+    return found
 
 
 def parse(cells: NDArray[Any], file_marks: set[str]) -> NDArray[np.float64]:
     """Return a column's numbers, with NaN for the cells that are not numbers."""
-    if "," not in file_marks and not (np.strings.find(cells, "_") >= 0).any():
-        try:
-            return cells.astype(float)
-        except ValueError:
-            pass
+    if not _holds(cells, "_"):  # float() would read 1_0 as 10
+        with suppress(ValueError):
+            if "," not in file_marks:
+                return cells.astype(float)
+            if file_marks == {","} and not _holds(cells, "."):
+                return np.strings.replace(cells, ",", ".").astype(float)
     texts = cells.tolist()
-    own = marks(texts)
+    own = _marks(texts)
     values: dict[str, float] = {}
     for cell in dict.fromkeys(texts):
         readings = {float(cell.translate(_PLAIN[mark])) for mark in _readings(cell)}
@@ -64,6 +71,14 @@ def parse(cells: NDArray[Any], file_marks: set[str]) -> NDArray[np.float64]:
             readings = {float(cell.translate(_PLAIN[mark])) for mark in proven}
         values[cell] = readings.pop() if readings else math.nan
     return np.array([values[cell] for cell in texts])
+
+
+def _holds(cells: NDArray[Any], mark: str) -> bool:
+    return bool((np.strings.find(cells, mark) >= 0).any())
+
+
+def _marks(cells: Iterable[str]) -> set[str]:
+    return {found[0] for found in map(_readings, set(cells)) if len(found) == 1}
 
 
 def _readings(cell: str) -> list[str]:
