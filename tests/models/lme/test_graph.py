@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
+from wellposed.models.lme import graph
 from wellposed.models.lme.graph import infer_minima, infer_radius, merge_tree
 from wellposed.problems import landscapes
 
@@ -49,6 +50,32 @@ def test_muller_brown_minima_and_passes_match_the_published_ones():
     tree = merge_tree(X, f, minima)
     assert tree.order[1] == 2
     assert sorted(tree.passes) == pytest.approx([-72.25, -40.66], abs=3)
+
+
+def test_a_coarse_sweep_shows_minima_whose_pass_is_only_a_few_cells_away():
+    X = np.stack(np.meshgrid(*[np.linspace(-5, 5, 21)] * 2), axis=-1).reshape(-1, 2)
+    minima = infer_minima(X, landscapes.himmelblau().landscape.evaluate(X))
+    published = [[3, 2], [-2.805, 3.131], [-3.779, -3.283], [3.584, -1.848]]
+    assert len(minima) == 4
+    assert cdist(published, X[minima]).min(axis=1).max() < 0.5
+
+
+def test_a_narrow_valley_is_one_minimum():
+    x, y = (X := np.random.default_rng(0).uniform(-2, 2, (2000, 2))).T
+    assert len(infer_minima(X, 50 * (y - 0.37 * x) ** 2 + x**2)) == 1
+
+
+def test_a_large_table_with_many_inputs_is_thinned_without_losing_its_basins(monkeypatch):
+    monkeypatch.setattr(graph, "_MOST_NODES", 500)
+    rng = np.random.default_rng(0)
+    side = rng.integers(2, size=3000)
+    offsets = rng.normal(size=(3000, 8))
+    X, f = offsets + 6 * side[:, None], (offsets**2).sum(axis=1) + side
+    minima = infer_minima(X, f)
+    assert sorted(minima) == sorted(np.where(side == s, f, np.inf).argmin() for s in (0, 1))
+    assert np.array_equal(side[minima][merge_tree(X, f, minima).basin], side)
+    thinned_out = np.argsort(f)[251]
+    assert merge_tree(X, f, [*minima, thinned_out]).basin[thinned_out] == 2
 
 
 def test_noise_makes_no_minima():

@@ -24,6 +24,8 @@ Rows = NDArray[np.intp]
 
 NEIGHBOURS = 20
 MIN_DEPTH = 0.01  # as a share of the rise from the lowest sample to the median one
+_TREE_INPUTS = 7  # with more, a k-d tree is no quicker than comparing all pairs
+_MOST_NODES = 30_000  # where all pairs are compared
 
 
 @dataclass(frozen=True)
@@ -56,23 +58,24 @@ class MergeTree:
 def infer_minima(X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None) -> Rows:
     """Return the rows that are local minima, lowest first, and at most `max_minima` of them.
 
-    A sample that is lower than all its neighbours counts only if the table resolves its basin:
-    the pass must be above the minimum's median neighbour, which noise and gaps in a narrow
-    valley do not achieve, and the depth must exceed `MIN_DEPTH`.
+    A sample that is lower than all its neighbours counts if its depth exceeds `MIN_DEPTH` and
+    the table resolves its basin: either the pass is above the minimum's median neighbour, or
+    the samples around it form a clear bowl. Noise and gaps in a narrow valley seldom do either.
     """
     if max_minima is not None and max_minima < 1:
         raise ValueError(f"max_minima must be at least 1, not {max_minima}")
     graph = _Graph(X, f)
     height = graph.height
     floor = MIN_DEPTH * (np.median(height) - height[0])
-    kept = [0]
+    kept, doubtful = [0], list[int]()
     lowest = np.arange(len(height))
     for a, b, top in graph.flood(graph.drain()):
         elder, younger = sorted((lowest[a], lowest[b]))
         lowest[[a, b]] = elder
-        rim = np.median(height[graph.nearest[younger]])
-        if height[top] - height[younger] > floor and height[top] >= rim:
-            kept.append(younger)
+        if height[top] - height[younger] > floor:
+            rim = np.median(height[graph.nearest[younger]])
+            (kept if height[top] >= rim else doubtful).append(younger)
+    kept += graph.bowls(doubtful)
     return graph.rows[np.sort(kept)[:max_minima]]
 
 
@@ -102,8 +105,10 @@ def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> MergeTree:
     A pass is the highest sample on the lowest path through the graph, so it is as accurate as
     the samples near it are dense.
     """
-    graph = _Graph(X, f)
-    leaves = graph.node[np.asarray(minima, dtype=np.intp)]
+    minima = np.asarray(minima, dtype=np.intp)
+    graph = _Graph(X, f, keep=minima)
+    node = graph.nodes()
+    leaves = node[minima]
     if len(set(leaves)) < len(leaves):
         raise ValueError("two of the minima are the same point")
     sink = graph.drain(sinks=leaves)
@@ -127,7 +132,7 @@ def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> MergeTree:
         order=np.array(order, dtype=np.intp),
         passes=graph.height[tops],
         pass_rows=graph.rows[tops],
-        basin=owner[sink][graph.node],
+        basin=owner[sink][node],
     )
 
 
@@ -150,31 +155,76 @@ def _standardized(X: ArrayLike) -> tuple[Floats, Floats]:
     return ((X - X.mean(axis=0)) / spread).round(9), spread
 
 
-def _nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
-    """Find nearest neighbours in blocks, so that Ctrl-C is heard."""
-    algorithm = "kd_tree" if points.shape[1] <= 7 else "brute"
+def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
+    """Return the distances and rows of each query's k nearest points."""
+    algorithm = "kd_tree" if points.shape[1] <= _TREE_INPUTS else "brute"
     index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
-    blocks = [index.kneighbors(queries[i : i + 2000]) for i in range(0, len(queries), 2000)]
+    size = min(2000, 1 + 10**10 // points.size)  # short blocks, so that Ctrl-C is heard
+    blocks = [index.kneighbors(queries[i : i + size]) for i in range(0, len(queries), size)]
     return np.vstack([block[0] for block in blocks]), np.vstack([block[1] for block in blocks])
 
 
 class _Graph:
-    """A connected, symmetric neighbour graph on the distinct samples, numbered by rising f."""
+    """A connected, symmetric neighbour graph on the distinct samples, numbered by rising f.
 
-    def __init__(self, X: ArrayLike, f: ArrayLike) -> None:
+    Of a large table with many inputs it holds the lowest samples, an even share of the others,
+    and the rows in `keep`, so that its time is linear in the table's size.
+    """
+
+    def __init__(self, X: ArrayLike, f: ArrayLike, keep: Rows | None = None) -> None:
         points, _ = _standardized(X)
+        points = points[:, np.ptp(points, axis=0) > 0]
         f = np.asarray(f, dtype=float)
         rising = np.argsort(f, kind="stable")
         _, first, twin = np.unique(points[rising], axis=0, return_index=True, return_inverse=True)
         self.rows = rising[np.sort(first)]
-        self.node = np.empty(len(f), dtype=np.intp)
-        self.node[rising] = np.argsort(np.argsort(first))[twin.ravel()]
-        self.points, self.height = points[self.rows], f[self.rows]
+        self._twin = np.empty(len(f), dtype=np.intp)  # the lowest row at the same point
+        self._twin[rising] = rising[first][twin.ravel()]
+        if points.shape[1] > _TREE_INPUTS and len(self.rows) > _MOST_NODES:
+            half = _MOST_NODES // 2
+            held = np.isin(self.rows, [] if keep is None else self._twin[keep])
+            held[:half] = held[np.linspace(half, len(held) - 1, half).astype(int)] = True
+            self.rows = self.rows[held]
+        self._table, self.points, self.height = points, points[self.rows], f[self.rows]
         n = len(self.rows)
         k = min(NEIGHBOURS, max(2, round(n**0.4)), n - 1)
-        self.nearest = _nearest(self.points, self.points, k + 1)[1][:, 1:]
+        self.nearest = nearest(self.points, self.points, k + 1)[1][:, 1:]
         edges = self._bridged(np.stack([np.repeat(np.arange(n), k), self.nearest.ravel()]))
         self.low, self.high = edges.min(axis=0), edges.max(axis=0)
+
+    def nodes(self) -> Rows:
+        """Return the node that stands for each row of the table."""
+        node = np.full(len(self._table), -1)
+        node[self.rows] = np.arange(len(self.rows))
+        node = node[self._twin]
+        if (absent := node < 0).any():
+            node[absent] = nearest(self.points, self._table[absent], 1)[1][:, 0]
+        return node
+
+    def bowls(self, nodes: list[int]) -> list[int]:
+        """Return the nodes around which a quadratic fits well and has its minimum close by."""
+        n, p = self.points.shape
+        i, j = np.triu_indices(p)
+        terms = 1 + p + len(i)
+        count = max(13, 3 * terms + 1)
+        if not nodes or p > _TREE_INPUTS or count > n / 2:
+            return []
+        found = []
+        around = nearest(self.points, self.points[nodes], count)
+        for node, distance, near in zip(nodes, *around, strict=True):
+            step = (self.points[near] - self.points[node]) / distance[-1]
+            design = np.column_stack([np.ones(count), step, step[:, i] * step[:, j]])
+            rise = self.height[near] - self.height[node]
+            fit = np.linalg.lstsq(design, rise)[0]
+            scatter = np.linalg.norm(design @ fit - rise) / np.sqrt(count - terms)
+            hessian = np.zeros((p, p))
+            hessian[i, j] = fit[1 + p :]
+            hessian += hessian.T
+            # Even along its flattest direction the bowl must rise well clear of the scatter.
+            clear = np.linalg.eigvalsh(hessian)[0] / 2 > max(3 * scatter, 1e-9 * rise.max())
+            if clear and np.linalg.norm(np.linalg.solve(hessian, fit[1 : 1 + p])) < 0.6:
+                found.append(node)
+        return found
 
     def _bridged(self, edges: Rows) -> Rows:
         """Link separate clusters of samples at their closest points."""
@@ -190,7 +240,7 @@ class _Graph:
                 # Only the outsiders closest to the cluster's middle are candidates.
                 away = cdist(self.points[inside].mean(axis=0, keepdims=True), self.points)[0]
                 outside = outside[np.argsort(away[outside])[: 10 * len(inside)]]
-                distance, other = _nearest(self.points[outside], self.points[inside], 1)
+                distance, other = nearest(self.points[outside], self.points[inside], 1)
                 closest = distance.argmin()
                 bridges.append((inside[closest], outside[other[closest, 0]]))
             edges = np.hstack([edges, np.transpose(bridges)])
