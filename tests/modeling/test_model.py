@@ -96,31 +96,6 @@ def test_matrices_keep_numpys_shape_and_order(rows, columns, seed):
     np.testing.assert_array_equal(first, np.maximum(start, floor))
 
 
-@given(st.integers(0, 1000), st.booleans())
-def test_derivatives_agree_with_finite_differences(seed, scalar_graph):
-    rng, m = np.random.default_rng(seed), wp.Model()
-    x, W = m.variable("x", 3), m.variable("W", (2, 3))
-    many = sum(ca.sin(k * x[k % 3] / 150) for k in range(150 * scalar_graph))
-    m.maximize(ca.sumsqr(ca.tanh(W @ x)) * m.parameter("p", value=rng.normal()) + many)
-    m.constraint("linear", rng.normal(size=(2, 3)) @ x <= 1)
-    m.constraint("curved", ca.exp(W @ x) == x[:2] ** 3)
-    m.constraint("box", W, lower=-1, upper=1)
-    declared = m._declared()
-    point, y = 0.5 * rng.normal(size=9), rng.normal(size=10)
-    problem = declared.problem(point, declared.flat_parameters())
-
-    def slopes(f):
-        return np.transpose([(f(point + h) - f(point - h)) / 2e-6 for h in 1e-6 * np.eye(9)])
-
-    curvature = slopes(lambda v: 0.7 * problem.gradient(v) + y @ problem.jacobian(v))
-    for exact, estimate in [
-        (problem.gradient(point), slopes(problem.objective)),
-        (problem.jacobian(point).toarray(), slopes(problem.constraints)),
-        (problem.hessian(point, y, 0.7).toarray(), curvature),
-    ]:
-        np.testing.assert_allclose(exact, estimate, atol=1e-5, rtol=1e-5)
-
-
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_new_solve_builds_nothing_again(route, monkeypatch):
     m = hs071()

@@ -69,7 +69,7 @@ class Plane:
         """((left, right), (bottom, top)): around the paths, but for iterates that fly far off."""
         if limits is not None:
             window = np.array(limits, dtype=float)
-            if window.shape != (2, 2) or not (0 < np.diff(window)).all() or np.isinf(window).any():
+            if window.shape != (2, 2) or not (np.diff(window) > 0).all() or np.isinf(window).any():
                 raise ValueError(f"limits must be ((left, right), (bottom, top)), not {limits!r}.")
             return window
         centre, points = self.point[self.columns], np.vstack(paths)

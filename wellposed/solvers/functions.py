@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wellposed.solvers.bridge import Array, Evaluator, NumpyCallback
+from wellposed.solvers.differentiate import jacobian
 
 # A graph of many small nodes is differentiated far faster after expansion to scalars (SX).
 _EXPAND_FROM_NODES = 400
@@ -132,11 +133,11 @@ class Functions:
     @cached_property
     def jacobian(self) -> Any:
         affine, curved, affine_rows, curved_rows = self._split
-        jacobian = ca.jacobian(curved, self.x)
+        varying = jacobian(curved, self.x)
         if not affine_rows:
-            return jacobian
-        constant = ca.Function("constant", [self.x, self.p], [ca.jacobian(affine, self.x)])
-        stacked = ca.vertcat(ca.MX(constant(0, 0)), jacobian)
+            return varying
+        constant = ca.Function("constant", [self.x, self.p], [jacobian(affine, self.x)])
+        stacked = ca.vertcat(ca.MX(constant(0, 0)), varying)
         return stacked[np.argsort(affine_rows + curved_rows).tolist(), :]
 
     @cached_property
