@@ -60,6 +60,12 @@ def options(run: Run) -> dict[str, Any]:
         "compl_inf_tol": acceptance(run.tol) / 2,
         # A NaN that reaches the linear solver can crash it.
         "check_derivatives_for_naninf": "yes",
+        # MUMPS scales each matrix as it factorizes it. Its default keeps a scaling made for the
+        # first one, which can make later factorizations many times slower.
+        "mumps_permuting_scaling": 0,
+        "mumps_scaling": 7,
+        # A linear solve is still refined whenever its residual is too large.
+        "min_refinement_steps": 0,
     } | run.options
 
 

@@ -14,6 +14,7 @@ from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
+NO_STATUS = "It stopped without giving a reason"
 _QUIET = {
     "print_time": False,
     "show_eval_warnings": False,
@@ -79,7 +80,10 @@ def solve_with(
     finally:
         watcher.function = bool
     raise_pending()
-    stats = solver.stats()
     x, y, z = (np.ravel(found[name].full()) for name in ("x", "lam_g", "lam_x"))
+    try:
+        stats = solver.stats()
+    except RuntimeError:  # The SQP method sets no status when it cannot convexify a Hessian.
+        return Result(x, Status.FAILED, NO_STATUS, y=y, z=z)
     calls = sum(stats.get(f"n_call_nlp_{name}", 0) for name in ("f", "fg", "jac_fg"))
     return Result(x, *read(stats), y=y, z=z, iterations=stats.get("iter_count"), evaluations=calls)

@@ -40,7 +40,7 @@ def solve(problem: Problem, run: Run) -> Result:
     settings = {
         "verbose": run.verbose,
         "eps_abs": run.tol,
-        "eps_rel": run.tol / 10,
+        "eps_rel": run.tol / 1000,
         "max_iter": max(run.iteration_limit(200_000), 1),
         "polishing": True,
         **({} if run.time_limit is None else {"time_limit": run.time_limit}),

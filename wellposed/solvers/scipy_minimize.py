@@ -19,11 +19,12 @@ def run_method(
     x0: Array,
     bounds: Bounds,
     done: Callable[[Any], bool] = lambda state: False,
+    scale: float = 1.0,
     **arguments: Any,
 ) -> Any:
     """Run a method from x0, recording its iterates, until it ends or is `done`.
 
-    An unknown option is a ValueError.
+    The objective is multiplied by `scale`. An unknown option is a ValueError.
     """
     last = [x0]
 
@@ -42,11 +43,11 @@ def run_method(
             warnings.simplefilter("ignore")
         warnings.filterwarnings("error", "Unknown solver options", OptimizeWarning)
         try:
-            return minimize(
-                problem.objective,
+            found = minimize(
+                lambda x: scale * problem.objective(x),
                 x0,
                 method=method,
-                jac=problem.gradient,
+                jac=lambda x: scale * problem.gradient(x),
                 bounds=bounds,
                 callback=callback,
                 **arguments,
@@ -62,3 +63,6 @@ def run_method(
             if not any(word in str(error) for word in ("NaN", "ingular", "converge", "finite")):
                 raise
             return OptimizeResult(x=last[0], status=None, message=str(error))
+    if "callback" in found.message:
+        found.message = "Stopped early" if run.stopped else "It had nothing more to gain"
+    return found

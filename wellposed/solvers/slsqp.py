@@ -1,5 +1,8 @@
 """SciPy's SLSQP: a dense SQP method with a BFGS Hessian."""
 
+from collections import deque
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import Bounds
@@ -53,8 +56,21 @@ def solve(problem: Problem, run: Run) -> Result:
         np.clip(problem.x0, problem.lower, problem.upper),
         Bounds(problem.lower, problem.upper),
     )
-    found = run_method("SLSQP", problem, run, x0, bounds, constraints=constraints, options=options)
-    y = -(sp.vstack(picks).T @ found.multipliers) if "multipliers" in found else None
+    recent = deque([x0], maxlen=4)
+
+    def stalled(state: Any) -> bool:
+        """With so small an ftol, rounding errors can keep it going for ever."""
+        recent.append(state.x.copy())
+        moved = np.ptp(recent, axis=0) > 1e-2 * run.tol * np.maximum(1, np.abs(state.x))
+        return len(recent) == recent.maxlen and not moved.any()
+
+    # Its first step is the gradient itself, and its line search fails on a steep objective.
+    scale = 1 / max(1.0, np.nan_to_num(np.abs(problem.gradient(x0)).max(), posinf=1))
+    options["ftol"] *= scale
+    found = run_method(
+        "SLSQP", problem, run, x0, bounds, stalled, scale, constraints=constraints, options=options
+    )
+    y = -(sp.vstack(picks).T @ found.multipliers) / scale if "multipliers" in found else None
     return Result(
         found.x,
         _STATUS.get(found.get("status"), Status.FAILED),

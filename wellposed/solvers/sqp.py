@@ -6,7 +6,7 @@ import casadi as ca
 
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
-from wellposed.solvers.nlpsol import function, solve_with
+from wellposed.solvers.nlpsol import NO_STATUS, function, solve_with
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
@@ -32,6 +32,7 @@ def solve(problem: Problem, run: Run) -> Result:
         "qpsol": "daqp",
         "qpsol_options": {"error_on_fail": False},
         "convexify_strategy": "eigen-reflect",
+        "convexify_margin": 1e-4,  # Its default leaves DAQP's subproblems nearly singular.
         "max_iter_eig": 10_000,
         "hessian_approximation": run.hessian,
         "tol_pr": run.tol,
@@ -51,4 +52,10 @@ def solve(problem: Problem, run: Run) -> Result:
             *([function(f, "nlp_hess_l", ca.triu2symm(f.hessian))] if exact else []),
         ]
 
-    return solve_with("sqpmethod", problem, run, options, derivatives, _read)
+    found = solve_with("sqpmethod", problem, run, options, derivatives, _read)
+    if found.message == NO_STATUS and "convexify_strategy" not in run.options:
+        # Its eigenvalue iteration did not converge. A diagonal shift needs none.
+        run.steps.clear()
+        options["convexify_strategy"] = "regularize"
+        found = solve_with("sqpmethod", problem, run, options, derivatives, _read)
+    return found

@@ -71,7 +71,7 @@ def solve(problem: Problem, run: Run) -> Result:
     return Result(
         found.x,
         _STATUS.get(found.status, Status.FAILED),
-        "Stopped on its optimality measures" if found.status == 3 else found.message,
+        found.message,
         y=y,
         z=z,
         iterations=found.get("nit"),
