@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.analysis.reduced import FLAT, Dense, Sparse, reduce
+from wellposed.analysis.reduced import FLAT, Reduced
+from wellposed.analysis.reduced_sparse import reduce
 from wellposed.solvers.bridge import Array
 
 _INSIDE = 1e-7
@@ -24,7 +25,7 @@ class Least:
     bound: float
 
 
-def least_curvature(tangent: Dense | Sparse, B: sp.csr_array) -> Least:
+def least_curvature(tangent: Reduced, B: sp.csr_array) -> Least:
     """Search until a negative direction turns up, the faces run out, or the budget does."""
     n = tangent.H.shape[0]
     budget = max(8, min(1100, int(3e7 / n**3))) if tangent.exact else 4

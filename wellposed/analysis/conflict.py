@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import casadi as ca
 import numpy as np
 
-from wellposed.analysis.local import jitter
-from wellposed.analysis.reduced import Mask
-from wellposed.solvers import registry
+from wellposed.analysis.jobs import run_ipopt
+from wellposed.analysis.reduced import Mask, jitter
 from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.kkt import Point
-from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
 
@@ -60,16 +58,7 @@ class _Elastic:
             lower[:m],
             upper[:m],
         )
-        run = Run(
-            elastic,
-            tol=1e-8,
-            max_iter=300,
-            time_limit=None,
-            hessian="exact",
-            options=None,
-            verbose=False,
-        )
-        outcome = registry.solve("ipopt", elastic, run)
+        outcome = run_ipopt(elastic, tol=1e-8, max_iter=300)
         x = outcome.x[:n]
         outside = problem.violation(x) / Point(problem, x).scale
         if (outside[kept] <= self.tolerance).all():

@@ -3,17 +3,18 @@
 import casadi as ca
 import numpy as np
 
-from wellposed.analysis.local import PROBE, Linear, Local, jitter, positive, scaled
-from wellposed.analysis.reduced import reduce
+from wellposed.analysis.local import PROBE, Linear, Local, positive, scaled
+from wellposed.analysis.reduced import jitter
+from wellposed.analysis.reduced_sparse import reduce
 from wellposed.solvers.bridge import Array
 
 # The second radius is for models whose features are themselves tiny.
 _RADII = (PROBE, PROBE / 1000)
-_KINKS = frozenset(
-    getattr(ca, f"OP_{name}")
-    for name in "FABS FMIN FMAX SIGN COPYSIGN FLOOR CEIL FMOD REMAINDER IF_ELSE_ZERO LT LE EQ NE "
-    "MMIN MMAX NORM1 NORMINF ATAN2 CALL".split()
-)
+_KINKS = {
+    *(ca.OP_FABS, ca.OP_FMIN, ca.OP_FMAX, ca.OP_MMIN, ca.OP_MMAX, ca.OP_NORM1, ca.OP_NORMINF),
+    *(ca.OP_SIGN, ca.OP_COPYSIGN, ca.OP_FLOOR, ca.OP_CEIL, ca.OP_FMOD, ca.OP_REMAINDER),
+    *(ca.OP_IF_ELSE_ZERO, ca.OP_LT, ca.OP_LE, ca.OP_EQ, ca.OP_NE, ca.OP_ATAN2, ca.OP_CALL),
+}
 
 
 def rounding(local: Local) -> float:

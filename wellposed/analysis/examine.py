@@ -11,10 +11,10 @@ import numpy as np
 
 from wellposed.analysis import evidence
 from wellposed.analysis.cone import least_curvature
-from wellposed.analysis.local import PROBE, Linear, Local, jitter, positive, row_max, scaled
+from wellposed.analysis.local import PROBE, Linear, Local, positive, row_max, scaled
 from wellposed.analysis.multipliers import estimate
-from wellposed.analysis.polish import guesses, polish
-from wellposed.analysis.reduced import FLAT, Mask
+from wellposed.analysis.polish import beginnings, polish
+from wellposed.analysis.reduced import FLAT, Mask, jitter
 from wellposed.analysis.verdict import Verdict
 from wellposed.modeling.solution import Solution
 from wellposed.solvers.bridge import Array
@@ -139,10 +139,10 @@ def _downhill(at: Linear, tolerance: float) -> Array | None:
 
 def _best_attempt(first: Finding, tolerance: float) -> Finding:
     reach, attempts = tolerance**0.5, []
-    for side in guesses(first.at, first.y, tolerance):
-        if (local := polish(first.at, first.y, side, 30 * reach)) is not None:
+    for at, y, side in beginnings(first.at, first.y, tolerance):
+        if (local := polish(at, y, side, 30 * reach)) is not None:
             attempts.append(_second_order(replace(first, local=local), local, reach))
-            if attempts[-1].verdict is not Verdict.UNDECIDED:
+            if attempts[-1].settled:
                 return attempts[-1]
     return attempts[0] if attempts else replace(first, reason=Reason.NOT_A_NUMBER)
 
@@ -160,9 +160,10 @@ def _second_order(found: Finding, local: Local, reach: float) -> Finding:
     # Rows that push the right way still do so; the others are let go, to see where that leads.
     pushing = np.where(strong | (local.y * local.side > 0), local.y, 0)
     offset = at.x - found.at.x
-    close = at.length(offset + local.step[0]) <= reach and distance.min() >= -max(PROBE, reach**2)
+    close = at.spread(offset + local.step[0]) <= reach and distance.min() >= -max(PROBE, reach**2)
+    close = close and _is_as_good(found, local) and not _leans_on_rounding(relaxed)
     if close and relaxed is not local:
-        stays = at.length(offset + relaxed.newton(at, pushing)[0]) <= reach
+        stays = at.spread(offset + relaxed.newton(at, pushing)[0]) <= reach
     else:
         stays = close
     floor = FLAT + 10 * _norm(relaxed, local.hessian(local.step[1] + pushing - relaxed.y, 0))
@@ -200,7 +201,7 @@ def _second_order(found: Finding, local: Local, reach: float) -> Finding:
 
     if evidence.has_kink(relaxed):
         reason = Reason.KINK
-    elif not close and local.error > 0 and _converges(local, found.at, reach):
+    elif at.spread(offset + local.step[0]) > reach and _converges(local, found.at, reach):
         step = offset + local.step[0]
         downhill = found.at.gradient @ step < 0 and distance.min() >= -PROBE
         return replace(found, reason=Reason.FAR, direction=step if downhill else None)
@@ -214,6 +215,25 @@ def _second_order(found: Finding, local: Local, reach: float) -> Finding:
         if way is not None and (better := evidence.better_nearby(relaxed, way)) is not None:
             return replace(found, reason=reason, direction=better)
     return replace(found, reason=reason)
+
+
+def _is_as_good(found: Finding, local: Local) -> bool:
+    """Whether the residuals explain how much better the KKT point is. At a saddle they do not."""
+    at, y = found.at, found.y
+    slack = np.where(y != 0, at.values - at.target(y), 0)
+    explained = np.abs(y) @ np.abs(slack) + np.abs(at.stationarity(y)) @ np.abs(local.at.x - at.x)
+    noise = 1e-9 * max(1, abs(at.objective)) + 1000 * evidence.rounding(local)
+    return bool(at.objective - local.at.objective <= 4 * explained + noise)
+
+
+def _leans_on_rounding(local: Local) -> bool:
+    """Whether huge multipliers balance the gradient through rows that are all but dependent."""
+    unit, rows, columns = local.scales
+    g = local.at.gradient * columns / unit
+    if not np.abs(local.y[local.held] / rows / unit).max(initial=0) > 1e4 * np.abs(g).max():
+        return False
+    left = g + local.reduced.fit(g) @ local.reduced.A
+    return bool(np.abs(left).max() > 1e-3 * np.abs(g).max())
 
 
 def _converges(local: Local, start: Linear, reach: float) -> bool:

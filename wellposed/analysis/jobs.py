@@ -1,8 +1,25 @@
-"""What a solve needs in order to run in another process."""
+"""Solves that the analysis runs for itself, here or in another process."""
+
+from typing import Any
 
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.judge import Outcome
 from wellposed.solvers.run import Run
+
+
+def run_ipopt(problem: Problem, *, tol: float, max_iter: int, **options: Any) -> Outcome:
+    """Solve a standard form that belongs to no Model."""
+    run = Run(
+        problem,
+        tol=tol,
+        max_iter=max_iter,
+        time_limit=None,
+        hessian="exact",
+        options=options,
+        verbose=False,
+    )
+    return registry.solve("ipopt", problem, run)
 
 
 class _Named:

@@ -13,7 +13,8 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.analysis.reduced import Dense, Mask, Sparse, reduce
+from wellposed.analysis.reduced import Mask, Reduced, jitter
+from wellposed.analysis.reduced_sparse import reduce
 from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions
@@ -41,12 +42,6 @@ def scaled(matrix: sp.sparray, rows: Array, columns: Array) -> sp.csr_array:
 def positive(values: Array) -> Array:
     """The values as divisors: 1 wherever they are zero or as good as zero."""
     return np.where(values > 1e-150, values, 1.0)
-
-
-def jitter(size: int, seed: int) -> Array:
-    """Seeded numbers of either sign, between a half and one in size."""
-    u = np.random.default_rng(seed).uniform(-0.5, 0.5, size)
-    return np.asarray(u + np.copysign(0.5, u))
 
 
 class Linear(Point):
@@ -100,6 +95,10 @@ class Linear(Point):
 
     def length(self, step: Array) -> float:
         return float(np.abs(step / self.size).max())
+
+    def spread(self, step: Array) -> float:
+        """The root mean square of a step, but no less than a thousandth of its length."""
+        return max(float(np.sqrt(np.mean((step / self.size) ** 2))), self.length(step) / 1000)
 
     def moved(self, step: Array) -> Linear:
         """The point after a step that is cut at the variables' bounds."""
@@ -167,7 +166,7 @@ class Local:
         return scaled(H, columns / unit, columns)
 
     @cached_property
-    def reduced(self) -> Dense | Sparse:
+    def reduced(self) -> Reduced:
         _, rows, columns = self.scales
         H = self.equilibrated(self.H)
         if self.idle.any():  # They can be left where they are.

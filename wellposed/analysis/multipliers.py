@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.optimize import nnls
 
 from wellposed.analysis.local import Linear, positive, row_max, scaled
-from wellposed.analysis.reduced import DENSE_SIZE, reduce
+from wellposed.analysis.reduced_sparse import DENSE_SIZE, reduce
 from wellposed.solvers.bridge import Array
 
 

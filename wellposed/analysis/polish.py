@@ -5,32 +5,54 @@ gradient and positive curvature.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from wellposed.analysis.jobs import run_ipopt
 from wellposed.analysis.local import PROBE, Linear, Local, positive
 from wellposed.solvers.bridge import Array
 
 EXACT = 1e-11  # A step this short is not worth taking.
 
 
-def guesses(at: Linear, y: Array, tolerance: float) -> Iterator[Array]:
-    """Sets of rows to hold: those that look active, then only those that surely are."""
+def beginnings(at: Linear, y: Array, tolerance: float) -> Iterator[tuple[Linear, Array, Array]]:
+    """Points, multipliers and sides to polish from, the cheapest and likeliest first."""
+    likely = _likely(at, y, tolerance)
+    yield at, y, likely
+    side, distance = at.room()
+    sure = (at.equal | (distance <= tolerance / 100)) & (np.abs(y) * at.steepness > tolerance)
+    # Where many multipliers are small, as in a fine discretization, an interior-point method
+    # stops before the active set shows. A few more of its steps bring that out.
+    if ((y != 0) & ~at.equal & (distance > tolerance) & (distance < 0.1)).sum() >= 10:
+        warm = {"mu_init": 1e-9, "bound_push": 1e-12, "slack_bound_push": 1e-12}
+        outcome = run_ipopt(
+            replace(at.problem, x0=at.x),
+            tol=1e-12,
+            max_iter=30,
+            bound_mult_init_method="mu-based",
+            **warm,
+        )
+        closer, multipliers = Linear(at.problem, outcome.x), np.concatenate([outcome.y, outcome.z])
+        if closer.finite and at.spread(closer.x - at.x) <= 30 * tolerance**0.5:
+            yield closer, multipliers, _likely(closer, multipliers, tolerance)
+    if (sure != (likely != 0)).any():
+        yield at, y, np.where(sure, side, 0)
+
+
+def _likely(at: Linear, y: Array, tolerance: float) -> Array:
+    """An interior-point method leaves a slack that is small where the multiplier is large."""
     side, distance = at.room()
     pull = np.maximum(y * side, 0) * at.steepness
     pull /= positive(np.maximum(pull.max(), np.abs(at.gradient * at.size).max()))
-    # An interior-point method leaves a slack that is small where the multiplier is large.
-    likely = at.equal | (distance <= np.clip(pull, 1e-10, tolerance**0.5))
-    yield np.where(likely, side, 0)
-    sure = (at.equal | (distance <= tolerance / 100)) & (np.abs(y) * at.steepness > tolerance)
-    if (sure != likely).any():
-        yield np.where(sure, side, 0)
+    return np.where(at.equal | (distance <= np.clip(pull, 1e-10, tolerance**0.5)), side, 0)
 
 
 def polish(start: Linear, y: Array, side: Array, reach: float) -> Local | None:
     """The last iterate, which stays within about `reach`; None if a derivative is not a number."""
-    at, unchanged = start, 0
-    rounds = 30 if start.problem.n <= 100 else 10
+    at, unchanged, blocked, creep = start, 0, 0, np.inf
+    large = start.problem.n > 100
+    rounds, detours = (10, 3) if large else (30, 30)
     for count in range(rounds):
         y = np.where(side != 0, y, 0)
         local = Local(at, y, side)
@@ -39,11 +61,10 @@ def polish(start: Linear, y: Array, side: Array, reach: float) -> Local | None:
         step = local.step[0]
         if count == rounds - 1 or not np.isfinite(local.error):
             break
-        if start.length(at.x + step - start.x) > reach:
-            blocked = _with_blockers(local, reach)
-            if np.array_equal(blocked, side):
+        if start.spread(at.x + step - start.x) > reach:
+            side, blocked = _with_blockers(local, reach), blocked + 1
+            if blocked == detours or np.array_equal(side, local.side):
                 break
-            side = blocked
             continue
         after, y = _chord_steps(local)
         if not after.finite:
@@ -52,7 +73,11 @@ def polish(start: Linear, y: Array, side: Array, reach: float) -> Local | None:
         unchanged = unchanged + 1 if np.array_equal(revised, side) else 0
         if unchanged == 4 or (unchanged and local.error <= EXACT and _settled(local)):
             break
-        at, side = after, revised
+        # The edge of a long active stretch can retreat a row at a time, to no effect.
+        retreating = large and count > 2 and not revised[side == 0].any()
+        if retreating and local.error <= EXACT and creep < reach / 1000:
+            break
+        at, side, creep = after, revised, local.error
     return local
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed.analysis.examine import Finding, Reason
-from wellposed.analysis.local import PROBE, Linear, jitter, positive, row_max, scaled
-from wellposed.analysis.reduced import DEPENDENT, Mask, reduce
+from wellposed.analysis.local import PROBE, Linear, positive, row_max, scaled
+from wellposed.analysis.reduced import DEPENDENT, Mask, jitter
+from wellposed.analysis.reduced_sparse import reduce
 from wellposed.modeling.declaration import Declaration
 
 SPREAD = 1e6  # Magnitudes further apart than this strain a solver's tolerances.
@@ -26,7 +27,7 @@ class Rows:
 
 def classify(found: Finding, declared: Declaration, tolerance: float) -> Rows:
     """Sort the rows at the KKT point beside the given one or, failing that, at the point itself."""
-    local = found.local
+    local = None if found.reason is Reason.FAR else found.local
     at = found.at if local is None else local.at
     side, distance = at.room()
     slack = np.abs(at.values - at.target(side)) / at.scale
@@ -47,7 +48,7 @@ def classify(found: Finding, declared: Declaration, tolerance: float) -> Rows:
     for rows in declared.rows.slices.values():
         vanishing[rows] |= lengths[rows] <= lengths[rows].max() / SPREAD / 100
     threshold = DEPENDENT
-    if local is not None and local.error > PROBE / 100 and not found.settled:
+    if local is not None and PROBE / 100 < local.error < 1e-2 and not found.settled:
         # Newton's method creeps towards a degenerate point: judge by where it is heading.
         change = _change(at, 10 * local.step[0])
         vanishing |= lengths <= change

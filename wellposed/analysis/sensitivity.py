@@ -13,8 +13,9 @@ import numpy as np
 
 from wellposed._display import MAX_ROWS, html_table, text_table
 from wellposed.analysis.examine import Finding, Reason, examine_solution
-from wellposed.analysis.local import Local, jitter
+from wellposed.analysis.local import Local
 from wellposed.analysis.naming import labels, named_dual, shaped
+from wellposed.analysis.reduced import jitter
 from wellposed.analysis.verdict import Verdict
 from wellposed.analysis.wording import listing
 from wellposed.modeling.display import summary

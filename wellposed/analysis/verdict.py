@@ -1,19 +1,16 @@
 """What a point is."""
 
-from enum import Enum
+from enum import StrEnum
 
 
-class Verdict(Enum):
+class Verdict(StrEnum):
     """The audit's judgement of a point, which owes nothing to what a solver claimed."""
 
-    LOCAL_OPTIMUM = "local optimum"
-    NOT_OPTIMUM = "not an optimum"
-    UNDECIDED = "undecided"
-    NOT_STATIONARY = "not stationary"
-    INFEASIBLE = "infeasible"
-
-    def __str__(self) -> str:
-        return self.name
+    LOCAL_OPTIMUM = "LOCAL_OPTIMUM"
+    NOT_OPTIMUM = "NOT_OPTIMUM"
+    UNDECIDED = "UNDECIDED"
+    NOT_STATIONARY = "NOT_STATIONARY"
+    INFEASIBLE = "INFEASIBLE"
 
     def explain(self) -> str:
         """What this verdict means."""

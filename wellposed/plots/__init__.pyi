@@ -1,3 +1,5 @@
+from .compare import convergence as convergence
+from .compare import performance_profile as performance_profile
 from .geometry import contours as contours
 from .lme import lme_baselines as lme_baselines
 from .lme import lme_embedding as lme_embedding

@@ -1,8 +1,17 @@
+from .hock_schittkowski import hs as hs
 from .landscapes import camel as camel
 from .landscapes import himmelblau as himmelblau
 from .landscapes import muller_brown as muller_brown
 from .landscapes import network_loss as network_loss
 from .landscapes import rastrigin as rastrigin
 from .landscapes import six_hump_camel as six_hump_camel
+from .named import get as get
+from .named import names as names
+from .named import published_optimum as published_optimum
+from .teaching import circle_packing as circle_packing
+from .teaching import hanging_chain as hanging_chain
+from .teaching import portfolio as portfolio
+from .teaching import rocket_car as rocket_car
+from .teaching import tin_can as tin_can
 from .template import TemplateMatching as TemplateMatching
 from .template import template_matching as template_matching

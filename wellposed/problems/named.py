@@ -9,12 +9,23 @@ from wellposed.modeling.model import Model
 from wellposed.problems import teaching
 from wellposed.problems.hock_schittkowski import OPTIMA, hs
 
+
+def _lme_camel() -> Model:
+    # Imported here, since LME loads scikit-learn and the other problems need none of it.
+    from wellposed.models.lme.estimator import LME
+    from wellposed.problems.landscapes import camel
+
+    samples = camel()
+    return LME().formulate(samples.X, samples.f, minima=samples.minima, radius=samples.radius)
+
+
 _BUILDERS: dict[str, Callable[[], Model]] = {
     "tin-can": teaching.tin_can,
     "portfolio": teaching.portfolio,
     "hanging-chain": teaching.hanging_chain,
     "rocket-car": teaching.rocket_car,
     "circle-packing": teaching.circle_packing,
+    "lme-camel": _lme_camel,
     **{f"hs{number:03d}": partial(hs, number) for number in OPTIMA},
 }
 

@@ -1,0 +1,209 @@
+"""Models × solvers, judged by our own verdict."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from functools import cache
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wellposed._parallel import run_all
+from wellposed.analysis.comparison import COLUMNS, Comparison
+from wellposed.analysis.examine import Reason, examine_solution
+from wellposed.analysis.jobs import portable
+from wellposed.analysis.verdict import Verdict
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.solvers import registry
+from wellposed.solvers.form import Problem, UnsupportedModelError
+from wellposed.solvers.run import Run
+from wellposed.solvers.status import Status
+
+_ROUTES = ("cyipopt", "casadi-ipopt")
+
+
+class _Job(NamedTuple):
+    model: Model
+    settings: dict[str, Any]
+
+
+class _Run(NamedTuple):
+    """`standing` is 'optimum', 'undecided', or an outcome that needs no comparison."""
+
+    standing: str
+    cells: dict[str, Any]
+    solution: Solution | None = None
+
+
+def compare(
+    models: Model | Iterable[Model] | Mapping[str, Model],
+    solvers: str | Iterable[str | registry.Solver] | Mapping[str, Any] | None = None,
+    *,
+    optima: Mapping[str, float | None] | None = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Run every solver on every model, and audit each answer. A failure becomes a row.
+
+    Args:
+        models: A Model, a list of them, or a dict that labels them.
+        solvers: Names; by default, all that can take every model. A dict gives each a label and
+            settings of its own: `{"L-BFGS": {"solver": "ipopt", "hessian": "limited-memory"}}`.
+        optima: Known optimal values by model, to measure against.
+        n_jobs: Parallel jobs, on joblib's active back end. They share cores, which skews times.
+        settings: `tol`, `time_limit`, `start` and the other arguments of `Model.solve`.
+    """
+    named = _models(models)
+    problems = [_problem(model, settings) for model in named.values()]
+    entries = _solvers(_able(problems) if solvers is None else solvers, settings)
+    for entry in entries.values():
+        for model in named.values():
+            _check(model, entry)
+    known = {name: value for name, value in (optima or {}).items() if value is not None}
+    for name, value in known.items():
+        if name not in named or not (isinstance(value, Real) and np.isfinite(value)):
+            raise ValueError(
+                f"optima must map models to numbers, but has {name!r}: {value!r}. "
+                f"The models are: {', '.join(named)}."
+            )
+    pairs = [(model, solver) for model in named for solver in entries]
+    jobs = [_Job(named[model], entries[solver]) for model, solver in pairs]
+    done = run_all(_run, jobs, n_jobs=n_jobs, progress=progress, label="solves")
+    runs = dict(zip(pairs, done, strict=True))
+    best = {
+        name: _best([runs[name, solver] for solver in entries], known.get(name), model)
+        for name, model in named.items()
+    }
+    rows = [
+        {"model": model, "solver": solver, "outcome": _outcome(run, best[model])} | run.cells
+        for (model, solver), run in runs.items()
+    ]
+    table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    solutions = {pair: run.solution for pair, run in runs.items() if run.solution is not None}
+    return Comparison(table, solutions, best)
+
+
+def labelled(items: Iterable[tuple[str, Any]], what: str) -> dict[str, Any]:
+    """A dict in which a repeated label gets a number."""
+    result: dict[str, Any] = {}
+    for name, item in items:
+        label, number = str(name), 1
+        while label in result:
+            number += 1
+            label = f"{name} ({number})"
+        result[label] = item
+    if not result:
+        raise ValueError(f"There are no {what} to compare.")
+    return result
+
+
+def _models(models: Any) -> dict[str, Model]:
+    if isinstance(models, Mapping):
+        items = list(models.items())
+    else:
+        several = isinstance(models, Iterable) and not isinstance(models, str)
+        items = [(getattr(m, "name", ""), m) for m in (models if several else [models])]
+    for _, model in items:
+        if not isinstance(model, Model):
+            raise TypeError(
+                f"compare takes Models, not a {type(model).__name__}. Pass a Pyomo model through "
+                "Model.from_pyomo, a name through problems.get, or an estimator's model_."
+            )
+    return labelled(items, "models")
+
+
+def _solvers(solvers: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    if isinstance(solvers, Mapping):
+        items = [
+            (label, {"solver": label, **own} if isinstance(own, Mapping) else {"solver": own})
+            for label, own in solvers.items()
+        ]
+    else:
+        listed = [solvers] if isinstance(solvers, str) or callable(solvers) else solvers
+        items = [(registry.resolve(s)[0] if callable(s) else s, {"solver": s}) for s in listed]
+    entries = [(label, shared | own | {"solver": portable(own["solver"])}) for label, own in items]
+    return labelled(entries, "solvers")
+
+
+def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
+    declared, start = model._declared(), settings.get("start")
+    x0 = declared.flat_point(None if isinstance(start, Solution) else start)
+    return declared.problem(x0, declared.flat_parameters(settings.get("parameters")))
+
+
+def _able(problems: list[Problem]) -> list[str]:
+    names = (name for name in registry.available_solvers() if name not in _ROUTES)
+    return [name for name in names if not any(registry._refusal(name, p) for p in problems)]
+
+
+def _check(model: Model, settings: dict[str, Any]) -> None:
+    """Raise for a wrong call, which is no solver's failure."""
+    call = inspect.signature(model.solve).bind(**settings)
+    call.apply_defaults()
+    own = inspect.signature(Run).parameters
+    Run(_problem(model, settings), **{k: v for k, v in call.arguments.items() if k in own})
+
+
+@cache
+def _warm_up(solver: str) -> None:
+    """Load a solver's libraries, so that its first model is not charged for them."""
+    m = Model()
+    x = m.variable("x", 2, lower=0)
+    m.minimize(x.T @ x)
+    m.constraint("sum", x[0] + x[1] >= 1)
+    m.solve(solver, max_iter=5)
+
+
+def _run(job: _Job) -> _Run:
+    # With no derivatives kept from an earlier solve, every solver pays for those that it needs.
+    fresh = job.model.copy()
+    fresh._edit()
+    try:
+        if isinstance(job.settings["solver"], str):
+            _warm_up(job.settings["solver"])
+        solution = fresh.solve(**job.settings)
+        found = examine_solution(solution)
+    except UnsupportedModelError as error:
+        return _Run("unsupported", {"message": str(error)})
+    except Exception as error:
+        message = f"{type(error).__name__}: {error}"
+        return _Run("failed", {"status": Status.FAILED.name, "message": message})
+    # Back on the caller's declaration, it understands the caller's symbols in any process.
+    solution.model, solution._declared = job.model.copy(), job.model._declared()
+    copied = ("objective", "iterations", "evaluations", "build_time", "solve_time", "message")
+    cells = {name: getattr(solution, name) for name in copied} | asdict(found.residuals)
+    cells |= {"status": solution.status.name, "verdict": found.verdict.name}
+    if found.verdict is Verdict.LOCAL_OPTIMUM:
+        standing = "optimum"
+    elif found.verdict is Verdict.NOT_OPTIMUM:
+        standing = "not an optimum"
+    elif found.verdict is Verdict.UNDECIDED and solution.status is Status.CONVERGED:
+        beaten = found.direction is not None and found.reason is not Reason.FAR
+        standing = "not an optimum" if beaten else "undecided"
+    else:
+        standing = "failed"
+    return _Run(standing, cells, solution)
+
+
+def _best(runs: list[_Run], known: float | None, model: Model) -> float:
+    """The best optimal value in sight. Only a confirmed optimum can overrule a known one."""
+    trusted = ("optimum", "undecided") if known is None else ("optimum",)
+    values = [run.cells["objective"] for run in runs if run.standing in trusted]
+    values += [] if known is None else [float(known)]
+    return float((min if model.sense == "minimize" else max)(values, default=np.nan))
+
+
+def _outcome(run: _Run, best: float) -> str:
+    if run.solution is None or run.standing not in ("optimum", "undecided"):
+        return run.standing
+    if abs(run.solution.objective - best) <= 10 * run.solution._outcome.tolerance * max(
+        1, abs(best)
+    ):
+        return "best"
+    return "another local optimum" if run.standing == "optimum" else "undecided"
