@@ -13,6 +13,7 @@ import numpy as np
 
 from wellposed.models.lme.landscape import Landscape, Samples
 from wellposed.models.lme.landscape.probe import Floats
+from wellposed.models.lme.samples import MAX_SAMPLES
 
 
 def camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:
@@ -86,13 +87,16 @@ def searched(landscape: Landscape, seed: int, n_samples: int | None, **options: 
         seed=seed,
         n_neighbours=n_neighbours,
         n_others=n_samples - k * (1 + n_neighbours),
+        n_jobs=options.get("n_jobs"),
     )
     return replace(samples, found=first.found, evaluations=first.evaluations + samples.evaluations)
 
 
 def _check_count(n_samples: int, least: int) -> None:
-    if not least <= n_samples <= 1_000_000:
-        raise ValueError(f"the number of samples must be {least} to 1,000,000, not {n_samples:,}")
+    if not least <= n_samples <= MAX_SAMPLES:
+        raise ValueError(
+            f"the number of samples must be {least} to {MAX_SAMPLES:,}, not {n_samples:,}"
+        )
 
 
 def _camel(X: Floats) -> Floats:

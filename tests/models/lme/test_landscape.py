@@ -71,7 +71,8 @@ def test_valleys_plateaus_and_kinks_make_no_false_minima(objective, count):
 
 @pytest.mark.parametrize("failure", [lambda: math.log(-1), lambda: np.nan, lambda: -np.inf])
 def test_failures_in_part_of_the_box_do_not_lose_the_run(failure):
-    samples = sample(lambda x: wells(x) if x[1] < 1 else failure())
+    with pytest.warns(UserWarning, match=r"failed at [\d,]+ of [\d,]+ points"):
+        samples = sample(lambda x: wells(x) if x[1] < 1 else failure())
     assert_minima(samples, [[-1, 0], [1, 0]])
     assert np.isfinite(samples.f).all()
     assert f"{samples.failures:,} failed, the first at [" in repr(samples)
@@ -79,6 +80,7 @@ def test_failures_in_part_of_the_box_do_not_lose_the_run(failure):
     assert math.isnan(samples.objective([0, 1.5]))
 
 
+@pytest.mark.filterwarnings("ignore:the objective failed")
 def test_a_minimum_at_the_edge_of_the_undefined_part():
     samples = sample(lambda x: x @ x if x[0] + x[1] > 1 else np.nan)
     assert_minima(samples, [[0.5, 0.5]], 0.01)
@@ -89,6 +91,12 @@ def test_min_depth_ignores_ripples():
         return wells(x) + 0.005 * np.sin(300 * x).sum()
 
     assert_minima(sample(rippled, min_depth=0.05), [[-1, 0], [1, 0]], 0.15)
+
+
+@pytest.mark.parametrize("noise", [1e-5, 0.03])
+def test_noise_is_measured_and_makes_no_minima(noise):
+    rng = np.random.default_rng(0)
+    assert_minima(sample(lambda x: wells(x) + rng.normal(0, noise)), [[-1, 0], [1, 0]], 0.3)
 
 
 @pytest.mark.filterwarnings("ignore:the budget")
@@ -183,8 +191,25 @@ def test_ctrl_c_is_not_taken_for_a_failed_evaluation():
         ((lambda x: 3,), {}, "is 3 at all"),
         ((wells,), {"budget": 10}, "at least 300"),
         ((wells,), {"max_minima": 0}, "at least 1"),
+        ((wells,), {"n_others": -1}, "n_others must be 0 to"),
+        ((wells,), {"starts": [[0, 0, 0]]}, "expected points of 2 inputs"),
     ],
 )
 def test_mistakes_are_named(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         sample(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("minima", "radius", "message"),
+    [
+        ([[3, 0]], None, "inside the box"),
+        ([[np.nan, 0]], None, "inside the box"),
+        ([[1, 0], [1, 0]], None, "the same point"),
+        ([[1, 0]], 0, "positive"),
+        ([[1, 0]], [1, 1, 1], "one or 2"),
+    ],
+)
+def test_mistakes_in_known_minima_are_named(minima, radius, message):
+    with pytest.raises(ValueError, match=message):
+        Landscape(wells, [-2, -2], [2, 2]).around(minima, radius=radius)

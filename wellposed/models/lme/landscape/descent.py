@@ -12,7 +12,6 @@ from scipy.optimize import minimize
 from wellposed.models.lme.landscape.probe import Floats, OutOfBudgetError, Probe
 
 SAME = 2e-3  # two minima closer than this are one
-_STEP = 1e-5  # for central differences; wide enough for an objective in single precision
 _FIRST_MOVE = 0.01  # short, so that a descent stays in the basin where it starts
 
 
@@ -58,12 +57,13 @@ def descend(
 def gradients(probe: Probe, U: Floats) -> tuple[Floats, Floats]:
     """Return f and its gradient at each row, by differences that are one-sided at any edge."""
     n, p = U.shape
-    points = (U[:, None] + _STEP * np.vstack([np.zeros(p), np.eye(p), -np.eye(p)])).clip(0, 1)
+    points = (U[:, None] + probe.step * np.vstack([np.zeros(p), np.eye(p), -np.eye(p)])).clip(0, 1)
     f = probe(points.reshape(-1, p)).reshape(n, -1)
     usable = np.isfinite(f[:, 1:]) & np.isfinite(f[:, :1])
     rise = np.subtract(f[:, 1:], f[:, :1], out=np.zeros((n, 2 * p)), where=usable)
     run = usable * np.abs(points[:, 1:] - U[:, None]).sum(axis=2)
-    return f[:, 0], (rise[:, :p] - rise[:, p:]) / np.maximum(run[:, :p] + run[:, p:], _STEP / 2)
+    span = np.maximum(run[:, :p] + run[:, p:], probe.step / 2)
+    return f[:, 0], (rise[:, :p] - rise[:, p:]) / span
 
 
 class _StalledError(Exception):
@@ -125,7 +125,8 @@ class _Walk:
 
     def has_settled(self) -> bool:
         """Check that f rises along every axis, and as a smooth function does at its minimum."""
-        points = (self.u + 10 * _STEP * np.vstack([self.axes, 2 * self.axes])).clip(0, 1)
+        reach = min(10 * self.probe.step, 0.05)
+        points = (self.u + reach * np.vstack([self.axes, 2 * self.axes])).clip(0, 1)
         rise = (self.probe(points) - self.f).reshape(2, 2, -1)
         if not np.isfinite(rise).all() or rise.min() < -self.tolerance - 1e-12 * abs(self.f):
             return False
@@ -134,14 +135,15 @@ class _Walk:
 
     def crawl(self) -> None:
         inward = np.diag(np.where(self.u > 0.5, -1.0, 1.0))
+        size = max(SAME, 2 * self.probe.step)
         minimize(
             self.value,
             self.u,
             method="Nelder-Mead",
             bounds=[(0, 1)] * len(self.u),
             options={
-                "initial_simplex": np.vstack([self.u, self.u + SAME * inward]),
-                "xatol": _STEP * (10 if self.tolerance else 0.01),
+                "initial_simplex": np.vstack([self.u, self.u + size * inward]),
+                "xatol": self.probe.step * (10 if self.tolerance else 0.01),
                 "fatol": np.inf,
                 "adaptive": len(self.u) > 2,
             },

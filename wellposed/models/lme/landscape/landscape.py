@@ -17,9 +17,11 @@ from wellposed.models.lme.landscape.probe import Box, Floats, Probe
 from wellposed.models.lme.landscape.samples import Samples
 from wellposed.models.lme.landscape.sampling import Sampler
 from wellposed.models.lme.landscape.search import Search, are_copies
+from wellposed.models.lme.samples import MAX_MINIMA, MAX_SAMPLES
 
 MAX_INPUTS = 1000
-_PICTURE_HOLDS = 30
+
+Points = ArrayLike | Sequence[Any]  # rows of numbers or, for a model, its Solutions
 
 
 class Landscape:
@@ -70,7 +72,8 @@ class Landscape:
         for name, low, high in zip(self.names, self.lower, self.upper, strict=True):
             if not -np.inf < low <= high < np.inf:
                 raise ValueError(
-                    f"{name} needs finite bounds with lower <= upper, not [{low:g}, {high:g}]"
+                    f"{name} needs finite bounds with lower <= upper, not [{low:g}, {high:g}]; "
+                    "give them as Landscape(objective, lower, upper)"
                 )
         if not self._box.free.any():
             raise ValueError("the box is a single point: lower equals upper for every input")
@@ -103,7 +106,7 @@ class Landscape:
         max_minima: int | None = None,
         min_depth: float | None = None,
         symmetric: bool = False,
-        starts: ArrayLike | None = None,
+        starts: Points | None = None,
         n_neighbours: int = 20,
         n_others: int = 200,
         n_jobs: int | None = None,
@@ -112,7 +115,8 @@ class Landscape:
         """Find the minima, those on the boundary too, and sample around and between them.
 
         A flat valley counts as one minimum. A warning says if the budget ran out while new minima
-        were still turning up, or if there are more than a picture can hold.
+        were still turning up, if there are more than a picture can hold, or if the objective
+        failed anywhere.
 
         Args:
             seed: Fixes the result, whatever `n_jobs` is.
@@ -122,7 +126,8 @@ class Landscape:
             max_minima: Keep only this many of the deepest (lowest) minima.
             min_depth: Ignore a minimum that a barrier lower than this, in the objective's units,
                 separates from lower ground. The default is a thousandth of the range of the
-                lowest tenth of the box; raise it for a noisy objective. A model ignores it.
+                lowest tenth of the box or, if the objective is noisy, eight times its noise. A
+                model ignores it.
             symmetric: Treat minima of equal height as copies of each other, and keep one.
             starts: Points, one a row, to descend from first, such as your best guesses.
             n_neighbours: Samples near each minimum; fewer if the budget is short.
@@ -133,7 +138,8 @@ class Landscape:
         p = len(self._box.width)
         if max_minima is not None and max_minima < 1:
             raise ValueError(f"max_minima must be at least 1, not {max_minima}")
-        reserve = 2 * n_others + (max_minima or _PICTURE_HOLDS) * (n_neighbours + 50)
+        _check_counts(n_neighbours, n_others)
+        reserve = 2 * n_others + (max_minima or MAX_MINIMA) * (n_neighbours + 50)
         budget = 5000 * p + reserve if budget is None else budget
         if budget < 100 * (p + 1):
             raise ValueError(f"{p} inputs need a budget of at least {100 * (p + 1):,} evaluations")
@@ -157,11 +163,17 @@ class Landscape:
                 self._sampler(probe, rng), kept, None, depth, n_neighbours, n_others
             )
             bar.total = probe.used
+        if probe.failures:
+            warnings.warn(
+                f"the objective failed at {probe.failures:,} of {probe.used:,} points, which were "
+                f"left out; the first was {probe.first_failure}",
+                stacklevel=2,
+            )
         return replace(samples, found=len(ends))
 
     def around(
         self,
-        minima: ArrayLike,
+        minima: Points,
         *,
         seed: int = 0,
         radius: ArrayLike | None = None,
@@ -171,14 +183,17 @@ class Landscape:
     ) -> Samples:
         """Sample around and between minima that are already known, one a row.
 
-        `radius` is a number or one semi-axis for each input. By default it is chosen as in
-        `sample`.
+        For a model they may be Solutions, such as the result of `multistart`. `radius` is a number
+        or one semi-axis for each input. By default it is chosen as in `sample`.
         """
+        _check_counts(n_neighbours, n_others)
         points = self._rows(minima)
-        if ((points < self.lower) | (points > self.upper)).any():
+        if not ((self.lower <= points) & (points <= self.upper)).all():
             raise ValueError("the minima must lie inside the box")
         probe = self._probe(n_jobs=n_jobs)
         U = self._box.to_unit(points)
+        if len(np.unique(U, axis=0)) < len(U):
+            raise ValueError("two of the minima are the same point")
         ends = [End(u, f, True) for u, f in zip(U, probe(U), strict=True)]
         if probe.failures:
             raise ValueError(f"the objective failed at a minimum: {probe.first_failure}")
@@ -201,6 +216,8 @@ class Landscape:
         if radius is None:
             axes[box.free] = sampler.radius(centres, heights, slack) * box.width
         else:
+            if np.shape(radius) not in ((), axes.shape) or not np.all(np.greater(radius, 0)):
+                raise ValueError(f"radius must be one or {len(axes)} positive numbers: {radius!r}")
             axes *= np.asarray(radius, dtype=float)
         reach = axes[box.free] / box.width
         n_neighbours = int(min(n_neighbours, probe.left / 2 / len(ends)))
@@ -229,20 +246,28 @@ class Landscape:
     def _sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
         return Sampler(probe, rng, self.ceiling, self._model.place if self._model else None)
 
-    def _rows(self, X: ArrayLike) -> Floats:
+    def _rows(self, X: Points) -> Floats:
+        if self._model is not None and isinstance(X, Sequence):
+            X = [self._model.inputs(point) for point in X]
         X = np.array(X, dtype=float, ndmin=2)
         if X.shape[1:] != self.lower.shape:
             raise ValueError(f"expected points of {len(self.lower)} inputs, got shape {X.shape}")
         return X
 
 
+def _check_counts(n_neighbours: int, n_others: int) -> None:
+    for name, count in [("n_neighbours", n_neighbours), ("n_others", n_others)]:
+        if not 0 <= count <= MAX_SAMPLES:
+            raise ValueError(f"{name} must be 0 to {MAX_SAMPLES:,}, not {count:,}")
+
+
 def _deepest(ends: list[End], max_minima: int | None, exhausted: bool, budget: int) -> list[End]:
     if not ends:
         raise ValueError(f"no descent reached a minimum within {budget:,} evaluations")
-    if max_minima is None and len(ends) > _PICTURE_HOLDS:
+    if max_minima is None and len(ends) > MAX_MINIMA:
         warnings.warn(
             f"found {len(ends)} minima, more than a picture can hold, and kept the deepest "
-            f"{_PICTURE_HOLDS}; pass max_minima=k to keep the deepest k",
+            f"{MAX_MINIMA}; pass max_minima=k to keep the deepest k",
             stacklevel=3,
         )
     elif not exhausted and len(ends) < (max_minima or np.inf):
@@ -251,4 +276,4 @@ def _deepest(ends: list[End], max_minima: int | None, exhausted: bool, budget: i
             f"up; there may be more than the {len(ends)} found",
             stacklevel=3,
         )
-    return ends[: max_minima or _PICTURE_HOLDS]
+    return ends[: max_minima or MAX_MINIMA]

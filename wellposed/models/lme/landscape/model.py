@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -40,14 +41,14 @@ class ModelObjective:
         self.order = np.concatenate([[], *map(np.ravel, places.values())]).astype(int)
         self.names = [columns.label(i) for i in self.order]
         own = self._problem()
-        self.box = Box(
-            *(
-                bound[self.order] if given is None else tighter(given, bound[self.order])
-                for given, bound, tighter in [
-                    (lower, own.lower, np.maximum),
-                    (upper, own.upper, np.minimum),
-                ]
+        given = Box(-np.inf if lower is None else lower, np.inf if upper is None else upper)
+        if given.lower.size not in (1, columns.size):
+            raise ValueError(
+                f"lower and upper have {given.lower.size} entries for {columns.size} inputs"
             )
+        self.box = Box(
+            np.maximum(given.lower, own.lower[self.order]),
+            np.minimum(given.upper, own.upper[self.order]),
         )
         low, high = self._flat(self.box.lower), self._flat(self.box.upper)
         for name, part in columns.slices.items():
@@ -58,6 +59,12 @@ class ModelObjective:
         problem = self._problem()
         values = [problem.objective(self._flat(x)) for x in X]
         return np.where(self._feasible(X), values, np.nan)
+
+    def inputs(self, point: Any) -> Any:
+        """Return a Solution's variables as one array, and any other point as it is."""
+        if not isinstance(point, Solution):
+            return point
+        return np.concatenate([np.ravel(point[name]) for name in self.model.variables])
 
     def descend(self, x: Floats) -> tuple[Floats, float]:
         """Solve from x. The height is NaN if the solver did not converge."""
@@ -92,20 +99,28 @@ class ModelObjective:
         return self.box.to_unit(X)
 
     def _one_per_valley(self, ends: list[End]) -> list[End]:
-        """Join two level optima if a solve from halfway between them stops at a third."""
+        """Keep one of the optima that a level valley joins."""
         U, f = np.array([end.u for end in ends]), np.array([end.f for end in ends])
-        apart, tolerance = cdist(U, U), 1e-6 * max(1, np.abs(f).max())
+        tolerance = 1e-6 * max(1, np.abs(f).max())
         level = np.abs(f - f[:, None]) <= tolerance
         valleys = DisjointSet(range(len(ends)))
-        for a, b in zip(*minimum_spanning_tree((1 + apart) * level).nonzero(), strict=True):
-            if apart[a, b] > 4 * SAME:
-                x, height = self.descend(self.box.from_unit(U[[a, b]]).mean(axis=0))
-                away = cdist(self.box.to_unit(x[None]), U)[0]
-                between = away.min() > SAME and away[[a, b]].max() < 0.9 * apart[a, b]
-                if not (between and abs(height - f[a]) <= tolerance):
-                    continue
-            valleys.merge(a, b)
+        for a, b in zip(*minimum_spanning_tree((1 + cdist(U, U)) * level).nonzero(), strict=True):
+            if self._joined(U[[a, b]], f[a] + tolerance):
+                valleys.merge(a, b)
         return [ends[i] for i in sorted(map(min, valleys.subsets()))]
+
+    def _joined(self, pair: Floats, height: float, halvings: int = 3) -> bool:
+        """Say whether solves from halfway keep stopping between the two, and below `height`."""
+        apart = np.linalg.norm(pair[0] - pair[1])
+        if apart < 4 * SAME or halvings == 0:
+            return True
+        # An interior-point method would slide along the valley, away from the bounds.
+        start = self._named(self.box.from_unit(pair).mean(axis=0))
+        x, f = self._point(self.model.solve("slsqp", start=start))
+        middle = self.box.to_unit(x[None])
+        return bool(f <= height and cdist(middle, pair).max() < 0.9 * apart) and all(
+            self._joined(np.vstack([middle, end]), height, halvings - 1) for end in pair
+        )
 
     @cached_property
     def _projection(self) -> Model:
@@ -130,6 +145,5 @@ class ModelObjective:
         return self.model._declared().columns.split(self._flat(x))
 
     def _point(self, solution: Solution) -> tuple[Floats, float]:
-        x = np.concatenate([np.ravel(solution[name]) for name in self.model.variables])
         height = self.model._declared().sign * solution.objective
-        return x, height if solution.status is Status.CONVERGED else np.nan
+        return self.inputs(solution), height if solution.status is Status.CONVERGED else np.nan

@@ -58,6 +58,7 @@ class Probe:
     limit: float = np.inf
     n_jobs: int | None = None
     advance: Callable[[int], object] | None = None
+    step: float = 1e-5  # for central differences; wide enough for single precision
     used: int = 0
     failures: int = 0
     first_failure: str | None = None
@@ -92,11 +93,12 @@ class Probe:
         """Like a call, but with the rows shared among the workers."""
         if len(U) > self.left:
             raise OutOfBudgetError
-        return np.concatenate(self.map(Probe.__call__, np.array_split(U, TASKS), limit=len(U)))
+        shares = np.array_split(U, min(TASKS, len(U)))
+        return np.concatenate(self.map(Probe.__call__, shares, limit=len(U)))
 
     def map(self, task: Callable[[Probe, Any], T], items: Iterable[Any], limit: float) -> list[T]:
         """Run `task(probe, item)` on the workers, each within its own `limit` of evaluations."""
-        fresh = Probe(self.objective, self.box, self.vectorized, limit)
+        fresh = Probe(self.objective, self.box, self.vectorized, limit, step=self.step)
         results = []
         for result, used, failures, first in run_all(
             partial(_run, task, fresh), list(items), n_jobs=self.n_jobs

@@ -86,8 +86,8 @@ class Samples:
         heights = pass_heights(probe, probe.box.to_unit(self.X[self.minima]))
         if np.isposinf(heights).any():
             raise ValueError(
-                "found no path between some of the minima on which the objective is defined: "
-                f"{probe.first_failure}"
+                "found no path between some of the minima on which the objective is defined "
+                f"({probe.first_failure}). Leave `passes` out to have them read off the samples"
             )
         return heights
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.stats import qmc
 
+from wellposed.models.lme.graph import nearest
 from wellposed.models.lme.landscape.descent import SAME, End, descend
 from wellposed.models.lme.landscape.probe import TASKS, Floats, OutOfBudgetError, Probe
 
 PATIENCE = 48  # descents in a row that find nothing new, after which the search stops
 _DEPTH = 1e-3  # the default min_depth, as a share of the range of the survey's lowest tenth
+_NOISE_DEPTH = 8  # and its least value, in standard deviations of a noisy objective
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class Search:
 
     Attributes:
         min_depth: A barrier lower than this does not separate two minima.
+        noise: The scatter of the objective's values at one point.
         exhausted: Whether the search went on well past its last new minimum.
     """
 
@@ -56,7 +58,18 @@ class Search:
                 "so it has no minima to find; try a smaller box"
             )
         above = self.f[self.f > self.f.min()] - self.f.min()
-        self.min_depth = float(_DEPTH * np.quantile(above, 0.1) if min_depth is None else min_depth)
+        low_range, self.noise = np.quantile(above, 0.1), self._noise()
+        least = max(_DEPTH * low_range, _NOISE_DEPTH * self.noise)
+        self.min_depth = float(least if min_depth is None else min_depth)
+        # Differences must span enough ground for the slope to show through the noise.
+        probe.step = float(np.clip(0.3 * np.sqrt(self.noise / low_range), probe.step, 0.05))
+
+    def _noise(self) -> float:
+        """Return the objective's standard deviation at one point, from asking twice at a few."""
+        low = np.argsort(self.f)[: max(8, len(self.f) // 10)]
+        rows = low[:: max(1, len(low) // 16)]
+        change = self.probe.in_parallel(self.U[rows]) - self.f[rows]
+        return float(np.linalg.norm(change[np.isfinite(change)]) / np.sqrt(2 * len(rows)))
 
     def __iter__(self) -> Iterator[End]:
         return (basin.bottom for basin in self.basins)
@@ -93,10 +106,9 @@ class Search:
         """Return the survey points that are lower than their nearest neighbours, lowest first."""
         rank = np.argsort(np.argsort(self.f, kind="stable"))
         k = min(2 * self.U.shape[1] + 2, len(rank) - 1)
-        tree = KDTree(self.U)
         order = np.argsort(rank)[: 2**12]
-        nearest = tree.query(self.U[order], k + 1)[1]
-        return order[rank[nearest].min(axis=1) == rank[order]]
+        around = nearest(self.U, self.U[order], k + 1)[1]
+        return order[rank[around].min(axis=1) == rank[order]]
 
     def _is_new(self, end: End) -> bool:
         """File the end of a descent under its basin, and say whether that basin is a new one."""
