@@ -1,0 +1,86 @@
+"""`wellposed images`: train a photo classifier, and label new photos with it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from wellposed.cli.common import Jobs, Out, Scheduler, Seed, workers
+
+
+def images(
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FOLDER",
+            help="A subfolder for each class; or train/ and test/ of that kind; or PASCAL VOC.",
+        ),
+    ],
+    out: Out = Path("out"),
+    test: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Test photos, in the same layout.")
+    ] = None,
+    test_fraction: Annotated[
+        float | None,
+        typer.Option(help="The share to hold out if there are no test photos; 0.25 by default."),
+    ] = None,
+    coding: Annotated[
+        Literal["vq", "sparse", "lcc", "mixture"], typer.Option(help="How patches are coded.")
+    ] = "lcc",
+    anchors: Annotated[int, typer.Option(help="The length of a code.", min=1)] = 1024,
+    pooling: Annotated[Literal["max", "mean"], typer.Option(help="How codes are pooled.")] = "max",
+    patch_size: Annotated[
+        list[int] | None,
+        typer.Option(help="A patch's side in pixels; 16 by default. Repeat it for more scales."),
+    ] = None,
+    step: Annotated[int, typer.Option(help="Pixels between patches.", min=1)] = 4,
+    max_side: Annotated[int, typer.Option(help="Shrink larger photos to this.", min=1)] = 320,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train a photo classifier with dense SIFT, LCC and pyramid pooling, and test it.
+
+    A photo that cannot be read is named and left out. `wellposed apply` labels new photos.
+    """
+    from wellposed.cli import images_input, images_output
+    from wellposed.models.images import ImageClassifier
+
+    own = [out / name for name in images_output.RESULTS]
+    train, held = images_input.read(folder, test, test_fraction, seed, ignore=own)
+    images_output.check_writable(out)
+    model = ImageClassifier(
+        coding,
+        anchors,
+        patch_sizes=tuple(patch_size) if patch_size else 16,
+        step=step,
+        max_side=max_side,
+        pooling=pooling,
+        random_state=seed,
+    )
+    typer.echo(f"Training on {train}, to test on {held}.")
+    with workers(scheduler, jobs) as n_jobs:
+        images_output.run(model, train, held, out, n_jobs)
+
+
+def label_photos(model: Any, paths: Sequence[Path], out: Path, n_jobs: int | None) -> None:
+    """Label photos, and those in folders. `out` is a CSV file, or a folder for applied.csv."""
+    from wellposed.cli import images_output
+    from wellposed.files.image_folders import find_images
+    from wellposed.files.tables import write_table
+
+    photos = []
+    for path in paths:
+        path.stat()
+        found = find_images(path) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"{path} has no photos")
+        photos += found
+    target = out if out.suffix.lower() == ".csv" else out / "applied.csv"
+    images_output.check_writable(target.parent)
+    scores, unreadable = images_output.score(model, photos, n_jobs)
+    write_table(target, images_output.predictions(model, photos, scores, unreadable))
+    typer.echo(f"Wrote {target}: labels for {len(photos) - len(unreadable):,} photo(s)")

@@ -1,0 +1,5 @@
+"""Image classification: dense SIFT, coding, pyramid pooling and a linear classifier."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,53 @@
+"""The score of PASCAL VOC's classification task."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def average_precision(truth: ArrayLike, scores: ArrayLike) -> Any:
+    """Return PASCAL VOC's 11-point interpolated average precision.
+
+    It is the mean, over the recalls 0, 0.1, ..., 1, of the best precision at that recall or a
+    higher one. Images with equal scores are retrieved together, so their order does not matter.
+
+    Args:
+        truth: 1 for present, 0 for absent and NaN for "difficult", which is passed over.
+        scores: Higher for images more likely to show the class. NaN is passed over too.
+
+    Returns:
+        A float for vectors, or one for each column of tables. A class with no positive has NaN.
+    """
+    truth, scores = indicators(truth), np.asarray(scores, dtype=float)
+    if truth.shape != scores.shape or truth.ndim not in (1, 2):
+        raise ValueError(
+            f"truth and scores must be vectors or tables of one shape, not {truth.shape} and "
+            f"{scores.shape}."
+        )
+    if truth.ndim == 2:
+        return np.array([average_precision(*pair) for pair in zip(truth.T, scores.T, strict=True)])
+    known = ~np.isnan(truth) & ~np.isnan(scores)
+    truth, scores = truth[known], scores[known]
+    if not truth.any():
+        return float("nan")
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    cuts = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
+    hits = truth[order].cumsum()[cuts]
+    best = np.maximum.accumulate((hits / (cuts + 1))[::-1])[::-1]
+    # In whole numbers, since 3 / 10 falls short of 3 * 0.1 in floating point.
+    return float(best[np.searchsorted(10 * hits, np.arange(11) * hits[-1])].mean())
+
+
+def indicators(labels: ArrayLike) -> Any:
+    """Check labels that say whether a class is present."""
+    given = np.asarray(labels)
+    if given.dtype.kind in "biufO":
+        table = np.asarray(given, dtype=float)
+        if (np.isin(table, (0, 1)) | np.isnan(table)).all():
+            return table
+    raise ValueError(
+        "A table of labels holds 1 (present), 0 (absent) or NaN (difficult). read_voc turns "
+        "VOC's 1, -1 and 0 into these."
+    )
