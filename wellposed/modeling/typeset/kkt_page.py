@@ -12,9 +12,8 @@ import casadi as ca
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
-from wellposed.modeling.typeset.latex import wrapped
 from wellposed.modeling.typeset.model_page import Typesetter, listed
-from wellposed.modeling.typeset.page import MAX_ROWS, Page, Row, limited
+from wellposed.modeling.typeset.page import MAX_ROWS, Page, Row, limited, wrapped
 from wellposed.modeling.typeset.symbols import symbol
 
 _MAX_DIFFERENTIATED = 400  # nodes of a graph whose gradient is still worked out

@@ -14,7 +14,7 @@ _RELATION, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
 _BINDING = {"relation": _RELATION, "sum": _SUM, "cases": _SUM}
 _BINDING |= dict.fromkeys(("product", "matmul", "gradient"), _PRODUCT)
 _BINDING |= dict.fromkeys(("power", "transpose", "divide"), _POWER)
-_RAISED = ("sumsqr", "inv")  # calls that end in a superscript
+_RAISED = ("sumsqr", "inv", "diff")  # calls that need parentheses under a superscript
 
 SIGNS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "<": "<", ">": ">"}
 _CALLS = {
@@ -34,7 +34,6 @@ _OPERATORS = {
 }
 _OPERATORS |= {f"a{name}": rf"\arc{name}" for name in ("sin", "cos", "tan")}
 _OPERATORS |= {f"{kind}{name}": rf"\{name}" for kind in "fm" for name in ("min", "max")}
-_LINE = 70  # visible characters
 
 
 def _parenthesized(source: str) -> str:
@@ -70,30 +69,6 @@ def _axis(axis: Any) -> str:
 
 def bracket(rows: Iterable[str]) -> str:
     return r"\begin{bmatrix} " + r" \\ ".join(rows) + r" \end{bmatrix}"
-
-
-def width(source: str) -> int:
-    """Roughly how many characters wide a formula comes out."""
-    widest = re.sub(
-        r"\\begin\{bmatrix\}(.*?)\\end\{bmatrix\}",
-        lambda found: max(found[1].split(r"\\"), key=len),
-        source,
-    )
-    unseen = r"\\(left|right|mathrm|text|underbrace|underline|overline|,)|[{}^_ ]"
-    return len(re.sub(r"\\[a-zA-Z]+", "x", re.sub(unseen, " ", widest)).replace(" ", ""))
-
-
-def wrapped(pieces: Iterable[str], separator: str = " ") -> str:
-    """Pieces on one line, or on several if they are long."""
-    lines: list[str] = []
-    for piece in pieces:
-        if lines and width(lines[-1]) + width(piece) <= _LINE:
-            lines[-1] += separator + piece
-        else:
-            lines.append(piece)
-    if len(lines) == 1:
-        return lines[0]
-    return r"\begin{aligned}[t] & " + r" \\ & ".join(lines) + r" \end{aligned}"
 
 
 class Writer:
@@ -153,6 +128,8 @@ class Writer:
         inside = ", ".join(map(self.write, args))
         if name == "inv":
             return f"{self.operand(args[0], _ATOM)}^{{-1}}"
+        if name == "diff":
+            return rf"\Delta {self.operand(args[0], _ATOM)}"
         if name == "kron":
             return _parenthesized(r" \otimes ".join(map(self.operand, args)))
         if name in _CALLS:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.typeset.latex import SIGNS, Writer, wrapped
-from wellposed.modeling.typeset.page import MAX_ROWS, Page, Row, limited
+from wellposed.modeling.typeset.latex import SIGNS, Writer
+from wellposed.modeling.typeset.page import MAX_ROWS, Page, Row, limited, wrapped
 from wellposed.modeling.typeset.statement import Statement
 from wellposed.modeling.typeset.symbols import word
 

@@ -1,10 +1,13 @@
 """Typeset mathematics, for a notebook or for export."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 MAX_ROWS = 24
+_LINE = 70  # visible characters
+_BREAK = "\0"  # where a formula goes on in the next line
 Item = TypeVar("Item")
 Row = tuple[str, str]  # a formula, and the note on its right
 
@@ -20,6 +23,28 @@ def limited(items: Sequence[Item], rows: Callable[[Item], Iterable[Row]]) -> lis
     return shown
 
 
+def _width(source: str) -> int:
+    """Roughly how many characters wide a formula comes out."""
+    widest = re.sub(
+        r"\\begin\{bmatrix\}(.*?)\\end\{bmatrix\}",
+        lambda found: max(found[1].split(r"\\"), key=len),
+        source,
+    )
+    unseen = r"\\(left|right|mathrm|text|underbrace|underline|overline|,)|[{}^_ ]"
+    return len(re.sub(r"\\[a-zA-Z]+", "x", re.sub(unseen, " ", widest)).replace(" ", ""))
+
+
+def wrapped(pieces: Iterable[str], separator: str = " ") -> str:
+    """Pieces on one line, or on several if they are long."""
+    lines: list[str] = []
+    for piece in pieces:
+        if lines and _width(lines[-1]) + _width(piece) <= _LINE:
+            lines[-1] += separator + piece
+        else:
+            lines.append(piece)
+    return _BREAK.join(lines)
+
+
 def _declared(letter: str) -> str:
     """How pdfLaTeX is to show a letter that its fonts may lack."""
     base, *marks = list(unicodedata.normalize("NFD", letter))
@@ -33,14 +58,13 @@ class Page:
     """Aligned formulas under headings. A notebook shows them; `source` gives their LaTeX."""
 
     def __init__(self, sections: Iterable[tuple[str, Sequence[Row]]]) -> None:
-        self._rows = (
-            " \\\\\n".join(
-                rf"& {heading if number == 0 else ''} &\quad& {formula} &\qquad& {note}".rstrip()
-                for heading, rows in sections
-                for number, (formula, note) in enumerate(rows)
-            )
-            or "{}"
-        )
+        lines = []
+        for heading, rows in sections:
+            for formula, note in rows:
+                for line in formula.split(_BREAK):
+                    lines.append(rf"& {heading} &\quad& {line} &\qquad& {note}".rstrip())
+                    heading = note = ""
+        self._rows = " \\\\\n".join(lines) or "{}"
 
     def source(self, *, document: bool = False) -> str:
         """An alignat* environment for amsmath and amssymb, or a whole document for pdfLaTeX."""

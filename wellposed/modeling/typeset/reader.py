@@ -12,19 +12,17 @@ import numpy as np
 from wellposed.modeling.declaration import Parts
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
+from wellposed.modeling.typeset.idioms import RENAMED, entrywise, paired, unfilled
 
 MAX_WEIGHT = 300  # nodes of a formula that is still written out
 MAX_TERMS = 16
-MAX_STACK = 6
+MAX_STACK = 8
 _MAX_DEPTH = 60
 _MAX_SUMMANDS = 50_000
 _MAX_SCALAR_WORK = 3000
 
 _OP_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name.startswith("OP_")}
-_RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
-_RENAMED = {"norm1": "norm_1", "norm2": "norm_2", "norminf": "norm_inf", "determinant": "det"}
-_RENAMED |= {"inverse": "inv", "and": "logic_and", "or": "logic_or", "not": "logic_not"}
-_PLAIN = {"mmin", "mmax", "logsumexp", "kron", "diagcat", *_RENAMED}
+_PLAIN = {"mmin", "mmax", "logsumexp", "kron", "diagcat", *RENAMED}
 
 
 class Unreadable(Exception):
@@ -158,7 +156,7 @@ class Reader:
             return Formula("stack", e.shape, parts, "rows" if op == "vertcat" else "columns")
         args = [read(e.dep(k)) for k in range(e.n_dep())]
         if isinstance(e, ca.SX) or e.is_unary() or e.is_binary():
-            return _entrywise(op, e.shape, _unfilled(args))
+            return entrywise(op, e.shape, unfilled(args))
         return self._structural(op, e, args)
 
     def _sum(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
@@ -175,14 +173,7 @@ class Reader:
             fm.dots(e) if kept is None else fm.product([fm.number(kept[1]), read(kept[0])])
             for kept in _ends(summands, MAX_TERMS)
         ]
-        for k, (first, second) in enumerate(itertools.pairwise(terms)):
-            # CasADi writes if_else as the sum of its two branches.
-            if first.kind == second.kind == "cases" and first.args[2] == fm.ZERO:
-                test, then, _ = first.args
-                if second.args[0] == fm.call("logic_not", test.shape, test):
-                    both = Formula("cases", first.shape, (test, then, second.args[1]))
-                    terms[k : k + 2] = both, fm.ZERO
-        return fm.total(_unfilled(terms))
+        return fm.total(unfilled(paired(terms)))
 
     def _output(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
         source, which = e.dep(0), e.which_output()
@@ -232,7 +223,7 @@ class Reader:
             case "getnonzeros" if source.is_dense() and e.is_dense():
                 return self._index(first, _positions(e.info()).reshape(e.shape, order="F"))
             case _ if op in _PLAIN:
-                return fm.call(_RENAMED.get(op, op), e.shape, *args)
+                return fm.call(RENAMED.get(op, op), e.shape, *args)
         raise Unreadable
 
     def _index(self, whole: Formula, taken: Any) -> Formula:
@@ -272,40 +263,3 @@ def _diagonal(vector: Any) -> Any:
 def _ends(items: Sequence[Any], limit: int) -> list[Any]:
     """All of a short list; of a long one the first two, None and the last."""
     return list(items) if len(items) <= limit else [*items[:2], None, items[-1]]
-
-
-def _unfilled(args: list[Formula]) -> list[Formula]:
-    """Undo the broadcasting of scalars, as long as one argument still has the full shape."""
-
-    def bare(arg: Formula) -> Formula:
-        if arg.kind == "product" and arg.args[-1].kind == "ones":
-            return fm.product([fm.number(arg.data), *arg.args[:-1]])
-        return fm.ONE if arg.kind == "ones" else arg
-
-    plain = list(map(bare, args))
-    return plain if fm.broadcast(plain) == fm.broadcast(args) else args
-
-
-def _entrywise(op: str, shape: fm.Size, args: list[Formula]) -> Formula:
-    match op:
-        case "mul":
-            return fm.product(args)
-        case "neg":
-            return fm.negated(args[0])
-        case "twice":
-            return fm.product([fm.number(2), args[0]])
-        case "sq":
-            return fm.power(args[0], fm.number(2))
-        case "pow" | "constpow":
-            return fm.power(*args)
-        case "div" if args[1] == fm.number(2):
-            return fm.product([fm.number(0.5), args[0]])
-        case "div" | "inv":
-            above, below = args if op == "div" else (fm.ONE, args[0])
-            sign = fm.number(-1 if above.negative else 1)
-            return fm.product([sign, Formula("divide", shape, (fm.product([sign, above]), below))])
-        case "if_else_zero":
-            return Formula("cases", shape, (*args, fm.ZERO))
-        case _ if op in _RELATIONS:
-            return fm.relation(args[0], _RELATIONS[op], args[1])
-    return fm.call(_RENAMED.get(op, op), shape, *args)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wellposed.modeling.typeset.kkt_page import Lagrangian, Side
-from wellposed.modeling.typeset.latex import SIGNS, bracket, wrapped
-from wellposed.modeling.typeset.page import Page, Row, limited
+from wellposed.modeling.typeset.latex import SIGNS, bracket
+from wellposed.modeling.typeset.page import Page, Row, limited, wrapped
 from wellposed.modeling.typeset.symbols import decimal, word
 
 if TYPE_CHECKING:

@@ -19,7 +19,9 @@ _GREEK_LETTERS = {
 _GREEK |= _GREEK_LETTERS | {"lam": r"\lambda", "eps": r"\varepsilon", "ell": r"\ell"}
 
 # Escaped in math mode, since MathJax shows the backslashes of escapes inside \text.
-_ESCAPES = {sign: f"\\{sign}" for sign in "_%$#&{} "} | {sign: f"{{{sign}}}" for sign in "<>=+,:;*"}
+_ESCAPES = {sign: f"\\{sign}" for sign in "_%$#&{} "} | {
+    sign: f"{{{sign}}}" for sign in "<>=+,.:;*"
+}
 _ESCAPES |= {"\\": r"\backslash{}", "~": r"{\sim}", "^": r"{\wedge}"}
 _ESCAPES |= {sign: rf"\text{{{sign}}}" for sign in "-'`\""}
 _ESCAPES |= {letter: f"{macro}{{}}" for letter, macro in _GREEK_LETTERS.items()}
