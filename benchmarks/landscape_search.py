@@ -22,6 +22,7 @@ def cases() -> dict[str, tuple[wp.Landscape, np.ndarray]]:
     himmelblau = np.array([[3, 2], [-2.8051, 3.1313], [-3.7793, -3.2832], [3.5844, -1.8481]])
     six = np.array([[0.0898, -0.7127], [1.7036, -0.7961], [1.6071, 0.5687]])
     muller_brown = np.array([[-0.5582, 1.4417], [0.6235, 0.0280], [-0.0500, 0.4667]])
+    rng = np.random.default_rng(0)
     teeth = [-1.9899, -0.995, 0, 0.995, 1.9899]
     plain, units = wp.problems.himmelblau().landscape, np.array([1e-6, 1e6])
     return {
@@ -46,6 +47,10 @@ def cases() -> dict[str, tuple[wp.Landscape, np.ndarray]]:
             wp.Landscape(lambda x: plain(x) if x @ x > 4 else np.nan, [-5, -5], [5, 5]),
             himmelblau,
         ),
+        "Himmelblau, noise of deviation 0.1": (
+            wp.Landscape(lambda x: plain(x) + rng.normal(0, 0.1), [-5, -5], [5, 5]),
+            himmelblau,
+        ),
     }
 
 
@@ -64,10 +69,11 @@ def main() -> None:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 samples = landscape.sample(seed, progress=False)
-            close = cdist(samples.X[samples.minima] / width, known / width) < 1e-3
+            apart = cdist(samples.X[samples.minima] / width, known / width)
+            close = apart < (0.02 if "noise" in name else 1e-3)
             complete += close.any(axis=0).all()
             false += len(close) - close.any(axis=0).sum()
-            warned += bool(caught)
+            warned += any("budget" in str(warning.message) for warning in caught)
             evaluations.append(samples.evaluations)
         rows.append(
             {
@@ -75,7 +81,7 @@ def main() -> None:
                 "minima": len(known),
                 "runs that found all": f"{complete} of {seeds}",
                 "false minima": int(false),
-                "runs that warned": warned,
+                "runs short of budget": warned,
                 "median evaluations": f"{np.median(evaluations):,.0f}",
             }
         )

@@ -2,11 +2,14 @@ import dataclasses
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from skimage import data
 from typer.testing import CliRunner
 
 import wellposed as wp
+from wellposed.cli.lme_input import from_table
 from wellposed.cli.main import app
 from wellposed.files.tables import read_table, write_table
 
@@ -42,7 +45,8 @@ def test_camel(run, tmp_path):
     assert Image.open("out/landscape.png").width > 1000
     table = read_table("out/embedding.csv")
     assert np.unique(table.text("role"), return_counts=True)[1].tolist() == [3, 60, 30]
-    predicted = wp.load("out/model.npz").predict(table.numbers(["x1", "x2"]))
+    X = pd.DataFrame(table.numbers(["x1", "x2"]), columns=["x1", "x2"])
+    predicted = wp.load("out/model.npz").predict(X)
     assert predicted == pytest.approx(table.numbers("g"))
 
 
@@ -50,8 +54,11 @@ def test_a_users_table_keeps_its_own_columns(run, tmp_path):
     samples = write_camel()
     path = tmp_path / "t.csv"
     path.write_text("Run 1\n\n" + path.read_text().replace(",", ";").replace(".", ","))
-    result = run("t.csv", "--radius", "0.4")
+    result = run("t.csv", "--radius", "0.4", "--baselines")
     assert result.exit_code == 0, result.output
+    assert "93 samples of F(z, $w_)" in result.output
+    assert "kernel PCA" in report()["baselines"]
+    assert (tmp_path / "out/baselines.png").exists()
     assert sorted(minimum["line"] for minimum in report()["minima_at"]) == [4, 5, 6]
     table = read_table("out/embedding.csv")
     assert table.columns == ["z", "$w_", "F", "lme_z", "g", "role", "near"]
@@ -65,6 +72,32 @@ def test_an_unlabeled_table_with_barriers(run):
     assert result.exit_code == 0, result.output
     lme = wp.load("out/model.npz")
     assert lme.g(lme.peaks_) == pytest.approx([0.877, 0.877], abs=0.05)
+
+
+def test_a_named_problem_with_another_radius_and_a_linear_embedding(run):
+    result = run("camel", "--target", "f", "--radius", "0.2", "--max-minima", "1", "--linear")
+    assert result.exit_code == 0, result.output
+    assert (report()["minima"], report()["neighbours"]) == (1, 20)
+    assert wp.load("out/model.npz").samples_.radius.tolist() == [[0.2, 0.2]]
+    assert sum(report()["input_importance"].values()) == pytest.approx(1)
+
+
+def test_template_matching_on_a_users_images(run, tmp_path):
+    frame = data.camera()[60:188:2, 180:308:2]
+    Image.fromarray(frame).save("frame.png")
+    Image.fromarray(frame[20:36, 24:40]).save("eye.png")
+    words = ["--frame", "frame.png", "--template", "eye.png", "--max-minima", "2"]
+    result = run("template-matching", *words)
+    assert result.exit_code == 0, result.output
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {*OUTPUTS, "line-search.png"}
+    best = report()["minima_at"][0]["x"]
+    assert best == pytest.approx({"x": 31.5, "y": 27.5, "scale": 1, "rotation": 0}, abs=0.01)
+
+
+def test_a_flag_column_under_another_name_is_pointed_out(tmp_path):
+    write_table(tmp_path / "t.csv", {"x": [1, 2, 3], "f": [1, 0, 1], "is_min": [0, 1, 0]})
+    with pytest.warns(UserWarning, match="rename it 'minimum'"):
+        from_table(tmp_path / "t.csv", "f", None, None)
 
 
 def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkeypatch):
@@ -86,7 +119,11 @@ def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkey
     ("words", "changes", "message"),
     [
         (["camle"], {}, "neither a file nor one of camel"),
-        (["camel", "--radius", "1"], {}, "--radius applies only to a table"),
+        (["camel", "--input", "x1"], {}, "--input applies only to a table"),
+        (["camel", "--radius", "1.5"], {}, "overlap"),
+        (["camel", "--radius", "-1"], {}, "positive"),
+        (["camel", "--samples", "3"], {}, "must be 12 to"),
+        (["t.csv", "--scheduler", "x"], {}, "--scheduler applies only to a named problem"),
         (["camel", "--solver", "nope"], {}, "nope"),
         (["t.csv", "--target", "y"], {}, "no column 'y'"),
         (["t.csv", "--input", "f"], {}, "cannot be an input too"),

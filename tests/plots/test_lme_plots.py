@@ -5,12 +5,6 @@ import pytest
 import wellposed as wp
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def fitted(samples, **options):
     known = {"minima": samples.minima, "radius": samples.radius, "held_out": samples.held_out(100)}
     return wp.LME(**options).fit(samples.X, samples.f, **known)

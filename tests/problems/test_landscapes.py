@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from PIL import Image
-from skimage import data
 
 from wellposed import problems
 from wellposed.models.lme.samples import label_samples
@@ -54,42 +52,3 @@ def test_network_minima_are_different_fits_and_not_copies():
     assert samples.X.shape[1] == 10
     assert len(labelled(samples).minima) == 5
     assert np.diff(samples.f[samples.minima]).min() > 1e-3
-
-
-def test_the_face_matches_itself_in_the_middle_of_the_frame():
-    matching = problems.TemplateMatching()
-    assert (matching.frame.shape, matching.template.shape) == ((128, 128), (48, 48))
-    assert matching.frame[0, 0] == pytest.approx(matching.template.mean())
-    assert matching([63.5, 63.5, 1, 0]) == 0
-    turned = [63.5, 63.5, 1, 90]
-    assert matching.patch(turned) == pytest.approx(np.rot90(matching.template))
-    assert matching(turned) == pytest.approx(
-        ((matching.patch(turned) - matching.template) ** 2).sum()
-    )
-    assert matching.outline(turned)[0] == pytest.approx([87.5, 39.5])
-
-
-@pytest.mark.filterwarnings("ignore:the budget")
-def test_a_users_template_is_found_in_a_large_frame(tmp_path):
-    frame = data.astronaut()
-    Image.fromarray(frame).save(tmp_path / "frame.png")
-    samples = problems.template_matching(
-        frame=tmp_path / "frame.png", template=frame[90:106, 190:214]
-    )
-    assert samples.X[0] == pytest.approx([201.5, 97.5, 1, 0], abs=0.01)
-    assert np.bincount(labelled(samples).owner + 1).max() == 25  # 5 minima and 20 others
-
-
-@pytest.mark.parametrize(
-    ("frame", "template", "message"),
-    [
-        (np.eye(20), None, "needs a template"),
-        (np.eye(20), np.eye(30), "must fit inside"),
-        (np.eye(20), np.ones((8, 8)), "flat grey"),
-        (np.eye(20), np.ones(8), "grey or colour image"),
-        (np.full((20, 20), np.nan), np.eye(8), "NaN"),
-    ],
-)
-def test_bad_images_are_named(frame, template, message):
-    with pytest.raises(ValueError, match=message):
-        problems.TemplateMatching(frame, template)

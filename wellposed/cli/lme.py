@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from wellposed.cli.common import Jobs, Out, Seed
+from wellposed.cli.common import Jobs, Out, Scheduler, Seed, workers
 
 PROBLEMS = (
     "camel",
@@ -20,11 +20,8 @@ PROBLEMS = (
 )
 
 
-def _option(panel: str, text: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **options)
-
-
-_TABLE, _PROBLEM, _PICTURE = "For a table", "For a named problem", "The picture"
+def _option(text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, show_default=False, **options)
 
 
 def lme(
@@ -32,49 +29,48 @@ def lme(
         str, typer.Argument(metavar="NAME|FILE.csv", help=f"{', '.join(PROBLEMS)}, or your table.")
     ],
     out: Out = Path("out"),
-    target: Annotated[str | None, _option(_TABLE, "The objective's column; f by default.")] = None,
+    target: Annotated[
+        str | None, _option("A table's column of objective values; f by default.", metavar="COLUMN")
+    ] = None,
     inputs: Annotated[
         list[str] | None,
-        _option(_TABLE, "An input column; repeat it. All the others by default.", "--input"),
+        _option("An input column; repeat it. By default, all others.", "--input", metavar="COLUMN"),
     ] = None,
     radius: Annotated[
-        float | None, _option(_TABLE, "The size of a neighbourhood; inferred by default.")
+        float | None,
+        _option("The size of a minimum's neighbourhood, in the inputs' units.", metavar="R"),
     ] = None,
-    samples: Annotated[int | None, _option(_PROBLEM, "How many samples to draw.")] = None,
-    frame: Annotated[Path | None, _option(_PROBLEM, "template-matching: your image.")] = None,
-    template: Annotated[
-        Path | None, _option(_PROBLEM, "template-matching: the patch to look for.")
+    samples: Annotated[
+        int | None, _option("How many samples to draw of a named problem.", metavar="N")
     ] = None,
+    frame: Annotated[Path | None, _option("template-matching: your image.")] = None,
+    template: Annotated[Path | None, _option("template-matching: the patch to look for.")] = None,
     components: Annotated[
-        int, _option(_PICTURE, "1 for a curve, or 2 for a contour plot.", min=1, max=2)
+        int, _option("1 for a curve, or 2 for a contour plot.", metavar="Q", min=1, max=2)
     ] = 1,
     max_minima: Annotated[
-        int | None, _option(_PICTURE, "Keep only this many of the deepest minima.", min=1)
+        int | None, _option("Keep only this many of the deepest minima.", metavar="K", min=1)
     ] = None,
     barriers: Annotated[
-        bool, _option(_PICTURE, "Give each peak the height of the true pass.", "--barriers")
+        bool, _option("Give each peak the height of the true pass.", "--barriers")
     ] = False,
     extra_minima: Annotated[
         bool,
-        _option(
-            _PICTURE,
-            "Let g have new minima; for a named problem, test them on the objective.",
-            "--extra-minima",
-        ),
+        _option("Let g have new minima, and test them on a named problem.", "--extra-minima"),
     ] = False,
     linear: Annotated[
-        bool, _option(_PICTURE, "Embed linearly, and say which inputs matter.", "--linear")
+        bool, _option("Embed linearly, and say which inputs matter.", "--linear")
     ] = False,
     baselines: Annotated[
-        bool,
-        _option(_PICTURE, "Also draw kernel PCA, kernel LPP and a random slice.", "--baselines"),
+        bool, _option("Also draw kernel PCA, kernel LPP and a random slice.", "--baselines")
     ] = False,
     centres: Annotated[
-        Literal["auto", "samples", "grid"], _option(_PICTURE, "Where g's kernels sit.")
+        Literal["auto", "samples", "grid"], typer.Option(help="Where g's kernels sit.")
     ] = "auto",
     solver: Annotated[str, typer.Option(help="Any name from `wellposed solvers`.")] = "ipopt",
     seed: Seed = 0,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Draw a function's local minima in one or two dimensions, and check the picture.
 
@@ -84,10 +80,10 @@ def lme(
     if not named and not Path(source).exists():
         raise ValueError(f"{source} is neither a file nor one of {', '.join(PROBLEMS)}")
     for option, value, applies, where in [
-        ("--target", target, not named, "a table"),
+        ("--target", target, not named or target == "f", "a table"),
         ("--input", inputs, not named, "a table"),
-        ("--radius", radius, not named, "a table"),
         ("--samples", samples, named, "a named problem"),
+        ("--scheduler", scheduler, named, "a named problem"),
         ("--frame", frame, source == "template-matching", "template-matching"),
         ("--template", template, source == "template-matching", "template-matching"),
     ]:
@@ -99,12 +95,6 @@ def lme(
     from wellposed.cli import lme_input, lme_run
     from wellposed.models.lme import LME
 
-    if named:
-        job = lme_input.from_problem(
-            source, seed, samples, barriers, frame, template, max_minima, jobs
-        )
-    else:
-        job = lme_input.from_table(Path(source), target or "f", inputs, radius)
     estimator = LME(
         components,
         centres=centres,
@@ -115,5 +105,11 @@ def lme(
         solver=solver,
         random_state=seed,
     )
+    if named:
+        options = {"frame": frame, "template": template, "max_minima": max_minima}
+        with workers(scheduler, jobs) as n_jobs:
+            job = lme_input.from_problem(source, seed, samples, radius, barriers, options, n_jobs)
+    else:
+        job = lme_input.from_table(Path(source), target or "f", inputs, radius)
     if not lme_run.run(job, estimator, out, compare=baselines):
         raise typer.Exit(1)

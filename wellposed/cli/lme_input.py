@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 
 from wellposed import problems
 from wellposed.files.tables import read_table
 from wellposed.models.lme.landscape import Landscape, Samples
-from wellposed.models.lme.samples import Floats
+from wellposed.models.lme.samples import Floats, label_samples
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,13 @@ def from_table(path: Path, target: str, inputs: list[str] | None, radius: float 
     if target in names:
         raise ValueError(f"{target!r} is the target, so it cannot be an input too")
     X, f = table.numbers(names), table.numbers(target)
+    for name, column in zip(names, X.T, strict=True):
+        if flag is None and not inputs and "min" in name.lower() and set(column) == {0, 1}:
+            warnings.warn(
+                f"{path}: column {name!r} is read as an input; if it marks the minima, rename it "
+                "'minimum'",
+                stacklevel=1,
+            )
     minima = None if flag is None else np.flatnonzero(table.flags(flag))
     if minima is not None and len(minima) == 0:
         raise ValueError(
@@ -58,29 +67,41 @@ def from_problem(
     name: str,
     seed: int,
     n_samples: int | None,
+    radius: float | None,
     barriers: bool,
-    frame: Path | None,
-    template: Path | None,
-    max_minima: int | None,
+    matching: dict[str, Any],
     n_jobs: int | None,
 ) -> Job:
-    """Sample a named problem, and draw held-out points from its box."""
-    matching = name == "template-matching"
-    options: dict[str, Any] = {}
-    if matching:
-        options = {"frame": frame, "template": template, "n_jobs": n_jobs, "progress": True}
-        options |= {"max_minima": max_minima} if max_minima else {}
+    """Sample a named problem, and draw held-out points from its box.
+
+    `matching` holds the arguments for template matching, with None for a default.
+    """
+    options, target = {}, "f"
+    if name == "template-matching":
+        options = {key: value for key, value in matching.items() if value is not None}
+        options, target = options | {"progress": True}, "error"
     problem = getattr(problems, name.replace("-", "_"))
-    samples: Samples = problem(seed, n_samples=n_samples, **options)
-    known = {
-        "minima": samples.minima,
-        "radius": samples.radius,
-        "bounds": (samples.lower, samples.upper),
-        "held_out": samples.held_out(),
-        "passes": samples.passes(n_jobs=n_jobs) if barriers else None,
-    }
-    origin = "known"
-    if samples.evaluations > len(samples.f):
-        origin = f"{samples.found} found in {samples.evaluations:,} evaluations"
-    target = "error" if matching else "f"
+    with joblib.parallel_config(n_jobs=n_jobs):
+        samples: Samples = problem(seed, n_samples=n_samples, **options)
+        origin = "known"
+        if samples.evaluations > len(samples.f):
+            origin = f"{samples.found} found in {samples.evaluations:,} evaluations"
+        if radius is not None:
+            samples = _with_radius(samples, radius, seed)
+        known = {
+            "minima": samples.minima,
+            "radius": samples.radius,
+            "bounds": (samples.lower, samples.upper),
+            "held_out": samples.held_out(),
+            "passes": samples.passes() if barriers else None,
+        }
     return Job(name, samples.X, samples.f, samples.names, target, known, origin, samples.landscape)
+
+
+def _with_radius(samples: Samples, radius: float, seed: int) -> Samples:
+    """Draw as many neighbours and other samples again, for another radius."""
+    old = label_samples(samples.X, samples.f, minima=samples.minima, radius=samples.radius)
+    each, others = len(old.neighbours) // len(old.minima), len(old.others)
+    return samples.landscape.around(
+        old.X[old.minima], seed=seed, radius=radius, n_neighbours=each, n_others=others
+    )

@@ -6,6 +6,7 @@ points. `n_samples` sets the total number of samples.
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -65,7 +66,7 @@ def network_loss(seed: int = 0, *, n_samples: int | None = None) -> Samples:
 
     The target wiggles more than three units can follow, so there are several ways to fit it.
     Swapping or negating units makes 48 copies of each minimum, of which one is kept, for
-    the five deepest minima.
+    the five deepest minima that the search finds.
     """
     names = [f"{part}{unit}" for part in ("slope", "bias", "weight") for unit in (1, 2, 3)]
     landscape = Landscape(
@@ -76,7 +77,10 @@ def network_loss(seed: int = 0, *, n_samples: int | None = None) -> Samples:
 
 def searched(landscape: Landscape, seed: int, n_samples: int | None, **options: Any) -> Samples:
     """Find a landscape's minima, and bring the samples up or down to `n_samples` in all."""
-    first = landscape.sample(seed, **{"progress": False, **options})
+    with warnings.catch_warnings():
+        if "max_minima" in options:  # these have dozens, and promise only the deepest found
+            warnings.filterwarnings("ignore", "the budget")
+        first = landscape.sample(seed, **{"progress": False, **options})
     if n_samples is None:
         return first
     k = len(first.minima)

@@ -65,6 +65,12 @@ class TemplateMatching(Landscape):
             )
         if np.ptp(self.template) == 0 or np.ptp(self.frame) == 0:
             raise ValueError("the frame and the template must not be one flat grey")
+        peaks = sorted(np.abs(image).max() for image in (self.frame, self.template))
+        if peaks[0] <= 1 and peaks[1] > 100:
+            raise ValueError(
+                "the frame and the template have grey levels on different scales; give both as "
+                "8-bit images, or both from 0 to 1"
+            )
         self._stride = int(np.ceil(size.max() / _GRID))
         self._frame, self._template = (
             ndimage.gaussian_filter(image, (self._stride - 1) / 2)
@@ -120,8 +126,9 @@ def template_matching(
 ) -> Samples:
     """Search the alignment error for its minima, and sample around the deepest.
 
-    As in the paper there are 5 minima, 8 neighbours of each, and 20 other points. The result's
-    `landscape` is a `TemplateMatching`, which cuts out the patch for any parameters.
+    As in the paper there are 5 minima, 8 neighbours of each, and 20 other points. The error has
+    dozens of shallow minima, so those after the best depend on the seed. The result's `landscape`
+    is a `TemplateMatching`, which cuts out the patch for any parameters.
     """
     landscape = TemplateMatching(frame, template)
     return searched(

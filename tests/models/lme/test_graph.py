@@ -60,6 +60,12 @@ def test_a_coarse_sweep_shows_minima_whose_pass_is_only_a_few_cells_away():
     assert cdist(published, X[minima]).min(axis=1).max() < 0.5
 
 
+def test_gaps_in_a_sparse_bowl_make_no_minima():
+    for seed in range(30):
+        X = np.random.default_rng(seed).uniform(-1, 1, (80, 3))
+        assert len(infer_minima(X, (X**2).sum(axis=1))) == 1
+
+
 def test_a_narrow_valley_is_one_minimum():
     x, y = (X := np.random.default_rng(0).uniform(-2, 2, (2000, 2))).T
     assert len(infer_minima(X, 50 * (y - 0.37 * x) ** 2 + x**2)) == 1

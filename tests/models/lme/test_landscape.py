@@ -116,6 +116,8 @@ def test_the_budget_is_never_passed(budget, seed):
 def test_a_short_budget_warns():
     with pytest.warns(UserWarning, match="ran out while new minima were still turning up"):
         sample(lambda x: np.cos(7 * x).sum(), budget=500)
+    with pytest.warns(UserWarning, match="ran out"):
+        sample(lambda x: np.cos(7 * x).sum() + x[0] / 9, budget=500, max_minima=2)
 
 
 def test_too_many_minima_warn_and_the_deepest_can_be_kept():

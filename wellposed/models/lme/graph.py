@@ -61,21 +61,22 @@ def infer_minima(X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None) -
     A sample that is lower than all its neighbours counts if its depth exceeds `MIN_DEPTH` and
     the table resolves its basin: either the pass is above the minimum's median neighbour, or
     the samples around it form a clear bowl. Noise and gaps in a narrow valley seldom do either.
+    It does not count if they form a clear slope to a lower sample.
     """
     if max_minima is not None and max_minima < 1:
         raise ValueError(f"max_minima must be at least 1, not {max_minima}")
     graph = _Graph(X, f)
     height = graph.height
     floor = MIN_DEPTH * (np.median(height) - height[0])
-    kept, doubtful = [0], list[int]()
+    resolved = {}
     lowest = np.arange(len(height))
     for a, b, top in graph.flood(graph.drain()):
         elder, younger = sorted((lowest[a], lowest[b]))
         lowest[[a, b]] = elder
         if height[top] - height[younger] > floor:
-            rim = np.median(height[graph.nearest[younger]])
-            (kept if height[top] >= rim else doubtful).append(younger)
-    kept += graph.bowls(doubtful)
+            resolved[younger] = height[top] >= np.median(height[graph.nearest[younger]])
+    opinions = zip(resolved, graph.second_opinions(list(resolved)), strict=True)
+    kept = [0] + [node for node, bowl in opinions if (resolved[node] if bowl is None else bowl)]
     return graph.rows[np.sort(kept)[:max_minima]]
 
 
@@ -164,6 +165,25 @@ def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
     return np.vstack([block[0] for block in blocks]), np.vstack([block[1] for block in blocks])
 
 
+def _shape(steps: Floats, rise: Floats) -> bool | None:
+    count, p = steps.shape
+    i, j = np.triu_indices(p)
+    design = np.column_stack([np.ones(count), steps, steps[:, i] * steps[:, j]])
+    fit = np.linalg.lstsq(design, rise)[0]
+    scatter = np.linalg.norm(design @ fit - rise) / np.sqrt(count - len(fit))
+    clear = max(3 * scatter, 1e-9 * rise.max())
+    curvature = np.zeros((p, p))
+    curvature[i, j] = fit[1 + p :] / 2
+    curvature = curvature + curvature.T
+    # Where the fit is convex along the way to a lower sample, no barrier stands between.
+    lower = steps[rise < 0]
+    if (((lower @ curvature) * lower).sum(axis=1) > 3 * clear).any():
+        return False
+    if np.linalg.eigvalsh(curvature)[0] > clear:
+        return bool(np.linalg.norm(np.linalg.solve(2 * curvature, fit[1 : 1 + p])) < 0.6) or None
+    return None
+
+
 class _Graph:
     """A connected, symmetric neighbour graph on the distinct samples, numbered by rising f.
 
@@ -201,30 +221,21 @@ class _Graph:
             node[absent] = nearest(self.points, self._table[absent], 1)[1][:, 0]
         return node
 
-    def bowls(self, nodes: list[int]) -> list[int]:
-        """Return the nodes around which a quadratic fits well and has its minimum close by."""
+    def second_opinions(self, nodes: list[int]) -> list[bool | None]:
+        """Judge each node by a quadratic fit to the samples around it.
+
+        True is a clear bowl, False a clear slope to a lower sample, and None neither.
+        """
         n, p = self.points.shape
-        i, j = np.triu_indices(p)
-        terms = 1 + p + len(i)
-        count = max(13, 3 * terms + 1)
+        count = max(13, 3 * (p + 1) * (p + 2) // 2 + 1)  # three for each coefficient
         if not nodes or p > _TREE_INPUTS or count > n / 2:
-            return []
-        found = []
-        around = nearest(self.points, self.points[nodes], count)
-        for node, distance, near in zip(nodes, *around, strict=True):
-            step = (self.points[near] - self.points[node]) / distance[-1]
-            design = np.column_stack([np.ones(count), step, step[:, i] * step[:, j]])
-            rise = self.height[near] - self.height[node]
-            fit = np.linalg.lstsq(design, rise)[0]
-            scatter = np.linalg.norm(design @ fit - rise) / np.sqrt(count - terms)
-            hessian = np.zeros((p, p))
-            hessian[i, j] = fit[1 + p :]
-            hessian += hessian.T
-            # Even along its flattest direction the bowl must rise well clear of the scatter.
-            clear = np.linalg.eigvalsh(hessian)[0] / 2 > max(3 * scatter, 1e-9 * rise.max())
-            if clear and np.linalg.norm(np.linalg.solve(hessian, fit[1 : 1 + p])) < 0.6:
-                found.append(node)
-        return found
+            return [None] * len(nodes)
+        X, f = self.points, self.height
+        distances, around = nearest(X, X[nodes], count)
+        return [
+            _shape((X[near] - X[node]) / far, f[near] - f[node])
+            for node, far, near in zip(nodes, distances[:, -1], around, strict=True)
+        ]
 
     def _bridged(self, edges: Rows) -> Rows:
         """Link separate clusters of samples at their closest points."""

@@ -1,6 +1,5 @@
 """An objective on a box: the search for its minima, and the samples that LME needs."""
 
-from wellposed.models.lme.landscape.landscape import Landscape
-from wellposed.models.lme.landscape.samples import Samples
+import lazy_loader
 
-__all__ = ["Landscape", "Samples"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

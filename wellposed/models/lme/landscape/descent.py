@@ -44,13 +44,23 @@ def descend(
             if walk.has_settled():
                 break
             before = walk.u
-            walk.crawl()
+            walk.crawl(max(SAME, 2 * probe.step))
             if np.linalg.norm(walk.u - before) < SAME / 10:
                 break
     except _ArrivedError as arrival:
         return known[arrival.args[0]]
     except OutOfBudgetError:
         return End(walk.u, walk.f, False)
+    return End(walk.u, walk.f, True)
+
+
+def step_over_ripples(probe: Probe, end: End, tolerance: float) -> End:
+    """Look for lower ground around a minimum, with first steps too long for ripples to hold."""
+    walk = _Walk(probe, end.u, (), tolerance)
+    walk.f = end.f
+    with suppress(OutOfBudgetError):
+        for size in (10 * SAME, 5 * SAME):
+            walk.crawl(size)
     return End(walk.u, walk.f, True)
 
 
@@ -133,9 +143,8 @@ class _Walk:
         near, far = rise.sum(axis=1)[:, (self.u > 0) & (self.u < 1)]
         return bool(far.sum() >= 3 * near.sum())  # twice as far: 4 times as high, or 2 at a kink
 
-    def crawl(self) -> None:
+    def crawl(self, size: float) -> None:
         inward = np.diag(np.where(self.u > 0.5, -1.0, 1.0))
-        size = max(SAME, 2 * self.probe.step)
         minimize(
             self.value,
             self.u,

@@ -270,10 +270,10 @@ def _deepest(ends: list[End], max_minima: int | None, exhausted: bool, budget: i
             f"{MAX_MINIMA}; pass max_minima=k to keep the deepest k",
             stacklevel=3,
         )
-    elif not exhausted and len(ends) < (max_minima or np.inf):
+    elif not exhausted:
         warnings.warn(
             f"the budget of {budget:,} evaluations ran out while new minima were still turning "
-            f"up; there may be more than the {len(ends)} found",
+            f"up; there may be others besides the {len(ends)} found",
             stacklevel=3,
         )
     return ends[: max_minima or MAX_MINIMA]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from wellposed.models.lme.graph import nearest
-from wellposed.models.lme.landscape.descent import SAME, End, descend
+from wellposed.models.lme.landscape.descent import SAME, End, descend, step_over_ripples
 from wellposed.models.lme.landscape.probe import TASKS, Floats, OutOfBudgetError, Probe
 
 PATIENCE = 48  # descents in a row that find nothing new, after which the search stops
@@ -36,6 +36,7 @@ class Search:
 
     Attributes:
         min_depth: A barrier lower than this does not separate two minima.
+        rippled: Whether the caller raised it, so that one basin may hold many small dips.
         noise: The scatter of the objective's values at one point.
         exhausted: Whether the search went on well past its last new minimum.
     """
@@ -61,6 +62,7 @@ class Search:
         low_range, self.noise = np.quantile(above, 0.1), self._noise()
         least = max(_DEPTH * low_range, _NOISE_DEPTH * self.noise)
         self.min_depth = float(least if min_depth is None else min_depth)
+        self.rippled = self.min_depth > least
         # Differences must span enough ground for the slope to show through the noise.
         probe.step = float(np.clip(0.3 * np.sqrt(self.noise / low_range), probe.step, 0.05))
 
@@ -133,6 +135,9 @@ class Search:
             return False
         higher = [b for b in basins if b.bottom.f > end.f][:3]
         drained = [b for b in higher if self._spills(b.bottom, end.u)]
+        if self.rippled:
+            lower = step_over_ripples(self.probe, end, 1e-4 * self.min_depth)
+            end = lower if self._spills(end, lower.u) else end
         polished = descend(self.probe, end.u, tuple(self))
         if any(polished is other for other in self):
             return False

@@ -1,0 +1,2 @@
+from .landscape import Landscape as Landscape
+from .samples import Samples as Samples
