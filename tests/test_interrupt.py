@@ -1,9 +1,13 @@
-"""Jupyter's stop button, in a real kernel. Each call would run for many minutes if let be."""
+"""Ctrl-C, and Jupyter's stop button in a real kernel."""
 
+import contextlib
+import signal
 import time
 
 import pytest
 from jupyter_client.manager import start_new_kernel
+
+from wellposed._interrupt import interruptible
 
 SET_UP = """
 import casadi as ca, numpy as np, wellposed as wp
@@ -20,7 +24,7 @@ CALLS = [
     'again(lambda: valley.solve("cyipopt"))',
     'again(lambda: valley.solve("casadi-ipopt"))',
     'again(lambda: valley.solve("uno"))',
-    "again(lambda: wp.multistart(wp.problems.circle_packing(8), starts=5000))",
+    "packing = wp.problems.circle_packing(8); again(lambda: wp.multistart(packing, starts=5000))",
     'again(lambda: wp.compare([valley] * 100, ["ipopt", "trust-constr"]))',
     "land = wp.Landscape(lambda x: np.sin(5 * x).sum(), [0, 0], [3, 3]); again(land.sample)",
     "s = wp.problems.camel(); lme = wp.LME();"
@@ -37,6 +41,17 @@ def kernel():
     yield manager, client
     client.stop_channels()
     manager.shutdown_kernel(now=True)
+
+
+def test_a_swallowed_interrupt_is_delivered_again():
+    handler, reached = signal.getsignal(signal.SIGINT), []
+    with pytest.raises(KeyboardInterrupt), interruptible():
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        with interruptible():
+            reached.append("the next step")
+        reached.append("the one after")
+    assert reached == ["the next step"] and signal.getsignal(signal.SIGINT) is handler
 
 
 def test_the_stop_button_ends_every_long_call(kernel):

@@ -11,6 +11,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed._interrupt import interruptible
 from wellposed.modeling import display, shapes
 from wellposed.modeling.comparisons import COMPARISONS, read_constraint
 from wellposed.modeling.declaration import Declaration, Parts
@@ -37,6 +38,7 @@ class Model:
         self._frozen: Declaration | None = None
 
     @classmethod
+    @interruptible()
     def from_pyomo(cls, model: Any) -> Model:
         """Translate a continuous Pyomo model, keeping its names.
 
@@ -216,6 +218,7 @@ class Model:
         x, p = declared.flat_point(point), declared.flat_parameters(parameters)
         return {name: derivative_error(declared, name, x, p) for name in declared.derivatives}
 
+    @interruptible()
     def solve(
         self,
         solver: str | registry.Solver = "ipopt",

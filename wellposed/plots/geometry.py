@@ -112,7 +112,7 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
     for vector, colour, label in arrows:
         tip = origin + 0.2 * span * vector / longest
         style = {"arrowstyle": "-|>", "color": colour, "lw": 2, "shrinkA": 0, "shrinkB": 0}
-        ax.annotate("", tip, origin, arrowprops=style, zorder=6, annotation_clip=False)
+        ax.annotate("", (*tip,), (*origin,), arrowprops=style, zorder=6, annotation_clip=False)
         ax.plot([], [], color=colour, marker=r"$\rightarrow$", ms=14, ls="", label=plain(label))
 
 

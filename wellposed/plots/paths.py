@@ -62,7 +62,7 @@ def central_path(
     if not ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any():
         raise ValueError("A model with no inequality and no bound has no central path.")
     if barriers is None:
-        scale = np.abs(plane.problem.gradient(plane.point)) @ np.fmax(1, np.abs(plane.point))
+        scale = float(np.abs(plane.problem.gradient(plane.point)) @ np.fmax(1, np.abs(plane.point)))
         scale = scale if scale > 1e-4 else 1.0
         barriers = list(10 ** (np.round(np.log10(scale)) + np.linspace(-4, 1, 21)))
     if not len(barriers) or not all(0 < mu < np.inf for mu in barriers):
@@ -83,7 +83,11 @@ def central_path(
             labelled.append(point)
             box = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1}
             ax.annotate(
-                f"μ = {float(f'{mu:.2g}'):g}", point, (5, -13), textcoords="offset points", bbox=box
+                f"μ = {float(f'{mu:.2g}'):g}",
+                (*point,),
+                (5, -13),
+                textcoords="offset points",
+                bbox=box,
             )
     legend_beside(ax)
     return ax

@@ -7,6 +7,7 @@ import highspy
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._interrupt import interruptible
 from wellposed.solvers import quadratic
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
@@ -81,7 +82,7 @@ def solve(problem: Problem, run: Run) -> Result:
     if qp.P.nnz and problem.n + problem.m > _INSTANT:
         _run_in_background(highs)
     else:
-        with run.deferring_interrupt():
+        with interruptible(defer=True):
             highs.run()
     native, found, info = highs.getModelStatus(), highs.getSolution(), highs.getInfo()
     counts = (info.simplex_iteration_count, info.ipm_iteration_count, info.qp_iteration_count)

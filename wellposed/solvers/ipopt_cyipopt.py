@@ -7,6 +7,7 @@ from typing import Any
 import cyipopt
 import numpy as np
 
+from wellposed._interrupt import interruptible
 from wellposed.solvers import ipopt
 from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem, Result
@@ -72,7 +73,7 @@ def solve(problem: Problem, run: Run) -> Result:
     try:
         for key, setting in options.items():
             _add_option(nlp, key, setting)
-        with run.deferring_interrupt():
+        with interruptible(defer=True):
             x, info = nlp.solve(np.array(problem.x0))
     finally:
         nlp.close()

@@ -8,6 +8,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed._interrupt import interruptible
 from wellposed.solvers.bridge import NumpyCallback, raise_pending
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
@@ -68,7 +69,7 @@ def solve_with(
             functions.solvers[plugin] = repr(options), solver, watcher
     watcher.function = lambda x, *_: run.record(x)
     try:
-        with run.deferring_interrupt(), _naming_options(plugin, run):
+        with interruptible(defer=True), _naming_options(plugin, run):
             found = solver(
                 x0=problem.x0,
                 p=problem.p,

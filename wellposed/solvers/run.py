@@ -1,8 +1,6 @@
 """The settings of one solve, and the record that is kept while it runs."""
 
 import math
-import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wellposed._interrupt import pressed
 from wellposed.solvers.bridge import Array, callback_failed
 from wellposed.solvers.form import Problem
 from wellposed.solvers.status import Status
@@ -70,7 +69,6 @@ class Run:
         self.stopped: Status | None = None
         self.build_time = 0.0
         self._problem = problem
-        self._interrupted = False
         self._began = time.perf_counter()
 
     @property
@@ -86,7 +84,7 @@ class Run:
         """Whether time is up, or the user pressed Ctrl-C."""
         if self.time_limit is not None and self.elapsed > self.time_limit:
             self.stopped = Status.TIME_LIMIT
-        return self._interrupted or self.stopped is not None or callback_failed()
+        return pressed() or self.stopped is not None or callback_failed()
 
     def record(self, x: Array) -> bool:
         """Add an iterate to the history, and return whether the solver should stop."""
@@ -101,21 +99,3 @@ class Run:
         began = time.perf_counter()
         yield
         self.build_time += time.perf_counter() - began
-
-    @contextmanager
-    def deferring_interrupt(self) -> Iterator[None]:
-        """Turn Ctrl-C into `should_stop`, and deliver it on leaving.
-
-        Compiled solvers lose an exception that is raised in one of their callbacks.
-        """
-        previous = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(previous):
-            yield
-            return
-        signal.signal(signal.SIGINT, lambda *_: setattr(self, "_interrupted", True))
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
-            if self._interrupted:
-                previous(signal.SIGINT, None)

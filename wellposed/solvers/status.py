@@ -1,25 +1,22 @@
 """How a solve ended."""
 
-from enum import Enum
+from enum import StrEnum
 
 
-class Status(Enum):
+class Status(StrEnum):
     """How a solve ended, in the same words for every solver.
 
     `CONVERGED` means that the first-order conditions hold by our own check. Whether the point is
     an optimum is for `audit` to say.
     """
 
-    CONVERGED = "converged"
-    LOCALLY_INFEASIBLE = "locally infeasible"
-    UNBOUNDED = "unbounded"
-    ITERATION_LIMIT = "iteration limit"
-    TIME_LIMIT = "time limit"
-    EVALUATION_ERROR = "evaluation error"
-    FAILED = "failed"
-
-    def __str__(self) -> str:
-        return self.name
+    CONVERGED = "CONVERGED"
+    LOCALLY_INFEASIBLE = "LOCALLY_INFEASIBLE"
+    UNBOUNDED = "UNBOUNDED"
+    ITERATION_LIMIT = "ITERATION_LIMIT"
+    TIME_LIMIT = "TIME_LIMIT"
+    EVALUATION_ERROR = "EVALUATION_ERROR"
+    FAILED = "FAILED"
 
     def explain(self) -> str:
         """What this status means, and what to try next."""

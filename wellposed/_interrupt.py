@@ -1,0 +1,61 @@
+"""Ctrl-C that is never lost.
+
+CasADi discards a KeyboardInterrupt raised while it converts an argument, and compiled solvers lose
+one raised in a callback. So each press is also noted, and delivered again if it went astray.
+"""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class _State(threading.local):
+    """Only the main thread's copy ever changes, since only it receives signals."""
+
+    previous: Any = None  # the handler that ours stands in for
+    deferring = False
+    waiting = False
+
+
+_state = _State()
+
+
+def _handle(*arguments: Any) -> None:
+    _state.waiting = True
+    if not _state.deferring:
+        _state.previous(*arguments)
+        _state.waiting = False  # A handler that returns has dealt with it.
+
+
+def pressed() -> bool:
+    """Whether a Ctrl-C is still to be delivered."""
+    return _state.waiting
+
+
+@contextmanager
+def interruptible(*, defer: bool = False) -> Iterator[None]:
+    """Deliver Ctrl-C on leaving at the latest; with `defer`, only then. Also a decorator."""
+    outermost, was_deferring = _state.previous is None, _state.deferring
+    previous = signal.getsignal(signal.SIGINT) if outermost else _state.previous
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    try:
+        _state.previous, _state.deferring = previous, defer or was_deferring
+        if outermost:
+            signal.signal(signal.SIGINT, _handle)
+        yield
+    except KeyboardInterrupt:
+        _state.waiting = False
+        raise
+    finally:
+        _state.deferring = True  # so that a press cannot cut the tidying short
+        if outermost:
+            signal.signal(signal.SIGINT, previous)
+            _state.previous = None
+        _state.deferring = was_deferring
+        if _state.waiting and not was_deferring:
+            _state.waiting = False
+            previous(signal.SIGINT, None)
