@@ -15,7 +15,7 @@ from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.report import inspect
 from wellposed.models.lme.samples import Floats, LabelledSamples
 from wellposed.models.lme.start import trial_rows
-from wellposed.models.lme.surface import Function, Surface, gaussian, lattice
+from wellposed.models.lme.surface import Function, Surface, box_around, gaussian, lattice
 
 _SLICE_POINTS = 301
 
@@ -84,7 +84,7 @@ def _least_squares(samples: LabelledSamples, embedding: Embedding) -> tuple[Embe
     fits = []
     for length in (4, 8, 16, 32) if Z.shape[1] == 1 else (4, 8, 14):
         places = Z * unit * length
-        centres = lattice(places.min(axis=0) - 1, places.max(axis=0) + 1, 1.0)
+        centres = lattice(box_around(places, 1.0), 1.0)
         ridge = RidgeCV(np.logspace(-4, 2, 7)).fit(gaussian(places, centres), samples.f)
         fits.append((ridge.best_score_, length, Surface(centres, ridge.coef_, ridge.intercept_)))
     _, length, g = max(fits, key=lambda fit: fit[0])

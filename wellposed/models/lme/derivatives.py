@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -76,15 +76,21 @@ class Fit:
                     mixed = J[a].T @ K + P.T @ (r[:, None] * slopes[a] - np.diag(r @ slopes[a]))
                 else:
                     mixed = P.T @ (own[a, :, None] * K + r[:, None] * slopes[a])
-                H[of_w[a], of_alpha] += mixed
-                H[of_alpha, of_w[a]] += mixed.T
-            for a, b in product(range(q), repeat=2):
+                H[of_w[a], of_alpha] += 2 * mixed
+            for a, b in combinations_with_replacement(range(q), 2):
                 bends = steps[a] * slopes[b] - K if a == b else steps[a] * slopes[b]
                 if moving:
                     M = r[:, None] * bends * alpha
                     M = np.diag(M.sum(axis=0) + M.sum(axis=1)) - M - M.T
-                    H[of_w[a], of_w[b]] += J[a].T @ J[b] + P.T @ M @ P
+                    block = J[a].T @ J[b] + P.T @ M @ P
                 else:
-                    d = own[a] * own[b] + r * (bends @ alpha)
-                    H[of_w[a], of_w[b]] += P.T @ (d[:, None] * P)
+                    block = _weighted_gram(P, own[a] * own[b] + r * (bends @ alpha))
+                H[of_w[a], of_w[b]] += block if a == b else 2 * block
+        # A block off the diagonal was counted twice, in place of its mirror image.
         return (H + H.T) / len(self.y)
+
+
+def _weighted_gram(P: Floats, d: Floats) -> Floats:
+    """Return P' diag(d) P from two symmetric products, which take half the work."""
+    up, down = (P[rows] * np.abs(d[rows, None]) ** 0.5 for rows in (d > 0, d < 0))
+    return up.T @ up - down.T @ down

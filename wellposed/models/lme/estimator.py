@@ -95,7 +95,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
     def fit(
         self,
         X: ArrayLike,
-        f: ArrayLike,
+        y: ArrayLike,
         *,
         minima: ArrayLike | None = None,
         radius: ArrayLike | None = None,
@@ -107,7 +107,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
 
         Args:
             X: The points, (n, p).
-            f: The function's value at each.
+            y: The value of f at each.
             minima: The rows that are local minima, as row numbers or as a mask. By default they
                 are inferred from a neighbour graph.
             radius: The size of a minimum's neighbourhood in the units of X: a number, one
@@ -119,7 +119,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
                 cross-validated, which takes up to five more fits.
         """
         settings = solving.Settings(**self.get_params())
-        samples = self._label(X, f, minima, radius, bounds)
+        samples = self._label(X, y, minima, radius, bounds)
         tops = solving.pass_heights(samples, passes)
         _check_held_out(held_out, samples)
         outcome = solving.best_outcome(samples, settings, tops)
@@ -132,7 +132,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
     def formulate(
         self,
         X: ArrayLike,
-        f: ArrayLike,
+        y: ArrayLike,
         *,
         minima: ArrayLike | None = None,
         radius: ArrayLike | None = None,
@@ -145,7 +145,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         The arguments are those of `fit`.
         """
         settings = solving.Settings(**self.get_params())
-        samples = self._label(X, f, minima, radius, bounds)
+        samples = self._label(X, y, minima, radius, bounds)
         self._posed = solving.prepare(samples, settings, solving.pass_heights(samples, passes))
         self._header = _header(X, samples)
         return lme_model(self._posed.problem)
@@ -158,8 +158,16 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         """
         if not hasattr(self, "_posed"):
             raise ValueError("there is no model to take a solution of; call formulate first")
-        _check_held_out(held_out, self._posed.problem.samples)
+        problem, variables = self._posed.problem, solution.model.variables
+        shapes = [variables[name].shape if name in variables else None for name in ("w", "alpha")]
+        if shapes != [problem.w.shape, problem.alpha.shape] or not np.allclose(
+            solution.value(solution.model["P"][0, :]), problem.P[0]
+        ):
+            raise ValueError("the solution is not of the model from the latest formulate or fit")
+        _check_held_out(held_out, problem.samples)
         return self._finish(solving.read_off(self._posed, solution), held_out)
+
+    transform = Picture.transform  # scikit-learn's set_output wraps only a class's own methods
 
     def _label(self, X: Any, f: Any, minima: Any, radius: Any, bounds: Any) -> LabelledSamples:
         return label_samples(

@@ -33,7 +33,7 @@ def lme_model(p: Problem, *, structured: bool = True) -> Model:
     # The paper's constraints.
     m.constraint("embedding", z == p.embedded(p.tracked, w))
     if len(near):
-        m.constraint("neighbours", g(p.pick(z, near)) - g(at)[p.owners(near)] >= -delta)
+        m.constraint("neighbours", g(p.pick(z, near)) - g(at)[p.owners(near), :] >= -delta)
     m.constraint("stationarity", g.gradient(at) == 0)
     if len(p.samples.minima) > 1:
         m.constraint("separation", squared_gaps(z_star, p.pairs) >= rho)

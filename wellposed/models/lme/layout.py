@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -17,7 +18,6 @@ from scipy.spatial.distance import squareform
 from wellposed.models.lme.graph import merge_tree
 from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
 
-SLOPE_SHARE = 0.05  # g must be at least this share as steep, and as curved, as the sketch
 _HALF_GAP = 2.0  # the least distance from a minimum to a peak
 _PROBE_STEP = 0.33
 
@@ -56,8 +56,12 @@ class Layout:
             probes=self.probes + step,
             peaks=self.peaks + step,
             box=self.box + step,
-            g=lambda Z: self.g(Z - step),
+            g=partial(_shifted, self.g, step),
         )
+
+
+def _shifted(g: Callable[[Floats], Floats], step: Floats, Z: Floats) -> Floats:
+    return g(Z - step)
 
 
 @dataclass(frozen=True)
@@ -163,15 +167,18 @@ class Curve:
         return piece, np.pi * (knots - piece)
 
 
-def lay_out(curve: Curve, wells: Rows, *, extra_minima: bool) -> Layout:
-    """Return the layout of a curve whose well number `wells[a]` holds minimum a."""
+def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> Layout:
+    """Return the layout of a curve whose well number `wells[a]` holds minimum a.
+
+    g has to be at least `share` times as steep, and as curved, as the curve.
+    """
     z, y, knot = curve.z, curve.y, 2 * wells + 1
     room = np.array([z[knot - 1] - z[knot], z[knot + 1] - z[knot]])
     rise = np.array([y[knot - 1] - y[knot], y[knot + 1] - y[knot]])
     reach = np.sign(room) * np.maximum(np.abs(room) - 0.6, 0.6 * np.abs(room))
     if extra_minima:
         reach = np.clip(reach, -_HALF_GAP, _HALF_GAP)
-    curvature = SLOPE_SHARE * (rise * np.pi**2 / (2 * room**2)).min(axis=0)
+    curvature = share * (rise * np.pi**2 / (2 * room**2)).min(axis=0)
 
     walls = np.abs(reach) + 0.2 if extra_minima else np.abs(room) - 0.2
     steps = np.maximum(np.ceil(walls / _PROBE_STEP).astype(int), 2)
@@ -193,7 +200,7 @@ def lay_out(curve: Curve, wells: Rows, *, extra_minima: bool) -> Layout:
         reach=reach[:, :, None],
         curvature=curvature,
         probes=probes[:, None],
-        outward=1 / (SLOPE_SHARE * slopes[:, None]),
+        outward=1 / (share * slopes[:, None]),
         peaks=z[2:-2:2, None],
         passes=y[2:-2:2],
         box=z[[0, -1], None],
@@ -228,7 +235,7 @@ def line_sketches(
     lengths = flank(np.abs(np.diff(knots)))
     lengths[1:-1] = np.minimum(lengths[1:-1], 1.25 * _HALF_GAP)
     curve = Curve(np.append(0, np.cumsum(stretch * lengths)), knots)
-    layout = lay_out(curve, wells, extra_minima=extra_minima)
+    layout = lay_out(curve, wells, share=0.15 / stretch**2, extra_minima=extra_minima)
 
     points = (samples.X - samples.X.mean(axis=0)) * samples.per_spread
     sites = points[tree.wells]
@@ -245,10 +252,13 @@ def line_sketches(
     far = samples.owner < 0
     far[tree.wells] = False
     for end, out in ((0, -1), (len(sites) - 1, 1)):
+        # That misleads where it takes a sample over a pass that is higher than the sample.
+        on_the_way = np.maximum.accumulate(np.append(-np.inf, knots[2:-1:2][::-out]))[::-out]
+        misled = np.sum(far & (y < on_the_way[tree.well_of])) / max(far.sum(), 1)
+        price = 0.1 + (10 if barriers else 1) * misled
         for _, side, handicap in (walks[0], (None, np.full(len(y), out), 0.03)):
-            walks.append(
-                (np.where(far, end, tree.well_of), np.where(far, out, side), handicap + 0.2)
-            )
+            well = np.where(far, end, tree.well_of)
+            walks.append((well, np.where(far, out, side), handicap + price))
 
     near = samples.neighbours
     limits = (layout.positions + 0.8 * layout.reach)[:, samples.owner[near]]

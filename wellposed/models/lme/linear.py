@@ -54,9 +54,9 @@ def _search(samples: LabelledSamples, P: Floats, q: int, rng: np.random.Generato
             return float(scatter)
         distance = cdist(Z[near], Z[samples.minima])
         own = distance[np.arange(len(near)), samples.owner[near]]
-        strays = np.sum(1.5 * own > np.partition(distance, 1, axis=1)[:, 1]) / max(len(near), 1)
+        strays = np.sum(1.8 * own > np.partition(distance, 1, axis=1)[:, 1]) / max(len(near), 1)
         crowding = 1 - pdist(Z[samples.minima]).min() / length * _LENGTH[q][1] / _GAP[q]
-        return float(scatter + 3 * strays + 3 * max(crowding, 0))
+        return float(scatter + (strays > 0) + 3 * strays + 3 * max(crowding, 0))
 
     sites = P[samples.minima] - P[samples.minima].mean(axis=0)
     offsets = P[near] - P[samples.minima][samples.owner[near]]
@@ -93,4 +93,4 @@ def _along(samples: LabelledSamples, z: Floats, *, extra_minima: bool) -> Layout
     brim = np.minimum(y[wells] + least_depth(samples, y)[order], y.max() / 2)
     seen = y[KDTree(z[:, None]).query(middles[:, None], 5)[1]].mean(axis=1)
     knots[1, 2:-1:2] = np.max([seen, brim[1:], brim[:-1]], axis=0)
-    return lay_out(Curve(*knots), np.argsort(order), extra_minima=extra_minima)
+    return lay_out(Curve(*knots), np.argsort(order), share=0.05, extra_minima=extra_minima)

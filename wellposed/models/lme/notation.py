@@ -8,23 +8,24 @@ _EACH_MINIMUM = r"\quad \text{at each minimum } z^*_a"
 
 _LATEX = {
     "fit": r"\tfrac{1}{n} \lVert K_z \alpha - f \rVert^2",
-    "smoothness": r"\lambda \operatorname{tr}(Z^\top L Z)",
+    "smoothness": r"\lambda \operatorname{tr}(\beta^\top K_x L K_x \beta)",
     "ridge": r"\mu \lVert w - w_0 \rVert^2 + \nu \lVert \alpha - \alpha_0 \rVert^2",
+    "embedding": r"z = K_x \beta = P w",
     "neighbours": r"(V - U) K_z \alpha \ge -\delta",
     "stationarity": r"\nabla g(z^*_a) = 0" + _EACH_MINIMUM,
     "separation": r"\lVert z^*_a - z^*_b \rVert^2 \ge \rho",
     "curvature": r"\nabla^2 g(z^*_a) \succeq \kappa_a I",
     "heights": r"g(z^*_a) = f^*_a",
-    "positions": r"z^*_a = c_a",
+    "positions": r"z^*_a = \bar z_a",
     "basins": r"\ell_a \le z_j - z^*_a \le u_a \quad \text{for each neighbour } j \text{ of } a",
     "slopes": r"d_i^\top \nabla g(t_i) \ge 1 \quad \text{at each probe } t_i",
+    "ceiling": r"g(b_a) \le \max f \quad \text{at each peak } b_a",
     "barriers": r"g(b_a) = h_a \quad \text{at each peak } b_a",
     "peaks": r"\nabla g(b_a) = 0",
 }
 
 AS_PRINTED = {
     "fit": r"\lVert K_z \alpha - f \rVert^2",
-    "smoothness": r"\lambda \operatorname{tr}(\beta^\top K_x L K_x \beta)",
     "neighbours": r"(V - U) K_z \alpha \ge 0",
     "stationarity": r"\lVert \nabla g(z^*_a) \rVert^2 \le \epsilon" + _EACH_MINIMUM,
 }

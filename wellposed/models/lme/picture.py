@@ -89,6 +89,6 @@ class Picture(BaseEstimator):
         points = self._points(X)
         return self._g(self._embedding(points))
 
-    def score(self, X: ArrayLike, f: ArrayLike) -> float:
-        """Return the R² of `predict(X)` against f."""
-        return r_squared(points_and_values(X, f)[1], self.predict(X))
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """Return the R² of `predict(X)` against y, the values of f."""
+        return r_squared(points_and_values(X, y)[1], self.predict(X))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.models.lme.layout import SLOPE_SHARE, Layout, Sketch, flank, heights, least_depth
+from wellposed.models.lme.layout import Layout, Sketch, flank, heights, least_depth
 from wellposed.models.lme.samples import Floats, LabelledSamples
 from wellposed.models.lme.start import trial_rows
-from wellposed.models.lme.surface import gaussian, in_blocks
+from wellposed.models.lme.surface import box_around, gaussian, in_blocks
 
 _GAP = 3.0  # the least distance between two minima, in units of sigma_z
 _REACH = 0.9  # the half-side of the square around a minimum that holds its neighbours
@@ -61,7 +61,7 @@ def plane_sketch(samples: LabelledSamples, targets: Floats, rng: np.random.Gener
     turns = [np.exp(2j * np.pi * (np.arange(count) + radius) / count) for radius, count in _RINGS]
     ring = size * np.concatenate([r * turn for (r, _), turn in zip(_RINGS, turns, strict=True)])
     offsets = np.column_stack([ring.real, ring.imag])
-    curvature = 4 * SLOPE_SHARE * least_depth(samples, y)
+    curvature = 0.2 * least_depth(samples, y)
     outward = offsets / np.abs(ring[:, None]) ** 2 / (0.5 * curvature[:, None, None])
     layout = Layout(
         positions=positions,
@@ -71,7 +71,7 @@ def plane_sketch(samples: LabelledSamples, targets: Floats, rng: np.random.Gener
         outward=outward.reshape(-1, 2),
         peaks=np.empty((0, 2)),
         passes=np.empty(0),
-        box=np.array([targets.min(axis=0) - 2, targets.max(axis=0) + 2]),
+        box=box_around(targets, 2.0),
         g=g,
     )
     return Sketch(layout, targets, handicap=g.optimism)
@@ -111,10 +111,8 @@ class _Regression:
                     self.optimism = float(error - seen)
 
     def _kernel(self, Z: Floats, shares: tuple[float, float]) -> Floats:
-        return sum(
-            share * gaussian(Z / width, self.Z / width)
-            for share, width in zip(shares, (3.5, 1.4), strict=True)
-        )
+        wide, narrow = (gaussian(Z / width, self.Z / width) for width in (3.5, 1.4))
+        return shares[0] * wide + shares[1] * narrow
 
     def __call__(self, Z: Floats) -> Floats:
         return self.mean + in_blocks(lambda z: self._kernel(z, self.shares) @ self.weights, Z)

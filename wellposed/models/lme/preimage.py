@@ -103,7 +103,7 @@ class PreImages:
 
     def along(self, path: Floats, start: Floats | None) -> PreImage:
         """Return the pre-images of a path, each warm-started from the last where that helps."""
-        X, last = [], start
+        X, last = [], self.samples.X[0] if start is None else start
         f, spread = self.samples.f, self.samples.f.std()
         for i, (z, height) in enumerate(zip(path, self.g(path), strict=True)):
             mismatch = ((self.Z - z) ** 2).sum(axis=1) + ((f - height) / spread) ** 2
@@ -133,7 +133,8 @@ class PreImages:
         return best
 
     def _starts(self, z: Floats, reference: Floats) -> Iterator[Floats]:
-        """Yield starts. In one dimension the first already maps to z, if any known point allows."""
+        """Yield starts. In one dimension the second maps to z already, if known points allow."""
+        yield reference
         if len(z) == 1:
             here = self.embedding(reference[None])[0, 0] - z[0]
             across = self.pool[(self.pool_z[:, 0] - z[0]) * np.sign(here) < -1e-9]
@@ -144,7 +145,6 @@ class PreImages:
                     lambda t: self.embedding((reference + t * step)[None])[0, 0] - z[0], 0, 1
                 )
                 yield reference + share * step
-        yield reference
         yield from self.pool[np.argsort(np.linalg.norm(self.pool_z - z, axis=1))[:_RESTARTS]]
 
     def _inside(self, X: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import casadi as ca
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist, pdist
 
 from wellposed.models.lme.embedding import Embedding, laplacian_form, spread_out
@@ -13,7 +14,7 @@ from wellposed.models.lme.layout import Layout, ceiling, heights
 from wellposed.models.lme.report import Inspection
 from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
 from wellposed.models.lme.start import Start, outside
-from wellposed.models.lme.surface import Surface, gaussian, lattice
+from wellposed.models.lme.surface import Surface, box_around, gaussian, lattice
 from wellposed.models.lme.symbolic import Matrix
 
 _GRID_SPACING = {1: 0.7, 2: 1.0}  # in units of sigma_z, by the number of components
@@ -80,9 +81,10 @@ class Problem:
         return self.pinned and self.grid is not None
 
     @property
-    def parameters(self) -> dict[str, float]:
-        """The model's parameters. Rho is the paper's 1, if the start allows."""
-        rho = float(np.min(pdist(self.layout.positions) ** 2 / 2, initial=1.0))
+    def parameters(self) -> dict[str, float | Floats]:
+        """The model's parameters. Minima that are not pinned must keep most of their first gaps."""
+        a, b = (self.layout.positions[side] for side in self.pairs)
+        rho = 1.0 if self.pinned or not len(a) else 0.8 * ((a - b) ** 2).sum(axis=1)
         mu, nu = self.ridges
         return {"lambda": self.smoothness, "mu": mu, "nu": nu, "delta": self.slack, "rho": rho}
 
@@ -133,15 +135,15 @@ def pose(
     laplacian, turn = np.linalg.eigh(laplacian_form(affinity, start.P))
 
     if grid:
-        centres, box = lattice(*layout.box, _GRID_SPACING[q]), layout.box
+        centres, box = lattice(layout.box, _GRID_SPACING[q]), layout.box
     else:  # such a g has no say far from the samples
-        centres, box = Z, np.array([Z.min(axis=0) - 1.5, Z.max(axis=0) + 1.5])
+        centres, box = Z, box_around(Z, 1.5)
         within = np.all((box[0] <= layout.probes) & (layout.probes <= box[1]), axis=1)
         layout = replace(layout, probes=layout.probes[within], outward=layout.outward[within])
-    points = lattice(*box, _GRID_SPACING[q] / 2) if q == 1 else lattice(*box, 0.7)
+    points = lattice(box, _GRID_SPACING[q] / 2 if q == 1 else 0.7)
     K = gaussian(points, centres)
     damping = (1e-5 if grid else 1e-3) * np.eye(len(centres))
-    alpha = np.linalg.solve(K.T @ K + damping, K.T @ layout.g(points))
+    alpha = cho_solve(cho_factor(K.T @ K + damping), K.T @ layout.g(points))
 
     near, away = samples.neighbours, outside(samples, layout, Z)
     # A copy of a minimum needs no row, and one that the start could not satisfy gets none.
@@ -162,11 +164,20 @@ def pose(
         alpha=alpha,
         barriers=barriers,
         smoothness=smoothness,
-        ridges=(10 * start.ridge / n, (0.1 + 10 * start.error) / n),
+        ridges=_ridges(start, n),
         slack=0.1,
         neighbour_rows=outermost if grid else near,
         basin_rows=_some(samples, by_distance[: max(len(near) // 2, _ROWS_AT_A_TIME)]),
     )
+
+
+def _ridges(start: Start, n: int) -> tuple[float, float]:
+    """Return mu and nu. Both follow from leave-one-out error: the noisier, the stiffer.
+
+    They stop falling with n where that would only buy more iterations, and not a better picture.
+    """
+    n = min(n, 3000)
+    return 10 * start.ridge / n, (0.1 + 10 * start.error) / n
 
 
 def tightened(problem: Problem, found: Inspection, *, extra_allowed: bool) -> Problem | None:
@@ -188,7 +199,7 @@ def without(problem: Problem, extra: Floats) -> Problem:
     if not len(extra):
         return problem
     q = extra.shape[1]
-    around = lattice(np.full(q, -0.5), np.full(q, 0.5), 0.125 if q == 1 else 0.5)
+    around = lattice(np.outer([-0.5, 0.5], np.ones(q)), 0.125 if q == 1 else 0.5)
     points = (extra[:, None] + around).reshape(-1, q)
     return replace(problem, layout=_with_probes(problem.layout, points))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from wellposed._display import html_table, text_table
 from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
-from wellposed.models.lme.surface import Function, basins, turning_points
+from wellposed.models.lme.surface import Function, basins, box_around, turning_points
 
 POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in kernel widths
 HEIGHT_TOLERANCE = 1e-6  # as a share of the typical rise of f
@@ -132,7 +132,7 @@ def inspect(
     """
     minima, neighbours = samples.minima, samples.neighbours
     home = minima[samples.owner[neighbours]]
-    extent = np.array([Z.min(axis=0) - margin, Z.max(axis=0) + margin])
+    extent = box_around(Z, margin)
     lows, basin = basins(g, extent, Z)
     height, f = g(Z), samples.f
     tolerance = HEIGHT_TOLERANCE * samples.typical_rise
@@ -161,11 +161,12 @@ def inspect(
     r2 = r_squared(f, height)
     lost = len(minima) - len(kept)
     checks = {
-        f"{lost} of the {len(minima)} minima are not a local minimum of g of their own": lost,
-        f"g has {len(extra)} extra minima": len(extra) and not extra_allowed,
+        f"minima that are not a local minimum of g of their own: {lost} of {len(minima)}": lost,
+        f"g has {len(extra)} extra minim{'um' if len(extra) == 1 else 'a'}": len(extra)
+        and not extra_allowed,
         "the minima have changed their order of height": not order_kept,
-        f"{below.sum()} neighbours lie below their minimum": below.any(),
-        f"{strayed.sum()} neighbours are outside their minimum's basin": strayed.any(),
+        f"neighbours below their minimum: {below.sum()}": below.any(),
+        f"neighbours outside their minimum's basin: {strayed.sum()}": strayed.any(),
         "a peak of g is not at the height of its pass": (barrier_error or 0)
         > BARRIER_TOLERANCE * samples.typical_rise,
         "g fits f worse than a constant does": not r2 >= 0,

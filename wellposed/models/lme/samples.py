@@ -212,8 +212,7 @@ def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats) -> Rows:
         raise SampleError(
             "the neighbourhoods of the minima in {row} and {row} overlap. Use a radius below "
             f"{1 / overlap[a, b]:.3g} times this one, or leave it out to have it inferred",
-            minima[a],
-            minima[b],
+            *minima[[a, b]],
         )
     owner = np.full(len(f), -1, dtype=np.intp)
     for position, row in enumerate(minima):

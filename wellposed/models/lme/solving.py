@@ -21,7 +21,7 @@ from wellposed.models.lme.report import Inspection, inspect, r_squared
 from wellposed.models.lme.samples import Floats, LabelledSamples
 from wellposed.models.lme.shaping import in_shape
 from wellposed.models.lme.start import kernel_start
-from wellposed.models.lme.surface import Surface, basins
+from wellposed.models.lme.surface import Surface, basins, box_around
 from wellposed.solvers.status import Status
 
 MAX_CENTRES = 500  # with the samples as centres, an iteration costs n cubed
@@ -147,7 +147,7 @@ def prepare(
     s, stretch = settings, _STRETCHES[attempt]
     grid = s.on_grid(samples) or (attempt > 0 and s.centres == "auto")
     rng = np.random.default_rng(s.random_state)
-    rng = np.random.default_rng([attempt, rng.integers(2**32)])
+    rng = np.random.default_rng([attempt, int(rng.integers(2**32))])
     tops = None
     if s.embedding == "linear":
         start = linear_start(samples, s.n_components, rng, extra_minima=s.extra_minima)
@@ -170,7 +170,7 @@ def _shaped(problem: Problem, *, extra_allowed: bool) -> Problem:
     """Make the start of g feasible, adding rows while it has extra minima and they are cheap."""
     Z, sketched = problem.P @ problem.w, problem.alpha
     extent, stars = (
-        np.array([Z.min(axis=0) - _MARGIN, Z.max(axis=0) + _MARGIN]),
+        box_around(Z, _MARGIN),
         Z[problem.samples.minima],
     )
     for left in reversed(range(_SHAPINGS)):

@@ -44,8 +44,14 @@ def in_blocks(function: Callable[[Floats], Floats], rows: Floats) -> Floats:
     )
 
 
-def lattice(lower: Floats, upper: Floats, spacing: float) -> Floats:
+def box_around(Z: Floats, margin: float) -> Floats:
+    """Return the lower and upper corner, (2, q), of the box that holds Z with a margin."""
+    return np.array([Z.min(axis=0) - margin, Z.max(axis=0) + margin])
+
+
+def lattice(box: Floats, spacing: float) -> Floats:
     """Return the points, (m, q), of a regular grid that is centred on a box and covers it."""
+    lower, upper = box
     counts = np.ceil((upper - lower) / spacing - 1e-6).astype(int) + 1
     axes = [spacing * (np.arange(count) - (count - 1) / 2) for count in counts]
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
@@ -128,7 +134,7 @@ def basins(g: Function, extent: Floats, Z: Floats) -> tuple[Floats, Rows]:
 def _basins_in_plane(g: Surface, extent: Floats, Z: Floats) -> tuple[Floats, Rows]:
     """Descend on a fine raster, then let Newton's method decide where each sink really ends."""
     counts = np.clip(np.ceil(15 * (extent[1] - extent[0])), 100, 700).astype(int)
-    u, v = (np.linspace(*extent[:, a], counts[a]) for a in (0, 1))
+    u, v = (np.linspace(extent[0, a], extent[1, a], counts[a]) for a in (0, 1))
     across, along = (gaussian(axis[:, None], g.centres[:, [a]]) for a, axis in enumerate((u, v)))
     height = (across * g.weights) @ along.T
     cell = np.arange(height.size).reshape(height.shape)

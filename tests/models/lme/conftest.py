@@ -1,0 +1,29 @@
+import pytest
+
+import wellposed as wp
+
+
+@pytest.fixture(scope="session")
+def camel():
+    return wp.problems.camel(0)
+
+
+@pytest.fixture(scope="session")
+def known(camel):
+    """The arguments of `fit`. Held-out points spare it the cross-validation."""
+    return {
+        "minima": camel.minima,
+        "radius": camel.radius,
+        "bounds": (camel.lower, camel.upper),
+        "held_out": camel.held_out(500),
+    }
+
+
+@pytest.fixture(scope="session")
+def lme(camel, known):
+    return wp.LME().fit(camel.X, camel.f, **known)
+
+
+@pytest.fixture(scope="session")
+def plane(camel, known):
+    return wp.LME(n_components=2).fit(camel.X, camel.f, **known)

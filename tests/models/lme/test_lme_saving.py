@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wellposed as wp
+
+
+@pytest.mark.parametrize("name", ["lme", "plane"])
+def test_a_loaded_fit_does_all_that_the_saved_one_did(name, request, known, tmp_path):
+    fitted, X = request.getfixturevalue(name), known["held_out"][0]
+    wp.save(fitted, tmp_path / "model.npz")
+    loaded = wp.load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
+    Z = fitted.transform(X[:2])
+    np.testing.assert_allclose(loaded.inverse_transform(Z), fitted.inverse_transform(Z))
+    assert loaded.report_ == fitted.report_
+    assert loaded.get_params() == fitted.get_params()
+
+
+def test_a_file_of_the_first_format_still_opens():
+    lme = wp.load(Path(__file__).parents[2] / "fixtures" / "lme.npz")
+    X = [[0, 0], [1, 0.5], [-1.5, 0.2]]
+    np.testing.assert_allclose(lme.transform(X)[:, 0], [-2.0657237, 1.3013777, 5.105022], atol=1e-6)
+    np.testing.assert_allclose(lme.predict(X), [-0.0, 1.1224219, 0.8461174], atol=1e-6)
+    assert lme.report_.minima_kept == 3
