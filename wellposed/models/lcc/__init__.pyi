@@ -1,3 +1,6 @@
+from .baselines import LLC as LLC
+from .baselines import KernelSmoother as KernelSmoother
+from .baselines import LaplacianEigenmap as LaplacianEigenmap
 from .coding import Coder as Coder
 from .coding import lcc_encode as lcc_encode
 from .estimator import LCC as LCC
@@ -5,3 +8,6 @@ from .formulation import coding_model as coding_model
 from .sparse_coding import SparseCoding as SparseCoding
 from .supervised import LCCClassifier as LCCClassifier
 from .supervised import LCCRegressor as LCCRegressor
+from .theory import coding_quality as coding_quality
+from .theory import linearization_bound as linearization_bound
+from .theory import quality_curve as quality_curve

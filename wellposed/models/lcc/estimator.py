@@ -101,6 +101,6 @@ class LCC(AnchorLearner):
     def _sparse_coding_start(self, rows: Rows, count: int, rng: np.random.Generator) -> Array:
         """Directions from non-negative sparse coding, at the typical length of a point."""
         length = np.sqrt((rows.sample(2000, rng) ** 2).sum(axis=1).mean())
-        learner = SparseCoding(count, positive=True, max_iter=15, progress=self.progress)
+        learner = SparseCoding(count, positive=True, max_iter=10, progress=self.progress)
         learner.set_params(sparsity=learner.sparsity * length, random_state=rng.integers(2**31))
         return length * learner._fit(rows).components_

@@ -1,6 +1,7 @@
 """The linear stage, with its penalty chosen by cross-validation."""
 
 import functools
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from multiprocessing.pool import ThreadPool
@@ -8,11 +9,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.svm import LinearSVC
 
 from wellposed._parallel import run_all
+
+_MANY_ROWS = 10_000
+_SHUFFLING = threading.Lock()  # liblinear's dual method has one random generator for all threads
 
 
 def _interruptibly(function: Callable[..., Any], *args: Any) -> Any:
@@ -39,8 +44,17 @@ def ridge(codes: Any, y: Any, alphas: Sequence[float], cv: Any = None) -> RidgeC
 
 
 def svm(codes: Any, y: Any, C: float) -> LinearSVC:
-    """Fit a one-against-the-rest SVM. The primal method draws no random numbers."""
-    return _interruptibly(LinearSVC(C=C, dual=False).fit, codes, y)
+    """Fit a one-against-the-rest SVM, by the dual method where that is several times quicker."""
+    if codes.shape[0] < _MANY_ROWS:
+        return _interruptibly(LinearSVC(C=C, dual=False, max_iter=10_000).fit, codes, y)
+    with _SHUFFLING:
+        model = LinearSVC(C=C, dual=True, tol=0.1, max_iter=10_000, random_state=0)
+        return _interruptibly(model.fit, codes, y)
+
+
+def signs_apart(codes: Any) -> sparse.csr_matrix:
+    """Return [max(φ, 0), max(-φ, 0)], so that each sign can have its own weight."""
+    return sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
 
 
 def _hits(codes: Any, y: NDArray[Any], task: tuple[float, tuple[Any, Any]]) -> int:

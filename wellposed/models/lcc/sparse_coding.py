@@ -12,6 +12,7 @@ from wellposed.models.lcc.learner import AnchorLearner, Array
 from wellposed.models.lcc.statistics import Statistics
 
 _SWEEPS = 3
+_GROUP = 128  # anchors whose gradients come from one matrix product
 
 
 class _UnitBallUpdate:
@@ -25,11 +26,15 @@ class _UnitBallUpdate:
 
     def improve(self, anchors: Array, statistics: Statistics) -> Array:
         H, moved = statistics.hessian, anchors.copy()
-        R, diagonal = statistics.pull + H @ anchors, H.diagonal()
-        rows = [(j, H[j]) for j in np.flatnonzero(diagonal)]
-        for j, row in rows * _SWEEPS:
-            best = moved[j] + (R[j] - (row @ moved)[0]) / diagonal[j]
-            moved[j] = best / max(1.0, float(np.linalg.norm(best)))
+        used = np.flatnonzero(H.diagonal())
+        for group in np.array_split(used, 1 + len(used) // _GROUP) * _SWEEPS:
+            rows = H[group].toarray()
+            pull, among = statistics.pull[group] - rows @ (moved - anchors), rows[:, group]
+            steps = np.zeros_like(pull)
+            for i, j in enumerate(group):
+                best = moved[j] + (pull[i] - among[i, :i] @ steps[:i]) / among[i, i]
+                steps[i] = best / max(1.0, float(np.linalg.norm(best))) - moved[j]
+            moved[group] += steps
         unused, seeds = statistics.seeds()
         moved[unused] = self.project(seeds)
         return moved

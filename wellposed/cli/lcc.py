@@ -1,0 +1,85 @@
+"""`wellposed lcc`: learn a nonlinear function with Local Coordinate Coding."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from wellposed.cli.common import Jobs, Out, Scheduler, Seed, workers
+
+
+def _option(text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, show_default=False, **options)
+
+
+def lcc(
+    source: Annotated[
+        str, typer.Argument(metavar="NAME|FILE.csv", help="swiss-roll, mnist, or your table.")
+    ],
+    out: Out = Path("out"),
+    target: Annotated[
+        str | None,
+        _option("Table: the column to predict; y by default. An empty cell marks a row unlabeled."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        _option("Table: an input column; repeat it. All the others by default.", "--input"),
+    ] = None,
+    task: Annotated[
+        Literal["regression", "classification", "coding"] | None,
+        _option("Table: inferred from the target by default. Coding needs no target."),
+    ] = None,
+    data: Annotated[
+        Path | None, _option("mnist: the folder of idx files. They are downloaded by default.")
+    ] = None,
+    anchors: Annotated[
+        list[int] | None, _option("The number of anchors. For mnist, repeat it for a table.", min=1)
+    ] = None,
+    locality: Annotated[
+        float | None, _option("The weight λ; chosen on labeled data by default.", min=0)
+    ] = None,
+    solver: Annotated[
+        str | None, _option("For the codebook QP: cholesky, highs, ipopt, direct, ...")
+    ] = None,
+    baselines: Annotated[
+        bool, _option("swiss-roll and mnist: run every rival method too.", "--baselines")
+    ] = False,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Learn from a table with LCC, or repeat the paper's experiments.
+
+    Exits with 1 if held-out predictions remove less than 5 % of a constant's error.
+    """
+    named = source in ("swiss-roll", "mnist")
+    if not named and not Path(source).is_file():
+        raise ValueError(f"{source!r} is not swiss-roll, mnist or a file")
+    for option, given, applies, where in [
+        ("--target", target is not None, not named, "a table"),
+        ("--input", inputs, not named, "a table"),
+        ("--task", task, not named, "a table"),
+        ("--data", data, source == "mnist", "mnist"),
+        ("--baselines", baselines, named, "swiss-roll and mnist"),
+        ("More than one --anchors", len(anchors or ()) > 1, source == "mnist", "mnist"),
+    ]:
+        if given and not applies:
+            raise ValueError(f"{option} applies only to {where}")
+
+    from wellposed.cli.lcc_studies import run_mnist, run_swiss_roll
+    from wellposed.cli.lcc_table import run_table
+
+    settings: dict[str, Any] = {"locality": locality, "solver": solver}
+    settings["n_anchors"] = anchors[0] if anchors and source != "mnist" else None
+    settings = {name: value for name, value in settings.items() if value is not None}
+    with workers(scheduler, jobs) as settings["n_jobs"]:
+        if source == "swiss-roll":
+            passed = run_swiss_roll(out, baselines, seed, settings)
+        elif source == "mnist":
+            passed = run_mnist(out, data, anchors or [512], baselines, seed, settings)
+        else:
+            passed = run_table(Path(source), out, target, inputs, task, seed, settings)
+    if not passed:
+        raise typer.Exit(1)

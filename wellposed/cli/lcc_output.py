@@ -1,0 +1,44 @@
+"""The files that `wellposed lcc` and `wellposed apply` write."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from wellposed._display import text_table
+from wellposed.files.atomic import write_json
+from wellposed.files.tables import Table, write_table
+from wellposed.models.saving import save
+
+
+def beside(table: Table, results: Mapping[str, Any]) -> dict[str, Any]:
+    """The table's own columns as they were typed, and then the results under unused names."""
+    columns = {name: table.text(name) for name in table.columns}
+    for name, values in results.items():
+        while name in columns or table.find(name) is not None:
+            name = f"new_{name}"
+        columns[name] = values
+    return columns
+
+
+def code_columns(codes: Any) -> dict[str, Any]:
+    """Sparse codes as a table of their entries. Rows and anchors count from 0."""
+    entries = codes.tocoo()
+    return {"row": entries.row, "anchor": entries.col, "coefficient": entries.data}
+
+
+def write_all(out: Path, files: Mapping[str, tuple[Any, str]]) -> None:
+    """Write each file's content in the way that its suffix calls for, and list their meanings."""
+    from wellposed.plots import style
+
+    writers: dict[str, Any] = {
+        ".csv": write_table,
+        ".json": write_json,
+        ".npz": lambda path, model: save(model, path),
+        ".png": lambda path, figure: style.save(figure, path),
+    }
+    for name, (content, _) in files.items():
+        writers[Path(name).suffix](out / name, content)
+    typer.echo("\nWrote")
+    typer.echo(text_table([], [(out / name, meaning) for name, (_, meaning) in files.items()]))
