@@ -1,6 +1,11 @@
 from .compare import convergence as convergence
 from .compare import performance_profile as performance_profile
 from .geometry import contours as contours
+from .lcc import lcc_history as lcc_history
+from .lcc import lcc_locality as lcc_locality
+from .lcc import lcc_predictions as lcc_predictions
+from .lcc import lcc_quality as lcc_quality
+from .lcc import lcc_swiss_roll as lcc_swiss_roll
 from .lme import lme_baselines as lme_baselines
 from .lme import lme_embedding as lme_embedding
 from .lme import lme_inputs as lme_inputs
