@@ -36,7 +36,7 @@ def images(
         list[int] | None,
         typer.Option(help="A patch's side in pixels; 16 by default. Repeat it for more scales."),
     ] = None,
-    step: Annotated[int, typer.Option(help="Pixels between patches.", min=1)] = 4,
+    step: Annotated[int, typer.Option(help="Pixels between patches.", min=1)] = 8,
     max_side: Annotated[int, typer.Option(help="Shrink larger photos to this.", min=1)] = 320,
     seed: Seed = 0,
     jobs: Jobs = None,

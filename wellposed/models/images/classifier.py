@@ -25,7 +25,7 @@ from wellposed.models.lcc import state
 from wellposed.models.lcc.blocks import check_weight
 
 Array = NDArray[Any]
-_ANCHORS = ("components_", "origins_", "parts_")
+_ANCHORS = ("components_", "centres_", "parts_")
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):
@@ -57,7 +57,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         n_anchors: int = 1024,
         *,
         patch_sizes: int | Sequence[int] = 16,
-        step: int = 4,
+        step: int = 8,
         max_side: int | None = 320,
         locality: float = 0.1,
         sparsity: float = 0.15,

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from wellposed.files.images import UnreadableImageError
 from wellposed.models.images.stream import Patches, Stream, as_patches, report
 from wellposed.models.lcc.blocks import check_count, check_weight
-from wellposed.models.lcc.coding import MAX_ANCHORS, Coder
+from wellposed.models.lcc.coding import MAX_ANCHORS
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.sparse_coding import SparseCoding
 
@@ -35,7 +35,7 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
     Args:
         coding: "vq" marks the nearest anchor. "sparse" is the lasso of `SparseCoding`, and "lcc"
             the weighted lasso of `LCC`. "mixture" partitions the descriptors by k-means, and gives
-            each part its own LCC, with the part's centre as its origin.
+            each part its own LCC, whose codes sum to 1.
         n_anchors: The length of a code. A mixture shares them out by the sizes of its parts.
         locality: The penalty of "lcc" and "mixture".
         sparsity: The penalty of "sparse".
@@ -47,8 +47,8 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
         random_state: Seeds the sample and the anchors.
 
     Attributes:
-        components_: The anchors, each relative to the origin of its part.
-        origins_: The origin of each part. All codings but "mixture" have one part, with origin 0.
+        components_: The anchors.
+        centres_: The centre of each part. All codings but "mixture" have one part.
         parts_: The part of each anchor.
     """
 
@@ -86,15 +86,13 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
         """Return a sequence of `Patches` with sparse codes as values, each computed when used."""
         check_is_fitted(self)
         encoders = []
-        for part in range(len(self.origins_)):
+        for part in range(len(self.centres_)):
             anchors = self.components_[self.parts_ == part]
             if self.coding == "vq":
                 encoders.append(partial(_quantize, anchors))
             else:
-                local = self.coding != "sparse"
-                coder = Coder(anchors, self.locality * local, sparsity=self.sparsity * (not local))
-                encoders.append(partial(coder.encode, n_jobs=1))
-        return Stream.of(X).then(partial(_encode, self.origins_, encoders))
+                encoders.append(partial(self._learner()._coder_for(anchors).encode, n_jobs=1))
+        return Stream.of(X).then(partial(_encode, self.centres_, encoders))
 
     def _check(self) -> None:
         if self.coding not in CODINGS:
@@ -128,35 +126,35 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
 
     def _learn(self, sample: Array) -> Self:
         random = check_random_state(self.random_state)
-        origins = np.zeros((1, sample.shape[1]), sample.dtype)
+        centres = sample.mean(axis=0, keepdims=True)
         if self.coding == "mixture":
-            origins = _k_means(sample, self.n_parts, random)
-            origins = origins[np.unique(_nearest(origins, sample))]  # no part is empty
-        part_of = _nearest(origins, sample)
+            centres = _k_means(sample, self.n_parts, random)
+            centres = centres[np.unique(_nearest(centres, sample))]  # no part is empty
+        part_of = _nearest(centres, sample)
         # One anchor for each part, and the rest in proportion.
-        reached = np.bincount(part_of).cumsum() * (self.n_anchors - len(origins)) // len(sample)
+        reached = np.bincount(part_of).cumsum() * (self.n_anchors - len(centres)) // len(sample)
         counts = 1 + np.diff(reached, prepend=0)
         anchors = [
-            self._anchors(sample[part_of == part] - origin, count, random)
-            for part, (origin, count) in enumerate(zip(origins, counts, strict=True))
+            self._anchors(sample[part_of == part], count, random)
+            for part, count in enumerate(counts)
         ]
-        self.components_, self.origins_ = np.vstack(anchors, dtype=np.float32), origins
-        self.parts_ = np.repeat(np.arange(len(origins)), counts)
+        self.components_, self.centres_ = np.vstack(anchors, dtype=np.float32), centres
+        self.parts_ = np.repeat(np.arange(len(centres)), counts)
         return self
 
     def _anchors(self, points: Array, count: int, random: np.random.RandomState) -> Array:
-        centres = _k_means(points, count, random)
+        start = _k_means(points, count, random)
         if self.coding == "vq":
-            return centres
-        learner = (
-            SparseCoding(sparsity=self.sparsity)
-            if self.coding == "sparse"
-            else LCC(locality=self.locality, sum_to_one=False, solver="direct")
-        )
-        learner.set_params(
-            init=centres, max_iter=self.max_iter, n_jobs=self.n_jobs, progress=self.progress
+            return start
+        learner = self._learner().set_params(
+            init=start, max_iter=self.max_iter, n_jobs=self.n_jobs, progress=self.progress
         )
         return learner.fit(points).components_
+
+    def _learner(self) -> LCC | SparseCoding:
+        if self.coding == "sparse":
+            return SparseCoding(sparsity=self.sparsity)
+        return LCC(locality=self.locality, sum_to_one=self.coding == "mixture", solver="direct")
 
 
 def _descriptors(item: Any) -> Patches:
@@ -195,14 +193,14 @@ def _quantize(anchors: Array, points: Array) -> sparse.csr_matrix:
     return sparse.csr_matrix(entries, shape=(count, len(anchors)))
 
 
-def _encode(origins: Array, encoders: list[Any], item: Any) -> Patches:
+def _encode(centres: Array, encoders: list[Any], item: Any) -> Patches:
     values, positions = _descriptors(item)
-    if values.shape[1] != origins.shape[1]:
+    if values.shape[1] != centres.shape[1]:
         raise ValueError(
-            f"The descriptors have {values.shape[1]} columns, and the anchors {origins.shape[1]}."
+            f"The descriptors have {values.shape[1]} columns, and the anchors {centres.shape[1]}."
         )
-    part_of = _nearest(origins, values)
-    codes = [encode(values[part_of == j] - origins[j]) for j, encode in enumerate(encoders)]
+    part_of = _nearest(centres, values)
+    codes = [encode(values[part_of == j]) for j, encode in enumerate(encoders)]
     if len(codes) == 1:
         return Patches(codes[0], positions)
     rows = np.argsort(np.argsort(part_of, kind="stable"))

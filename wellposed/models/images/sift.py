@@ -33,7 +33,7 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
     """
 
     def __init__(
-        self, patch_sizes: int | Sequence[int] = 16, step: int = 4, *, max_side: int | None = 320
+        self, patch_sizes: int | Sequence[int] = 16, step: int = 8, *, max_side: int | None = 320
     ) -> None:
         self.patch_sizes = patch_sizes
         self.step = step
