@@ -113,7 +113,7 @@ def test_memory_does_not_hold_every_descriptor():
     pipeline.fit_transform(images)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 15 * sift.transform(images)[0].values.nbytes
+    assert peak < len(images) * sift.transform(images)[0].values.nbytes / 2
 
 
 def test_wrong_items_are_named(patches):
