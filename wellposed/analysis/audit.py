@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from wellposed._display import html_table, text_table
+from wellposed._interrupt import interruptible
 from wellposed.analysis import wording
 from wellposed.analysis.conflict import relax
-from wellposed.analysis.examine import Finding, Reason, examine, examine_solution
+from wellposed.analysis.examine import examine, examine_solution
+from wellposed.analysis.finding import Finding, Reason
 from wellposed.analysis.naming import labels, named_dual
 from wellposed.analysis.qualification import classify, scaling_remarks
 from wellposed.analysis.reduced import Mask
@@ -37,7 +39,7 @@ class Audit:
         active: The rows that sit on a bound, equalities included.
         weakly_active: The active inequalities whose multiplier is zero.
         dependent: The active rows whose gradients are linearly dependent.
-        vanishing: The active rows whose gradient is zero.
+        vanishing: The active rows whose gradient is zero, or close to a zero.
         curvature: The second derivative of the Lagrangian along the critical direction where it
             is least favourable, signed so that positive means worse. None if there is no such
             direction, or the point is not stationary.
@@ -65,9 +67,9 @@ class Audit:
         self.violated = dict(zip(labels, amounts[worst].tolist(), strict=True))
 
         rows = classify(found, declared, tolerance)
-        self.active, self.weakly_active, self.dependent, self.vanishing = (
+        self.active, self.weakly_active, self.dependent, self.vanishing, constant = (
             self._labels(found, np.flatnonzero(mask), rows.side)
-            for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing)
+            for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing, rows.constant)
         )
         self.scaling = scaling_remarks(found, declared, rows.vanishing)
         self.conflict: list[str] = []
@@ -76,6 +78,8 @@ class Audit:
         if found.reason is Reason.VIOLATED:
             sentences.append(self._relax(found, tolerance))
         sentences += wording.qualification(found, self.vanishing, self.dependent)
+        if constant:
+            sentences.append(f"No variable appears in {wording.listing(constant)}: leave them out.")
         self._sentences = sentences + self.scaling
         self.summary = " ".join(self._sentences)
 
@@ -148,6 +152,7 @@ class Audit:
         return html_table([], rows + self._facts(), caption=self._title())
 
 
+@interruptible()
 def audit(
     subject: Solution | Model,
     point: Mapping[Any, Any] | None = None,

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
-from wellposed.analysis.examine import Reason, examine_solution
+from wellposed.analysis.examine import examine_solution
+from wellposed.analysis.finding import Reason
 from wellposed.analysis.jobs import portable
 from wellposed.analysis.verdict import Verdict
 from wellposed.modeling.model import Model
@@ -40,6 +42,7 @@ class _Run(NamedTuple):
     solution: Solution | None = None
 
 
+@interruptible()
 def compare(
     models: Model | Iterable[Model] | Mapping[str, Model],
     solvers: str | Iterable[str | registry.Solver] | Mapping[str, Any] | None = None,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from wellposed.analysis.jobs import run_ipopt
 from wellposed.analysis.reduced import Mask, jitter
@@ -13,6 +15,9 @@ from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.kkt import Point
 from wellposed.solvers.status import Status
+
+# The effort after the first solve, in iterations times nonzeros: seconds at most, and repeatable.
+_BUDGET = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,7 @@ class _Elastic:
         up, down = (type(functions.x).sym(name, problem.m) for name in ("up", "down"))
         unknowns, total = ca.vertcat(functions.x, up, down), ca.sum1(up + down)
         self.functions = Functions(unknowns, functions.p, total, [functions.g + up - down])
+        self.budget = _BUDGET
 
     def solve(self, start: Array, kept: Mask) -> Relaxation | None:
         """Relax with only these rows and bounds; None if the solver cannot say."""
@@ -59,6 +65,7 @@ class _Elastic:
             upper[:m],
         )
         outcome = run_ipopt(elastic, tol=1e-8, max_iter=300)
+        self.budget -= (outcome.iterations + 5) * (500 + m + n + len(rows))
         x = outcome.x[:n]
         outside = problem.violation(x) / Point(problem, x).scale
         if (outside[kept] <= self.tolerance).all():
@@ -70,7 +77,17 @@ class _Elastic:
         values = np.concatenate([problem.constraints(x), x])
         slack = np.maximum(np.where(y > 0, upper - values, values - lower), 0)
         resists = kept & (np.abs(y) > np.maximum(slack, 1e-7))
-        return Relaxation(x, False, np.where(resists, np.sign(y), 0))
+        worst = int(np.where(resists, outside, -1).argmax())
+        return Relaxation(x, False, np.where(self._linked(resists, worst), np.sign(y), 0))
+
+    def _linked(self, members: Mask, row: int) -> Mask:
+        """The members tied to this one through shared variables. The rest conflict separately."""
+        m, size = self.problem.m, len(members)
+        rows, columns = self.problem.functions.jacobian_pattern
+        edges = rows[members[rows]], m + columns[members[rows]]
+        graph = sp.coo_array((np.ones(len(edges[0])), edges), shape=(size, size))
+        groups = connected_components(graph, directed=False)[1]
+        return np.asarray(members & (groups == groups[row]))
 
 
 def relax(problem: Problem, x: Array, blocks: list[slice], tolerance: float) -> Relaxation | None:
@@ -86,20 +103,23 @@ def relax(problem: Problem, x: Array, blocks: list[slice], tolerance: float) -> 
     if not problem.m:
         return None
     elastic = _Elastic(problem, tolerance)
-    budget = min(80, 12_000 // len(everything))
 
     def shaken(point: Array, size: float = 1e-3) -> Array:
         # A solver that stalled may sit exactly where the violation has a maximum.
         return np.asarray(point + size * np.maximum(1, np.abs(point)) * jitter(problem.n, 0))
 
     # In a large model a shake would undo the smoothness that its rows rely on.
-    starts = [shaken(x), shaken(problem.x0), shaken(x, 1.0)] if budget >= 10 else [shaken(x, 1e-7)]
+    starts = (
+        [shaken(x), shaken(problem.x0), shaken(x, 1.0)] if problem.n <= 1000 else [shaken(x, 1e-7)]
+    )
     best = None
     for start in starts:
         found = elastic.solve(start, everything)
         if found is not None and found.feasible:
             return found
         best = best or found
+        if elastic.budget < _BUDGET / 2:
+            break
     if best is None:
         return None
 
@@ -108,7 +128,7 @@ def relax(problem: Problem, x: Array, blocks: list[slice], tolerance: float) -> 
         kept = side != 0
         if not kept[group].any() or kept[group].sum() == kept[: problem.m].sum() == kept.sum():
             continue
-        if (budget := budget - 1) < 0:
+        if elastic.budget < 0:
             return Relaxation(best.x, False, side)
         kept[group] = False
         found = elastic.solve(shaken(best.x), kept)

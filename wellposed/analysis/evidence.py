@@ -120,7 +120,7 @@ def _feasible_after(local: Local, step: Array) -> Linear | None:
     return None
 
 
-def descends(local: Local, direction: Array) -> bool:
+def descends(local: Local, direction: Array, shortest: float) -> bool:
     """Whether feasible points along a direction of negative curvature are as good as predicted.
 
     The step is the shortest whose gain stands out from rounding and from the point's own error.
@@ -133,14 +133,18 @@ def descends(local: Local, direction: Array) -> bool:
     # Along a flat direction the error may stay large, so only its part along this one counts.
     unit = direction / at.size / np.linalg.norm(direction / at.size)
     error = abs(unit @ (local.step[0] / at.size)) * np.abs(unit).max()
-    base = _feasible_after(local, 0 * direction) if at.room()[1].min() >= -1e-13 else None
-    height = at.objective if base is None else min(at.objective, base.objective)
-    shortest = max(1e-6, 30 * error, (30 * noise / gain) ** 0.5)
+    # Whatever slope is left gains something too, along the step and on the way to a bound.
+    slope = at.stationarity(local.y)
+    noise += 3 * PROBE * float(np.abs(slope) @ at.size) + at.gap(np.abs(local.y) * local.side)
+    shortest = max(
+        shortest, 30 * error, 30 * abs(slope @ direction) / gain, (30 * noise / gain) ** 0.5
+    )
     for t in shortest * np.logspace(0, 3, 4):
         if t > 0.3 or (there := _feasible_after(local, t * direction)) is None:
             continue
-        if 0.25 <= (height - there.objective) / (gain * t**2) <= 4:
-            return True
+        share = (at.objective - there.objective) / (gain * t**2)
+        if 0.25 <= share <= 4 or share < -1:  # What lies beyond a rise says nothing of this point.
+            return bool(share > 0)
     return False
 
 

@@ -82,6 +82,10 @@ class Linear(Point):
     def target(self, side: Array) -> Array:
         return np.where(side < 0, self.lower, self.upper)
 
+    def gap(self, y: Array) -> float:
+        """How much the objective can change as the rows with multipliers move onto their bounds."""
+        return float(np.abs(y) @ np.abs(np.where(y != 0, self.values - self.target(y), 0)))
+
     def room(self, step: Array | None = None) -> tuple[Array, Array]:
         """Each row's nearer side, and the distance to it: negative if violated.
 

@@ -13,8 +13,10 @@ import numpy as np
 from scipy.stats import qmc
 
 from wellposed._display import MAX_ROWS, html_table, html_text, text_table
+from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
-from wellposed.analysis.examine import Reason, examine_solution
+from wellposed.analysis.examine import examine_solution
+from wellposed.analysis.finding import Reason
 from wellposed.analysis.jobs import portable
 from wellposed.analysis.verdict import Verdict
 from wellposed.modeling.display import count, summary
@@ -102,6 +104,7 @@ class Optima(Sequence[Solution]):
         return f"{table}<p>{html_text(self._remarks())}</p>"
 
 
+@interruptible()
 def multistart(
     model: Model,
     starts: int | Sequence[Mapping[Any, Any]] = 50,
@@ -149,17 +152,19 @@ def multistart(
     descend = partial(_descend, model, portable(solver), settings)
     ends: list[_End] = []
     counts: list[int] = []
+    places = np.zeros((0, problem.n))
     rejected: Counter[Any] = Counter()
     for end in run_all(descend, points, n_jobs=n_jobs, progress=progress, label="starts"):
         if not isinstance(end, _End):
             rejected[end] += 1
-        elif (known := _find(problem, ends, end, distance)) is None:
+        elif (known := _find(problem, ends, places, end, distance)) is None:
+            places = np.vstack([places, end.x])
             ends.append(end)
             counts.append(1)
         else:
             counts[known] += 1
             if _rank(end) < _rank(ends[known]):
-                ends[known] = end
+                ends[known], places[known] = end, end.x
     return Optima(model.name, ends, counts, rejected)
 
 
@@ -222,12 +227,11 @@ def _rank(end: _End) -> tuple[bool, float]:
     return end.verdict is Verdict.UNDECIDED, end.solution._outcome.objective
 
 
-def _find(problem: Problem, ends: list[_End], end: _End, distance: float) -> int | None:
+def _find(
+    problem: Problem, ends: list[_End], places: Array, end: _End, distance: float
+) -> int | None:
     """The known optimum that this end is another visit to, if any."""
-    if not ends:
-        return None
-    gaps = np.abs(np.array([known.x for known in ends]) - end.x) / np.maximum(1, np.abs(end.x))
-    gaps = gaps.max(axis=1)
+    gaps = (np.abs(places - end.x) / np.maximum(1, np.abs(end.x))).max(axis=1)
     for i in np.argsort(gaps, kind="stable")[:10].tolist():
         known = ends[i]
         if gaps[i] <= distance or (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.analysis.examine import Finding, Reason
+from wellposed.analysis.finding import Finding, Reason
 from wellposed.analysis.local import PROBE, Linear, positive, row_max, scaled
 from wellposed.analysis.reduced import DEPENDENT, Mask, jitter
 from wellposed.analysis.reduced_sparse import reduce
@@ -21,6 +21,7 @@ class Rows:
     side: np.ndarray
     active: Mask
     weak: Mask
+    constant: Mask
     vanishing: Mask
     dependent: Mask
 
@@ -30,38 +31,42 @@ def classify(found: Finding, declared: Declaration, tolerance: float) -> Rows:
     local = None if found.reason is Reason.FAR else found.local
     at = found.at if local is None else local.at
     side, distance = at.room()
-    slack = np.abs(at.values - at.target(side)) / at.scale
+    near, nothing = np.abs(distance) <= tolerance**0.5, np.zeros(len(side), bool)
     if local is None or found.weak is None:
-        near = (np.abs(distance) <= tolerance**0.5) & (
-            np.abs(found.y) * at.steepness > tolerance**0.5
-        )
-        active = (slack <= tolerance) | (near & (slack <= tolerance**0.5))
-        weak = np.zeros(len(side), bool)
+        slack = np.abs(at.values - at.target(side)) / at.scale
+        pressed = near & (np.abs(found.y) * at.steepness > tolerance**0.5)
+        active, weak = slack <= np.where(pressed, tolerance**0.5, tolerance), nothing
     else:
         weak = found.weak & (np.abs(local.y) <= tolerance * max(1, np.abs(local.y).max()))
         active = local.held | found.weak | at.equal | (np.abs(distance) <= PROBE)
-    if not (at.finite and active.any()):
-        return Rows(side, active, weak, *np.zeros((2, len(side)), bool))
+    constant = active & (np.diff(at.normals.indptr) == 0)
+    if not (at.finite and (active | near).any()):
+        return Rows(side, active, weak, constant, nothing, nothing)
 
     lengths = row_max(_sized(at))
-    vanishing = lengths <= _change(at, PROBE * at.size * jitter(len(at.x), 0))
+    # The length of the move in which a gradient would change by as much as its own size.
+    lasts = PROBE * lengths / _change(at, PROBE * at.size * jitter(len(at.x)))
+    vanishing = active & ((lengths == 0) | (lasts <= PROBE))
+    # Beside a double root a gradient is not yet zero, but short-lived and far below its siblings'.
     for rows in declared.rows.slices.values():
-        vanishing[rows] |= lengths[rows] <= lengths[rows].max() / SPREAD / 100
+        faint = lengths[rows] <= (0.005 if found.settled else 0.05) * lengths[rows].max()
+        vanishing[rows] |= faint & (active | near)[rows] & (lasts[rows] <= 3e-3)
     threshold = DEPENDENT
     if local is not None and PROBE / 100 < local.error < 1e-2 and not found.settled:
         # Newton's method creeps towards a degenerate point: judge by where it is heading.
         change = _change(at, 10 * local.step[0])
-        vanishing |= lengths <= change
+        vanishing |= active & (lengths <= change)
         drift = (change / positive(lengths))[active & ~vanishing].max(initial=0)
         threshold = float(np.clip(drift, DEPENDENT, 1e-3))
-    vanishing &= active
-    others, dependent = active & ~vanishing, np.zeros(len(side), bool)
+    others, dependent = active & ~vanishing, nothing.copy()
     if local is not None and threshold == DEPENDENT and np.array_equal(others, local.held):
         dependent[others] = local.reduced.dependent()
     elif others.any():
         normals = scaled(at.normals[others], 1 / lengths[others], at.size)
         dependent[others] = reduce(sp.csr_array((len(at.x),) * 2), normals).dependent(threshold)
-    return Rows(side, active, weak, vanishing, dependent)
+    return Rows(
+        side, active | vanishing, weak & ~constant, constant, vanishing & ~constant, dependent
+    )
 
 
 def _sized(at: Linear) -> sp.csr_array:

@@ -12,7 +12,9 @@ import casadi as ca
 import numpy as np
 
 from wellposed._display import MAX_ROWS, html_table, text_table
-from wellposed.analysis.examine import Finding, Reason, examine_solution
+from wellposed._interrupt import interruptible
+from wellposed.analysis.examine import examine_solution
+from wellposed.analysis.finding import Finding, Reason
 from wellposed.analysis.local import Local
 from wellposed.analysis.naming import labels, named_dual, shaped
 from wellposed.analysis.reduced import jitter
@@ -77,6 +79,7 @@ class Sensitivity:
                 warnings.warn(doubt, stacklevel=3)
         return self._moves[parameter]
 
+    @interruptible()
     def _differentiate(self, parameter: str) -> tuple[tuple[Array, Array], str]:
         declared, local, at = self._declared, self._local, self._local.at
         if parameter not in declared.parameters:
@@ -171,6 +174,7 @@ class Sensitivity:
         return html_table(*self._table(), caption=f"Sensitivity of {self._declared.name!r}")
 
 
+@interruptible()
 def sensitivity(solution: Solution) -> Sensitivity:
     """The derivatives of the optimal value, the variables and the duals by each parameter.
 

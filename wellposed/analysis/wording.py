@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wellposed.analysis.conflict import Relaxation
-from wellposed.analysis.examine import Finding, Reason
+from wellposed.analysis.finding import Finding, Reason
 from wellposed.modeling.culprits import not_a_number
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import count
@@ -90,13 +90,13 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
 
 def qualification(found: Finding, vanishing: Sequence[str], dependent: Sequence[str]) -> list[str]:
     """What breaks the constraint qualification, and what follows from that here."""
-    causes = [f"the gradient vanishes in {listing(vanishing)}"] if vanishing else []
+    causes = [f"the gradient vanishes, or nearly, in {listing(vanishing)}"] if vanishing else []
     if dependent:
         causes.append(f"the gradients of {listing(dependent)} are linearly dependent")
     if not causes:
         return []
     if found.settled:
-        effect = "The verdict stands, but their duals are not unique."
+        effect = "The verdict stands, but their duals are not well determined."
     elif found.reason is Reason.VIOLATED:
         effect = "Solvers tend to stall at such points."
     else:

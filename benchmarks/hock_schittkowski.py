@@ -1,0 +1,54 @@
+"""Every solver on the 24 Hock-Schittkowski problems, from the published starts.
+
+python benchmarks/hock_schittkowski.py [FIGURE.png]
+"""
+
+import sys
+
+from _report import table, target
+
+import wellposed as wp
+from wellposed.plots.style import panels, save
+
+SOLVERS = {
+    "cyipopt": {},
+    "casadi-ipopt": {},
+    "ipopt, L-BFGS": {"solver": "ipopt", "hessian": "limited-memory"},
+    **{name: {} for name in ("uno", "sqp", "slsqp", "trust-constr", "highs", "osqp")},
+}
+
+
+def cell(run):
+    if run.outcome in ("best", "unsupported"):
+        return run.iterations if run.outcome == "best" else ""
+    return f"**{run.outcome}** ({run.objective:.6g})"
+
+
+def main(figure=None):
+    optima = {name: wp.problems.published_optimum(name) for name in wp.problems.names()}
+    optima = {name: value for name, value in optima.items() if value is not None}
+    solvers = {k: v for k, v in SOLVERS.items() if v or k in wp.available_solvers()}
+    models = [wp.problems.get(name) for name in optima]
+    result = wp.compare(models, solvers, optima=optima, progress=False)
+    runs, ipopt = result.table, next(iter(solvers))
+    rows = [
+        {"problem": name, "published": f"{optima[name]:.10g}"}
+        | {run.solver: cell(run) for run in group.itertuples()}
+        for name, group in runs.groupby("model")
+    ]
+    best = result.summary()["best"]
+    tried = runs[runs.outcome != "unsupported"].solver.value_counts()
+    table([*rows, {"problem": "reached"} | {s: f"{best[s]} of {tried[s]}" for s in solvers}])
+    for name in runs[(runs.solver == ipopt) & (runs.outcome != "best")].model:
+        print(f"{name}: {wp.audit(result.solutions[name, ipopt]).summary}\n")
+    if figure:
+        general = wp.compare(models, optima=optima, progress=False)
+        drawing, (left, right) = panels(1, 2, figsize=(9, 3.6))
+        wp.plots.convergence(general, "hs100", ax=left)
+        wp.plots.performance_profile(general, "iterations", ax=right)
+        save(drawing, figure)
+    return target("problems where Ipopt reaches the published optimum", best[ipopt], at_least=22)
+
+
+if __name__ == "__main__":
+    sys.exit(not main(*sys.argv[1:]))

@@ -1,0 +1,109 @@
+"""The sparse path, and the benchmarks' own problems at a smaller size."""
+
+import importlib
+import tracemalloc
+from pathlib import Path
+
+import casadi as ca
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import wellposed as wp
+from wellposed.analysis.reduced import Dense
+from wellposed.analysis.reduced_sparse import Pinned, Sparse
+
+
+@pytest.fixture
+def benchmark_module(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module
+
+
+# Of the last ones, each has a trap of its own: a bent flat valley, tangent rows, a drifting polish.
+@pytest.mark.parametrize("seed", [*range(30), 38, 260, 404, 556])
+def test_no_verdict_contradicts_a_known_answer(benchmark_module, seed):
+    truth = benchmark_module("audit_truth")
+    kind, minimum, m, centre, scale = truth.known_problem(
+        seed, None if seed >= 30 else 120 if seed < 6 else 2
+    )
+    verdicts = [audit.verdict for _, audit in truth.audits(m, centre, scale, seed)]
+    assert ("NOT_OPTIMUM" if minimum else "LOCAL_OPTIMUM") not in verdicts
+    if kind in ("strict minimum", "saddle"):
+        assert verdicts[0] == ("LOCAL_OPTIMUM" if minimum else "NOT_OPTIMUM")
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "findings"),
+    [
+        ("obstacle", "LOCAL_OPTIMUM", {}),
+        ("sphere", "LOCAL_OPTIMUM", {"active": ["unit"]}),
+        ("transport", "LOCAL_OPTIMUM", {"dependent": []}),
+        ("saddle", "NOT_OPTIMUM", {}),
+        ("repeated", "LOCAL_OPTIMUM", {"dependent": ["pairs[0]", "again"]}),
+        (
+            "conflict",
+            "INFEASIBLE",
+            {"conflict": [*(f"rising[{i}]" for i in (3, 4, 5)), "early", "late"]},
+        ),
+    ],
+)
+def test_sparse_models(benchmark_module, name, verdict, findings):
+    m = getattr(benchmark_module("audit_time"), name)(900)
+    s = m.solve()
+    for a in (wp.audit(s), wp.audit(m, s.values)):
+        assert a.verdict == verdict
+        assert {key: getattr(a, key) for key in findings} == findings
+
+
+def test_a_saddle_behind_a_dense_row(model):
+    weights = np.r_[-1, -0.9, np.linspace(1, 2, 598)]
+    m = model(lambda x: ca.dot(weights, x**2), lambda x: ca.sum1(x) == 0, n=600)
+    d = wp.audit(m, {"x": 0}).direction["x"]
+    assert d.sum() == pytest.approx(0, abs=1e-9)
+    assert weights @ d**2 < 0
+
+
+def test_a_fine_control_grid_whose_active_set_the_solver_left_unclear():
+    assert wp.audit(wp.problems.rocket_car(1000).solve()).verdict == "LOCAL_OPTIMUM"
+
+
+def test_ten_thousand_variables_need_no_dense_matrix():
+    s = wp.problems.hanging_chain(5001).solve()
+    tracemalloc.start()
+    verdict = wp.audit(s).verdict
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert verdict == "LOCAL_OPTIMUM"
+    assert peak < 50e6  # One dense matrix would take 800 MB.
+
+
+@given(st.integers(0, 10**6), st.floats(-1, 1))
+def test_the_three_linear_algebras_agree(seed, shift):
+    rng, n = np.random.default_rng(seed), 40
+    H = sp.random_array((n, n), density=0.05, rng=rng) / 4
+    H = sp.csr_array(H + H.T + sp.diags_array(rng.uniform(0.5, 1, n) + shift))
+    band = sp.eye_array(10, n, k=5) + sp.random_array((10, n), density=0.1, rng=rng)
+    A = sp.vstack([sp.eye_array(3, n), band, rng.uniform(0.5, 1, (1, n))], "csr")
+    g, c = rng.standard_normal(n), rng.standard_normal(14)
+    dense = Dense(H, A)
+    for other in (Sparse(H, A), Pinned(H, A, np.arange(3))):
+        assert not other.exceeds(1e-11) or dense.lowest[0] > 0
+        assert other.exceeds(1e-11) or dense.lowest[0] < 1e-3
+        assert other.lowest[0] >= dense.lowest[0] - 1e-9
+        assert other.lowest[0] < 0 or dense.lowest[0] > -1e-3
+        assert other.fit(g) == pytest.approx(dense.fit(g), abs=1e-7)
+        assert other.restore(c) == pytest.approx(dense.restore(c), abs=1e-7)
+        for ours, theirs in zip(other.solve(g, c), dense.solve(g, c), strict=True):
+            assert ours == pytest.approx(theirs, rel=1e-5, abs=1e-6)
+        assert not other.dependent().any()
+    repeated = sp.vstack([A, A[[1]] - A[[5]]], "csr")
+    for space in (Dense(H, repeated), Sparse(H, repeated), Pinned(H, repeated, np.arange(3))):
+        assert np.flatnonzero(space.dependent()).tolist() == [1, 5, 14]
+
+
+def test_one_of_many_separate_conflicts_is_reported(model):
+    m = model(ca.sumsqr, lambda x: x[::2] + x[1::2] >= 3, n=3000, upper=1)
+    assert len(wp.audit(m, {"x": 1}).conflict) == 3
