@@ -25,6 +25,17 @@ def test_infeasibility_is_called_local_and_another_start_is_suggested(route):
     assert m.solve(route, start={"v": [1, 2]}).objective == pytest.approx(1)
 
 
+@pytest.mark.parametrize("options", [{}, {"min_refinement_steps": 0}])
+def test_a_repeated_equality_does_no_harm(route, options):
+    m = wp.Model()
+    x = m.variable("x", 3)
+    m.minimize(ca.sumsqr(x))
+    m.constraint("once", x[0] + x[1] == 1)
+    m.constraint("floor", x[2] >= 1)
+    m.constraint("twice", 2 * x[0] + 2 * x[1] == 2)
+    assert m.solve(route, options=options).objective == pytest.approx(1.5)
+
+
 def test_more_equalities_than_variables_are_taken_if_they_agree(route):
     m = wp.Model()
     x = m.variable("x")

@@ -1,6 +1,5 @@
 """What the two routes to Ipopt share: its options and its statuses."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.kkt import acceptance
-from wellposed.solvers.run import Run
+from wellposed.solvers.run import Run, Solver
 from wellposed.solvers.status import Status
 
 # Ipopt's ApplicationReturnStatus, by number.
@@ -64,33 +63,42 @@ def options(run: Run) -> dict[str, Any]:
         # first one, which can make later factorizations many times slower.
         "mumps_permuting_scaling": 0,
         "mumps_scaling": 7,
-        # A linear solve is still refined whenever its residual is too large.
-        "min_refinement_steps": 0,
     } | run.options
 
 
-def with_freedom(
-    solve: Callable[[Problem, Run], Result],
-) -> Callable[[Problem, Run], Result]:
-    """Ipopt refuses more equalities than variables, even redundant ones: add idle variables."""
+def _padded(solve: Solver, problem: Problem, run: Run) -> Result:
+    """Ipopt refuses more equalities than variables, so idle variables are added."""
+    equalities = (problem.row_lower == problem.row_upper).sum()
+    idle, n = int(equalities - (problem.lower < problem.upper).sum() + 1), problem.n
+    if idle <= 1:
+        return solve(problem, run)
+    with run.building():
+        wider = replace(
+            problem,
+            functions=problem.functions.with_idle(idle),
+            x0=np.append(problem.x0, np.zeros(idle)),
+            lower=np.append(problem.lower, np.full(idle, -np.inf)),
+            upper=np.append(problem.upper, np.full(idle, np.inf)),
+        )
+    found = solve(wider, run)
+    return replace(found, x=found.x[:n], z=found.z[:n])
 
-    def padded(problem: Problem, run: Run) -> Result:
-        equalities = (problem.row_lower == problem.row_upper).sum()
-        idle, n = int(equalities - (problem.lower < problem.upper).sum() + 1), problem.n
-        if idle <= 1:
-            return solve(problem, run)
-        with run.building():
-            wider = replace(
-                problem,
-                functions=problem.functions.with_idle(idle),
-                x0=np.append(problem.x0, np.zeros(idle)),
-                lower=np.append(problem.lower, np.full(idle, -np.inf)),
-                upper=np.append(problem.upper, np.full(idle, np.inf)),
-            )
-        found = solve(wider, run)
-        return replace(found, x=found.x[:n], z=found.z[:n])
 
-    return padded
+def allowing_redundancy(solve: Solver) -> Solver:
+    """Let a route to Ipopt take equalities that repeat each other."""
+
+    def attempts(problem: Problem, run: Run) -> Result:
+        found = _padded(solve, problem, run)
+        ended = found.status in (Status.CONVERGED, Status.FAILED) and not run.should_stop()
+        exploded = np.abs(found.y[problem.row_lower == problem.row_upper]) > 1e12
+        if ended and exploded.sum() > 1 and "perturb_always_cd" not in run.options:
+            # Rounding hid that the rows are dependent. This regularizes them regardless.
+            run.options["perturb_always_cd"] = "yes"
+            run.steps.clear()
+            found = _padded(solve, problem, run)
+        return found
+
+    return attempts
 
 
 def status(name: str, run: Run) -> Status:

@@ -10,7 +10,7 @@ from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
 
-@ipopt.with_freedom
+@ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:
     options = ipopt.options(run)
 

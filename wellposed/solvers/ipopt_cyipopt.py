@@ -24,7 +24,7 @@ def _add_option(nlp: Any, key: str, value: Any) -> None:
     raise ValueError(f"Ipopt has no option {key!r}, or it does not take the value {value!r}.")
 
 
-@ipopt.with_freedom
+@ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:
     functions, p, options = problem.functions, problem.p, ipopt.options(run)
     errors: list[BaseException] = []

@@ -3,15 +3,12 @@
 import difflib
 import importlib
 import threading
-from collections.abc import Callable
 from functools import cache
 
 from wellposed.solvers.bridge import raise_pending
 from wellposed.solvers.form import Problem, Result, UnsupportedModelError
 from wellposed.solvers.judge import Outcome, judge
-from wellposed.solvers.run import Run
-
-Solver = Callable[[Problem, Run], Result]
+from wellposed.solvers.run import Run, Solver
 
 # name: (module, description). A module has `solve`, and `check` if it takes only some models.
 _BUILT_IN = {

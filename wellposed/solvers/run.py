@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from wellposed._interrupt import pressed
 from wellposed.solvers.bridge import Array, callback_failed
-from wellposed.solvers.form import Problem
+from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.status import Status
 
 # Past this many numbers, the history keeps each iterate's objective and violation but not its x.
@@ -99,3 +99,6 @@ class Run:
         began = time.perf_counter()
         yield
         self.build_time += time.perf_counter() - began
+
+
+Solver = Callable[[Problem, Run], Result]
