@@ -160,8 +160,9 @@ def test_a_vanishing_gradient_is_named_and_its_tangent_is_not_trusted(model):
 
 def test_hs13_has_no_kkt_point_and_the_audit_says_why():
     m = wp.problems.hs(13)
-    assert wp.audit(m, {"x": [1, 0]}).verdict == "NOT_STATIONARY"
-    for a in (wp.audit(m.solve()), wp.audit(m, {"x": [1, 0]}), wp.audit(m, {"x": [1 + 4e-6, 0]})):
+    tip = wp.audit(m, {"x": [1, 0]})
+    assert (tip.verdict, tip.direction) == ("NOT_STATIONARY", None)
+    for a in (wp.audit(m.solve()), tip, wp.audit(m, {"x": [1 + 4e-6, 0]})):
         assert a.verdict in ("UNDECIDED", "NOT_STATIONARY")
         assert a.dependent == ["c1", "x[1] >= 0"]
         assert "constraint qualification fails" in a.summary
@@ -204,6 +205,7 @@ def test_a_false_report_of_infeasibility_comes_with_a_feasible_start(model):
     m = model(ca.sumsqr, lambda x: ca.sumsqr(x) == 1, n=2)
     a = wp.audit(m.solve())
     assert (a.verdict, a.violated, a.conflict) == ("INFEASIBLE", {"c0": pytest.approx(1)}, [])
+    assert a.vanishing == ["c0"]
     assert m.solve(start=a.feasible_point).status is wp.Status.CONVERGED
 
 

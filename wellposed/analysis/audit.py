@@ -39,7 +39,7 @@ class Audit:
         active: The rows that sit on a bound, equalities included.
         weakly_active: The active inequalities whose multiplier is zero.
         dependent: The active rows whose gradients are linearly dependent.
-        vanishing: The active rows whose gradient is zero, or close to a zero.
+        vanishing: The active or violated rows whose gradient is zero, or close to a zero.
         curvature: The second derivative of the Lagrangian along the critical direction where it
             is least favourable, signed so that positive means worse. None if there is no such
             direction, or the point is not stationary.
@@ -71,6 +71,12 @@ class Audit:
             self._labels(found, np.flatnonzero(mask), rows.side)
             for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing, rows.constant)
         )
+        unqualified = found.reason is Reason.SLOPE and (self.dependent or self.vanishing)
+        if unqualified and found.direction is not None:
+            # The linearized rows may then allow a direction that the true ones forbid.
+            ahead = at.moved(1e-3 * found.direction / at.length(found.direction))
+            if not ahead.primal <= at.primal + 1e-14:
+                self.direction = None
         self.scaling = scaling_remarks(found, declared, rows.vanishing)
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None

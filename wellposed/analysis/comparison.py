@@ -1,5 +1,6 @@
 """The result of `compare`."""
 
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -98,8 +99,10 @@ class Comparison:
                 ("Runs that missed the best optimum", (header[:6], [row[:6] for row in rows])),
             ]
         raised = table[table.verdict.isna()]
-        errors = [[run.model, run.solver, run.message[:160]] for run in raised.itertuples()]
-        tables.append(("Errors", ([], errors[:5] if len(table) > MAX_ROWS else errors)))
+        errors = [[run.model, run.solver, shorten(run.message, 200)] for run in raised.itertuples()]
+        tables.append(
+            ("Refusals and errors", ([], errors[:5] if len(table) > MAX_ROWS else errors))
+        )
         return [(caption, content) for caption, content in tables if content[1]]
 
     def __repr__(self) -> str:

@@ -40,13 +40,14 @@ def classify(found: Finding, declared: Declaration, tolerance: float) -> Rows:
         weak = found.weak & (np.abs(local.y) <= tolerance * max(1, np.abs(local.y).max()))
         active = local.held | found.weak | at.equal | (np.abs(distance) <= PROBE)
     constant = active & (np.diff(at.normals.indptr) == 0)
-    if not (at.finite and (active | near).any()):
+    violated = (distance < 0) & ~(active | near) & (np.diff(at.normals.indptr) > 0)
+    if not (at.finite and (active | near | violated).any()):
         return Rows(side, active, weak, constant, nothing, nothing)
 
     lengths = row_max(_sized(at))
     # The length of the move in which a gradient would change by as much as its own size.
     lasts = PROBE * lengths / _change(at, PROBE * at.size * jitter(len(at.x)))
-    vanishing = active & ((lengths == 0) | (lasts <= PROBE))
+    vanishing = (active | violated) & ((lengths == 0) | (lasts <= PROBE))
     # Beside a double root a gradient is not yet zero, but short-lived and far below its siblings'.
     for rows in declared.rows.slices.values():
         faint = lengths[rows] <= (0.005 if found.settled else 0.05) * lengths[rows].max()
@@ -65,7 +66,12 @@ def classify(found: Finding, declared: Declaration, tolerance: float) -> Rows:
         normals = scaled(at.normals[others], 1 / lengths[others], at.size)
         dependent[others] = reduce(sp.csr_array((len(at.x),) * 2), normals).dependent(threshold)
     return Rows(
-        side, active | vanishing, weak & ~constant, constant, vanishing & ~constant, dependent
+        side,
+        active | (vanishing & ~violated),
+        weak & ~constant,
+        constant,
+        vanishing & ~constant,
+        dependent,
     )
 
 
