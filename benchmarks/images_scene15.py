@@ -10,6 +10,7 @@ import argparse
 import ast
 import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +69,9 @@ def main():
     settings = {k: ast.literal_eval(v) for k, v in (pair.split("=") for pair in args.set)}
     rows = {}
     for coding in args.codings:
-        with multiprocessing.get_context("spawn").Pool(1) as own_peak:
-            rows[coding] = own_peak.apply(measure, (args.folder, coding, settings, args.validate))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as own_peak:
+            job = own_peak.submit(measure, args.folder, coding, settings, args.validate)
+            rows[coding] = job.result()
         table([rows[coding]])
     table(list(rows.values()))
     if not args.validate and {"vq", "lcc"} <= rows.keys():

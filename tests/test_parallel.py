@@ -23,6 +23,7 @@ def test_jobs_keep_to_one_thread_and_the_limits_are_lifted_afterwards():
         together.wait()
         return threads()
 
+    threads()  # numba loads OpenMP when it is first asked
     opencv = cv2.getNumThreads()
     cv2.setNumThreads(3)
     with threadpoolctl.threadpool_limits(2), joblib.parallel_config(backend="threading"):

@@ -37,9 +37,10 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[int | None]:
         return
     if jobs not in (None, -1):
         warnings.warn("--jobs has no effect with --scheduler: every worker is used.", stacklevel=1)
+    distributed = require("distributed", extra="dask")
+    import dask
     import joblib
 
-    distributed = require("distributed", extra="dask")
     try:
         client = distributed.Client(scheduler, timeout=WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -47,7 +48,8 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[int | None]:
             f"No Dask scheduler answers at {scheduler!r} ({error}). Give the address that "
             "`dask scheduler` printed, as tcp://HOST:PORT."
         ) from error
-    with client:
+    # Photos and rows go through the scheduler on purpose, so that a lost worker loses none.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
         try:
             client.wait_for_workers(1, timeout=WAIT_SECONDS)
         except TimeoutError:

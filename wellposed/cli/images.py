@@ -34,7 +34,9 @@ def images(
     pooling: Annotated[Literal["max", "mean"], typer.Option(help="How codes are pooled.")] = "max",
     patch_size: Annotated[
         list[int] | None,
-        typer.Option(help="A patch's side in pixels; 16 by default. Repeat it for more scales."),
+        typer.Option(
+            metavar="PIXELS", help="A patch's side; 16 by default. Repeat for more scales."
+        ),
     ] = None,
     step: Annotated[int, typer.Option(help="Pixels between patches.", min=1)] = 8,
     max_side: Annotated[int, typer.Option(help="Shrink larger photos to this.", min=1)] = 320,

@@ -105,7 +105,7 @@ def run(model: ImageClassifier, train: Photos, test: Photos, out: Path, n_jobs: 
     }
     write_json(out / "report.json", summary | counts | {"seconds": seconds, "settings": settings})
     rows = [
-        [f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row]
+        [f"{cell:.3f}".replace("nan", "-") if isinstance(cell, float) else cell for cell in row]
         for row in zip(*by_class.values(), strict=True)
     ]
     typer.echo(text_table(list(by_class), rows))

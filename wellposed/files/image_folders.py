@@ -62,7 +62,8 @@ def read_folder(folder: str | os.PathLike[str]) -> tuple[list[Path], NDArray[np.
         photos = find_images(subfolder)
         paths += photos
         # macOS writes é as e and an accent, and other systems as one letter.
-        labels += [unicodedata.normalize("NFC", subfolder.name)] * len(photos)
+        name = unicodedata.normalize("NFC", subfolder.name)
+        labels += [name.encode(errors="backslashreplace").decode()] * len(photos)
         empty += [] if photos else [subfolder.name]
     if not paths:
         raise ValueError(
