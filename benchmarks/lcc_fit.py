@@ -33,7 +33,8 @@ def whole_fit():
             copy_all_inputs=True,
         )
     )
-    phi, B = result["codes"], result["dictionary"]
+    B = result["dictionary"]
+    phi = mlpack.local_coordinate_coding(input_model=result["output_model"], test=X)["codes"]
     distances = (X**2).sum(axis=1)[:, None] - 2 * X @ B.T + (B**2).sum(axis=1)
     objective = (((X - phi @ B) ** 2).sum() + 0.1 * (np.abs(phi) * distances).sum()) / len(X)
     final = lcc.objective_history_[-1]

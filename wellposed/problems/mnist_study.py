@@ -19,7 +19,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import BernoulliRBM
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 from wellposed._parallel import progress_bar
@@ -147,11 +147,11 @@ class MnistStudy:
         train, test = (part.reshape(len(part), -1) / np.float32(images[0].max()) for part in images)
         epochs = max(8, 100_000 // len(X))
         layer = BernoulliRBM(min(500, X.shape[1]), learning_rate=0.1, batch_size=32, n_iter=epochs)
-        stack = make_pipeline(
-            *(clone(layer).set_params(random_state=seed + i) for i in (0, 1)), StandardScaler()
-        )
+        first, second = (clone(layer).set_params(random_state=seed + i) for i in (0, 1))
+        both_layers = FeatureUnion([("first", "passthrough"), ("second", second)])
+        stack = make_pipeline(first, both_layers, StandardScaler(copy=False))
         features = stack.fit_transform(train), stack.transform(test)
-        yield self._tuned("stacked RBMs", features, svm, C=[0.003, 0.03])
+        yield self._tuned("stacked RBMs", features, svm, C=[0.002, 0.01])
 
     def _best_codes(self, coder: Any, name: str, values: Sequence[float]) -> tuple[Any, float]:
         def trials() -> Iterator[tuple[dict[str, Any], Any]]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from wellposed._interrupt import interruptible
 from wellposed.models.lcc.direct import SharedHessian
 from wellposed.models.lcc.formulation import codebook_model, coordinate_model
 from wellposed.models.lcc.statistics import Statistics
@@ -71,6 +72,7 @@ class CodebookUpdate:
         """Return the whole update as one Pyomo model."""
         return self._whole(*_posed(anchors, statistics), anchors)
 
+    @interruptible()
     def _solve(self, H: sparse.csr_matrix, pull: Array, anchors: Array) -> Array:
         if self._constraints is None:
             moved = anchors + self._step(H, pull, self._lower - anchors, self._upper - anchors)

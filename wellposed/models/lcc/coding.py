@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from wellposed.models.lcc import blocks
-from wellposed.models.lcc.frame import Codebook, aligned, codebook_of, frame_of, place
+from wellposed.models.lcc.frame import Codebook, Frame, aligned, codebook_of, frame_of, place
 from wellposed.models.lcc.kernel import Penalty, code_rows, scratch_for
 from wellposed.models.lcc.simd import INDEX_MASK
 
 MAX_ANCHORS = INDEX_MASK + 1
 _PREPARING = threading.Lock()
+_KEPT = threading.local()
 
 
 class Coder:
@@ -78,19 +79,11 @@ class Coder:
         """Code rows on this thread, in float64. `first` numbers them in an error message."""
         with _PREPARING:
             book = self._book = self._book or codebook_of(self.anchors, self._frame)
-        frame, n, padded = self._frame, X.shape[0], len(book.W32)
+        frame, n = self._frame, X.shape[0]
         constant = min(self.sparsity / 2 / frame.unit / frame.unit, 1e30)
         penalty = Penalty(self.locality / 2, constant, frame.stiffness, self.positive)
-        scratch = scratch_for(book)
-        rows = max(1, min(n, 512, 2**21 // max(padded, frame.width)))
-        Z, Z32, C32 = (
-            np.empty((rows, frame.width)),
-            aligned(rows, frame.width),
-            aligned(rows, padded),
-        )
-        offset, counts = np.empty(rows), np.zeros(n + 1, np.int64)
-        room = len(scratch.phi) + rows * min(len(scratch.phi), 64)
-        column, value = np.empty(room, np.int32), np.empty(room)
+        scratch, Z, Z32, C32, offset, column, value = _buffers(book, frame)
+        rows, counts = len(Z), np.zeros(n + 1, np.int64)
         columns, values = [column[:0]], [value[:0]]
         for start in range(0, n, rows):
             block = blocks.dense(X[start : start + rows])
@@ -108,6 +101,18 @@ class Coder:
                 values.append(value[:used].copy())
         parts = np.concatenate(values), np.concatenate(columns), counts.cumsum()
         return sparse.csr_matrix(parts, shape=(n, len(self.anchors)))
+
+
+def _buffers(book: Codebook, frame: Frame) -> tuple[Any, ...]:
+    """This thread's working arrays. They are kept, since fresh pages can cost more than coding."""
+    if getattr(_KEPT, "shape", None) != (shape := (len(book.W), frame.width)):
+        scratch, padded = scratch_for(book), len(book.W32)
+        rows = int(np.clip(2**21 // frame.width, 1, 256 if frame.width > 32 else 1024))
+        room = len(scratch.phi) + rows * min(len(scratch.phi), 64)
+        points = frame.rows(rows), aligned(rows, frame.width), aligned(rows, padded), np.empty(rows)
+        _KEPT.buffers = scratch, *points, np.empty(room, np.int32), np.empty(room)
+        _KEPT.shape = shape
+    return _KEPT.buffers
 
 
 def _failure(point: Any, row: int, code: int) -> Exception:

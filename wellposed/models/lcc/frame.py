@@ -39,6 +39,11 @@ class Frame(NamedTuple):
         """The number of columns of z."""
         return len(self.centre) + int(self.stiffness == np.inf)
 
+    def rows(self, count: int) -> NDArray[np.float64]:
+        """Zeros for z. Long rows are padded, so that the kernel's loops have no remainder."""
+        width = self.width if self.width < 4 * LANES else -(-self.width // LANES) * LANES
+        return aligned(count, 2 * width).view(np.float64)
+
 
 class Codebook(NamedTuple):
     """Anchors in a frame. The float32 arrays, which only screen, are padded to whole vectors."""
@@ -94,7 +99,7 @@ def place(X: Any, frame: Frame, Z: Any, Z32: Any, offset: Any) -> None:
             for c in range(d):
                 Z[i, c] += (1 + along / frame.distance - along) * axis[c]
             offset[i] = along / frame.distance * np.sqrt(frame.stiffness)
-        for c in range(Z.shape[1]):
+        for c in range(Z32.shape[1]):
             Z32[i, c] = Z[i, c]
 
 
@@ -110,7 +115,7 @@ def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
     """Put anchors in the frame, and form their Gram matrix."""
     count = len(anchors)
     padded = -(-count // LANES) * LANES
-    W, W32, offset = np.empty((count, frame.width)), aligned(padded, frame.width), np.empty(count)
+    W, W32, offset = frame.rows(count), aligned(padded, frame.width), np.empty(count)
     place(anchors, frame, W, W32, offset)
     gram = W @ W.T
     # Rows a power of two apart would all fall in the same few sets of the cache.

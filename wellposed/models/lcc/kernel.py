@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
 
 def scratch_for(book: Codebook) -> Scratch:
     """Allocate what one thread needs."""
-    size, padded = min(book.W.shape) + 1, len(book.W32)
+    size, padded = min(len(book.W), book.W32.shape[1]) + 1, len(book.W32)
     return Scratch(
         active=np.empty(size, np.uint64),
         lower=np.empty((size, size)),
@@ -139,11 +139,39 @@ def _reprice(
 @_inlined
 def _forward(s: Any, k: int) -> None:
     """Replace y by L⁻¹ y."""
-    for i in range(1, k):
-        total = 0.0
+    L, y = s.lower, s.y
+    for i in range(1, k % 4):
+        y[i] -= L[i, 0] * y[0] + (L[2, 1] * y[1] if i == 2 else 0.0)
+    for i in range(k % 4, k, 4):  # four rows at a time, since short loops are slow to leave
+        p, q, r, t = y[i], y[i + 1], y[i + 2], y[i + 3]
         for m in range(i):
-            total += s.lower[i, m] * s.y[m]
-        s.y[i] -= total
+            p -= L[i, m] * y[m]
+            q -= L[i + 1, m] * y[m]
+            r -= L[i + 2, m] * y[m]
+            t -= L[i + 3, m] * y[m]
+        q -= L[i + 1, i] * p
+        r -= L[i + 2, i] * p + L[i + 2, i + 1] * q
+        t -= L[i + 3, i] * p + L[i + 3, i + 1] * q + L[i + 3, i + 2] * r
+        y[i], y[i + 1], y[i + 2], y[i + 3] = p, q, r, t
+
+
+@_inlined
+def _backward(s: Any, k: int) -> None:
+    """Replace `move` by L⁻ᵀ move."""
+    L, x = s.lower, s.move
+    for i in range(k - 4, -1, -4):
+        t = x[i + 3]
+        r = x[i + 2] - L[i + 3, i + 2] * t
+        q = x[i + 1] - L[i + 3, i + 1] * t - L[i + 2, i + 1] * r
+        p = x[i] - L[i + 3, i] * t - L[i + 2, i] * r - L[i + 1, i] * q
+        x[i], x[i + 1], x[i + 2] = p, q, r
+        for m in range(i):
+            x[m] -= L[i, m] * p + L[i + 1, m] * q + L[i + 2, m] * r + L[i + 3, m] * t
+    if k % 4 == 3:
+        x[1] -= L[2, 1] * x[2]
+        x[0] -= L[2, 0] * x[2]
+    if k % 4 >= 2:
+        x[0] -= L[1, 0] * x[1]
 
 
 @_inlined
@@ -227,10 +255,7 @@ def _enter(
             turn = h / give
             for i in range(k):
                 s.move[i] += turn * s.h[i] / s.pivot[i]
-        for i in range(k - 1, 0, -1):
-            known = s.move[i]
-            for m in range(i):
-                s.move[m] -= s.lower[i, m] * known
+        _backward(s, k)
         reach, rate, gone = book.norm[j], 0.0, -1
         for i in range(k):
             reach += abs(s.move[i]) * book.norm[s.active[i]]

@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-LANES = 16
+LANES = 32
 INDEX_MASK = 2**14 - 1
 
 intrinsic: Any = extending.intrinsic  # its type hints count the typing context as an argument
