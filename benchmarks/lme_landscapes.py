@@ -7,11 +7,12 @@ python benchmarks/lme_landscapes.py --others     landscapes that are not in well
 import argparse
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from _report import table, target
-from joblib import Parallel, delayed
+from joblib import Memory, Parallel, delayed
 
 import wellposed as wp
 from wellposed.models.lme import baselines
@@ -63,7 +64,7 @@ OTHERS = {
 }
 
 
-def run(name: str, seed: int, components: list[int]) -> list[dict]:
+def run(name: str, seed: int, q: int) -> list[dict]:
     warnings.simplefilter("ignore")
     if name in OTHERS:
         s = wp.Landscape(*OTHERS[name], vectorized=True).sample(seed, progress=False)
@@ -71,19 +72,19 @@ def run(name: str, seed: int, components: list[int]) -> list[dict]:
         s = getattr(wp.problems, name)(seed)
     X_new, _ = held_out = s.held_out(1000)
     known = {"minima": s.minima, "radius": s.radius, "bounds": (s.lower, s.upper)}
-    rows = []
-    for q in components:
-        began = time.process_time()
-        lme = wp.LME(q).fit(s.X, s.f, held_out=held_out, **known)
-        # The images of fresh points are reachable, and the search is not told where they are from.
-        own = {"seconds": time.process_time() - began}
-        own["residual"] = lme.preimage(lme.transform(X_new[:5])).residual.max()
-        others = baselines(lme, objective=s.objective, held_out=held_out, seed=seed)
-        for method, picture in {"LME": lme, **others}.items():
-            if picture.embedding_.shape[1] == q:
-                row = {"landscape": name, "q": q, "method": method, "seed": seed}
-                rows.append(row | picture.report_.to_dict() | (own if picture is lme else {}))
-    return rows
+    began = time.process_time()
+    lme = wp.LME(q).fit(s.X, s.f, held_out=held_out, **known)
+    own = {"seconds": time.process_time() - began}
+    # The images of fresh points are reachable, and the search is not told where they are from.
+    own["residual"] = lme.preimage(lme.transform(X_new[:5])).residual.max()
+    others = baselines(lme, objective=s.objective, held_out=held_out, seed=seed)
+    return [
+        {"landscape": name, "q": q, "method": method, "seed": seed}
+        | picture.report_.to_dict()
+        | (own if picture is lme else {})
+        for method, picture in {"LME": lme, **others}.items()
+        if picture.embedding_.shape[1] == q
+    ]
 
 
 def summarize(runs: pd.DataFrame) -> None:
@@ -125,13 +126,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--components", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--cache", help="a folder of finished runs, to resume from")
     arguments = parser.parse_args()
     names = arguments.names or (list(OTHERS) if arguments.others else NAMES)
-    results = Parallel(arguments.jobs)(
-        delayed(run)(name, seed, arguments.components)
-        for name in names
-        for seed in range(arguments.seeds)
-    )
+    work = Memory(arguments.cache, verbose=0).cache(run)
+    jobs = product(arguments.components, range(arguments.seeds), names)
+    results = Parallel(arguments.jobs)(delayed(work)(name, seed, q) for q, seed, name in jobs)
     summarize(pd.DataFrame([row for rows in results for row in rows]))
 
 

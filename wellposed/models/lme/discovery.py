@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from wellposed._interrupt import interruptible
 from wellposed.models.lme.estimator import LME, Pair
 from wellposed.models.lme.landscape import Landscape
 from wellposed.models.lme.samples import MAX_MINIMA, Floats, LabelledSamples, label_samples
@@ -61,6 +62,7 @@ class Discovery:
         return pd.DataFrame([vars(each) for each in self.candidates], columns=columns)
 
 
+@interruptible()
 def discover(
     lme: LME,
     objective: Callable[[Floats], float],

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wellposed._interrupt import interruptible
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.models.lme import solving, state
 from wellposed.models.lme.formulation import lme_model
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.preimage import LineSearch, PreImage, PreImages
+from wellposed.models.lme.problem import Problem
 from wellposed.models.lme.report import LMEWarning
 from wellposed.models.lme.samples import (
     Floats,
@@ -25,6 +27,8 @@ from wellposed.models.lme.samples import (
     label_samples,
     points_and_values,
 )
+from wellposed.models.lme.settings import Settings, checked_passes
+from wellposed.models.lme.validation import cross_validate
 
 Pair = tuple[ArrayLike, ArrayLike]
 
@@ -92,6 +96,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         self.smoothness = smoothness
         self.random_state = random_state
 
+    @interruptible()
     def fit(
         self,
         X: ArrayLike,
@@ -118,17 +123,18 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
             held_out: `(X_new, f_new)`, fresh points for the held-out R². Without them it is
                 cross-validated, which takes up to five more fits.
         """
-        settings = solving.Settings(**self.get_params())
+        settings = Settings(**self.get_params())
         samples = self._label(X, y, minima, radius, bounds)
-        tops = solving.pass_heights(samples, passes)
+        tops = checked_passes(samples, passes)
         _check_held_out(held_out, samples)
         outcome = solving.best_outcome(samples, settings, tops)
         if held_out is None:
-            r2, how = solving.cross_validate(samples, settings, tops)
+            r2, how = cross_validate(samples, settings, tops)
             outcome = outcome.reporting(held_out_r2=r2, held_out_by=how)
         self._posed, self._header = outcome.posed, _header(X, samples)
         return self._finish(outcome, held_out)
 
+    @interruptible()
     def formulate(
         self,
         X: ArrayLike,
@@ -144,12 +150,13 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         Add or remove constraints, solve it with any solver, and pass the solution to `adopt`.
         The arguments are those of `fit`.
         """
-        settings = solving.Settings(**self.get_params())
+        settings = Settings(**self.get_params())
         samples = self._label(X, y, minima, radius, bounds)
-        self._posed = solving.prepare(samples, settings, solving.pass_heights(samples, passes))
+        self._posed = solving.prepare(samples, settings, checked_passes(samples, passes))
         self._header = _header(X, samples)
         return lme_model(self._posed.problem)
 
+    @interruptible()
     def adopt(self, solution: Solution, *, held_out: Pair | None = None) -> Self:
         """Become the picture that a solution describes, and check it as `fit` does.
 
@@ -158,13 +165,8 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         """
         if not hasattr(self, "_posed"):
             raise ValueError("there is no model to take a solution of; call formulate first")
-        problem, variables = self._posed.problem, solution.model.variables
-        shapes = [variables[name].shape if name in variables else None for name in ("w", "alpha")]
-        if shapes != [problem.w.shape, problem.alpha.shape] or not np.allclose(
-            solution.value(solution.model["P"][0, :]), problem.P[0]
-        ):
-            raise ValueError("the solution is not of the model from the latest formulate or fit")
-        _check_held_out(held_out, problem.samples)
+        _check_solution(solution, self._posed.problem)
+        _check_held_out(held_out, self._posed.problem.samples)
         return self._finish(solving.read_off(self._posed, solution), held_out)
 
     transform = Picture.transform  # scikit-learn's set_output wraps only a class's own methods
@@ -186,7 +188,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
             self._test_on(held_out)
         if not self.report_.passed:
             message = "the picture failed its checks: " + "; ".join(self.report_.problems)
-            warnings.warn(message, LMEWarning, stacklevel=3)
+            warnings.warn(message, LMEWarning, stacklevel=4)
         return self
 
     @property
@@ -202,6 +204,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         moves = np.linalg.norm(self.components_, axis=1) * self.samples_.X.std(axis=0)
         return moves / moves.sum()
 
+    @interruptible()
     def preimage(self, Z: ArrayLike, *, start: ArrayLike | None = None) -> PreImage:
         """Find for each z a point of the box that maps to it, with the residual that is left.
 
@@ -227,6 +230,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
             )
         return found.X
 
+    @interruptible()
     def line_search(
         self, a: int, b: int, *, points: int = 5, objective: Callable[[Floats], float] | None = None
     ) -> LineSearch:
@@ -269,6 +273,17 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
 def _header(X: Any, samples: LabelledSamples) -> Any:
     """Return one row of X, which is all that scikit-learn needs to note its columns."""
     return X.head(1) if hasattr(X, "columns") else samples.X[:1]
+
+
+def _check_solution(solution: Solution, problem: Problem) -> None:
+    variables = solution.model.variables
+    shapes = [variables[name].shape if name in variables else None for name in ("w", "alpha")]
+    if shapes != [problem.w.shape, problem.alpha.shape] or not np.allclose(
+        solution.value(solution.model["P"][0, :]), problem.P[0]
+    ):
+        raise ValueError("the solution is not of the model from the latest formulate or fit")
+    if not all(np.isfinite(solution[name]).all() for name in ("w", "alpha")):
+        raise ValueError(f"the solution holds NaN or infinity; its status is {solution.status}")
 
 
 def _check_held_out(held_out: Pair | None, samples: LabelledSamples) -> None:

@@ -52,10 +52,10 @@ def lme_model(p: Problem, *, structured: bool = True) -> Model:
 
 def constrain_shape(m: Model, p: Problem, g: KernelSum, z_star: Matrix) -> None:
     """Each minimum is strict and at its own height, and g rises from it to the next peak."""
-    sketch = p.layout
-    m.constraint("curvature", diagonal(1 / sketch.curvature) @ g.curvature(z_star) >= 1)
+    sketch, probes = p.layout, carried(p.layout, z_star)
+    m.constraint("curvature", g.curvature(z_star) >= sketch.curvature.repeat(z_star.shape[1] ** 2))
     m.constraint("heights", g(z_star) == p.y[p.samples.minima])
-    m.constraint("slopes", g.slope(carried(sketch.probes, sketch, z_star), sketch.outward) >= 1)
+    m.constraint("slopes", g.slope(probes, sketch.outward) >= sketch.slopes)
     if len(sketch.peaks) and p.barriers:
         m.constraint("barriers", g(sketch.peaks) == sketch.passes)
         m.constraint("peaks", g.gradient(sketch.peaks) == 0)

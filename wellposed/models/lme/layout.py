@@ -31,7 +31,8 @@ class Layout:
         reach: How far below and above its minimum's position a neighbour may go, (2, k, q).
         curvature: The least curvature of g at each minimum, (k,).
         probes: The points at which g must rise away from a minimum, (m, q).
-        outward: For each probe the direction of that rise, over the least slope, (m, q).
+        outward: For each probe the direction of that rise, (m, q).
+        slopes: The least slope in that direction, (m,).
         peaks: The positions of the peaks between the wells of a curve, (b, q).
         passes: Their heights, (b,).
         box: The region that a grid of centres has to cover, (2, q).
@@ -43,10 +44,18 @@ class Layout:
     curvature: Floats
     probes: Floats
     outward: Floats
+    slopes: Floats
     peaks: Floats
     passes: Floats
     box: Floats
     g: Callable[[Floats], Floats]
+
+    def cropped(self, box: Floats) -> Layout:
+        """Return the same sketch, without its probes outside a box."""
+        keep = np.all((box[0] <= self.probes) & (self.probes <= box[1]), axis=1)
+        return replace(
+            self, probes=self.probes[keep], outward=self.outward[keep], slopes=self.slopes[keep]
+        )
 
     def shifted(self, step: Floats) -> Layout:
         """Return the same sketch, moved along z."""
@@ -200,7 +209,8 @@ def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> L
         reach=reach[:, :, None],
         curvature=curvature,
         probes=probes[:, None],
-        outward=1 / (share * slopes[:, None]),
+        outward=np.sign(slopes)[:, None],
+        slopes=share * np.abs(slopes),
         peaks=z[2:-2:2, None],
         passes=y[2:-2:2],
         box=z[[0, -1], None],
@@ -208,7 +218,7 @@ def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> L
     )
 
 
-def flank(rise: Floats) -> Floats:
+def _flank(rise: Floats) -> Floats:
     """Return the distance over which g climbs by `rise`, so that all wells are about as curved."""
     return np.maximum(_HALF_GAP, 4 * np.sqrt(rise))
 
@@ -232,7 +242,7 @@ def line_sketches(
     knots = np.zeros(2 * len(tree.wells) + 1)
     knots[1::2] = y[tree.wells]
     knots[2:-1:2] = np.max([heights(samples, tree.passes), brim[:-1], brim[1:]], axis=0)
-    lengths = flank(np.abs(np.diff(knots)))
+    lengths = _flank(np.abs(np.diff(knots)))
     lengths[1:-1] = np.minimum(lengths[1:-1], 1.25 * _HALF_GAP)
     curve = Curve(np.append(0, np.cumsum(stretch * lengths)), knots)
     layout = lay_out(curve, wells, share=0.15 / stretch**2, extra_minima=extra_minima)

@@ -9,14 +9,15 @@ import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wellposed._interrupt import interruptible
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.models.lme.embedding import Basis, Embedding
 from wellposed.models.lme.notation import AS_PRINTED, typeset
 from wellposed.models.lme.picture import Picture
-from wellposed.models.lme.report import inspect
+from wellposed.models.lme.report import in_words, inspect
 from wellposed.models.lme.samples import label_samples
-from wellposed.models.lme.solving import MAX_CENTRES
+from wellposed.models.lme.settings import MAX_CENTRES
 from wellposed.models.lme.surface import Surface
 from wellposed.models.lme.symbolic import KernelSum, squared_gaps
 
@@ -50,16 +51,17 @@ class LiteralLME(Picture):
         self.rho = rho
         self.random_state = random_state
 
+    @interruptible()
     def formulate(
         self,
         X: ArrayLike,
-        f: ArrayLike,
+        y: ArrayLike,
         *,
         minima: ArrayLike | None = None,
         radius: ArrayLike | None = None,
     ) -> Model:
         """Return equation (11) for these samples, in one dimension."""
-        samples = self._samples = label_samples(X, f, minima=minima, radius=radius)
+        samples = self._samples = label_samples(X, y, minima=minima, radius=radius)
         (n, p), stars = samples.X.shape, samples.minima.tolist()
         if n > MAX_CENTRES:
             raise ValueError(f"the printed equation takes at most {MAX_CENTRES} samples, not {n}")
@@ -93,6 +95,6 @@ class LiteralLME(Picture):
         Z = embedding(self._samples.X)
         g = Surface(Z, np.ravel(solution["alpha"]))
         self._keep(self._samples, embedding, g, inspect(self._samples, Z, g, margin=1.0))
-        self.report_ = replace(self.report_, status=solution.status.name.lower().replace("_", " "))
+        self.report_ = replace(self.report_, status=in_words(solution.status))
         self.solution_ = solution
         return self

@@ -18,7 +18,7 @@ _LATEX = {
     "heights": r"g(z^*_a) = f^*_a",
     "positions": r"z^*_a = \bar z_a",
     "basins": r"\ell_a \le z_j - z^*_a \le u_a \quad \text{for each neighbour } j \text{ of } a",
-    "slopes": r"d_i^\top \nabla g(t_i) \ge 1 \quad \text{at each probe } t_i",
+    "slopes": r"d_i^\top \nabla g(t_i) \ge s_i \quad \text{at each probe } t_i",
     "ceiling": r"g(b_a) \le \max f \quad \text{at each peak } b_a",
     "barriers": r"g(b_a) = h_a \quad \text{at each peak } b_a",
     "peaks": r"\nabla g(b_a) = 0",

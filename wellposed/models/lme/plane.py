@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.models.lme.layout import Layout, Sketch, flank, heights, least_depth
+from wellposed.models.lme.layout import Layout, Sketch, heights, least_depth
 from wellposed.models.lme.samples import Floats, LabelledSamples
 from wellposed.models.lme.start import trial_rows
 from wellposed.models.lme.surface import box_around, gaussian, in_blocks
 
 _GAP = 3.0  # the least distance between two minima, in units of sigma_z
 _REACH = 0.9  # the half-side of the square around a minimum that holds its neighbours
+_SIDE = 6.0  # how far a funnel takes to climb from its brim to the ceiling
 _RINGS = ((0.45, 8), (0.9, 12), (1.35, 12))  # the radius of each ring of probes, and their number
 
 
@@ -43,38 +47,51 @@ def plane_sketches(
         offsets = flat[near] - projected[a]
         targets[near] = position + offsets / np.abs(offsets / (0.9 * _REACH)).max(initial=1)
     targets[samples.minima] = positions
-    placings = [targets]
-    if points.shape[1] > 2:
-        y, rest, terraced = heights(samples), samples.others, targets.copy()
-        rise = np.maximum(y[rest] - y[samples.minima].min(), 0)
-        terraced[rest, 0] = positions[:, 0].max() + np.minimum(flank(rise), 0.8 * side)
-        placings.append(terraced)
-    return [plane_sketch(samples, placing, rng) for placing in placings]
+    mapped = plane_sketch(samples, targets, rng)
+    if points.shape[1] <= 2:
+        return [mapped]
+    # A projection folds f over itself, and the regression on it ripples with false minima.
+    return [replace(mapped, handicap=mapped.handicap + 0.3), _funnel_sketch(samples, targets)]
 
 
 def plane_sketch(samples: LabelledSamples, targets: Floats, rng: np.random.Generator) -> Sketch:
     """Return the sketch whose g is a regression of f on the given places of the samples."""
-    y, positions = heights(samples), targets[samples.minima]
     rows = trial_rows(samples, rng, 500)
-    g = _Regression(targets[rows], y[rows], np.isin(rows, samples.others))
+    g = _Regression(targets[rows], heights(samples)[rows], np.isin(rows, samples.others))
+    return Sketch(_lay_out(samples, targets, g), targets, handicap=g.optimism)
+
+
+def _funnel_sketch(samples: LabelledSamples, mapped: Floats) -> Sketch:
+    """Return wells at the bottom of a funnel, with the other samples up its side by height."""
+    y, positions, rest = heights(samples), mapped[samples.minima], samples.others
+    floors = y[samples.minima]
+    brim = min((floors + least_depth(samples, y)).max(), (floors.max() + y.max()) / 2)
+    g = _Funnel(positions, floors, brim)
+    targets, last = mapped.copy(), positions[positions[:, 0].argmax()]
+    targets[rest, 0] = last[0] + np.maximum(g.distance(y[rest]), 1.5)
+    targets[rest, 1] = last[1] + 0.3 * (mapped[rest, 1] - mapped[:, 1].mean())
+    return Sketch(_lay_out(samples, targets, g), targets)
+
+
+def _lay_out(samples: LabelledSamples, targets: Floats, g: Callable[[Floats], Floats]) -> Layout:
+    y, positions = heights(samples), targets[samples.minima]
     size = np.min(pdist(positions) / _GAP, initial=1.0).clip(0.05)
     turns = [np.exp(2j * np.pi * (np.arange(count) + radius) / count) for radius, count in _RINGS]
     ring = size * np.concatenate([r * turn for (r, _), turn in zip(_RINGS, turns, strict=True)])
     offsets = np.column_stack([ring.real, ring.imag])
     curvature = 0.2 * least_depth(samples, y)
-    outward = offsets / np.abs(ring[:, None]) ** 2 / (0.5 * curvature[:, None, None])
-    layout = Layout(
+    return Layout(
         positions=positions,
         reach=size * _REACH * np.array([-np.ones_like(positions), np.ones_like(positions)]),
         curvature=curvature,
         probes=(positions[:, None] + offsets).reshape(-1, 2),
-        outward=outward.reshape(-1, 2),
+        outward=np.tile(offsets / np.abs(ring[:, None]), (len(positions), 1)),
+        slopes=np.outer(curvature / 2, np.abs(ring)).ravel(),
         peaks=np.empty((0, 2)),
         passes=np.empty(0),
         box=box_around(targets, 2.0),
         g=g,
     )
-    return Sketch(layout, targets, handicap=g.optimism)
 
 
 def _apart(points: Floats, gap: float, rng: np.random.Generator) -> Floats:
@@ -87,6 +104,24 @@ def _apart(points: Floats, gap: float, rng: np.random.Generator) -> Floats:
         push = np.maximum(1.02 * gap - distance, 0) / distance
         points = points + 0.25 * (push[:, :, None] * (points[:, None] - points)).sum(axis=1)
     return points
+
+
+@dataclass(frozen=True)
+class _Funnel:
+    """Gaussian wells below a brim, from which the ground climbs steadily to the ceiling."""
+
+    positions: Floats
+    floors: Floats
+    brim: float
+
+    def distance(self, y: Floats) -> Floats:
+        """Return how far from the nearest well the ground has each height."""
+        return np.sqrt((1 + _SIDE * np.maximum(1 - y / self.brim, 0)) ** 2 - 1)
+
+    def __call__(self, Z: Floats) -> Floats:
+        away = np.hypot(cdist(Z, self.positions).min(axis=1), 1) - 1
+        wells = gaussian(Z, self.positions) @ (self.floors - self.brim)
+        return self.brim * (1 - away / _SIDE) + wells
 
 
 class _Regression:

@@ -138,8 +138,7 @@ def pose(
         centres, box = lattice(layout.box, _GRID_SPACING[q]), layout.box
     else:  # such a g has no say far from the samples
         centres, box = Z, box_around(Z, 1.5)
-        within = np.all((box[0] <= layout.probes) & (layout.probes <= box[1]), axis=1)
-        layout = replace(layout, probes=layout.probes[within], outward=layout.outward[within])
+        layout = layout.cropped(box)
     points = lattice(box, _GRID_SPACING[q] / 2 if q == 1 else 0.7)
     K = gaussian(points, centres)
     damping = (1e-5 if grid else 1e-3) * np.eye(len(centres))
@@ -215,7 +214,8 @@ def _some(samples: LabelledSamples, rows: Rows) -> Rows:
 def _with_probes(layout: Layout, points: Floats) -> Layout:
     """Ask g to rise at more points: as at the nearest probe, or away from the nearest minimum."""
     if points.shape[1] == 1:
-        outward = layout.outward[cdist(points, layout.probes).argmin(axis=1)]
+        nearest = cdist(points, layout.probes).argmin(axis=1)
+        outward, slopes = layout.outward[nearest], layout.slopes[nearest]
         clear = np.ones(len(points), dtype=bool)
         for peak in [*layout.peaks, *layout.positions]:
             clear &= np.abs(points - peak)[:, 0] > 0.1
@@ -227,10 +227,11 @@ def _with_probes(layout: Layout, points: Floats) -> Layout:
         away = points - layout.positions[nearest]
         length = np.linalg.norm(away, axis=1)
         clear = length > 0.1
-        slope = np.minimum(0.2 * layout.curvature[nearest], _GENTLE)
-        outward = away / (np.maximum(length, 0.1) * slope)[:, None]
+        outward = away / np.maximum(length, 0.1)[:, None]
+        slopes = np.where(length > 1.5, _GENTLE, np.minimum(layout.curvature[nearest], _GENTLE))
     return replace(
         layout,
         probes=np.vstack([layout.probes, points[clear]]),
         outward=np.vstack([layout.outward, outward[clear]]),
+        slopes=np.append(layout.slopes, slopes[clear]),
     )

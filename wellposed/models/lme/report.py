@@ -10,6 +10,7 @@ import numpy as np
 from wellposed._display import html_table, text_table
 from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
 from wellposed.models.lme.surface import Function, basins, box_around, turning_points
+from wellposed.solvers.status import Status
 
 POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in kernel widths
 HEIGHT_TOLERANCE = 1e-6  # as a share of the typical rise of f
@@ -109,6 +110,11 @@ class Inspection:
     extra: Floats
     peaks: Floats
     misplaced: Rows
+
+
+def in_words(status: Status) -> str:
+    """Return a solver's status as a report shows it."""
+    return status.name.lower().replace("_", " ")
 
 
 def r_squared(f: Floats, predicted: Floats) -> float:

@@ -19,7 +19,7 @@ from wellposed.models.lme.surface import gaussian
 from wellposed.models.lme.symbolic import KernelSum
 
 _GIVE = 1e-4  # rows that contradict each other yield, where exact ones would have no answer
-_MARGIN = 0.2  # how far inside the rows that read "at least 1" the answer lies
+_MARGIN = 0.2  # by this share, the answer is steeper and more curved than it has to be
 
 
 def in_shape(p: Problem, w: Floats, alpha: Floats) -> Floats:

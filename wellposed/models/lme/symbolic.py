@@ -39,13 +39,13 @@ class KernelSum:
     def curvature(self, Z: Matrix) -> ca.MX:
         """Return rows that are all at least kappa only if the Hessian's eigenvalues are too.
 
-        In one dimension that is g''. In two it is Gershgorin's bound, g_aa +- g_12.
+        A point has one row in one dimension, g'', and four in two: Gershgorin's g_aa +- g_12.
         """
         K, steps = self._kernel(Z)
         bends = [step**2 - 1 for step in steps]
         if len(steps) == 2:
             bends = [bend + sign * steps[0] * steps[1] for bend in bends for sign in (1, -1)]
-        return ca.horzcat(*(self._times_alpha(bend * K) for bend in bends))
+        return ca.vec(ca.horzcat(*(self._times_alpha(bend * K) for bend in bends)).T)
 
     def _kernel(self, Z: Matrix) -> tuple[Matrix, list[Matrix]]:
         Z, C = _matrix(Z), self.centres
@@ -69,9 +69,9 @@ def squared_gaps(Z: Matrix, pairs: tuple[Rows, Rows]) -> ca.MX:
     return ca.sum2((Z[pairs[0].tolist(), :] - Z[pairs[1].tolist(), :]) ** 2)
 
 
-def carried(points: Floats, layout: Layout, minima: Matrix) -> Matrix:
-    """Return points of the layout, moved along with the minima that they lie next to."""
-    positions = layout.positions
+def carried(layout: Layout, minima: Matrix) -> Matrix:
+    """Return the layout's probes, moved along with the minima that they lie next to."""
+    points, positions = layout.probes, layout.positions
     if isinstance(minima, np.ndarray):
         return points
     if points.shape[1] == 1:

@@ -1,0 +1,84 @@
+"""The choices that a user makes for a fit, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wellposed.models.lme.samples import Floats, LabelledSamples
+
+MAX_CENTRES = 500  # with the samples as centres, an iteration costs n cubed
+_AUTO_CENTRES = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters of `LME`, checked."""
+
+    n_components: int
+    centres: str
+    embedding: str
+    extra_minima: bool
+    barriers: bool
+    max_minima: int | None
+    solver: str
+    sigma_x: float | None
+    ridge: float | None
+    smoothness: float
+    random_state: Any
+
+    def __post_init__(self) -> None:
+        choices: dict[str, tuple[Any, ...]] = {
+            "n_components": (1, 2),
+            "centres": ("auto", "samples", "grid"),
+            "embedding": ("kernel", "linear"),
+            "extra_minima": (False, True),
+            "barriers": (False, True),
+        }
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {value!r}")
+        for name, kind in {"max_minima": Integral, "sigma_x": Real, "ridge": Real}.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, kind) and 0 < float(value) < np.inf):
+                word = "integer" if kind is Integral else "number"
+                raise ValueError(f"{name} must be None or a positive {word}, not {value!r}")
+        if not (isinstance(self.smoothness, Real) and 0 <= self.smoothness < np.inf):
+            raise ValueError(f"smoothness must be a number from 0 up, not {self.smoothness!r}")
+        if self.barriers and (self.n_components, self.embedding) != (1, "kernel"):
+            raise ValueError('barriers=True needs n_components=1 and embedding="kernel"')
+
+    def on_grid(self, samples: LabelledSamples) -> bool:
+        """Whether g's kernels are centred on a grid, and not on the samples."""
+        n = len(samples.f)
+        if self.centres == "samples" and n > MAX_CENTRES:
+            raise ValueError(
+                f'centres="samples" takes at most {MAX_CENTRES} samples, not {n}; use "grid"'
+            )
+        if self.centres != "auto":
+            return self.centres == "grid"
+        plain = self.n_components == 1 and self.embedding == "kernel" and not self.barriers
+        return not (plain and 12 * len(samples.minima) <= n <= _AUTO_CENTRES)
+
+
+def checked_passes(samples: LabelledSamples, passes: ArrayLike | None) -> Floats | None:
+    """Check a matrix of the passes between the minima, and return it with their own heights."""
+    if passes is None:
+        return None
+    floor, tops = samples.f[samples.minima], np.array(passes, dtype=float)
+    if tops.shape != (len(floor),) * 2:
+        raise ValueError(f"passes must be {len(floor)} by {len(floor)}, one row for each minimum")
+    tops = np.fmin(tops, tops.T)
+    np.fill_diagonal(tops, floor)
+    if not np.all(tops >= floor):
+        a, b = samples.minima[np.argwhere(~(tops >= floor))[0]]
+        raise ValueError(f"the pass between the minima in rows {a} and {b} must be above both")
+    for via in range(len(floor)):  # the lowest way from a to b may lead through other basins
+        tops = np.minimum(tops, np.maximum(tops[:, [via]], tops[[via]]))
+    if not np.isfinite(tops).all():
+        raise ValueError("the passes do not connect all the minima")
+    return tops
