@@ -12,9 +12,9 @@ from wellposed.files.tables import read_table
 PASSES = np.array([-72.25, -40.66])
 
 
-def picture(X: np.ndarray, f: np.ndarray, seed: int) -> tuple[wp.LME, float]:
+def picture(X: np.ndarray, f: np.ndarray, seed: int, held_out: tuple) -> tuple[wp.LME, float]:
     """Return a fit, and how far the peaks of its g are from the published passes."""
-    lme = wp.LME(barriers=True, random_state=seed).fit(X, f)
+    lme = wp.LME(barriers=True, random_state=seed).fit(X, f, held_out=held_out)
     peaks = np.sort(lme.g(lme.peaks_))
     return lme, float(np.abs(peaks - PASSES).max()) if len(peaks) == 2 else np.inf
 
@@ -32,9 +32,10 @@ def main() -> None:
         groups["muller-brown.csv"] = [given] * arguments.seeds
     surface = wp.problems.muller_brown()
     groups["fresh tables"] = [surface.held_out(5000, seed=seed) for seed in range(arguments.seeds)]
-    rows, worst = [], {}
+    rows, worst, held_out = [], {}, surface.held_out()
     for name, tables in groups.items():
-        fits, errors = zip(*(picture(*pair, seed) for seed, pair in enumerate(tables)), strict=True)
+        runs = [picture(X, f, seed, held_out) for seed, (X, f) in enumerate(tables)]
+        fits, errors = zip(*runs, strict=True)
         worst[name] = max(errors)
         rows.append(
             {

@@ -32,6 +32,15 @@ def test_both_panels_mark_every_sample_and_state_both_fits():
     )
 
 
+def test_peaks_are_labelled_with_their_heights_only_if_those_are_the_passes():
+    samples = wp.problems.camel()
+    for barriers in (False, True):
+        lme = fitted(samples, barriers=barriers)
+        texts = [text.get_text().split() for text in wp.plots.lme_embedding(lme).texts]
+        heights = [float(words[1]) for words in texts if words[0] == "pass"]
+        assert heights == pytest.approx(list(lme.g(lme.peaks_)) * barriers, rel=1e-3)
+
+
 def test_two_components_are_drawn_as_contours_on_the_callers_axes():
     lme = fitted(wp.problems.camel(), n_components=2)
     _, ax = plt.subplots()

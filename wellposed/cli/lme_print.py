@@ -58,7 +58,9 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
         _section(
             "Extra minima of g, followed downhill on the objective",
             f"{verdicts.count('new')} led to a new minimum, {verdicts.count('known')} to a known "
-            f"one, and {verdicts.count('none')} to none",
+            f"one, and {verdicts.count('none')} to none"
+            if verdicts
+            else "g had none",
         )
     if "baselines" in details:
         reports = {"LME": lme.report_.to_dict(), **details["baselines"]}

@@ -128,6 +128,9 @@ def lme_embedding(
             if hasattr(lme, "feature_names_in_"):
                 X = pd.DataFrame(X, columns=lme.feature_names_in_)
             _dots(ax, np.column_stack([lme.transform(X), f]), "held-out point", "0.75")
+        if lme.report_.barrier_error is not None and 0 < len(lme.peaks_) < 10:
+            for peak, top in zip(lme.peaks_, lme.g(lme.peaks_), strict=True):
+                _write(ax, (peak, top), f"pass {top:.4g}", (0, 9))
         Z = np.column_stack([Z, samples.f])
         extra = np.column_stack([extra, lme.g(extra)]) if len(extra) else extra
         # A few samples high on the walls must not flatten the basins.
@@ -179,18 +182,14 @@ def colour(rank: int) -> str:
 
 def number(ax: Axes, point: ArrayLike, rank: int, offset: tuple[float, float] = (0, -13)) -> None:
     """Write a minimum's number beside a point."""
+    _write(ax, point, str(rank + 1), offset, weight="bold")
+
+
+def _write(ax: Axes, point: ArrayLike, text: str, offset: tuple[float, float], **font: Any) -> None:
     x, y = np.asarray(point)
     halo = [withStroke(linewidth=2.5, foreground="white")]
-    text: dict[str, Any] = {"ha": "center", "va": "center", "size": 9, "weight": "bold"}
-    ax.annotate(
-        str(rank + 1),
-        (x, y),
-        offset,
-        textcoords="offset points",
-        path_effects=halo,
-        zorder=6,
-        **text,
-    )
+    font |= {"ha": "center", "va": "center", "size": 9, "path_effects": halo, "zorder": 6}
+    ax.annotate(text, (x, y), offset, textcoords="offset points", **font)
 
 
 def add_legend(axes: Sequence[Axes]) -> None:
@@ -274,9 +273,10 @@ def _parallel_coordinates(
         own = neighbours[samples.owner[neighbours] == position]
         ax.plot(share[own].T, color=colour(rank), linewidth=0.5, alpha=0.25)
         ax.plot(share[row], color=colour(rank), linewidth=2, **_MARKS["minimum"])
-        number(ax, (len(telling) - 1, share[row, -1]), rank, (12 + 11 * (rank % 3), 0))
+        gaps = np.abs(np.delete(share[samples.minima], position, axis=0) - share[row])
+        clearest = gaps.min(axis=0, initial=1).argmax()
+        number(ax, (clearest, share[row, clearest]), rank, (-13, 0))
     ax.set_xticks(range(len(telling)), [labels[j] for j in telling], rotation=40, ha="right")
     ax.set_yticks([0, 1], ["least", "greatest"])
-    ax.set_xlim(right=1.15 * (len(telling) - 1))
     some = f" (the {len(telling)} that differ most)" * (len(telling) < len(shown))
     ax.set(xlabel="input" + some, ylabel="value", title="The minima and their neighbours")

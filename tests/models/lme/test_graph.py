@@ -64,6 +64,12 @@ def test_gaps_in_a_sparse_bowl_make_no_minima():
     for seed in range(30):
         X = np.random.default_rng(seed).uniform(-1, 1, (80, 3))
         assert len(infer_minima(X, (X**2).sum(axis=1))) == 1
+        assert len(infer_minima(X[:, :2], np.log(0.1 + (X[:, :2] ** 2).sum(axis=1)))) == 1
+
+
+def test_a_dip_beside_a_closely_sampled_minimum_is_not_another():
+    counts = [len(infer_minima(s.X, s.f)) for s in map(landscapes.camel, range(40))]
+    assert counts.count(3) >= 36
 
 
 def test_a_narrow_valley_is_one_minimum():

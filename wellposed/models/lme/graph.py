@@ -179,7 +179,7 @@ def _shape(steps: Floats, rise: Floats) -> bool | None:
     lower = steps[rise < 0]
     if (((lower @ curvature) * lower).sum(axis=1) > 3 * clear).any():
         return False
-    if np.linalg.eigvalsh(curvature)[0] > clear:
+    if len(lower) == 0 and np.linalg.eigvalsh(curvature)[0] > clear:
         return bool(np.linalg.norm(np.linalg.solve(2 * curvature, fit[1 : 1 + p])) < 0.6) or None
     return None
 
@@ -206,8 +206,9 @@ class _Graph:
             held[:half] = held[np.linspace(half, len(held) - 1, half).astype(int)] = True
             self.rows = self.rows[held]
         self._table, self.points, self.height = points, points[self.rows], f[self.rows]
-        n = len(self.rows)
-        k = min(NEIGHBOURS, max(2, round(n**0.4)), n - 1)
+        n, p = self.points.shape
+        # Few neighbours resolve small basins, but there must be enough to surround a sample.
+        k = min(NEIGHBOURS, max(2, round(n**0.4), min(4 * p, n // 5)), n - 1)
         self.nearest = nearest(self.points, self.points, k + 1)[1][:, 1:]
         edges = self._bridged(np.stack([np.repeat(np.arange(n), k), self.nearest.ravel()]))
         self.low, self.high = edges.min(axis=0), edges.max(axis=0)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wellposed._interrupt import interruptible
 from wellposed._parallel import progress_bar
 from wellposed.models.lme.landscape.descent import End, descend
 from wellposed.models.lme.landscape.probe import Box, Floats, Probe
@@ -98,6 +99,7 @@ class Landscape:
         end = descend(self._probe(), start)
         return self._box.from_unit(end.u[None])[0], float(end.f if end.finished else np.nan)
 
+    @interruptible()
     def sample(
         self,
         seed: int = 0,
@@ -171,6 +173,7 @@ class Landscape:
             )
         return replace(samples, found=len(ends))
 
+    @interruptible()
     def around(
         self,
         minima: Points,

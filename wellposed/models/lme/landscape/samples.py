@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from wellposed._interrupt import interruptible
 from wellposed.models.lme.landscape.passes import pass_heights
 from wellposed.models.lme.landscape.probe import Floats
 
@@ -63,6 +64,7 @@ class Samples:
         """The box's upper bounds."""
         return self.landscape.upper
 
+    @interruptible()
     def held_out(
         self, n: int = 1000, *, seed: int | None = None, n_jobs: int | None = None
     ) -> tuple[Floats, Floats]:
@@ -76,6 +78,7 @@ class Samples:
         U, f = sampler.others(np.empty((0, len(box.width))), np.ones(1), n)
         return box.from_unit(U), f
 
+    @interruptible()
     def passes(self, *, n_jobs: int | None = None) -> Floats:
         """Return the (k, k) heights at which the minima's basins join, for `LME.fit(passes=)`.
 
