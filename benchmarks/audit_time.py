@@ -25,6 +25,12 @@ def rosenbrock(n):
     return m
 
 
+def smoothing(n):
+    m, x = vector("least squares, solved in one step", n)
+    m.minimize(ca.sumsqr(x - np.sin(np.arange(n))) + ca.sumsqr(ca.diff(x)))
+    return m
+
+
 def obstacle(n):
     t = np.linspace(0, 1, n)
     m, x = vector("string on an obstacle", n, lower=-0.05 - (t - 0.5) ** 2 / 10)
@@ -91,12 +97,22 @@ def conflict(n):
 
 def main(n):
     builders = [lambda n: hanging_chain(n // 2 + 1), lambda n: rocket_car(n // 3), rosenbrock]
-    builders += [obstacle, simplex, sphere, saddle, repeated, transport, heating, conflict]
+    builders += [
+        smoothing,
+        obstacle,
+        simplex,
+        sphere,
+        saddle,
+        repeated,
+        transport,
+        heating,
+        conflict,
+    ]
     wp.audit(hanging_chain(300).solve())  # so that no import is timed
     rows = []
     for build in builders:
         times = []
-        for _ in range(3):
+        for _ in range(2):
             model = build(n)
             solving, solution = timed(model.solve)
             auditing, audit = timed(lambda: wp.audit(solution))  # noqa: B023
@@ -112,7 +128,6 @@ def main(n):
             "audit / solve": auditing / solving, "audit / Ipopt": auditing / solver,
             "arrays (MB)": peak / 1e6,
         })  # fmt: skip
-        print(rows[-1], audit.summary, file=sys.stderr)
     table(rows)
     worst = max(row["audit / solve"] for row in rows)
     return target("the audit's time over the solve's, at worst", worst, at_most=5)

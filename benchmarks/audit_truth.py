@@ -121,7 +121,7 @@ def audits(m, centre, scale, seed):
             yield solver, wp.audit(solution)
 
 
-def main(problems, first):
+def main(problems=1200, first=10_000):
     counts = {kind: Counter() for kind in KINDS}
     wrong = Counter()
     for seed in range(first, first + problems):
@@ -138,4 +138,4 @@ def main(problems, first):
 
 
 if __name__ == "__main__":
-    sys.exit(not main(*map(int, [*sys.argv[1:], *["1200", "0"][len(sys.argv) - 1 :]])))
+    sys.exit(not main(*map(int, sys.argv[1:])))

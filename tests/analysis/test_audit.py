@@ -30,6 +30,7 @@ def test_a_solution_and_its_bare_point_get_the_same_findings():
 def test_a_rounded_point_needs_a_looser_tolerance():
     m, point = wp.problems.hs(71), {"x": np.round(HS71, 4)}
     assert wp.audit(m, point).verdict is wp.Verdict.INFEASIBLE
+    assert "raise the tolerance" in wp.audit(m, point).summary
     assert wp.audit(m, point, tolerance=1e-3).verdict is wp.Verdict.LOCAL_OPTIMUM
 
 
@@ -120,6 +121,14 @@ def test_derivatives_at_a_kink_are_not_believed(model, objective):
     a = wp.audit(model(objective), {"x": 0})
     assert a.verdict == "UNDECIDED"
     assert "not smooth" in a.summary
+
+
+def test_a_slope_beside_a_kink_is_told_from_one_beside_a_smooth_minimum(model):
+    kink = wp.audit(model(ca.norm_2, n=2), {"x": [1e-9, 1e-9]})
+    smooth = wp.audit(model(lambda x: 1e3 * ca.sumsqr(x), n=2), {"x": [1e-6, 1e-6]})
+    assert kink.verdict == smooth.verdict == "NOT_STATIONARY"
+    assert "kink" in kink.summary and kink.direction is None
+    assert "kink" not in smooth.summary and (smooth.direction["x"] < 0).all()
 
 
 def test_a_flat_minimum_and_a_fading_slope_are_undecided(model):

@@ -107,3 +107,9 @@ def test_the_three_linear_algebras_agree(seed, shift):
 def test_one_of_many_separate_conflicts_is_reported(model):
     m = model(ca.sumsqr, lambda x: x[::2] + x[1::2] >= 3, n=3000, upper=1)
     assert len(wp.audit(m, {"x": 1}).conflict) == 3
+
+
+def test_a_large_solve_that_was_cut_short_is_not_solved_again():
+    a = wp.audit(wp.problems.hanging_chain(600).solve(max_iter=1))
+    assert (a.verdict, a.feasible_point) == ("INFEASIBLE", None)
+    assert "stopped by a limit" in a.summary

@@ -14,6 +14,7 @@ from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
 from wellposed.analysis import wording
 from wellposed.analysis.conflict import relax
+from wellposed.analysis.evidence import meets_kink
 from wellposed.analysis.examine import examine, examine_solution
 from wellposed.analysis.finding import Finding, Reason
 from wellposed.analysis.naming import labels, named_dual
@@ -24,6 +25,7 @@ from wellposed.modeling.display import summary
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.solvers.bridge import Array
+from wellposed.solvers.status import Status
 
 
 class Audit:
@@ -49,7 +51,9 @@ class Audit:
         feasible_point: For an infeasible point, a feasible one by variable, if any was found.
     """
 
-    def __init__(self, declared: Declaration, found: Finding, tolerance: float) -> None:
+    def __init__(
+        self, declared: Declaration, found: Finding, tolerance: float, search: bool
+    ) -> None:
         self._declared, self._y = declared, found.y
         at = found.at
         self.verdict, self.objective = found.verdict, declared.sign * at.objective + 0.0
@@ -71,18 +75,17 @@ class Audit:
             self._labels(found, np.flatnonzero(mask), rows.side)
             for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing, rows.constant)
         )
-        unqualified = found.reason is Reason.SLOPE and (self.dependent or self.vanishing)
-        if unqualified and found.direction is not None:
-            # The linearized rows may then allow a direction that the true ones forbid.
-            ahead = at.moved(1e-3 * found.direction / at.length(found.direction))
-            if not ahead.primal <= at.primal + 1e-14:
-                self.direction = None
         self.scaling = scaling_remarks(found, declared, rows.vanishing)
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None
         sentences = [wording.grounds(found, declared, self.violated)]
         if found.reason is Reason.VIOLATED:
-            sentences.append(self._relax(found, tolerance))
+            sentences.append(self._relax(found, tolerance) if search else wording.STOPPED_EARLY)
+        elif found.reason is Reason.SLOPE and found.direction is not None:
+            sentences += self._check_direction(found, found.direction)
+        worst_residual = max(asdict(self.residuals).values())
+        if self.estimated and tolerance < worst_residual < 1000 * tolerance:
+            sentences.append("It misses by little: for a rounded point, raise the tolerance.")
         sentences += wording.qualification(found, self.vanishing, self.dependent)
         if constant:
             sentences.append(f"No variable appears in {wording.listing(constant)}: leave them out.")
@@ -101,6 +104,18 @@ class Audit:
             (f"{name} {relation} {value:.10g}" for name, relation, value in named),
         )
         return [next(both[is_bound]) for is_bound in (rows >= m).tolist()]
+
+    def _check_direction(self, found: Finding, direction: Array) -> list[str]:
+        """Withdraw a direction of steepest descent that leads nowhere."""
+        at = found.at
+        if meets_kink(at, found.y, direction):
+            self.direction = None
+            return [wording.AT_A_KINK]
+        # Without a qualification, the linearized rows may allow what the true ones forbid.
+        ahead = at.moved(1e-3 * direction / at.length(direction))
+        if (self.dependent or self.vanishing) and not ahead.primal <= at.primal + 1e-14:
+            self.direction = None
+        return []
 
     def _relax(self, found: Finding, tolerance: float) -> str:
         declared, problem = self._declared, found.at.problem
@@ -174,9 +189,13 @@ def audit(
     """
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
+    search = True
     if isinstance(subject, Solution) and point is None and parameters is None:
         declared, tolerance = subject._declared, tolerance or subject._outcome.tolerance
         found = examine_solution(subject, tolerance)
+        # A re-solve would take longer than the limit that was set on this large model.
+        limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)
+        search = not (limited and declared.columns.size > 1000)
     elif isinstance(subject, Model) and point is not None:
         declared, tolerance = subject._declared(), tolerance or 1e-6
         x = _flat(declared, point)
@@ -187,7 +206,7 @@ def audit(
             "Call audit(solution), or audit(model, point) with a dict of the variables' values."
         )
     with np.errstate(all="ignore"):
-        return Audit(declared, found, tolerance)
+        return Audit(declared, found, tolerance, search)
 
 
 def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:

@@ -67,6 +67,13 @@ def has_kink(local: Local) -> bool:
     return any(graph.instruction_id(k) in _KINKS for k in range(graph.n_instructions()))
 
 
+def meets_kink(at: Linear, y: Array, direction: Array) -> bool:
+    """Whether a downhill slope turns uphill at once and then stays put, as that of abs(x) does."""
+    unit = direction / at.length(direction)
+    near, far = (at.moved(t * unit).stationarity(y) @ unit for t in (1e-5, 1e-4))
+    return bool(near > 0 and far < 2 * near)
+
+
 def contracts(local: Local, error: Array) -> bool:
     """Whether Newton's method, started beyond the point's own error, comes straight back.
 

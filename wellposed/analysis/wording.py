@@ -14,6 +14,15 @@ from wellposed.modeling.display import count
 
 _SHOWN = 6
 
+AT_A_KINK = (
+    "The slope reverses within a tiny step, so the point sits on a kink (as of abs or a norm) and "
+    "may still be an optimum. Restate the kink with constraints."
+)
+STOPPED_EARLY = (
+    "The solver was stopped by a limit. To look for conflicting constraints all the same, call "
+    "audit(model, solution.values)."
+)
+
 _GROUNDS = {
     Reason.VERTEX: "This is a local {optimum}: the active constraints leave no direction in which "
     "to improve.",
