@@ -43,7 +43,7 @@ def measure(name, train, X, size, n_spams, n_mlpack, wanted):
     def by_mlpack(X):
         return mlpack.local_coordinate_coding(input_model=model, test=X, copy_all_inputs=True)
 
-    model = mlpack_model(B, X[:n_mlpack])
+    model = mlpack_model(B, X)
     one, codes = rate(lambda X: wp.lcc_encode(X, B, LOCALITY, n_jobs=1), X)
     two, _ = rate(lambda X: wp.lcc_encode(X, B, LOCALITY, n_jobs=2), X)
     peer, theirs = rate(by_spams, X[:n_spams], 2)
@@ -57,28 +57,26 @@ def measure(name, train, X, size, n_spams, n_mlpack, wanted):
         at_most=1e-9,
     )
     rates = {"ours": one, "two threads": two, "SPAMS": peer}
-    rates |= {"mlpack": rate(by_mlpack, X[:n_mlpack], 1)[0], "X Bᵀ, float64": product}
+    slow, result = rate(by_mlpack, X[:n_mlpack], 1)
+    np.testing.assert_allclose(result["codes"][:10], codes[:10].toarray(), atol=1e-6)
+    rates |= {"mlpack": slow, "X Bᵀ, float64": product}
     return {"points/s": name} | {
         key: f"{value:,.{int(value < 100)}f}" for key, value in rates.items()
     }
 
 
 def mlpack_model(B, X):
-    """mlpack codes only with a trained model. A single iteration leaves the anchors as given."""
-    trained = mlpack.local_coordinate_coding(
-        training=X,
-        atoms=len(B),
-        initial_dictionary=B,
-        lambda_=LOCALITY,
-        max_iterations=1,
-        copy_all_inputs=True,
-    )
-    np.testing.assert_array_equal(trained["dictionary"], B)
-    return trained["output_model"]
+    """mlpack codes only with a trained model, so train a tiny one and give it our anchors."""
+    settings = {"atoms": 2, "lambda_": LOCALITY, "max_iterations": 1}
+    model = mlpack.local_coordinate_coding(training=X[:20].copy(), **settings)["output_model"]
+    saved = model.get_cpp_params()
+    next(iter(saved.values())).update(atoms=len(B), dictionary=B)
+    model.set_cpp_params(saved)
+    return model
 
 
 images = unit_rows(wp.problems.load_mnist(sys.argv[1]).train_images).astype(float)
-roll = wp.problems.make_swiss_roll(2_000_000).X
+roll = wp.problems.make_swiss_roll(1_000_000).X
 with threadpool_limits(1):
     rows = [
         measure("roll, L = 128", roll[-20_000:], roll[:-20_000], 128, 200_000, 20_000, 4),

@@ -89,10 +89,12 @@ class Coder:
             block = blocks.dense(X[start : start + rows])
             size, done = len(block), 0
             place(block, frame, Z, Z32, offset)
-            with np.errstate(all="ignore"):  # the kernel finds the row that is to blame
-                np.matmul(Z32[:size], book.W32.T, out=C32[:size])
+            if not (narrow := len(book.columns32)):
+                with np.errstate(all="ignore"):  # the kernel finds the row that is to blame
+                    np.matmul(Z32[:size], book.W32.T, out=C32[:size])
             while done < size:
-                todo = Z[done:size], C32[done:size], offset[done:size], counts[1 + start + done :]
+                products = C32 if narrow else C32[done:size]
+                todo = Z[done:size], products, offset[done:size], counts[1 + start + done :]
                 coded, used = code_rows(book, penalty, scratch, *todo, column, value)
                 done += coded
                 if counts[start + done] < 0:
@@ -107,9 +109,11 @@ def _buffers(book: Codebook, frame: Frame) -> tuple[Any, ...]:
     """This thread's working arrays. They are kept, since fresh pages can cost more than coding."""
     if getattr(_KEPT, "shape", None) != (shape := (len(book.W), frame.width)):
         scratch, padded = scratch_for(book), len(book.W32)
-        rows = int(np.clip(2**21 // frame.width, 1, 256 if frame.width > 32 else 1024))
+        narrow = len(book.columns32) > 0
+        rows = 2**14 if narrow else int(np.clip(2**21 // frame.width, 1, 384))
+        products = aligned(1 if narrow else rows, padded)
         room = len(scratch.phi) + rows * min(len(scratch.phi), 64)
-        points = frame.rows(rows), aligned(rows, frame.width), aligned(rows, padded), np.empty(rows)
+        points = frame.rows(rows), aligned(rows, frame.width), products, np.empty(rows)
         _KEPT.buffers = scratch, *points, np.empty(room, np.int32), np.empty(room)
         _KEPT.shape = shape
     return _KEPT.buffers

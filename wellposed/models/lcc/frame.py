@@ -23,6 +23,7 @@ from wellposed.models.lcc.simd import LANES
 
 # The anchors are far from the origin when their mean is this many times their radius.
 _FAR = 30.0
+_NARROW = 8
 
 
 class Frame(NamedTuple):
@@ -54,6 +55,7 @@ class Codebook(NamedTuple):
     offset: NDArray[np.float64]  # what `place` returns for each anchor
     a: NDArray[np.float64]
     W32: NDArray[np.float32]
+    columns32: NDArray[np.float32]  # Wᵀ if it has so few rows that BLAS would not pay; else empty
     gram32: NDArray[np.float32]
     norm32: NDArray[np.float32]
     offset32: NDArray[np.float32]
@@ -125,4 +127,6 @@ def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
     a = 1 + offset / np.sqrt(frame.stiffness) if frame.stiffness else np.zeros(count)
     rows = aligned(3, padded)
     rows[:, :count] = norm, offset, a
-    return Codebook(W, gram, norm, offset, a, W32, gram32, *rows)
+    columns32 = aligned(frame.width * (frame.width <= _NARROW), padded)
+    columns32[:] = W32.T[: len(columns32)]
+    return Codebook(W, gram, norm, offset, a, W32, columns32, gram32, *rows)

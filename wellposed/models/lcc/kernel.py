@@ -81,6 +81,16 @@ def scratch_for(book: Codebook) -> Scratch:
 
 
 @_inlined
+def _correlate(book: Any, z: Any, c32: Any) -> None:
+    """Write W z."""
+    for j in range(0, len(c32), LANES):
+        total = splat(0.0)
+        for m in range(len(z)):
+            total = total + splat(z[m]) * load(book.columns32, m * len(c32) + j)
+        store(c32, j, total)
+
+
+@_inlined
 def _weigh(book: Any, penalty: Any, s: Any, c32: Any, square: float, offset: float) -> int:
     """Bound every weight from below, rank the anchors by nearness, and return the nearest."""
     shrink = 1 - 2 * _EPS32 * (book.W.shape[1] + 16)
@@ -354,14 +364,18 @@ def code_rows(
 ) -> tuple[int, int]:
     """Code the first rows of Z, as many as fit in a short time and in `values`.
 
-    C32 is Z Wᵀ. Returns the numbers of rows and of values written. A row that cannot be coded
-    ends the call with a count of -1 if it is out of range, and of -2 if the method cycled.
+    C32 is Z Wᵀ, or one spare row if `book.columns32` is there to form it from. Returns the
+    numbers of rows and of values written. A row that cannot be coded ends the call, with a count
+    of -1 if it is out of range and of -2 if the method cycled.
     """
     used, work = 0, 0.0
     for row in range(len(Z)):
         if used + len(s.phi) > len(values) or work > _WORK_PER_CALL:
             return row, used
-        k, trials = _solve(book, penalty, s, Z[row], C32[row], offset[row])
+        c32 = C32[0 if len(book.columns32) else row]
+        if len(book.columns32):
+            _correlate(book, Z[row], c32)
+        k, trials = _solve(book, penalty, s, Z[row], c32, offset[row])
         if k < 0:
             counts[row] = -1 - trials
             return row + 1, used
