@@ -93,7 +93,7 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
         **dict(zip(("optimum", "worse", "better"), words, strict=True))
     )
     if found.direction is not None and found.reason not in (Reason.NEGATIVE, Reason.FAR):
-        text += " Better feasible points lie along the improving direction, so it is unlikely to be one."
+        text += " Probably not: better feasible points lie along the improving direction."
     return text
 
 
