@@ -171,6 +171,11 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
 
     transform = Picture.transform  # scikit-learn's set_output wraps only a class's own methods
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
     def _label(self, X: Any, f: Any, minima: Any, radius: Any, bounds: Any) -> LabelledSamples:
         return label_samples(
             X, f, minima=minima, radius=radius, bounds=bounds, max_minima=self.max_minima
@@ -278,9 +283,8 @@ def _header(X: Any, samples: LabelledSamples) -> Any:
 def _check_solution(solution: Solution, problem: Problem) -> None:
     variables = solution.model.variables
     shapes = [variables[name].shape if name in variables else None for name in ("w", "alpha")]
-    if shapes != [problem.w.shape, problem.alpha.shape] or not np.allclose(
-        solution.value(solution.model["P"][0, :]), problem.P[0]
-    ):
+    fitting = shapes == [problem.w.shape, problem.alpha.shape]
+    if not (fitting and np.array_equal(variables["w"].start, problem.w.ravel(order="F"))):
         raise ValueError("the solution is not of the model from the latest formulate or fit")
     if not all(np.isfinite(solution[name]).all() for name in ("w", "alpha")):
         raise ValueError(f"the solution holds NaN or infinity; its status is {solution.status}")

@@ -8,7 +8,7 @@ from wellposed.modeling.model import Model
 from wellposed.models.lme.derivatives import give_derivatives
 from wellposed.models.lme.notation import typeset
 from wellposed.models.lme.problem import Problem
-from wellposed.models.lme.symbolic import KernelSum, Matrix, carried, diagonal, squared_gaps
+from wellposed.models.lme.symbolic import KernelSum, Matrix, carried, diagonal, embed, squared_gaps
 
 
 def lme_model(p: Problem, *, structured: bool = True) -> Model:
@@ -18,9 +18,9 @@ def lme_model(p: Problem, *, structured: bool = True) -> Model:
     alpha = m.variable("alpha", len(p.alpha), start=p.alpha)  # g(z) = sum_j alpha_j k_z(z, c_j)
     z = m.variable("z", p.z.shape, start=p.z)  # the rows of Z at which g is constrained
     lam, mu, nu, delta, rho = (m.parameter(name, value=v) for name, v in p.parameters.items())
-    P, f = m.constant("P", p.P), m.constant("f", p.y)
+    Z, f = embed(m, p.P, w), m.constant("f", p.y)
 
-    K_z_alpha = KernelSum(alpha, p.centres(P @ w))(P @ w)
+    K_z_alpha = KernelSum(alpha, p.centres(Z))(Z)
     g, z_star = KernelSum(alpha, p.centres(z)), p.pick(z, p.samples.minima)
     at = p.layout.positions if p.linear_in_alpha else z_star  # "positions" makes the two equal
 

@@ -140,6 +140,8 @@ def label_samples(
 
 def points_and_values(X: ArrayLike, f: ArrayLike) -> tuple[Floats, Floats]:
     """Return X as an (n, p) array and f as an (n,) array of finite numbers."""
+    if f is None:
+        raise SampleError("LME requires y to be passed, but the target y is None: give f's values")
     points, values = finite_table(X, "X"), finite_table(f, "f")
     if values.shape != (len(points), 1):
         raise SampleError(

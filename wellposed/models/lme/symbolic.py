@@ -8,10 +8,12 @@ import casadi as ca
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from wellposed.modeling.model import Model
 from wellposed.models.lme.layout import Layout
 from wellposed.models.lme.samples import Floats, Rows
 
 Matrix = Any  # a CasADi MX or DM, or a NumPy array
+_BLOCK = 10_000
 
 
 class KernelSum:
@@ -57,6 +59,13 @@ class KernelSum:
 
     def _times_alpha(self, rows: Matrix) -> ca.MX:
         return (ca.sparsify(rows, 1e-15) if isinstance(rows, ca.DM) else rows) @ self.alpha
+
+
+def embed(m: Model, P: Floats, w: ca.MX) -> ca.MX:
+    """Return P w. CasADi needs several times a matrix's size to take it in, so cut a large one."""
+    if len(P) <= _BLOCK:
+        return m.constant("P", P) @ w
+    return ca.vertcat(*(ca.DM(P[i : i + _BLOCK]) @ w for i in range(0, len(P), _BLOCK)))
 
 
 def diagonal(entries: Floats) -> ca.DM:
