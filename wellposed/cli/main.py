@@ -1,12 +1,17 @@
 """The `wellposed` command. Exit status: 0 passed its checks, 1 did not, 2 bad input."""
 
 import functools
-import importlib.util
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import typer
+
+from wellposed.cli.apply import apply
+from wellposed.cli.images import images
+from wellposed.cli.lcc import lcc
+from wellposed.cli.lme import lme
+from wellposed.cli.solve import compare, solve, solvers
 
 app = typer.Typer(
     help="Solve and audit constrained problems, and run LME and LCC on your data.",
@@ -41,7 +46,5 @@ def _reporting(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _m, _n in [("solve", "solve"), ("solve", "compare"), ("solve", "solvers"), ("lme", "lme"), ("lcc", "lcc"), ("images", "images"), ("apply", "apply")]:
-    if importlib.util.find_spec(f"wellposed.cli.{_m}"):
-        app.command()(_reporting(getattr(importlib.import_module(f"wellposed.cli.{_m}"), _n)))
-app.callback()(lambda: None)
+for _command in (solve, compare, solvers, lme, lcc, images, apply):
+    app.command()(_reporting(_command))
