@@ -73,7 +73,7 @@ def test_a_two_sided_constraint_has_a_dual_for_each_side():
     m = wp.Model()
     x = m.variable("x", 3)
     m.minimize(ca.sumsqr(x - [-3, 0, 2]))
-    m.constraint("band", x, lower=-1, upper=1)
+    m.constraint("band", x, lower=-m.constant("width", [1, 1, 1]), upper=1)
     s = m.solve()
     np.testing.assert_allclose(s.dual("band"), [4, 0, 2], atol=1e-6)
     np.testing.assert_allclose(s.dual("band", side="upper"), [0, 0, 2], atol=1e-6)

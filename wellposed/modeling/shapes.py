@@ -35,7 +35,12 @@ def shape_of(expression: Any) -> Shape:
 def numbers(value: Any, what: str) -> Array:
     """A float array without NaN."""
     if isinstance(value, ca.MX | ca.SX):
-        raise TypeError(f"{what} must be numbers, not an expression. Write it as a constraint.")
+        if ca.symvar(value):
+            raise TypeError(
+                f"{what} must be numbers, not an expression. A bound that depends on a parameter "
+                "or a variable is a constraint of its own, such as x <= p."
+            )
+        value = ca.evalf(value)
     try:
         if np.iscomplexobj(value):
             raise TypeError("it is complex")
