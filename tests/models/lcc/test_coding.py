@@ -52,13 +52,17 @@ def awkward(kind, rng, count, d):
             B, X = B * scale, X * scale
         case "uneven rows":
             B *= 10.0 ** rng.uniform(-3, 3, (count, 1))
+        case "clusters":
+            gap = 10.0 ** rng.integers(2, 7)
+            B[: rng.integers(count + 1)] += gap
+            X[::2] += gap
         case "zero anchor":
             B[0] = 0
     return np.vstack([X, B[:2], np.zeros(d), B[:2].mean(axis=0)]), B
 
 
 KINDS = ["plain", "duplicates", "near duplicates", "collinear", "grid", "far", "zero anchor"]
-KINDS += ["uneven columns", "uneven rows"]
+KINDS += ["uneven columns", "uneven rows", "clusters"]
 
 
 @settings(max_examples=300)
@@ -136,6 +140,22 @@ def test_far_from_the_origin_codes_match_rational_arithmetic(data, shift):
         phi = system[:, -1]
         assert (abs(exact(B) @ (x - phi @ A)) <= half).all()
         np.testing.assert_allclose(code.data, phi.astype(float), atol=1e-12)
+
+
+@every_mode
+@pytest.mark.parametrize(("shift", "outlier"), [(0, 1e9), (1e7, 0)])
+def test_an_outlying_anchor_costs_the_others_no_digits(data, mode, shift, outlier):
+    X, B = data[0] + shift, data[1] + shift
+    codes = wp.lcc_encode(X, np.vstack([B, np.full(4, outlier)]), **mode)
+    assert abs(codes[:, :-1] - wp.lcc_encode(X, B, **mode)).max() < 1e-9
+
+
+def test_clusters_too_far_apart_to_resolve_still_get_codes():
+    rng = np.random.default_rng(0)
+    B = rng.normal(size=(300, 1)) + 1e9 * (np.arange(300) % 10 == 0)[:, None]
+    X = 1e9 + rng.normal(size=(200, 1))
+    codes = wp.lcc_encode(X, B, sum_to_one=True)
+    np.testing.assert_allclose(codes @ B, X, rtol=1e-6)
 
 
 def test_many_anchors_and_dimensions():

@@ -8,7 +8,7 @@ the kernel sees anchors W and points z of size about 1, and one extra row, aáµ€Ï
 - Codes that sum to one do not change when all is translated. The data are centred, a = b = 1, and
   the stiffness is infinite. A constant column in W and z changes nothing on that plane, and makes
   affinely independent anchors linearly independent.
-- Other codes, of data far from the origin: the direction of the anchors' mean is shrunk, and the
+- Other codes, of data far from the origin: the direction of the anchors' centre is shrunk, and the
   row holds what that takes out of the error. This is the same problem, exactly.
 - Otherwise the data are only scaled, and the stiffness is 0.
 """
@@ -21,8 +21,9 @@ from numpy.typing import NDArray
 
 from wellposed.models.lcc.simd import LANES
 
-# The anchors are far from the origin when their mean is this many times their radius.
+# The anchors are far from the origin when their centre is this many times their radius.
 _FAR = 30.0
+_MOST = 0.8
 _NARROW = 8
 
 
@@ -62,25 +63,28 @@ class Codebook(NamedTuple):
     a32: NDArray[np.float32]
 
 
-def _unit(values: NDArray[np.float64]) -> float:
-    """A power of two near the longest row's length, so that dividing by it is exact."""
+def _unit(values: NDArray[np.float64], share: float = 1.0) -> float:
+    """A power of two, so that dividing is exact, that is no shorter than this share of the rows."""
     peak = np.abs(values).max()
     if peak < 1e-290:
         return 1.0
-    return float(2.0 ** np.ceil(np.log2(peak * np.linalg.norm(values / peak, axis=1).max())))
+    lengths = np.linalg.norm(values / peak, axis=1)
+    length = np.quantile(lengths[lengths > 0], share, method="higher")
+    return float(2.0 ** np.ceil(np.log2(peak) + np.log2(length)))
 
 
 def frame_of(anchors: NDArray[np.float64], sum_to_one: bool) -> Frame:
-    """Choose the frame for these anchors."""
-    centre, zero = anchors.mean(axis=0), np.zeros(anchors.shape[1])
+    """Choose a frame that suits most of the anchors, so that an outlier costs them no digits."""
+    zero, longest = np.zeros(anchors.shape[1]), _unit(anchors)
     if (anchors == anchors[0]).all():
-        return Frame(zero, zero, _unit(anchors), 0.0, np.inf if sum_to_one else 0.0)
-    unit = max(_unit(anchors - centre), 2.0**-32 * _unit(anchors))
+        return Frame(zero, zero, longest, 0.0, np.inf if sum_to_one else 0.0)
+    centre = np.median(anchors[:: 1 + len(anchors) // 128], axis=0)
+    unit = max(_unit(anchors - centre, _MOST), 2.0**-32 * longest)
     if sum_to_one:
         return Frame(centre, zero, unit, 0.0, np.inf)
     distance = float(np.linalg.norm(centre / unit))
     if distance < _FAR:
-        return Frame(zero, zero, _unit(anchors), 0.0, 0.0)
+        return Frame(zero, zero, unit, 0.0, 0.0)
     return Frame(centre, centre / unit / distance, unit, distance, distance**2 - 1)
 
 
@@ -119,7 +123,11 @@ def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
     padded = -(-count // LANES) * LANES
     W, W32, offset = frame.rows(count), aligned(padded, frame.width), np.empty(count)
     place(anchors, frame, W, W32, offset)
-    gram = W @ W.T
+    gram = np.empty((count, count))
+    for start in range(0, count, 512):  # in strips, between which Ctrl-C is heard
+        strip = slice(start, start + 512)
+        gram[strip, start:] = W[strip] @ W[start:].T
+        gram[strip.stop :, strip] = gram[strip, strip.stop :].T
     # Rows a power of two apart would all fall in the same few sets of the cache.
     gram32 = aligned(count, padded + LANES * (padded // LANES % 2 == 0))
     gram32[:, :count] = gram

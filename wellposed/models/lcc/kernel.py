@@ -221,7 +221,9 @@ def _alone(book: Any, penalty: Any, s: Any, j: int, c: float, w: float, b: float
             return 0, stiffness * b
         phi = (pull - sign * w) / (square + stiffness * a * a)
     s.active[0], s.phi[0], s.sign[0], s.pivot[0], s.h[0] = j, phi, sign, square, a
-    return 1, (square * phi - c + sign * w) / a if stiffness else 0.0
+    if abs(a) < 0.5:  # of two equal forms, the one that does not cancel
+        return 1, stiffness * (b - a * phi)
+    return 1, (square * phi - c + sign * w) / a
 
 
 @_inlined
@@ -310,6 +312,8 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, c32: Any, offset: float) -> 
     j = _weigh(book, penalty, s, c32, square, offset)
     flip, keys = splat(1.0 if penalty.positive else -1.0), splat(0.0)
     k, nu, size, refusals, shortlisted = 0, 0.0, length, 0, False
+    # Steps far beyond the usual number can only be rounding's, so the tolerance then grows.
+    patience, slack = 200 + 20 * len(s.phi), 1.0
     for trial in range(1, 1000 * (count + 10)):
         c, distance = 0.0, (offset - book.offset[j]) ** 2
         for m in range(width):
@@ -319,8 +323,10 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, c32: Any, offset: float) -> 
             s.active[0], s.phi[0] = j, 1.0
             return 1, trial
         w = penalty.locality * distance + penalty.constant
-        entered, k, nu = _enter(book, penalty, s, j, c, w, b, k, nu, size)
+        entered, k, nu = _enter(book, penalty, s, j, c, w, b, k, nu, size * slack)
         if entered:
+            patience -= 1
+            slack *= 1.0 if patience > 0 else 1.2
             for i in range(refusals):
                 s.threshold[s.refused[i]] = s.floor[s.refused[i]]
             refusals = 0
@@ -390,4 +396,10 @@ def code_rows(
                 columns[at], values[at] = s.active[i], s.phi[i]
                 used += 1
         counts[row] = used - first
+        if penalty.stiffness == np.inf:
+            total = 0.0
+            for at in range(first, used):
+                total += values[at]
+            for at in range(first, used):
+                values[at] /= total
     return len(Z), used

@@ -146,9 +146,9 @@ class AnchorLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _coder(self) -> Coder:
         """The coder for the present anchors and settings, with its Gram matrix if it has one."""
-        kept, wanted = self._prepared[0], self._coder_for(self.components_)
-        if kept._settings != wanted._settings or not np.array_equal(kept.anchors, wanted.anchors):
-            self._prepared[0] = wanted
+        kept, settings = self._prepared[0], self._coder_for(np.zeros((1, 1)))._settings
+        if kept._settings != settings or not np.array_equal(kept.anchors, self.components_):
+            self._prepared[0] = self._coder_for(self.components_)
         return self._prepared[0]
 
     @property

@@ -29,6 +29,7 @@ class _Supervised(BaseEstimator):
 
     def _codes(self, X: Any, X_unlabeled: Any) -> Any:
         """Learn `lcc_` from all rows, and return the codes of the labeled ones."""
+        self.__dict__.pop("coef_", None)  # so that an interrupted refit leaves no stale weights
         tables = [X]
         if X_unlabeled is not None and np.shape(X_unlabeled)[:1] != (0,):
             try:
