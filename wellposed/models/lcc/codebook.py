@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -98,17 +99,23 @@ class CodebookUpdate:
         size = np.abs(pull).max(axis=0)
         moving, step = size > 0, np.zeros_like(pull)
         columns = ((part[:, moving] / size[moving]).T for part in (pull, lower, upper))
-        solutions = self._coordinates(coordinate_model(H), zip(*columns, strict=True))
-        for c, solution in zip(np.flatnonzero(moving), solutions, strict=True):
+        from pyomo.common.gc_manager import PauseGC
+
+        with PauseGC():  # as Pyomo's own writers do: it would walk the growing model many times
+            solutions = self._coordinates(coordinate_model(H), zip(*columns, strict=True))
+            first = list(itertools.islice(solutions, 1))
+        for c, solution in zip(
+            np.flatnonzero(moving), itertools.chain(first, solutions), strict=True
+        ):
             step[:, c] = solution * size[c]
         return step
 
     def _coordinates(self, model: Any, columns: Iterator[tuple[Array, ...]]) -> Iterator[Array]:
         bounded = np.isfinite(self._lower).any() or np.isfinite(self._upper).any()
         engine, translated = _pyomo_solver(self.solver), None
-        variables, parameters = list(model.b.values()), list(model.r.values())
+        variables, parameters = list(model.b.values()), list(model.q.values())
         for r, lower, upper in columns:
-            for parameter, value in zip(parameters, r.tolist(), strict=True):
+            for parameter, value in zip(parameters, (-2 * r).tolist(), strict=True):
                 parameter.set_value(value)
             if bounded:
                 _set_bounds(variables, lower, upper)
@@ -118,7 +125,7 @@ class CodebookUpdate:
             else:
                 if translated is None or bounded:
                     translated = _translated(model)
-                yield _run(translated, self.solver, parameters={"r": r})["b"]
+                yield _run(translated, self.solver, parameters={"q": -2 * r})["b"]
 
     def _whole(self, H: sparse.csr_matrix, pull: Array, anchors: Array) -> Any:
         if (terms := (H.nnz // 2 + len(anchors)) * anchors.shape[1]) > MAX_PYOMO_TERMS:

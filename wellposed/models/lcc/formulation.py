@@ -7,6 +7,7 @@ With Φ fixed this is Σ_c bᵀHb - 2rᵀb plus a constant, where b and r are co
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,22 +53,28 @@ def coding_model(
 def _quadratic(H: sparse.csr_matrix, b: list[Any]) -> Any:
     """bᵀHb, with one term for each pair of anchors that share a point."""
     import pyomo.environ as pyo
+    from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
-    upper = sparse.triu(H).tocoo()
-    terms = zip(upper.row.tolist(), upper.col.tolist(), upper.data.tolist(), strict=True)
-    return pyo.quicksum((h if j == k else 2 * h) * b[j] * b[k] for j, k, h in terms)
+    upper = (sparse.triu(H) + sparse.triu(H, 1)).tocsr()
+    upper.sort_indices()
+    terms = [
+        MonomialTermExpression((h, b[k]))
+        for h, k in zip(upper.data.tolist(), upper.indices.tolist(), strict=True)
+    ]
+    rows = (LinearExpression(terms[start:end]) for start, end in itertools.pairwise(upper.indptr))
+    return pyo.quicksum(variable * row for variable, row in zip(b, rows, strict=True))
 
 
 def coordinate_model(H: sparse.csr_matrix) -> Any:
-    """One coordinate of every anchor, as a Pyomo QP to be solved again for each `r`."""
+    """One coordinate of every anchor, as a Pyomo QP to be solved again for each q = -2r."""
     import pyomo.environ as pyo
 
     m = pyo.ConcreteModel("LCC codebook, one coordinate")
     m.anchors = pyo.RangeSet(0, H.shape[0] - 1)
     m.b = pyo.Var(m.anchors, initialize=0.0)
-    m.r = pyo.Param(m.anchors, initialize=0.0, mutable=True, within=pyo.Reals)
+    m.q = pyo.Param(m.anchors, initialize=0.0, mutable=True, within=pyo.Any)
     b = list(m.b.values())
-    m.error = pyo.Objective(expr=_quadratic(H, b) - 2 * pyo.sum_product(m.r, m.b))
+    m.error = pyo.Objective(expr=_quadratic(H, b) + pyo.sum_product(m.q, m.b))
     return m
 
 

@@ -72,13 +72,13 @@ class CholeskySolver:
         self._pairs = np.reshape([number[id(variable)] for variable in paired], (-1, 2)).T
         self._linear_at = np.array([number[id(v)] for v in parts.linear_vars], int)
         self._linear, self._quadratic = parts.linear_coefs, parts.quadratic_coefs
-        self._mutable = [at for at, h in enumerate(self._quadratic) if not pyo.is_constant(h)]
+        self._mutable = [at for at, h in enumerate(self._quadratic) if type(h) is not float]
         self._hessian = None
         self._everything = list(model.component_data_objects(pyo.Var))
         self._expression, self._fixed = expression, [v.fixed for v in self._everything]
 
     def _factorize(self) -> SharedHessian:
-        halves = [0.5 * pyo.value(term) for term in self._quadratic]
+        halves = 0.5 * np.array([h if type(h) is float else pyo.value(h) for h in self._quadratic])
         H = sparse.csr_matrix((halves, self._pairs), shape=(len(self._variables),) * 2)
         try:
             return SharedHessian(H + H.T)
