@@ -41,6 +41,8 @@ def numbers(value: Any, what: str) -> Array:
                 "or a variable is a constraint of its own, such as x <= p."
             )
         value = ca.evalf(value)
+    if isinstance(value, ca.DM):
+        value = value.full()
     try:
         if np.iscomplexobj(value):
             raise TypeError("it is complex")
