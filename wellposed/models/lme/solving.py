@@ -88,12 +88,17 @@ def prepare(
                 samples, tree, barriers=s.barriers, extra_minima=s.extra_minima, stretch=stretch
             )
         start = kernel_start(samples, sketches, rng, sigma_x=s.sigma_x, ridge=s.ridge)
-    problem = pose(samples, start, grid=grid, barriers=s.barriers, smoothness=s.smoothness)
-    return Posed(_shaped(problem, extra_allowed=s.extra_minima), tops, s.extra_minima)
+    # Gaps between the samples can leave a g that is centred on them unable to take its shape.
+    for on_grid in (False, True) if s.centres == "auto" and not grid else (grid,):
+        problem = pose(samples, start, grid=on_grid, barriers=s.barriers, smoothness=s.smoothness)
+        problem, clean = _shaped(problem, extra_allowed=s.extra_minima)
+        if clean:
+            break
+    return Posed(problem, tops, s.extra_minima)
 
 
-def _shaped(problem: Problem, *, extra_allowed: bool) -> Problem:
-    """Make the start of g feasible, adding rows while it has extra minima and they are cheap."""
+def _shaped(problem: Problem, *, extra_allowed: bool) -> tuple[Problem, bool]:
+    """Make the start of g feasible, add rows against its extra minima, and say if none is left."""
     Z, sketched = problem.P @ problem.w, problem.alpha
     extent, stars = (
         box_around(Z, _MARGIN),
@@ -101,14 +106,12 @@ def _shaped(problem: Problem, *, extra_allowed: bool) -> Problem:
     )
     for left in reversed(range(_SHAPINGS)):
         problem = replace(problem, alpha=in_shape(problem, problem.w, sketched))
-        if extra_allowed or not left:
-            break
         lows, basin = basins(problem.picture(problem.w, problem.alpha)[1], extent, stars)
         extra = np.delete(lows, basin[basin >= 0], axis=0)
-        if not len(extra):
+        if (clean := extra_allowed or not len(extra)) or not left:
             break
         problem = without(problem, extra)
-    return problem
+    return problem, clean
 
 
 def read_off(posed: Posed, solution: Solution) -> Outcome:
