@@ -6,6 +6,7 @@ This is section 5.2 of Kim and De la Torre, "Local Minima Embedding".
 from __future__ import annotations
 
 import os
+import warnings
 from functools import partial
 
 import numpy as np
@@ -50,7 +51,7 @@ class TemplateMatching(Landscape):
         if template is None:
             if frame is not None:
                 raise ValueError("a frame needs a template to look for in it")
-            template = transform.resize(_grey(data.astronaut(), "")[68:172, 172:276], (48, 48))
+            template = _face()
         self.template = _grey(template, "the template")
         size = np.array(self.template.shape)
         framed = frame is None
@@ -144,6 +145,14 @@ def template_matching(
         n_jobs=n_jobs,
         progress=progress,
     )
+
+
+def _face() -> Floats:
+    with warnings.catch_warnings():
+        # skimage.data loads pooch, and so tqdm.auto, which warns in a notebook without ipywidgets.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        photo = data.astronaut()
+    return transform.resize(_grey(photo, "")[68:172, 172:276], (48, 48))
 
 
 def _grey(image: Picture, role: str) -> Floats:
