@@ -22,7 +22,7 @@ _RINGS = ((0.45, 8), (0.9, 12), (1.35, 12))  # the radius of each ring of probes
 def plane_sketches(
     samples: LabelledSamples, rng: np.random.Generator, *, stretch: float
 ) -> list[Sketch]:
-    """Return a map-like sketch, and for more than two inputs one that sorts the rest by height.
+    """Return a map-like sketch, and for more than two inputs a funnel that sorts by height.
 
     Both begin from a projection on the two axes along which the minima, and after them the
     samples, spread most.
@@ -40,25 +40,31 @@ def plane_sketches(
     projected = flat[samples.minima]
     positions = _apart(projected, stretch * _GAP, rng)
 
+    # Squeezing a neighbourhood bends a true map, so the first try gives it what room there is.
+    roomy = points.shape[1] <= 2 and stretch == 1
+    reach = _REACH * (np.min(pdist(positions), initial=5) / _GAP if roomy else 1)
+
     pull = 1 / (cdist(flat, projected) ** 4 + 1e-12)
     targets = flat + pull / pull.sum(axis=1, keepdims=True) @ (positions - projected)
     for a, position in enumerate(positions):
         near = samples.owner == a
         offsets = flat[near] - projected[a]
-        targets[near] = position + offsets / np.abs(offsets / (0.9 * _REACH)).max(initial=1)
+        targets[near] = position + offsets / np.abs(offsets / (0.9 * reach)).max(initial=1)
     targets[samples.minima] = positions
-    mapped = plane_sketch(samples, targets, rng)
+    mapped = plane_sketch(samples, targets, rng, reach)
     if points.shape[1] <= 2:
         return [mapped]
     # A projection folds f over itself, and the regression on it ripples with false minima.
     return [replace(mapped, handicap=mapped.handicap + 0.3), _funnel_sketch(samples, targets)]
 
 
-def plane_sketch(samples: LabelledSamples, targets: Floats, rng: np.random.Generator) -> Sketch:
+def plane_sketch(
+    samples: LabelledSamples, targets: Floats, rng: np.random.Generator, reach: float = _REACH
+) -> Sketch:
     """Return the sketch whose g is a regression of f on the given places of the samples."""
     rows = trial_rows(samples, rng, 500)
     g = _Regression(targets[rows], heights(samples)[rows], np.isin(rows, samples.others))
-    return Sketch(_lay_out(samples, targets, g), targets, handicap=g.optimism)
+    return Sketch(_lay_out(samples, targets, g, reach), targets, handicap=g.optimism)
 
 
 def _funnel_sketch(samples: LabelledSamples, mapped: Floats) -> Sketch:
@@ -70,10 +76,12 @@ def _funnel_sketch(samples: LabelledSamples, mapped: Floats) -> Sketch:
     targets, last = mapped.copy(), positions[positions[:, 0].argmax()]
     targets[rest, 0] = last[0] + np.maximum(g.distance(y[rest]), 1.5)
     targets[rest, 1] = last[1] + 0.3 * (mapped[rest, 1] - mapped[:, 1].mean())
-    return Sketch(_lay_out(samples, targets, g), targets)
+    return Sketch(_lay_out(samples, targets, g, _REACH), targets)
 
 
-def _lay_out(samples: LabelledSamples, targets: Floats, g: Callable[[Floats], Floats]) -> Layout:
+def _lay_out(
+    samples: LabelledSamples, targets: Floats, g: Callable[[Floats], Floats], reach: float
+) -> Layout:
     y, positions = heights(samples), targets[samples.minima]
     size = np.min(pdist(positions) / _GAP, initial=1.0).clip(0.05)
     turns = [np.exp(2j * np.pi * (np.arange(count) + radius) / count) for radius, count in _RINGS]
@@ -82,7 +90,7 @@ def _lay_out(samples: LabelledSamples, targets: Floats, g: Callable[[Floats], Fl
     curvature = 0.2 * least_depth(samples, y)
     return Layout(
         positions=positions,
-        reach=size * _REACH * np.array([-np.ones_like(positions), np.ones_like(positions)]),
+        reach=size * reach * np.array([-np.ones_like(positions), np.ones_like(positions)]),
         curvature=curvature,
         probes=(positions[:, None] + offsets).reshape(-1, 2),
         outward=np.tile(offsets / np.abs(ring[:, None]), (len(positions), 1)),
@@ -146,7 +154,7 @@ class _Regression:
                     self.optimism = float(error - seen)
 
     def _kernel(self, Z: Floats, shares: tuple[float, float]) -> Floats:
-        wide, narrow = (gaussian(Z / width, self.Z / width) for width in (3.5, 1.4))
+        wide, narrow = (gaussian(Z / width, self.Z / width) for width in (5.0, 1.4))
         return shares[0] * wide + shares[1] * narrow
 
     def __call__(self, Z: Floats) -> Floats:
