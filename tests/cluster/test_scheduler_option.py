@@ -1,4 +1,3 @@
-import json
 import socket
 from concurrent.futures import BrokenExecutor
 
@@ -37,12 +36,6 @@ def test_photos_are_classified_by_workers_that_cannot_see_them(cluster, tmp_path
     )
     remotely(cluster, "apply", "cluster/model.npz", "photos/upright")
     assert pd.read_csv("out/applied.csv").label.tolist() == ["upright"] * 4
-
-
-def test_a_search_from_many_starts(cluster):
-    command = ["solve", "hs71", "--starts", 6, "--json"]
-    results = [json.loads(result.stdout) for result in (run(*command), remotely(cluster, *command))]
-    assert results[0]["objective"] == results[1]["objective"]
 
 
 def test_an_address_where_nothing_answers_is_bad_input(monkeypatch):

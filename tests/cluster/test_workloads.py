@@ -1,6 +1,6 @@
 """Each heavy job gives on the cluster what it gives serially, also if a worker is killed.
 
-LCC has the same test in test_lcc_arrays.py.
+Multistart has the same test in test_solves.py, and LCC in test_lcc_arrays.py.
 """
 
 import numpy as np
@@ -8,15 +8,6 @@ import pytest
 
 import wellposed as wp
 from tests.photos import QUICK, labelled
-
-
-def multistart(n_jobs):
-    model = wp.Model()
-    x = model.variable("x", 2, lower=-5, upper=5)
-    model.minimize((x[0] ** 2 + x[1] - 11) ** 2 + (x[0] + x[1] ** 2 - 7) ** 2 + x[0])
-    optima = wp.multistart(model, starts=12, seed=3, n_jobs=n_jobs, progress=False)
-    assert len(optima) > 1
-    return [solution["x"] for solution in optima], list(optima.counts)
 
 
 def compare(n_jobs):
@@ -40,7 +31,7 @@ def image_features(n_jobs):
     return model.coef_, model.transform(images), model.decision_function(images)
 
 
-@pytest.mark.parametrize("workload", [multistart, compare, landscape, image_features])
+@pytest.mark.parametrize("workload", [compare, landscape, image_features])
 def test_the_cluster_gives_the_serial_result_though_a_worker_is_killed(on_cluster, workload):
     with on_cluster(kill=True):
         result = workload(-1)
