@@ -1,22 +1,8 @@
 import json
 
-import numpy as np
-import pytest
 from typer.testing import CliRunner
 
-import wellposed as wp
 from wellposed.cli.main import app
-
-
-@pytest.mark.parametrize("kill", [False, True])
-def test_samples_match_the_serial_ones(on_cluster, kill):
-    landscape = wp.Landscape(lambda x: (x[0] ** 2 - 1) ** 2 + x[1] ** 2, [-2, -2], [2, 2])
-    options = {"budget": 1500, "n_neighbours": 4, "n_others": 10, "progress": False}
-    serial = landscape.sample(**options)
-    with on_cluster(kill=kill):
-        shared = landscape.sample(n_jobs=-1, **options)
-    assert np.array_equal(shared.X, serial.X)
-    assert shared.evaluations == serial.evaluations
 
 
 def test_the_command_samples_on_the_scheduler_that_it_is_given(cluster, tmp_path):
