@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import typer
+from sklearn.base import clone
 
 from wellposed import plots
 from wellposed.cli import lme_print
@@ -115,15 +116,29 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
     return columns
 
 
+def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Any:
+    """The walk is smooth only on a curve that maps the ground between two minima between them."""
+    walked = lme
+    if (lme.n_components, lme.embedding, lme.barriers or lme.extra_minima) == (1, "kernel", False):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", LMEWarning)
+            _fit(job, refitted := clone(lme).set_params(barriers=True))
+        walked = refitted if refitted.report_.passed else lme
+    best, *rest = walked.minima_[np.argsort(ranks(walked.samples_))]
+    away = np.linalg.norm(walked.embedding_[rest] - walked.embedding_[best], axis=1)
+    search = walked.line_search(rest[np.argmax(away < 1.1 * away.min())], best)
+    axes = plots.template_line_search(walked, matching, search)
+    if walked is not lme:
+        axes[0].figure.suptitle("Line search on a second curve, fitted with --barriers")
+    return axes
+
+
 def _figures(job: Job, lme: LME, others: dict[str, Any]) -> dict[str, Any]:
     held_out, drawn = job.known.get("held_out"), {}
     if isinstance(job.landscape, TemplateMatching):
         drawn["landscape.png"] = plots.template_landscape(lme, job.landscape, held_out=held_out)
         if len(lme.minima_) > 1:
-            best, *rest = lme.minima_[np.argsort(ranks(lme.samples_))]
-            away = np.linalg.norm(lme.embedding_[rest] - lme.embedding_[best], axis=1)
-            search = lme.line_search(rest[np.argmax(away < 1.1 * away.min())], best)
-            drawn["line-search.png"] = plots.template_line_search(lme, job.landscape, search)
+            drawn["line-search.png"] = _line_search(job, job.landscape, lme)
     else:
         drawn["landscape.png"] = plots.lme_landscape(
             lme, objective=job.landscape, names=job.names, target=job.target, held_out=held_out
