@@ -1,6 +1,6 @@
 """LME on the three-hump camel, beside the paper's equation (11) as printed.
 
-python benchmarks/lme_camel.py [--seeds 100] [--literal 2] [--figure docs/figures/lme-camel.png]
+python benchmarks/lme_camel.py [--seeds 100] [--literal 2]
 """
 
 import argparse
@@ -13,15 +13,12 @@ import wellposed as wp
 from wellposed.models.lme import LiteralLME, LMEWarning
 
 
-def fit(seed: int, figure: str | None) -> dict:
+def fit(seed: int) -> dict:
     s = wp.problems.camel(seed)
     held_out = s.held_out(1000)
     seconds, lme = timed(
         lambda: wp.LME().fit(s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out)
     )
-    if figure:
-        axes = wp.plots.lme_landscape(lme, objective=s.objective, held_out=held_out)
-        axes[0].figure.savefig(figure, dpi=80)
     report, heights = lme.report_, lme.predict(s.X[s.minima])
     right = (report.minima_kept, report.extra_minima) == (3, 0) and heights.argmin() == 0
     return {
@@ -54,11 +51,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--literal", type=int, default=2, help="seeds for the printed equation")
-    parser.add_argument("--figure", help="where to save the picture of seed 0")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", LMEWarning)
 
-    runs = [fit(seed, None if seed else arguments.figure) for seed in range(arguments.seeds)]
+    runs = [fit(seed) for seed in range(arguments.seeds)]
     columns = {key: [run[key] for run in runs] for key in runs[0] if key != "good"}
     table([
         {"": name} | {key: float(of(values)) for key, values in columns.items()}

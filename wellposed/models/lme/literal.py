@@ -73,6 +73,7 @@ class LiteralLME(Picture):
         alpha = m.variable("alpha", n, start=rng.standard_normal(n))
         beta = m.variable("beta", n, start=rng.standard_normal(n))
         Z = m.constant("K_x", K_x) @ beta
+        m.set_latex("K_x", "K_x")
         g = KernelSum(alpha, Z)
         fitted = g(Z)
         m.minimize({
