@@ -70,7 +70,7 @@ def main():
     for name, declare in tools.items():  # loads the libraries
         one_round(declare, 10, name)
     rows = []
-    for links, rounds in [(100, 41), (10_000, 5)]:
+    for links, rounds in [(100, 41), (10_000, 3)]:
         runs = [[one_round(f, links, name) for name, f in tools.items()] for _ in range(rounds)]
         medians = np.median(runs, axis=0)
         np.testing.assert_allclose(medians[:, 2], medians[0, 2], rtol=1e-5)

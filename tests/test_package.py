@@ -20,7 +20,7 @@ def public(module):
         if inspect.ismodule(member):
             yield from public(member)
         elif inspect.isclass(member):
-            for key, value in vars(member).items():
+            for key, value in inspect.getmembers_static(member):
                 ours = getattr(getattr(value, "fget", value), "__module__", "") or ""
                 if not key.startswith("_") and ours.startswith("wellposed"):
                     yield f"{name}.{key}", value

@@ -63,7 +63,7 @@ def run_all(
 
 
 def _job(function: Callable[[Item], Out], item: Item) -> Out:
-    with _OneThread.held(), parallel_config(backend="sequential"):
+    with OneThread.held(), parallel_config(backend="sequential"):
         return function(item)
 
 
@@ -82,7 +82,7 @@ def _pools(modules: int, second: int) -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
 
 
-class _OneThread:
+class OneThread:
     """Limits BLAS, OpenMP, numba and OpenCV to one thread while any job runs in this process."""
 
     _lock = threading.Lock()

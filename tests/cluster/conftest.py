@@ -16,6 +16,8 @@ import pytest
 def cluster():
     """A client of the cluster. It is not Dask's default, so other tests never reach it."""
     with (
+        # Otherwise a worker that is restarting 15 s after an earlier kill is closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,

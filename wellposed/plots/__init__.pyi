@@ -1,6 +1,7 @@
 from .compare import convergence as convergence
 from .compare import performance_profile as performance_profile
 from .geometry import contours as contours
+from .images import confusion_matrix as confusion_matrix
 from .lcc import lcc_history as lcc_history
 from .lcc import lcc_locality as lcc_locality
 from .lcc import lcc_predictions as lcc_predictions

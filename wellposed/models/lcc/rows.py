@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from wellposed._parallel import _OneThread
+from wellposed._parallel import OneThread
 from wellposed.models.lcc import blocks
 from wellposed.models.lcc.coding import Coder
 from wellposed.models.lcc.statistics import Statistics, block_statistics
@@ -54,7 +54,7 @@ def _chunks(X: Any) -> list[tuple[Any, int, int]]:
 def _chunk_statistics(coder: Coder, X: Any, first: int) -> Statistics:
     rows = coder._rows_per_job
     starts = range(0, X.shape[0], rows)
-    with _OneThread.held():
+    with OneThread.held():
         return _total(block_statistics(coder, X[at : at + rows], first + at) for at in starts)
 
 
@@ -85,7 +85,7 @@ def _pick(X: Any, rows: NDArray[np.intp]) -> NDArray[np.float64]:
 
 def _chunk_codes(X: Any, coder: Coder, block_info: Any = None) -> sparse.csr_matrix:
     first = block_info[0]["array-location"][0][0]
-    with _OneThread.held():
+    with OneThread.held():
         return coder._encode(X, first).astype(blocks.float_type(X), copy=False)
 
 
