@@ -136,7 +136,8 @@ class Declaration(Parts):
         if not self.variables:
             raise ValueError(f"Model {self.name!r} has no variables.")
         plain = [term for name, term in self.terms.items() if name not in self.derivatives]
-        objective = ca.densify(self.sign * ca.sum1(column(plain))) if plain else ca.MX(0)
+        total = plain[0] if len(plain) == 1 else ca.sum1(column(plain))
+        objective = ca.densify(total if self.sign > 0 else -total)
         bodies = [constraint.body for constraint in self.constraints.values()]
         structured = [structured_term(self, name, self.sign) for name in self.derivatives]
         return Functions(self.x, self.p, objective, bodies, structured)

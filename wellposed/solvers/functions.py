@@ -36,7 +36,8 @@ class StructuredTerm:
 
 def column(parts: Sequence[Any], kind: Any = ca.MX) -> Any:
     """Stack expressions, each column by column, into one column; no parts give an empty one."""
-    return ca.vertcat(kind(0, 1), *(part if part.is_column() else ca.vec(part) for part in parts))
+    columns = [part if part.is_column() else ca.vec(part) for part in parts]
+    return ca.vertcat(*columns) if len(columns) > 1 else columns[0] if columns else kind(0, 1)
 
 
 def _is_scalar_graph(function: Any) -> bool:

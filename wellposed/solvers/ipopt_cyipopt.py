@@ -13,6 +13,8 @@ from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 
+_SMALL = 2000  # Beyond this size set-up hardly counts, and a kept factorization takes memory.
+
 
 def _add_option(nlp: Any, key: str, value: Any) -> None:
     # cyipopt goes by the Python type, and users write 10 for 10.0.
@@ -24,61 +26,91 @@ def _add_option(nlp: Any, key: str, value: Any) -> None:
     raise ValueError(f"Ipopt has no option {key!r}, or it does not take the value {value!r}.")
 
 
-@ipopt.allowing_redundancy
-def solve(problem: Problem, run: Run) -> Result:
-    functions, p, options = problem.functions, problem.p, ipopt.options(run)
-    errors: list[BaseException] = []
-    counts = {"iterations": 0, "evaluations": 0}
+class _Session:
+    """One cyipopt problem, which serves every solve with the same bounds and options."""
 
-    def guarded(evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    def __init__(self, problem: Problem, options: dict[str, Any]) -> None:
+        functions, self.p = problem.functions, problem.p
+        self.run: Any = None
+        self.errors: list[BaseException] = []
+        self.iterations = self.evaluations = 0
+        value, gradient = functions.evaluate_value, functions.evaluate_gradient
+        rows, jacobian = functions.evaluate_rows, functions.evaluate_jacobian
+
+        def objective(x: Array, p: Array) -> float:
+            self.evaluations += 1
+            return float(value(x, p)[0])
+
+        callbacks = SimpleNamespace(
+            objective=self._guarded(objective),
+            gradient=self._guarded(gradient),
+            constraints=self._guarded(rows),
+            jacobian=self._guarded(jacobian),
+            jacobianstructure=lambda pattern=functions.jacobian_pattern: pattern,
+            intermediate=self._intermediate,
+        )
+        if options["hessian_approximation"] == "exact":
+            hessian = functions.evaluate_hessian
+            callbacks.hessian = self._guarded(lambda x, p, y, sigma: hessian(x, p, sigma, y))
+            # Ipopt wants the lower triangle.
+            callbacks.hessianstructure = lambda pattern=functions.hessian_pattern: pattern[::-1]
+        self.nlp = cyipopt.Problem(problem.n, problem.m, callbacks, *_bounds(problem))
+        for key, setting in options.items():
+            _add_option(self.nlp, key, setting)
+
+    def _guarded(self, evaluate: Callable[..., Any]) -> Callable[..., Any]:
         """Keep an exception for after the solve: cyipopt loses those of the Hessian."""
 
-        def call(*arguments: Any) -> Any:
+        def call(x: Array, *others: Any) -> Any:
             try:
-                if not errors:
-                    return evaluate(*arguments)
+                if not self.errors:
+                    return evaluate(x, self.p, *others)
             except BaseException as error:
-                errors.append(error)
+                self.errors.append(error)
             raise cyipopt.CyIpoptEvaluationError
 
         return call
 
-    def objective(x: Array) -> float:
-        counts["evaluations"] += 1
-        return float(value(x, p)[0])
+    def _intermediate(self, mode: int, iteration: int, *_: Any) -> bool:
+        self.iterations, run = iteration, self.run
+        iterate = self.nlp.get_current_iterate()
+        return not (self.errors or (run.record(iterate["x"]) if iterate else run.should_stop()))
 
-    def intermediate(mode: int, iteration: int, *_: Any) -> bool:
-        counts["iterations"] = iteration
-        iterate = nlp.get_current_iterate()
-        return not (errors or (run.record(iterate["x"]) if iterate else run.should_stop()))
-
-    with run.building():
-        value, gradient = functions.evaluate_value, functions.evaluate_gradient
-        rows, jacobian = functions.evaluate_rows, functions.evaluate_jacobian
-        callbacks = SimpleNamespace(
-            objective=guarded(objective),
-            gradient=guarded(lambda x: gradient(x, p)),
-            constraints=guarded(lambda x: rows(x, p)),
-            jacobian=guarded(lambda x: jacobian(x, p)),
-            jacobianstructure=lambda: functions.jacobian_pattern,
-            intermediate=intermediate,
-        )
-        if options["hessian_approximation"] == "exact":
-            hessian = functions.evaluate_hessian
-            callbacks.hessian = guarded(lambda x, y, sigma: hessian(x, p, sigma, y))
-            # Ipopt wants the lower triangle.
-            callbacks.hessianstructure = lambda: functions.hessian_pattern[::-1]
-        bounds = problem.lower, problem.upper, problem.row_lower, problem.row_upper
-        nlp = cyipopt.Problem(problem.n, problem.m, callbacks, *bounds)
-    try:
-        for key, setting in options.items():
-            _add_option(nlp, key, setting)
+    def solve(self, problem: Problem, run: Run) -> Result:
+        self.p, self.run, self.iterations, self.evaluations = problem.p, run, 0, 0
         with interruptible(defer=True):
-            x, info = nlp.solve(np.array(problem.x0))
-    finally:
-        nlp.close()
-    if errors:
-        raise errors[0]
-    name = ipopt.NAMES.get(info["status"]) or info["status_msg"].decode()
-    z = info["mult_x_U"] - info["mult_x_L"]
-    return Result(x, ipopt.status(name, run), name, y=info["mult_g"], z=z, **counts)
+            x, info = self.nlp.solve(np.array(problem.x0))
+        self.run = None
+        if self.errors:
+            raise self.errors[0]
+        name = ipopt.NAMES.get(info["status"]) or info["status_msg"].decode()
+        return Result(
+            x,
+            ipopt.status(name, run),
+            name,
+            y=info["mult_g"],
+            z=info["mult_x_U"] - info["mult_x_L"],
+            iterations=self.iterations,
+            evaluations=self.evaluations,
+        )
+
+
+def _bounds(problem: Problem) -> tuple[Array, ...]:
+    return problem.lower, problem.upper, problem.row_lower, problem.row_upper
+
+
+@ipopt.allowing_redundancy
+def solve(problem: Problem, run: Run) -> Result:
+    options, kept = ipopt.options(run), problem.functions.solvers
+    key = repr(options), np.concatenate(_bounds(problem)).tobytes()
+    with run.building():
+        # It is taken out while in use, so one that ends in an exception is not used again.
+        old, session = kept.pop("cyipopt", (None, None))
+        if old != key:
+            session = _Session(problem, options)
+    result = session.solve(problem, run)
+    if problem.n + problem.m <= _SMALL:
+        kept["cyipopt"] = key, session
+    else:
+        session.nlp.close()
+    return result
