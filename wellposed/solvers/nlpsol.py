@@ -59,9 +59,8 @@ def solve_with(
     with run.building(), _naming_options(plugin, run):
         key, solver, watcher = functions.solvers.get(plugin, (None, None, None))
         if key != repr(options):
-            watcher = NumpyCallback(
-                bool, [problem.n, 1, problem.m, problem.n, problem.m, 0], (1, 1)
-            )
+            # CasADi passes x, f, g and three multipliers, less those declared empty.
+            watcher = NumpyCallback(bool, [problem.n, 0, 0, 0, 0, 0], (1, 1))
             nlp = {"x": functions.x, "p": functions.p, "f": functions.f, "g": functions.g}
             cache = {given.name(): given for given in derivatives(functions)}
             ours = _QUIET | {"cache": cache, "iteration_callback": watcher}
