@@ -11,6 +11,7 @@ import numpy as np
 from _report import peak_memory_gb, table, target, timed
 
 import wellposed as wp
+from wellposed._parallel import OneThread
 from wellposed.models.lme.formulation import lme_model
 from wellposed.models.lme.solving import run_solver
 
@@ -47,7 +48,9 @@ def held_out(seeds: int = 20) -> None:
     target("median held-out R²", np.median([run["held-out R²"] for run in runs]), at_least=0.7)
 
 
+@OneThread.held()  # as in LME.fit
 def ad(seeds: int = 1) -> None:
+    fit(200, 0)  # loads the libraries
     for seed in range(seeds):
         s, lme, rows = wp.problems.camel(seed, n_samples=10_000), wp.LME(), []
         lme.formulate(s.X, s.f, minima=s.minima, radius=s.radius)

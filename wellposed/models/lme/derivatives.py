@@ -92,5 +92,7 @@ class Fit:
 
 def _weighted_gram(P: Floats, d: Floats) -> Floats:
     """Return P' diag(d) P from two symmetric products, which take half the work."""
-    up, down = (P[rows] * np.abs(d[rows, None]) ** 0.5 for rows in (d > 0, d < 0))
+    up, down = P[d > 0], P[d < 0]
+    up *= np.sqrt(d[d > 0, None])
+    down *= np.sqrt(-d[d < 0, None])
     return up.T @ up - down.T @ down

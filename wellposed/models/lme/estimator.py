@@ -12,6 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wellposed._interrupt import interruptible
+from wellposed._parallel import OneThread
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.models.lme import solving, state
@@ -97,6 +98,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         self.random_state = random_state
 
     @interruptible()
+    @OneThread.held()  # the BLAS pools of NumPy, SciPy and CasADi take turns, and slow each other
     def fit(
         self,
         X: ArrayLike,
@@ -135,6 +137,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         return self._finish(outcome, held_out)
 
     @interruptible()
+    @OneThread.held()
     def formulate(
         self,
         X: ArrayLike,
