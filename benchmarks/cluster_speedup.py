@@ -11,9 +11,9 @@ import distributed
 import joblib
 import numpy as np
 from _report import table, target, timed
-from threadpoolctl import threadpool_limits
 
 import wellposed as wp
+from wellposed._parallel import OneThread
 from wellposed.files.image_folders import find_images
 
 
@@ -42,7 +42,7 @@ def main():
         f"multistart, 15 circles, {args.starts} starts": multistart,
     }
     rows, expected = {name: {"job": name} for name in jobs}, {}
-    with threadpool_limits(1):
+    with OneThread.held():
         for name, job in jobs.items():
             job(1, 2)
             rows[name]["no cluster, s"], expected[name] = timed(lambda job=job: job(1))
