@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import casadi as ca
 import pytest
 
@@ -44,3 +47,16 @@ def test_more_equalities_than_variables_are_taken_if_they_agree(route):
     m.constraint("twice", 2 * x == 2)
     s = m.solve(route)
     assert s.status is wp.Status.CONVERGED and s["x"] == pytest.approx(1)
+
+
+def test_a_dropped_model_frees_its_solver_without_a_garbage_collection(route):
+    m = wp.problems.hanging_chain(10)
+    gc.disable()
+    try:
+        m.solve(route)
+        (kept,) = m._declared().functions.solvers.values()
+        solver = weakref.ref(kept[-1])
+        del kept, m
+        assert solver() is None
+    finally:
+        gc.enable()

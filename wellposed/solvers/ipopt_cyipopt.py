@@ -1,5 +1,6 @@
 """Ipopt through cyipopt, with CasADi's exact sparse derivatives."""
 
+import weakref
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -26,11 +27,28 @@ def _add_option(nlp: Any, key: str, value: Any) -> None:
     raise ValueError(f"Ipopt has no option {key!r}, or it does not take the value {value!r}.")
 
 
+def _guarded(session: "_Session", evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep an exception for after the solve: cyipopt loses those of the Hessian."""
+
+    def call(x: Array, *others: Any) -> Any:
+        try:
+            if not session.errors:
+                return evaluate(x, session.p, *others)
+        except BaseException as error:
+            session.errors.append(error)
+        raise cyipopt.CyIpoptEvaluationError
+
+    return call
+
+
 class _Session:
     """One cyipopt problem, which serves every solve with the same bounds and options."""
 
     def __init__(self, problem: Problem, options: dict[str, Any]) -> None:
         functions, self.p = problem.functions, problem.p
+        # The callbacks refer back weakly. A cycle would hold MUMPS's memory, whose size the
+        # garbage collector cannot see, long after the model is gone.
+        session = weakref.proxy(self)
         self.run: Any = None
         self.errors: list[BaseException] = []
         self.iterations = self.evaluations = 0
@@ -38,40 +56,28 @@ class _Session:
         rows, jacobian = functions.evaluate_rows, functions.evaluate_jacobian
 
         def objective(x: Array, p: Array) -> float:
-            self.evaluations += 1
+            session.evaluations += 1
             return float(value(x, p)[0])
 
         callbacks = SimpleNamespace(
-            objective=self._guarded(objective),
-            gradient=self._guarded(gradient),
-            constraints=self._guarded(rows),
-            jacobian=self._guarded(jacobian),
+            objective=_guarded(session, objective),
+            gradient=_guarded(session, gradient),
+            constraints=_guarded(session, rows),
+            jacobian=_guarded(session, jacobian),
             jacobianstructure=lambda pattern=functions.jacobian_pattern: pattern,
-            intermediate=self._intermediate,
+            intermediate=lambda _, iteration, *rest: session.watch(iteration),
         )
         if options["hessian_approximation"] == "exact":
             hessian = functions.evaluate_hessian
-            callbacks.hessian = self._guarded(lambda x, p, y, sigma: hessian(x, p, sigma, y))
+            callbacks.hessian = _guarded(session, lambda x, p, y, sigma: hessian(x, p, sigma, y))
             # Ipopt wants the lower triangle.
             callbacks.hessianstructure = lambda pattern=functions.hessian_pattern: pattern[::-1]
         self.nlp = cyipopt.Problem(problem.n, problem.m, callbacks, *_bounds(problem))
         for key, setting in options.items():
             _add_option(self.nlp, key, setting)
 
-    def _guarded(self, evaluate: Callable[..., Any]) -> Callable[..., Any]:
-        """Keep an exception for after the solve: cyipopt loses those of the Hessian."""
-
-        def call(x: Array, *others: Any) -> Any:
-            try:
-                if not self.errors:
-                    return evaluate(x, self.p, *others)
-            except BaseException as error:
-                self.errors.append(error)
-            raise cyipopt.CyIpoptEvaluationError
-
-        return call
-
-    def _intermediate(self, mode: int, iteration: int, *_: Any) -> bool:
+    def watch(self, iteration: int) -> bool:
+        """Record the iterate, and return whether Ipopt should go on."""
         self.iterations, run = iteration, self.run
         iterate = self.nlp.get_current_iterate()
         return not (self.errors or (run.record(iterate["x"]) if iterate else run.should_stop()))
@@ -111,6 +117,4 @@ def solve(problem: Problem, run: Run) -> Result:
     result = session.solve(problem, run)
     if problem.n + problem.m <= _SMALL:
         kept["cyipopt"] = key, session
-    else:
-        session.nlp.close()
     return result
