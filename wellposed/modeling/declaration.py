@@ -136,8 +136,7 @@ class Declaration(Parts):
         if not self.variables:
             raise ValueError(f"Model {self.name!r} has no variables.")
         plain = [term for name, term in self.terms.items() if name not in self.derivatives]
-        total = plain[0] if len(plain) == 1 else ca.sum1(column(plain))
-        objective = ca.densify(total if self.sign > 0 else -total)
+        objective = ca.densify(self.sign * ca.sum1(column(plain)))
         bodies = [constraint.body for constraint in self.constraints.values()]
         structured = [structured_term(self, name, self.sign) for name in self.derivatives]
         return Functions(self.x, self.p, objective, bodies, structured)

@@ -13,8 +13,7 @@ def _broadcasts(expression: Any, x: Any) -> bool:
     steps = (k for k in range(function.n_instructions()) if function.instruction_id(k) in _SHIFTS)
     nodes = (node for node in map(function.instruction_MX, steps) if not node.is_scalar())
     scalars = [dep for node in nodes for dep in (node.dep(0), node.dep(1)) if dep.is_scalar()]
-    used = (hash(symbol) for scalar in scalars for symbol in ca.symvar(scalar))
-    return bool(scalars) and not set(map(hash, ca.symvar(x))).isdisjoint(used)
+    return bool(scalars) and ca.depends_on(ca.vertcat(*scalars), x)
 
 
 def jacobian(expression: Any, x: Any) -> Any:

@@ -37,7 +37,9 @@ class StructuredTerm:
 def column(parts: Sequence[Any], kind: Any = ca.MX) -> Any:
     """Stack expressions, each column by column, into one column; no parts give an empty one."""
     columns = [part if part.is_column() else ca.vec(part) for part in parts]
-    return ca.vertcat(*columns) if len(columns) > 1 else columns[0] if columns else kind(0, 1)
+    if not columns:
+        return kind(0, 1)
+    return columns[0] if len(columns) == 1 else ca.vertcat(*columns)
 
 
 def _is_scalar_graph(function: Any) -> bool:
