@@ -20,11 +20,11 @@ from wellposed.analysis.finding import Finding, Reason
 from wellposed.analysis.naming import labels, named_dual
 from wellposed.analysis.qualification import classify, scaling_remarks
 from wellposed.analysis.reduced import Mask
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import summary
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.solvers.bridge import Array
 from wellposed.solvers.status import Status
 
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from wellposed.analysis.reduced import FLAT, Reduced
 from wellposed.analysis.reduced_sparse import reduce
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 _INSIDE = 1e-7
 

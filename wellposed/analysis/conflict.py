@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from wellposed.analysis.jobs import run_ipopt
 from wellposed.analysis.reduced import Mask, jitter
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.kkt import Point

@@ -6,7 +6,7 @@ import numpy as np
 from wellposed.analysis.local import PROBE, Linear, Local, positive, scaled
 from wellposed.analysis.reduced import jitter
 from wellposed.analysis.reduced_sparse import reduce
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 # The second radius is for models whose features are themselves tiny.
 _RADII = (PROBE, PROBE / 1000)

@@ -13,8 +13,8 @@ from wellposed.analysis.local import Linear
 from wellposed.analysis.multipliers import estimate
 from wellposed.analysis.polish import beginnings, polish
 from wellposed.analysis.second_order import SecondOrder
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.solution import Solution
-from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from wellposed.analysis.local import Linear, Local
 from wellposed.analysis.reduced import Mask
 from wellposed.analysis.verdict import Verdict
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 from wellposed.solvers.kkt import Residuals
 
 

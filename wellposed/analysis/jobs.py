@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from wellposed.optimality import solving
+from wellposed.optimality.judge import Outcome
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.judge import Outcome
 from wellposed.solvers.run import Run
 
 
@@ -19,7 +20,7 @@ def run_ipopt(problem: Problem, *, tol: float, max_iter: int, **options: Any) ->
         options=options,
         verbose=False,
     )
-    return registry.solve("ipopt", problem, run)
+    return solving.solve("ipopt", problem, run)
 
 
 class _Named:

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from wellposed.analysis.reduced import Mask, Reduced, jitter
 from wellposed.analysis.reduced_sparse import reduce
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.kkt import Point

@@ -6,7 +6,7 @@ from scipy.optimize import nnls
 
 from wellposed.analysis.local import Linear, positive, row_max, scaled
 from wellposed.analysis.reduced_sparse import DENSE_SIZE, reduce
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 
 def estimate(at: Linear, tolerance: float) -> Array:

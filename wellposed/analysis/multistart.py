@@ -19,12 +19,12 @@ from wellposed.analysis.examine import examine_solution
 from wellposed.analysis.finding import Reason
 from wellposed.analysis.jobs import portable
 from wellposed.analysis.verdict import Verdict
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.display import count, summary
 from wellposed.modeling.model import Model
 from wellposed.modeling.shapes import flatten
 from wellposed.modeling.solution import Solution
 from wellposed.solvers import registry
-from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.kkt import Point
 from wellposed.solvers.status import Status

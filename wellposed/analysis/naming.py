@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration, Layout
-from wellposed.solvers.bridge import Array
 
 
 def labels(layout: Layout, indices: np.ndarray) -> list[str]:

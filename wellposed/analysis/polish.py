@@ -11,7 +11,7 @@ import numpy as np
 
 from wellposed.analysis.jobs import run_ipopt
 from wellposed.analysis.local import PROBE, Linear, Local, positive
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 EXACT = 1e-11  # A step this short is not worth taking.
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 Mask = NDArray[np.bool_]
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from wellposed.analysis.reduced import DEPENDENT, FLAT, Dense, Reduced, jitter
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 DENSE_SIZE = 200
 

@@ -11,7 +11,7 @@ from wellposed.analysis.cone import Least, least_curvature
 from wellposed.analysis.finding import Finding, Reason
 from wellposed.analysis.local import PROBE, Local, positive, row_max, scaled
 from wellposed.analysis.reduced import FLAT, jitter
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 
 class SecondOrder:

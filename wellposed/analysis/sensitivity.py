@@ -20,9 +20,9 @@ from wellposed.analysis.naming import labels, named_dual, shaped
 from wellposed.analysis.reduced import jitter
 from wellposed.analysis.verdict import Verdict
 from wellposed.analysis.wording import listing
+from wellposed.expressions.bridge import Array, Evaluator
 from wellposed.modeling.display import summary
 from wellposed.modeling.solution import Solution
-from wellposed.solvers.bridge import Array, Evaluator
 
 MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
 

@@ -6,9 +6,9 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.structured import structured_term
-from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 
 _ORDERS = ("value", "gradient", "Hessian")

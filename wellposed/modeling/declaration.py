@@ -16,12 +16,13 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.parts import Constraint, Derivatives, Parameter, Variable
 from wellposed.modeling.shapes import Shape, flatten, label, unflatten
 from wellposed.modeling.structured import structured_term
-from wellposed.solvers.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions, column
+from wellposed.solvers.sizes import declared_size
 
 
 class Layout:
@@ -188,7 +189,11 @@ class Declaration(Parts):
 
     def problem(self, x0: Array, p: Array) -> Problem:
         """The standard form with this start and these parameter values."""
-        return Problem(self.functions, x0, p, *self._bounds)
+        return Problem(self.functions, x0, p, *self._bounds, typical=self._typical)
+
+    @cached_property
+    def _typical(self) -> Array:
+        return declared_size(self.flat_point(), *self._bounds[:2])
 
     def evaluate(self, expressions: list[Any], x: Array, p: Array) -> list[Array]:
         """The dense values of expressions in this model's symbols."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from types import MappingProxyType
@@ -15,6 +14,7 @@ from wellposed._interrupt import interruptible
 from wellposed.modeling import display, shapes
 from wellposed.modeling.comparisons import COMPARISONS, read_constraint
 from wellposed.modeling.declaration import Declaration, Parts
+from wellposed.modeling.launch import Iterate, launch
 from wellposed.modeling.parts import Constraint, Derivatives, Parameter, Variable
 from wellposed.modeling.solution import Solution
 from wellposed.modeling.structured import derivative_error
@@ -22,7 +22,6 @@ from wellposed.modeling.typeset.kkt_page import kkt_page, lagrangian_page
 from wellposed.modeling.typeset.model_page import model_page
 from wellposed.modeling.typeset.page import Page
 from wellposed.solvers import registry
-from wellposed.solvers.run import Run
 
 
 class Model:
@@ -45,7 +44,7 @@ class Model:
         Mutable parameters and fixed variables become parameters, and integer variables are
         refused. `Solution.to_pyomo` writes a solution back.
         """
-        from wellposed.modeling.pyomo_import import translate
+        from wellposed.modeling.interchange.pyomo_import import translate
 
         translated = cls(getattr(model, "name", ""))
         translate(model, translated)
@@ -231,21 +230,21 @@ class Model:
         hessian: str = "exact",
         options: Mapping[str, Any] | None = None,
         verbose: bool = False,
+        callback: Callable[[Iterate], Any] | None = None,
     ) -> Solution:
         """Solve, and return a Solution however the solver ended.
 
         `start` and `parameters` map names to values and hold for this solve only; `start` can also
-        be an earlier Solution. `time_limit` is in seconds. `hessian` is "exact" or
-        "limited-memory". `options` are the solver's own. A wrong model or call raises.
+        be an earlier Solution, whose duals are then used too. `time_limit` is in seconds. `hessian`
+        is "exact" or "limited-memory". `options` are the solver's own. `callback` sees each
+        iterate, and stops the solve by returning True. A wrong model or call raises.
         """
-        began = time.perf_counter()
-        declared = self._declared()
-        if isinstance(start, Solution):
-            start = {name: start[name] for name in start.model.variables if name in self.variables}
-        problem = declared.problem(declared.flat_point(start), declared.flat_parameters(parameters))
-        assembly = time.perf_counter() - began
-        run = Run(
-            problem,
+        problem, outcome, assembly = launch(
+            self._declared(),
+            solver,
+            start._earlier() if isinstance(start, Solution) else start,
+            parameters,
+            callback,
             tol=tol,
             max_iter=max_iter,
             time_limit=time_limit,
@@ -253,7 +252,6 @@ class Model:
             options=options,
             verbose=verbose,
         )
-        outcome = registry.solve(solver, problem, run)
         return Solution(self.copy(), problem.x0, problem.p, outcome, assembly)
 
     def copy(self) -> Model:

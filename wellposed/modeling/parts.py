@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.shapes import Shape
-from wellposed.solvers.bridge import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 
 Shape = tuple[int, ...]
 MAX_ENTRIES = 10_000_000

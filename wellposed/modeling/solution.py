@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 import casadi as ca
 import numpy as np
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling import display
 from wellposed.modeling.culprits import not_a_number
 from wellposed.modeling.history import History
+from wellposed.modeling.launch import Earlier
 from wellposed.modeling.shapes import shape_of, unflatten
 from wellposed.modeling.typeset.page import Page
 from wellposed.modeling.typeset.solution_page import solution_page
-from wellposed.solvers.bridge import Array
+from wellposed.optimality.judge import Outcome
 from wellposed.solvers.form import Problem
-from wellposed.solvers.judge import Outcome
 from wellposed.solvers.status import Status
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Solution:
         solver: The solver that ran; for "ipopt", its route.
         objective: The objective's value, in the model's own sense.
         residuals: `.primal`, `.dual` and `.complementarity`, recomputed from the model.
+        attempts: Each run of a solver that this solve took, why it was made and how it ended.
         iterations: The solver's count of its iterations.
         evaluations: Evaluations of the objective, or None where the solver does not use any.
         build_time: Seconds spent on derivatives and on setting the solver up.
@@ -46,7 +48,7 @@ class Solution:
         self.model = model
         self.status, self.message, self.solver = outcome.status, outcome.message, outcome.solver
         self.objective = self._declared.sign * outcome.objective + 0.0
-        self.residuals = outcome.residuals
+        self.residuals, self.attempts = outcome.residuals, outcome.attempts
         self.iterations, self.evaluations = outcome.iterations, outcome.evaluations
         self.build_time, self.solve_time = assembly + outcome.build_time, outcome.solve_time
         if self.status is Status.EVALUATION_ERROR:
@@ -61,6 +63,9 @@ class Solution:
     @property
     def _problem(self) -> Problem:
         return self._declared.problem(self._x0, self._p)
+
+    def _earlier(self) -> Earlier:
+        return Earlier(self._declared, self._outcome)
 
     def __getitem__(self, name: str) -> Any:
         """The value of a variable or parameter: a float, or an array of the declared shape."""
@@ -151,7 +156,7 @@ class Solution:
 
         If that model has a `dual` Suffix, it is filled too, with Pyomo's signs.
         """
-        from wellposed.modeling.pyomo_import import write_back
+        from wellposed.modeling.interchange.pyomo_import import write_back
 
         write_back(self, model)
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.plots.plane import Grid, Limits, Plane
 from wellposed.plots.style import COLORS, panels, plain
-from wellposed.solvers.bridge import Array
 from wellposed.solvers.status import Status
 
 _MAX_NAMED = 8

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Layout
 from wellposed.modeling.solution import Solution
-from wellposed.solvers.bridge import Array
 
 Limits = Sequence[Sequence[float]]
 _GRID_SECONDS = 2.0

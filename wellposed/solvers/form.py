@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.status import Status
 
@@ -33,6 +33,11 @@ class Problem:
     upper: Array
     row_lower: Array
     row_upper: Array
+    _: KW_ONLY
+    multipliers: Array | None = None  # For a warm start: those of the rows, then of the bounds.
+    typical: Array | None = (
+        None  # Each variable's declared size; 0 where nothing tells it.
+    )
 
     @property
     def n(self) -> int:

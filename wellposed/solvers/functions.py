@@ -12,8 +12,8 @@ import casadi as ca
 import numpy as np
 from numpy.typing import NDArray
 
-from wellposed.solvers.bridge import Array, Evaluator, NumpyCallback
-from wellposed.solvers.differentiate import jacobian
+from wellposed.expressions.bridge import Array, Evaluator, NumpyCallback
+from wellposed.expressions.differentiate import jacobian
 
 # A graph of many small nodes is differentiated far faster after expansion to scalars (SX).
 _EXPAND_FROM_NODES = 400

@@ -5,9 +5,8 @@ import importlib
 import threading
 from functools import cache
 
-from wellposed.solvers.bridge import raise_pending
+from wellposed.expressions.bridge import raise_pending
 from wellposed.solvers.form import Problem, Result, UnsupportedModelError
-from wellposed.solvers.judge import Outcome, judge
 from wellposed.solvers.run import Run, Solver
 
 # name: (module, description). A module has `solve`, and `check` if it takes only some models.
@@ -82,20 +81,20 @@ def resolve(solver: str | Solver) -> tuple[str, Solver]:
             "cyipopt is not installed. To build it, run `python tools/install_cyipopt.py` in a "
             f"checkout of wellposed. Available: {', '.join(available_solvers())}."
         )
-    return name, importlib.import_module(f"wellposed.solvers.{_BUILT_IN[name][0]}").solve
+    return name, importlib.import_module(f"wellposed.solvers.adapters.{_BUILT_IN[name][0]}").solve
 
 
 def _refusal(name: str, problem: Problem) -> str | None:
     if name not in _BUILT_IN or not _BUILT_IN[name][0]:
         return None
     check = getattr(
-        importlib.import_module(f"wellposed.solvers.{_BUILT_IN[name][0]}"), "check", None
+        importlib.import_module(f"wellposed.solvers.adapters.{_BUILT_IN[name][0]}"), "check", None
     )
     return check(problem) if check else None
 
 
-def solve(solver: str | Solver, problem: Problem, run: Run) -> Outcome:
-    """Run a solver and check what it returns."""
+def call(solver: str | Solver, problem: Problem, run: Run) -> tuple[str, Result]:
+    """Run a solver once. Return its name and its claim, which is still to be checked."""
     with _lock:
         with run.building():
             name, function = resolve(solver)
@@ -112,4 +111,4 @@ def solve(solver: str | Solver, problem: Problem, run: Run) -> Outcome:
             raise_pending()
         if not isinstance(result, Result):
             raise TypeError(f"Solver {name!r} returned a {type(result).__name__}, not a Result.")
-        return judge(name, problem, run, result)
+        return name, result

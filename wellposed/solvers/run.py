@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wellposed._interrupt import pressed
-from wellposed.solvers.bridge import Array, callback_failed
+from wellposed.expressions.bridge import Array, callback_failed
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.status import Status
 

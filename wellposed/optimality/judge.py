@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.kkt import Point, Residuals, acceptance
 from wellposed.solvers.run import Run, Step
@@ -32,6 +32,7 @@ class Outcome:
     steps: list[Step]
     build_time: float
     solve_time: float
+    attempts: tuple[Any, ...] = ()
 
 
 def _flat(values: Any, size: int, what: str, solver: str) -> Array:

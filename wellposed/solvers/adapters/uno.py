@@ -6,9 +6,9 @@ from typing import Any
 
 import casadi as ca
 
+from wellposed.solvers.adapters.nlpsol import function, solve_with
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
-from wellposed.solvers.nlpsol import function, solve_with
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 

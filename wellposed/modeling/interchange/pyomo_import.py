@@ -11,7 +11,7 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import ActiveComponent
 
-from wellposed.modeling.pyomo_expressions import Translator
+from wellposed.modeling.interchange.pyomo_expressions import Translator
 
 if TYPE_CHECKING:
     from wellposed.modeling.model import Model

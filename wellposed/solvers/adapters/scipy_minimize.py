@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning, minimize
 
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run
 

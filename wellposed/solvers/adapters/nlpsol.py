@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import interruptible
-from wellposed.solvers.bridge import NumpyCallback, raise_pending
+from wellposed.expressions.bridge import NumpyCallback, raise_pending
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import SR1, Bounds, NonlinearConstraint
 
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
+from wellposed.solvers.adapters.scipy_minimize import run_method
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.scipy_minimize import run_method
 from wellposed.solvers.status import Status
 
 _DIVERGED = 1e20

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from wellposed.solvers import ipopt
+from wellposed.solvers.adapters import ipopt
+from wellposed.solvers.adapters.nlpsol import function, solve_with
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
-from wellposed.solvers.nlpsol import function, solve_with
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import Bounds
 
+from wellposed.solvers.adapters.scipy_minimize import run_method
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.scipy_minimize import run_method
 from wellposed.solvers.status import Status
 
 MAX_VARIABLES = 2000

@@ -9,8 +9,8 @@ import cyipopt
 import numpy as np
 
 from wellposed._interrupt import interruptible
-from wellposed.solvers import ipopt
-from wellposed.solvers.bridge import Array
+from wellposed.expressions.bridge import Array
+from wellposed.solvers.adapters import ipopt
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 

@@ -1,0 +1,112 @@
+"""From the arguments of `Model.solve`, which are by name, to a solve of the standard form."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wellposed.expressions.bridge import Array
+from wellposed.modeling.declaration import Declaration
+from wellposed.optimality import solving
+from wellposed.optimality.judge import Outcome
+from wellposed.solvers.form import Problem
+from wellposed.solvers.run import Run, Solver, measure
+
+
+class Iterate:
+    """What a solve's `callback` sees. `iterate["x"]` is a variable's value.
+
+    Attributes:
+        iteration: How many iterates came before this one.
+        seconds: The time spent solving so far.
+    """
+
+    def __init__(
+        self, declared: Declaration, problem: Problem, x: Array, iteration: int, seconds: float
+    ) -> None:
+        self._declared, self._problem, self._x = declared, problem, x
+        self.iteration, self.seconds = iteration, seconds
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._declared.variables:
+            known = ", ".join(list(self._declared.variables)[:20])
+            raise KeyError(f"There is no variable {name!r}. The model has: {known}.")
+        return self._declared.columns.take(self._x, name)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Every variable's value, by name."""
+        return self._declared.columns.split(self._x)
+
+    @cached_property
+    def _measured(self) -> tuple[float, float]:
+        return measure(self._problem, self._x)
+
+    @property
+    def objective(self) -> float:
+        """The objective's value, in the model's own sense."""
+        return self._declared.sign * self._measured[0] + 0.0
+
+    @property
+    def violation(self) -> float:
+        """The largest violation of a constraint or a bound."""
+        return self._measured[1]
+
+    def __repr__(self) -> str:
+        facts = f"objective {self.objective:.10g}, violation {self.violation:.3g}"
+        return f"Iterate {self.iteration}: {facts}"
+
+
+class Earlier(NamedTuple):
+    """A solve to start from."""
+
+    declared: Declaration
+    outcome: Outcome
+
+
+def _warm(declared: Declaration, earlier: Earlier) -> tuple[Array, Array]:
+    """The point and the multipliers of an earlier solve, for the parts that share their names."""
+    old, outcome = earlier
+    if old is declared:
+        return outcome.x.copy(), np.append(outcome.y, outcome.z)
+    shared = [name for name in old.variables if name in declared.variables]
+    x = declared.flat_point({name: old.columns.take(outcome.x, name) for name in shared})
+    y, z = np.zeros(declared.rows.size), np.zeros(declared.columns.size)
+    for new, layout, values, before in [
+        (y, declared.rows, outcome.y, old.rows),
+        (z, declared.columns, outcome.z, old.columns),
+    ]:
+        for name, where in layout.slices.items():
+            if before.shapes.get(name) == layout.shapes[name]:
+                new[where] = values[before.slices[name]]
+    return x, np.append(y, z)
+
+
+def launch(
+    declared: Declaration,
+    solver: str | Solver,
+    start: Mapping[Any, Any] | Earlier | None,
+    parameters: Mapping[Any, Any] | None,
+    callback: Callable[[Iterate], Any] | None,
+    **settings: Any,
+) -> tuple[Problem, Outcome, float]:
+    """Solve, and return the standard form, the outcome and the seconds that assembly took."""
+    began = time.perf_counter()
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be a function of one iterate, not {callback!r}.")
+    x0, multipliers = (
+        _warm(declared, start) if isinstance(start, Earlier) else (declared.flat_point(start), None)
+    )
+    if not np.isfinite(x0).all():
+        raise ValueError("The solution to start from holds NaN or infinite values.")
+    problem = declared.problem(x0, declared.flat_parameters(parameters))
+    if multipliers is not None:
+        problem = replace(problem, multipliers=multipliers)
+    assembly = time.perf_counter() - began
+    run = Run(problem, **settings)
+    return problem, solving.solve(solver, problem, run), assembly

@@ -1,0 +1,1 @@
+"""One file for each solver, and what some of them share."""
