@@ -24,3 +24,13 @@ def test_a_file_of_the_first_format_still_opens():
     np.testing.assert_allclose(lme.transform(X)[:, 0], [-2.0657237, 1.3013777, 5.105022], atol=1e-6)
     np.testing.assert_allclose(lme.predict(X), [-0.0, 1.1224219, 0.8461174], atol=1e-6)
     assert lme.report_.minima_kept == 3
+
+
+@pytest.mark.parametrize("name", ["linear", "surface", "barriers", "grid"])
+def test_every_kind_of_saved_picture_predicts_as_it_did(name):
+    folder = Path(__file__).parents[2] / "fixtures"
+    lme, answers = wp.load(folder / f"lme-{name}.npz"), np.load(folder / "lme-answers.npz")
+    np.testing.assert_allclose(lme.transform(answers["X"]), answers[f"{name}_z"], atol=1e-7)
+    np.testing.assert_allclose(lme.predict(answers["X"]), answers[f"{name}_g"], atol=1e-7)
+    assert lme.preimage(lme.transform(answers["X"][:1])).reached.all()
+    assert lme.report_.minima_kept == 3
