@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from wellposed.expressions.bridge import Array, Evaluator, NumpyCallback
 from wellposed.expressions.differentiate import jacobian
+from wellposed.expressions.properties import Properties
 
 # A graph of many small nodes is differentiated far faster after expansion to scalars (SX).
 _EXPAND_FROM_NODES = 400
@@ -44,7 +45,7 @@ def column(parts: Sequence[Any], kind: Any = ca.MX) -> Any:
 
 def _is_scalar_graph(function: Any) -> bool:
     nodes = function.n_instructions()
-    if nodes < _EXPAND_FROM_NODES:
+    if nodes < _EXPAND_FROM_NODES or function.is_a("SXFunction"):
         return False
     work = function.nnz_in() + function.nnz_out()
     for k in range(nodes):
@@ -58,7 +59,7 @@ def _is_scalar_graph(function: Any) -> bool:
     return bool(work <= _EXPAND_WORK_PER_NODE * nodes)
 
 
-class Functions:
+class Functions(Properties):
     """min f(x, p) with rows g(x, p), and the Lagrangian sigma f + y'g.
 
     `x`, `p`, `f` and `g` are CasADi expressions that can be differentiated further; they are MX,
@@ -87,9 +88,7 @@ class Functions:
                     x, p = ca.SX.sym("x", x.numel()), ca.SX.sym("p", p.numel())
                     plain, g = expanded(x, p)
                     blocks = [g]
-        self.x, self.p, self.g = x, p, g
-        self.f = sum((term.expression for term in structured), plain)
-        self.n, self.m = x.numel(), g.numel()
+        super().__init__(x, p, sum((term.expression for term in structured), plain), g)
         self.sigma, self.y = type(x).sym("sigma"), type(x).sym("y", self.m)
         self.solvers: dict[str, Any] = {}  # What adapters keep from one solve to the next.
         self._plain, self._blocks, self._structured = plain, blocks, structured
@@ -158,12 +157,6 @@ class Functions:
             block = ca.sparsity_cast(self._call(term.hessian, size, size), pattern)
             total += self.sigma * ca.triu(block)
         return total
-
-    @cached_property
-    def is_quadratic(self) -> tuple[bool, list[bool]]:
-        """Whether f is at most quadratic in x, and for each row whether it is affine."""
-        curved = ca.which_depends(self.g, self.x, 2, True) if self.m else []
-        return bool(ca.is_quadratic(self.f, self.x)), [not row for row in curved]
 
     @cached_property
     def evaluate_value(self) -> Evaluator:

@@ -1,0 +1,108 @@
+"""What the graph of an objective and its rows says about them, without a derivative."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.expressions import intervals
+from wellposed.expressions.bridge import Array
+from wellposed.expressions.curvature import Curvature
+from wellposed.expressions.graph import Mask
+from wellposed.expressions.record import record
+from wellposed.expressions.tape import Tape
+
+
+@dataclass(frozen=True, eq=False)
+class Convexity:
+    """What is proved over a box; False means only that there is no proof.
+
+    Attributes:
+        objective: Whether the objective is convex.
+        convex: For each row, whether it is convex.
+        concave: For each row, whether it is concave. An affine row is both.
+        why: A clause that names the kind of proof, should the rows' bounds suit their curvature.
+    """
+
+    objective: bool
+    convex: Mask
+    concave: Mask
+    why: str
+
+
+class Properties:
+    """Of f(x, p) and the column g(x, p). The tape's outputs are f, then each row."""
+
+    def __init__(self, x: Any, p: Any, f: Any, g: Any) -> None:
+        self.x, self.p, self.f, self.g = x, p, f, g
+        self.n, self.m = x.numel(), g.numel()
+        self._convexity: tuple[bytes, Convexity] | None = None
+
+    @cached_property
+    def tape(self) -> Tape:
+        outputs = [ca.densify(self.f), ca.densify(self.g)]
+        return record(ca.Function("model", [self.x, self.p], outputs))
+
+    @cached_property
+    def _degrees(self) -> Array:
+        return self.tape.degrees(self.n)
+
+    @cached_property
+    def degrees(self) -> tuple[float, Array]:
+        """The degree in x of f and of each row, which is infinite for all but a polynomial."""
+        found = self._degrees[self.tape.outputs]
+        return float(found[0]), found[1:]
+
+    @cached_property
+    def is_quadratic(self) -> tuple[bool, list[bool]]:
+        """Whether f is at most quadratic in x, and for each row whether it is affine."""
+        return self.degrees[0] <= 2, (self.degrees[1] <= 1).tolist()
+
+    @cached_property
+    def column_support(self) -> Mask:
+        """Which variables the objective depends on."""
+        return self.tape.reached(self.tape.outputs[:1])[: self.n]
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        """Whether an operation that is opaque, or not smooth everywhere, depends on x."""
+        return intervals.has_kinks(self.tape, self._degrees)
+
+    def _ranges(self, p: Array, lower: Array, upper: Array) -> intervals.Ranges:
+        return intervals.ranges(self.tape, np.append(lower, p), np.append(upper, p))
+
+    def objective_floor(self, p: Array, lower: Array, upper: Array) -> float:
+        """A lower bound of f over a box, up to rounding; -inf if none is found."""
+        return float(self._ranges(p, lower, upper).lower[self.tape.outputs[0]])
+
+    def kinked(self, p: Array, lower: Array, upper: Array) -> tuple[bool, Mask]:
+        """Whether f, and each row, may have a kink or a jump in a box. Opaque parts always may."""
+        if not self.has_kinks:
+            return False, np.zeros(self.m, bool)
+        flags = intervals.kinked(self.tape, self._degrees, self._ranges(p, lower, upper))
+        found = flags[self.tape.outputs]
+        return bool(found[0]), found[1:]
+
+    def convexity(self, p: Array, lower: Array, upper: Array) -> Convexity:
+        """The curvature of f and of each row over a box."""
+        key, kept = np.concatenate([p, lower, upper]).tobytes(), self._convexity
+        if kept is None or kept[0] != key:
+            kept = self._convexity = key, self._prove(p, lower, upper)
+        return kept[1]
+
+    def _prove(self, p: Array, lower: Array, upper: Array) -> Convexity:
+        outputs = self.tape.outputs
+        degrees = self._degrees[outputs]
+        convex = concave = degrees <= 1
+        if convex.all():
+            return Convexity(True, convex[1:], concave[1:], "a linear program")
+        found = Curvature(self.tape, self._ranges(p, lower, upper))
+        convex, concave = convex | found.convex[outputs], concave | found.concave[outputs]
+        why = "convex by the rules of composition"
+        if not (convex[0] and (convex | concave).all()):
+            why = "not known to be convex"
+        elif degrees.max() == 2:
+            why = "a convex QP" if (degrees[1:] <= 1).all() else "convex and quadratic"
+        return Convexity(bool(convex[0]), convex[1:], concave[1:], why)

@@ -1,0 +1,174 @@
+"""A graph as numbered scalar entries, grouped so that NumPy can take many at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from wellposed.expressions.bridge import Array
+from wellposed.expressions.graph import Indices, Mask, spans
+
+# Beside CasADi's scalar operations, an entry can be one of these, with any number of operands.
+SUM = 200  # a weighted sum; it stands for additions, subtractions and constant matrices
+LINEAR = 201  # a weighted sum whose weights are not known
+SMOOTH = 202  # an unknown smooth function, such as a determinant
+OPAQUE = 203  # anything at all: an integrator, a callback, a spline
+
+
+class Stage(NamedTuple):
+    """Entries of one operation, whose operands all come from earlier stages."""
+
+    op: int
+    entries: Indices
+    operands: Indices  # those of the first entry, then of the second, and so on
+    weights: Array  # one for each operand
+    starts: Indices  # where each entry's operands begin
+
+    @property
+    def first(self) -> Indices:
+        return self.operands[self.starts]
+
+    @property
+    def second(self) -> Indices:
+        return self.operands[1::2]
+
+    def any(self, flags: Mask) -> Mask:
+        """For each entry, whether a flag of one of its operands is set."""
+        return np.logical_or.reduceat(flags, self.starts)
+
+    def all(self, flags: Mask) -> Mask:
+        """For each entry, whether the flags of all its operands are set."""
+        return np.logical_and.reduceat(flags, self.starts)
+
+
+@dataclass(eq=False)
+class Tape:
+    """Entries 0 to `inputs` - 1 are the nonzeros of a function's inputs, and the next is zero.
+
+    Entry k applies `ops[k]` to `counts[k]` earlier entries, listed in `operands`. A constant
+    (OP_CONST) has none, and its value is `values[k]`. `outputs` are the entries of the nonzeros of
+    the function's outputs. No number is rounded on the way here.
+    """
+
+    inputs: int
+    ops: Indices
+    values: Array
+    counts: Indices
+    operands: Indices
+    weights: Array
+    outputs: Indices
+
+    def __len__(self) -> int:
+        return len(self.ops)
+
+    @cached_property
+    def starts(self) -> Indices:
+        return self.counts.cumsum() - self.counts
+
+    def operand(self, entries: Indices, which: int = 0) -> Indices:
+        """The first or the second operand of each of these entries."""
+        return self.operands[self.starts[entries] + which]
+
+    def __iter__(self) -> Iterator[tuple[int, int, list[int], list[float]]]:
+        """Each computed entry that an output needs, with its operation, operands and weights."""
+        for stage in self.stages:
+            operands, weights = stage.operands.tolist(), stage.weights.tolist()
+            edges = pairwise([*stage.starts.tolist(), len(operands)])
+            for entry, (start, end) in zip(stage.entries.tolist(), edges, strict=True):
+                yield entry, stage.op, operands[start:end], weights[start:end]
+
+    def fused(self) -> Tape:
+        """With each sum that is only added to one other sum made part of it.
+
+        A Python loop's running total is otherwise as deep as the loop is long.
+        """
+        size, is_sum = len(self), self.ops == SUM
+        links = np.flatnonzero(is_sum[self.operands])
+        inner = self.operands[links]
+        uses = np.bincount(np.concatenate([inner, self.outputs]), minlength=size)
+        outer = np.searchsorted(self.starts, links, "right") - 1
+        taken = is_sum[outer] & (uses[inner] == 1) & (np.abs(self.weights[links]) == 1)
+        if taken.sum() == 0:
+            return self
+        links, inner = links[taken], inner[taken]
+        root, sign = np.arange(size), np.ones(size)
+        root[inner], sign[inner] = outer[taken], self.weights[links]
+        while (root[above := root[inner]] != above).any():
+            sign[inner] *= sign[above]
+            root[inner] = root[above]
+        order = np.argsort(root, kind="stable")
+        edges = spans(self.starts[order], self.counts[order])
+        kept = np.ones(len(self.operands), bool)
+        kept[links] = False
+        edges = edges[kept[edges]]
+        own = self.counts - np.bincount(outer[taken], minlength=size)
+        counts = np.bincount(root, own, size).astype(np.intp)
+        weights = (self.weights * sign.repeat(self.counts))[edges]
+        operands = self.operands[edges]
+        return Tape(self.inputs, self.ops, self.values, counts, operands, weights, self.outputs)
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """The computed entries that the outputs need, in an order of evaluation."""
+        computed, needed = self.counts > 0, np.zeros(len(self), bool)
+        needed[self.outputs] = True
+        users = np.bincount(self.operands, minlength=len(self))
+        ready, stages = np.flatnonzero((users == 0) & computed), []
+        while len(ready):
+            freed = []
+            kinds = self.ops[ready] * 2 + needed[ready]
+            for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+                entries = ready[kinds == kind]
+                counts = self.counts[entries]
+                edges = spans(self.starts[entries], counts)
+                operands = self.operands[edges]
+                inner = operands[computed[operands]]
+                if kind % 2:
+                    needed[inner] = True
+                    starts = counts.cumsum() - counts
+                    stages.append(Stage(kind // 2, entries, operands, self.weights[edges], starts))
+                np.subtract.at(users, inner, 1)
+                freed.append(inner[users[inner] == 0])
+            ready = np.sort(np.concatenate(freed))
+            if len(ready) > 1:
+                ready = ready[np.concatenate([[True], ready[1:] != ready[:-1]])]
+        return stages[::-1]
+
+    def degrees(self, variables: int) -> Array:
+        """Each entry's degree in the first inputs, or infinity where it is no polynomial."""
+        degree = np.zeros(len(self))
+        degree[:variables] = 1
+        for stage in self.stages:
+            most = np.maximum.reduceat(degree[stage.operands], stage.starts)
+            if stage.op in (SUM, LINEAR):
+                found = most
+            elif stage.op == ca.OP_SQ:
+                found = 2 * most
+            elif stage.op == ca.OP_MUL:
+                found = degree[stage.first] + degree[stage.second]
+            elif stage.op == ca.OP_DIV:
+                found = np.where(degree[stage.second] == 0, most, np.inf)
+            elif stage.op == ca.OP_IF_ELSE_ZERO:
+                found = np.where(degree[stage.first] == 0, most, np.inf)
+            elif stage.op in (ca.OP_POW, ca.OP_CONSTPOW):
+                power = self.values[stage.second]
+                whole = (power >= 1) & (power == np.floor(power)) & np.isfinite(power)
+                found = np.where(whole | (most == 0), np.where(whole, power, 1) * most, np.inf)
+            else:
+                found = np.where(most == 0, 0, np.inf)
+            degree[stage.entries] = found
+        return degree
+
+    def reached(self, entries: Indices) -> Mask:
+        """Which entries these depend on, themselves included."""
+        found = np.zeros(len(self), bool)
+        found[entries] = True
+        for stage in reversed(self.stages):
+            found[stage.operands[found[stage.entries].repeat(self.counts[stage.entries])]] = True
+        return found
