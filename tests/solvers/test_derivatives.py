@@ -1,17 +1,36 @@
+"""Random models' derivatives against central differences of CasADi's plain evaluation."""
+
 import casadi as ca
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wellposed as wp
+from wellposed.expressions import differentiate, scalars
+from wellposed.solvers.form import Problem
+from wellposed.solvers.functions import Functions
 
-LEAVES = ["x", "t", "p", "x[0]", "sum1(x)", "W @ x", "W[1, :].T", "x[::-1]", "DM([1, 0, 2])"]
+_a, _b, _s = ca.MX.sym("a"), ca.MX.sym("b", 3), ca.SX.sym("s", 3)
+_shift = ca.Function("shift", [_a, _b], [_a - ca.sin(_b)])
+CALLED = {
+    "shift": _shift,
+    "nested": ca.Function("nested", [_b], [_shift(_b[0], _b) * _b + _b[1]]),
+    "step": ca.Function("step", [_s], [ca.sin(_s) * _s[0]]),
+}
+LEAVES = [
+    *["x", "t", "p", "x[0]", "sum1(x)", "W @ x", "W[1, :].T", "x[::-1]", "DM([1, 0, 2])"],
+    *["W[0, 2]", "diag(W)", "sum2(W + t)", "diag(x) @ x", "sum2(nested.map(3)(W))"],
+    *["step.mapaccum(2)(x)[:, 1]", "bilin(W, x, x)", "sum(x[k] * W[k, 0] for k in range(3))"],
+]
 expressions = st.recursive(
-    st.sampled_from([*LEAVES, "W[0, 2]", "diag(W)", "sum2(W + t)", "diag(x) @ x"]),
+    st.sampled_from(LEAVES),
     lambda inner: st.one_of(
         st.builds("({}) {} ({})".format, inner, st.sampled_from("+-*"), inner),
         st.builds("({}) / (2 + sin({}))".format, inner, inner),
         st.builds("{}({})".format, st.sampled_from(["tanh", "sumsqr", "cumsum", "-"]), inner),
+        st.builds("{}({})".format, st.sampled_from(["nested", "step"]), inner),
+        st.builds("shift(t, {})".format, inner),
         st.builds("fmax({}, 0.123 + 0.9 * ({}))".format, inner, inner),
         st.builds("if_else(x[1] > 0, {}, {})".format, inner, inner),
     ),
@@ -19,32 +38,112 @@ expressions = st.recursive(
 )
 
 
-@settings(max_examples=80)
-@given(st.lists(expressions, min_size=2, max_size=4))
-@example(["t", "t - x", "sum1(x) + sumsqr(W)"])
-@example(["t", "sin(t + x) + sumsqr(W)"])
-def test_derivatives_agree_with_finite_differences(sources):
-    m, rng = wp.Model(), np.random.default_rng(0)
-    names = {"x": m.variable("x", 3), "t": m.variable("t"), "W": m.variable("W", (3, 3))}
-    names["p"] = m.parameter("p", value=0.7)
-    objective, *rows = (ca.MX(eval(source, vars(ca) | names)) for source in sources)
-    m.maximize(ca.sum1(objective))
-    for k, row in enumerate(rows):
-        m._add_rows(f"row{k}", row, 0, None)
-    declared = m._declared()
-    point, y = 0.5 * rng.normal(size=13), rng.normal(size=declared.rows.size)
-    problem = declared.problem(point, declared.flat_parameters())
+def check(functions, p=(), directions=None):
+    """Along each axis, or along a few random directions."""
+    n, m, rng = functions.n, functions.m, np.random.default_rng(0)
+    point, y, p = 0.5 * rng.normal(size=n), rng.normal(size=m), np.array(p, float)
+    along = np.eye(n) if directions is None else rng.normal(size=(directions, n))
+    problem = Problem(functions, point, p, *np.zeros((2, n)), *np.zeros((2, m)))
+    plain = ca.Function("plain", [functions.x, functions.p], [ca.vertcat(functions.f, functions.g)])
 
     def slopes(f):
-        return np.transpose([(f(point + h) - f(point - h)) / 2e-6 for h in 1e-6 * np.eye(13)])
+        return np.transpose([(f(point + h) - f(point - h)) / 2e-6 for h in 1e-6 * along])
 
-    curvature = slopes(lambda v: 0.7 * problem.gradient(v) + y @ problem.jacobian(v))
+    first = slopes(lambda v: plain(v, p).full().ravel())
+    second = slopes(lambda v: 0.7 * problem.gradient(v) + y @ problem.jacobian(v))
+    gradient, jacobian = problem.gradient(point), problem.jacobian(point)
+    hessian = problem.hessian(point, y, 0.7)
     for exact, estimate in [
-        (problem.gradient(point), slopes(problem.objective)),
-        (problem.jacobian(point).toarray(), slopes(problem.constraints)),
-        (problem.hessian(point, y, 0.7).toarray(), curvature),
+        (
+            np.append(problem.objective(point), problem.constraints(point)),
+            plain(point, p).nonzeros(),
+        ),
+        (along @ gradient, first[0]),
+        (jacobian @ along.T, first[1:]),
+        (hessian @ along.T, second),
     ]:
-        np.testing.assert_allclose(exact, estimate, atol=1e-5 * max(1, np.abs(exact).max()))
+        np.testing.assert_allclose(exact, estimate, atol=1e-5 * np.abs(exact).max(initial=1))
+    inputs = [functions.x, functions.p, functions.sigma, functions.y]
+    symbolic = ca.Function(
+        "all", inputs, [functions.gradient, functions.jacobian, functions.hessian]
+    )
+    expected = gradient[:, None], jacobian.toarray(), np.triu(hessian.toarray())
+    for found, value in zip(symbolic(point, p, 0.7, y), expected, strict=True):
+        np.testing.assert_allclose(found.full(), value, atol=1e-10)
+
+
+def build(sources, shapes, names=(), parameters=()):
+    symbols = {name: ca.MX.sym(name, *shape) for name, shape in shapes.items()}
+    scope = vars(ca) | {"sum": sum} | CALLED | dict(names) | symbols
+    objective, *rows = (ca.densify(ca.vec(ca.MX(eval(source, scope)))) for source in sources)
+    p = ca.veccat(ca.MX(0, 1), *(symbols.pop(name) for name in parameters))
+    return Functions(ca.veccat(*symbols.values()), p, ca.sum1(objective), rows)
+
+
+@settings(max_examples=80, derandomize=True, deadline=None)
+@given(st.lists(expressions, min_size=2, max_size=4), st.booleans(), st.booleans())
+@example(["t", "t - x", "sum1(x) + sumsqr(W)"], False, False)
+@example(["t", "sin(t + x) + sumsqr(W)"], False, True)
+@example(["t", "x", "fabs(x - t)", "p * x"], False, False)
+def test_derivatives_agree_with_finite_differences(sources, expand, by_pattern):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scalars, "_FROM_NODES", 0 if expand else np.inf)
+        if by_pattern:
+            patch.setattr(differentiate, "_SMALL", 0)
+            patch.setattr(differentiate, "_STAR_WORK", 0)
+        check(build(sources, {"x": (3,), "t": (), "W": (3, 3), "p": ()}, parameters="p"), [0.7])
+
+
+def test_a_function_that_adds_a_scalar_to_an_array():
+    A = np.random.default_rng(0).normal(size=(3, 40)) / 6
+    a, b, x = ca.MX.sym("a"), ca.MX.sym("b", 40), ca.MX.sym("x", 41)
+    margin = ca.Function("margin", [a, b], [a - A @ b])
+    J, seeds = np.c_[np.ones(3), -A], ca.MX(ca.DM.eye(41))
+    for called in (margin, margin.wrap()):
+        e = called(x[0], x[1:])
+        for found, expected in [
+            (differentiate.hessian(ca.sum1(ca.exp(e)), x), J.T @ J),
+            (differentiate.jacobian(e, x), J),
+            (differentiate.jtimes(e, x, seeds), J),
+            (differentiate.jtimes(e, x, seeds[:3, :3], True), J.T),
+        ]:
+            np.testing.assert_allclose(ca.Function("f", [x], [found])(0), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        ["sumsqr(x * t)", "x[1:] * x[:-1] + t", "sumsqr(x)", "x - t"],
+        ["sumsqr(x - 1) + t * x[0] / 3 + p * t", "sum1(x)", "x[1:] - 2 * x[:-1] + p"],
+        ["p * sumsqr(x)", "p * sum1(x)", "x[:5]"],
+        ["exp(sum1(x) / 100)"],
+    ],
+    ids=["arrow", "QP", "QP with parameters as coefficients", "dense"],
+)
+def test_long_rows_and_columns(sources):
+    check(build(sources, {"x": (120,), "t": (), "p": ()}, parameters="p"), [0.7], directions=3)
+
+
+@pytest.mark.parametrize(
+    "sources, lifted",
+    [
+        (["sumsqr(A @ x - 1)"], True),
+        (["sum1(log1p(exp(A @ x + t))) + sumsqr(x)", "sum1(x)", "t * x[:3]"], True),
+        (["sum1(sin(P @ x) * (A @ (2 * x[::-1] + t + 1)))", "P @ x - t", "sumsqr(A @ x)"], True),
+        (["sum1(log(sum2(exp(A @ W)))) + sumsqr(A @ x * s)", "(A @ W)[:4, 1] * s[:4]"], True),
+        (["bilin(A[:80, :].T @ A[10:90, :], x, x) + sumsqr(sin(x.T @ P.T)[:50])"], True),
+        (["sumsqr(diff(A @ x)) + sum1(cos(A.T @ (A @ x)))", "A.T @ tanh(A @ x)"], True),
+        (["sumsqr(A @ sin(x))"], False),
+        (["logsumexp(repmat(A, 9, 1) @ x)"], False),
+    ],
+)
+def test_dense_products(sources, lifted):
+    rng = np.random.default_rng(1)
+    shapes = {"t": (), "x": (80,), "s": (100,), "W": (80, 2), "P": (100, 80)}
+    functions = build(sources, shapes, {"A": ca.DM(rng.normal(size=(100, 80)) / 9)}, "P")
+    assert (functions._lifted is not None) == lifted
+    for _ in range(1 + ("P" in sources[0])):
+        check(functions, rng.normal(size=8000) / 9, directions=2)
 
 
 def test_a_model_of_many_scalar_operations_has_the_same_derivatives():

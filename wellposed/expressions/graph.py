@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 from numpy.typing import NDArray
 
+from wellposed._interrupt import checkpoint
 from wellposed.expressions.bridge import Array, Evaluator
 
 Indices = NDArray[np.intp]
@@ -36,6 +37,8 @@ def steps(function: Any) -> Iterator[Step]:
     writes = function.instruction_output
     for k in range(function.n_instructions()):
         op = name(k)
+        if not k % 1024:
+            checkpoint()
         if not scalar:
             yield Step(op, reads(k), writes(k), function.instruction_MX(k))
         elif op == ca.OP_CONST:
@@ -100,7 +103,7 @@ def pattern(matrix: Any) -> tuple[Indices, Indices]:
     height, width = matrix.shape
     if matrix.is_dense():
         return np.tile(np.arange(height), width), np.arange(width).repeat(height)
-    counts = np.diff(np.array(matrix.colind(), np.intp))
+    counts: Any = np.diff(np.array(matrix.colind(), np.intp))
     return np.array(matrix.row(), np.intp), np.arange(width).repeat(counts)
 
 

@@ -213,11 +213,12 @@ def _operands(found: Ranges, stage: Stage) -> tuple[Range, Range]:
 
 
 @np.errstate(all="ignore")
-def ranges(tape: Tape, lower: Array, upper: Array) -> Ranges:
+def ranges(tape: Tape, lower: Array, upper: Array, stages: list[Stage] | None = None) -> Ranges:
     """The range of each entry, given those of the inputs."""
-    found = Ranges(tape.values.copy(), tape.values.copy(), np.zeros(len(tape), bool))
+    found = Ranges(np.fmax(tape.values, -_INF), np.fmin(tape.values, _INF), np.isnan(tape.values))
     found.lower[: tape.inputs], found.upper[: tape.inputs] = lower, upper
-    for stage in tape.stages:
+    found.partial[: tape.inputs] = False
+    for stage in tape.stages if stages is None else stages:
         partial = stage.any(found.partial[stage.operands])
         low: Any
         high: Any
@@ -244,6 +245,12 @@ def ranges(tape: Tape, lower: Array, upper: Array) -> Ranges:
         found.upper[stage.entries] = np.maximum(np.fmin(high, _INF), -_LARGEST)
         found.partial[stage.entries] = partial
     return found
+
+
+def constants(tape: Tape, degrees: Array) -> Ranges:
+    """Ranges that hold for any inputs, with work spent only near the entries of degree zero."""
+    free = np.full(tape.inputs, _INF)
+    return ranges(tape, -free, free, [s for s in tape.stages if not degrees[s.entries].all()])
 
 
 def _overlap(a: Range, b: Range) -> Mask:

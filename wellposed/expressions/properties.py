@@ -9,6 +9,7 @@ import numpy as np
 
 from wellposed.expressions import intervals
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.coefficients import Coefficients
 from wellposed.expressions.curvature import Curvature
 from wellposed.expressions.graph import Mask
 from wellposed.expressions.record import record
@@ -59,6 +60,10 @@ class Properties:
     def is_quadratic(self) -> tuple[bool, list[bool]]:
         """Whether f is at most quadratic in x, and for each row whether it is affine."""
         return self.degrees[0] <= 2, (self.degrees[1] <= 1).tolist()
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.tape, self._degrees, self.n)
 
     @cached_property
     def column_support(self) -> Mask:

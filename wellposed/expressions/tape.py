@@ -11,6 +11,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from wellposed._interrupt import checkpoint
 from wellposed.expressions.bridge import Array
 from wellposed.expressions.graph import Indices, Mask, spans
 
@@ -71,7 +72,7 @@ class Tape:
     def starts(self) -> Indices:
         return self.counts.cumsum() - self.counts
 
-    def operand(self, entries: Indices, which: int = 0) -> Indices:
+    def operand(self, entries: Indices, which: int | Indices = 0) -> Indices:
         """The first or the second operand of each of these entries."""
         return self.operands[self.starts[entries] + which]
 
@@ -121,6 +122,7 @@ class Tape:
         users = np.bincount(self.operands, minlength=len(self))
         ready, stages = np.flatnonzero((users == 0) & computed), []
         while len(ready):
+            checkpoint()
             freed = []
             kinds = self.ops[ready] * 2 + needed[ready]
             for kind in np.flatnonzero(np.bincount(kinds)).tolist():

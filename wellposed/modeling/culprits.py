@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.differentiate import gradient, hessian
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.structured import structured_term
 from wellposed.solvers.form import Problem
@@ -35,9 +36,7 @@ def _culprits(declared: Declaration, problem: Problem, x: Array, order: int) -> 
         weight = ca.MX.sym("weight")
         total = weight * sum(ca.sum1(ca.vec(expression)) for expression in expressions)
         if order:
-            total = (
-                ca.gradient(total, declared.x) if order == 1 else ca.hessian(total, declared.x)[0]
-            )
+            total = (gradient if order == 1 else hessian)(total, declared.x)
         function = ca.Function("check", [declared.x, declared.p, weight], [total])
         return not _finite(function(x, problem.p, 1).nonzeros())
 

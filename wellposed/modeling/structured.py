@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import casadi as ca
 import numpy as np
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.differentiate import gradient, hessian
 from wellposed.solvers.functions import StructuredTerm
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ def structured_term(declared: Declaration, name: str, sign: int = 1) -> Structur
 def derivative_error(declared: Declaration, name: str, x: Array, p: Array) -> float:
     """The largest relative error of a term's own value, gradient and Hessian against CasADi's."""
     term = structured_term(declared, name)
-    hessian, gradient = ca.hessian(term.expression, declared.x)
+    slopes, curvature = (of(term.expression, declared.x) for of in (gradient, hessian))
     where = term.columns.tolist()
-    exact = declared.evaluate([term.expression, gradient[where], hessian[where, where]], x, p)
+    exact = declared.evaluate([term.expression, slopes[where], curvature[where, where]], x, p)
     own: list[Any] = [term.value(x, p), term.gradient(x, p), term.hessian(x, p)]
     errors = [
         np.abs(np.ravel(ours) - theirs.ravel()).max() / max(np.abs(theirs).max(), 1e-12)

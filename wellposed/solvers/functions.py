@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress
 from typing import Any
 
 import casadi as ca
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from wellposed.expressions.bridge import Array, Evaluator, NumpyCallback
-from wellposed.expressions.differentiate import jacobian
+from wellposed.expressions.dense import Lifted, Sparse, lift
+from wellposed.expressions.differentiate import gradient, hessian, jacobian
+from wellposed.expressions.graph import pattern
 from wellposed.expressions.properties import Properties
+from wellposed.expressions.scalars import as_scalars
 
-# A graph of many small nodes is differentiated far faster after expansion to scalars (SX).
-_EXPAND_FROM_NODES = 400
-_EXPAND_WORK_PER_NODE = 50
+Pattern = tuple[NDArray[np.int32], NDArray[np.int32]]
+Evaluate = Callable[..., Array]
 
 
 @dataclass(frozen=True)
@@ -43,28 +46,14 @@ def column(parts: Sequence[Any], kind: Any = ca.MX) -> Any:
     return columns[0] if len(columns) == 1 else ca.vertcat(*columns)
 
 
-def _is_scalar_graph(function: Any) -> bool:
-    nodes = function.n_instructions()
-    if nodes < _EXPAND_FROM_NODES or function.is_a("SXFunction"):
-        return False
-    work = function.nnz_in() + function.nnz_out()
-    for k in range(nodes):
-        operation = function.instruction_id(k)
-        if operation in (ca.OP_CALL, ca.OP_SOLVE, ca.OP_INVERSE, ca.OP_DETERMINANT):
-            return False
-        if operation in (ca.OP_MTIMES, ca.OP_BILIN, ca.OP_CONST):
-            node = function.instruction_MX(k)
-            product = operation == ca.OP_MTIMES
-            work += node.dep(1).nnz() * node.size2() if product else node.nnz()
-    return bool(work <= _EXPAND_WORK_PER_NODE * nodes)
-
-
 class Functions(Properties):
     """min f(x, p) with rows g(x, p), and the Lagrangian sigma f + y'g.
 
     `x`, `p`, `f` and `g` are CasADi expressions that can be differentiated further; they are MX,
     or SX for a model made of many scalar operations. `value`, `gradient`, `jacobian` and `hessian`
-    are what solvers evaluate: there, structured terms run their own code.
+    are what solvers evaluate, and `evaluate_*` give their nonzeros. Constant matrices among them
+    are read off the graph, large dense products go through BLAS, structured terms run their own
+    code, and CasADi differentiates the rest.
     """
 
     def __init__(
@@ -76,18 +65,12 @@ class Functions(Properties):
         structured: Sequence[StructuredTerm] = (),
     ) -> None:
         self._given = x, p, plain, blocks
-        g = column(blocks)
-        if not structured:
-            whole = ca.Function("model", [x, p], [plain, g])
-            if _is_scalar_graph(whole):
-                try:
-                    expanded = whole.expand()
-                except RuntimeError:  # Splines and some other operations have no scalar form.
-                    pass
-                else:
-                    x, p = ca.SX.sym("x", x.numel()), ca.SX.sym("p", p.numel())
-                    plain, g = expanded(x, p)
-                    blocks = [g]
+        g = column(blocks, type(x))
+        expanded = None if structured else as_scalars(ca.Function("model", [x, p], [plain, g]))
+        if expanded is not None:
+            x, p = ca.SX.sym("x", x.numel()), ca.SX.sym("p", p.numel())
+            plain, g = expanded(x, p)
+            blocks = [g]
         super().__init__(x, p, sum((term.expression for term in structured), plain), g)
         self.sigma, self.y = type(x).sym("sigma"), type(x).sym("y", self.m)
         self.solvers: dict[str, Any] = {}  # What adapters keep from one solve to the next.
@@ -97,98 +80,166 @@ class Functions(Properties):
     def with_idle(self, count: int) -> Functions:
         """The same functions of a longer x, whose last entries only want to be zero."""
         if (key := f"{count} idle") not in self.solvers:
-            (x, p, plain, blocks), idle = self._given, ca.MX.sym("idle", count)
+            x, p, plain, blocks = self._given
+            idle = type(x).sym("idle", count)
             wider = ca.vertcat(x, idle), p, plain + ca.sumsqr(idle)
             self.solvers[key] = Functions(*wider, blocks, self._structured)
         return self.solvers[key]
 
-    def _call(self, function: Callable[[Array, Array], Any], rows: int, columns: int) -> Any:
-        self._callbacks.append(NumpyCallback(function, [self.n, self.p.numel()], (rows, columns)))
-        return self._callbacks[-1](self.x, self.p)
+    @cached_property
+    def _lifted(self) -> Lifted | None:
+        return None if self._structured else lift(self.x, self.p, self.f, self.g)
+
+    @cached_property
+    def _split(self) -> tuple[NDArray[np.bool_], Any, Any]:
+        """Which rows lie in blocks with a constant Jacobian, that Jacobian, and the other rows."""
+        fixed = np.zeros(self.m, bool)
+        if isinstance(self.x, ca.SX) or not (affine := self.degrees[1] <= 1).any():
+            return fixed, None, self.g
+        fixed[affine], slopes = self.coefficients.slopes(self.tape.outputs[1:][affine])
+        if fixed.all():
+            return fixed, slopes, column([])
+        sizes = [block.numel() for block in self._blocks]
+        owners = np.arange(len(sizes)).repeat(sizes)
+        varies = np.bincount(owners, ~fixed, len(sizes)) > 0
+        fixed = ~varies[owners]
+        return fixed, slopes[fixed[affine]], column(list(compress(self._blocks, varies)))
+
+    @cached_property
+    def _constant_jacobian(self) -> Any:
+        if self._lifted or not self._split[0].all():
+            return None
+        return sp.csc_array(self._split[1] if self.m else (0, self.n))
+
+    @cached_property
+    def _constant_hessian(self) -> Any:
+        """The upper triangle for the objective, if it is constant and the rows add nothing."""
+        if self._lifted or self._structured or isinstance(self.x, ca.SX):
+            return None
+        if self.degrees[0] > 2 or (self.degrees[1] > 1).any():
+            return None
+        return self.coefficients.hessian(self.tape.outputs[0])
+
+    @cached_property
+    def _numeric_jacobian(self) -> Sparse | None:
+        if (matrix := self._constant_jacobian) is not None:
+            return Sparse(*_places(matrix), lambda x, p: matrix.data.copy())
+        return self._lifted.jacobian() if self._lifted else None
+
+    @cached_property
+    def _numeric_hessian(self) -> Sparse | None:
+        if (matrix := self._constant_hessian) is not None:
+            return Sparse(*_places(matrix), lambda x, p, sigma, y: sigma * matrix.data)
+        return self._lifted.hessian() if self._lifted else None
+
+    def _call(self, function: Callable[..., Any], rows: int, columns: int, *more: Any) -> Any:
+        inputs = [self.x, self.p, *more]
+        sizes = [symbol.numel() for symbol in inputs]
+        self._callbacks.append(NumpyCallback(function, sizes, (rows, columns)))
+        return self._callbacks[-1](*inputs)
+
+    def _call_sparse(self, matrix: Sparse, height: int, *more: Any) -> Any:
+        if not len(matrix.rows):
+            return ca.MX(height, self.n)
+        starts = np.searchsorted(matrix.columns, np.arange(self.n + 1))
+        sparsity = ca.Sparsity(height, self.n, starts.tolist(), matrix.rows.tolist())
+        return ca.sparsity_cast(self._call(matrix.evaluate, len(matrix.rows), 1, *more), sparsity)
 
     @cached_property
     def value(self) -> Any:
+        if self._lifted:
+            return self._call(self.evaluate_value, 1, 1)
         return sum((self._call(term.value, 1, 1) for term in self._structured), self._plain)
 
     @cached_property
     def gradient(self) -> Any:
-        total = ca.densify(ca.gradient(self._plain, self.x))
+        if self._lifted:
+            return self._call(self.evaluate_gradient, self.n, 1)
+        total = ca.densify(gradient(self._plain, self.x))
         for term in self._structured:
             total[term.columns.tolist()] += self._call(term.gradient, len(term.columns), 1)
         return total
 
     @cached_property
-    def _split(self) -> tuple[Any, Any, list[int], list[int]]:
-        """The blocks whose Jacobian is constant, the other blocks, and the rows of each kind."""
-        if len(self._blocks) < 2:
-            return column([], type(self.x)), self.g, [], list(range(self.m))
-        varying = ca.which_depends(self.g, ca.vertcat(self.x, self.p), 2, True)
-        edges = np.cumsum([0, *(block.numel() for block in self._blocks)]).tolist()
-        blocks: tuple[list[Any], list[Any]] = ([], [])
-        rows: tuple[list[int], list[int]] = ([], [])
-        for block, (first, last) in zip(self._blocks, pairwise(edges), strict=True):
-            kind = any(varying[first:last])
-            blocks[kind].append(block)
-            rows[kind].extend(range(first, last))
-        return column(blocks[0]), column(blocks[1]), *rows
-
-    @cached_property
     def jacobian(self) -> Any:
-        affine, curved, affine_rows, curved_rows = self._split
-        varying = jacobian(curved, self.x)
-        if not affine_rows:
+        if self._constant_jacobian is not None:
+            return type(self.x)(_constant(self._constant_jacobian))
+        if self._numeric_jacobian is not None:
+            return self._call_sparse(self._numeric_jacobian, self.m)
+        fixed, slopes, others = self._split
+        varying = jacobian(others, self.x)
+        if not fixed.any():
             return varying
-        constant = ca.Function("constant", [self.x, self.p], [jacobian(affine, self.x)])
-        stacked = ca.vertcat(ca.MX(constant(0, 0)), varying)
-        return stacked[np.argsort(affine_rows + curved_rows).tolist(), :]
+        stacked = ca.vertcat(ca.MX(_constant(sp.csc_array(slopes))), varying)
+        order = np.argsort(~fixed, kind="stable")
+        return stacked if (np.diff(order) == 1).all() else stacked[np.argsort(order).tolist(), :]
 
     @cached_property
     def hessian(self) -> Any:
         """The upper triangle of the Lagrangian's Hessian."""
-        _, curved, affine_rows, curved_rows = self._split
+        if self._constant_hessian is not None:
+            return self.sigma * ca.MX(_constant(self._constant_hessian))
+        if self._numeric_hessian is not None:
+            return self._call_sparse(self._numeric_hessian, self.n, self.sigma, self.y)
+        fixed, _, others = self._split
         lagrangian = self.sigma * self._plain
-        if curved_rows:
-            lagrangian += ca.dot(self.y[curved_rows] if affine_rows else self.y, curved)
-        total = ca.triu(ca.hessian(lagrangian, self.x)[0])
+        if not fixed.all():
+            y = self.y[np.flatnonzero(~fixed).tolist()] if fixed.any() else self.y
+            lagrangian += ca.dot(y, others)
+        total = ca.triu(hessian(lagrangian, self.x))
         for term in self._structured:
             size, where = len(term.columns), term.columns.tolist()
-            pattern = ca.Sparsity.dense(size, size)
-            pattern.enlarge(self.n, self.n, where, where)
-            block = ca.sparsity_cast(self._call(term.hessian, size, size), pattern)
+            sparsity = ca.Sparsity.dense(size, size)
+            sparsity.enlarge(self.n, self.n, where, where)
+            block = ca.sparsity_cast(self._call(term.hessian, size, size), sparsity)
             total += self.sigma * ca.triu(block)
         return total
 
     @cached_property
-    def evaluate_value(self) -> Evaluator:
-        return Evaluator([self.x, self.p], self.value)
+    def evaluate_value(self) -> Evaluate:
+        return self._lifted.value() if self._lifted else Evaluator([self.x, self.p], self.value)
 
     @cached_property
-    def evaluate_gradient(self) -> Evaluator:
+    def evaluate_gradient(self) -> Evaluate:
+        if self._lifted:
+            return self._lifted.gradient()
         return Evaluator([self.x, self.p], self.gradient)
 
     @cached_property
-    def evaluate_rows(self) -> Evaluator:
-        return Evaluator([self.x, self.p], self.g)
+    def evaluate_rows(self) -> Evaluate:
+        return self._lifted.rows() if self._lifted else Evaluator([self.x, self.p], self.g)
 
     @cached_property
-    def evaluate_jacobian(self) -> Evaluator:
+    def evaluate_jacobian(self) -> Evaluate:
+        if self._numeric_jacobian is not None:
+            return self._numeric_jacobian.evaluate
         return Evaluator([self.x, self.p], self.jacobian)
 
     @cached_property
-    def evaluate_hessian(self) -> Evaluator:
+    def evaluate_hessian(self) -> Evaluate:
+        if self._numeric_hessian is not None:
+            return self._numeric_hessian.evaluate
         return Evaluator([self.x, self.p, self.sigma, self.y], self.hessian)
 
     @cached_property
-    def jacobian_pattern(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    def jacobian_pattern(self) -> Pattern:
         """Row and column of each nonzero of `jacobian`, column by column."""
-        return _pattern(self.jacobian)
+        return _narrow(self._numeric_jacobian or pattern(self.jacobian))
 
     @cached_property
-    def hessian_pattern(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    def hessian_pattern(self) -> Pattern:
         """Row and column of each nonzero of `hessian`, column by column."""
-        return _pattern(self.hessian)
+        return _narrow(self._numeric_hessian or pattern(self.hessian))
 
 
-def _pattern(matrix: Any) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    counts = np.diff(matrix.colind())
-    return np.array(matrix.row(), np.int32), np.arange(len(counts), dtype=np.int32).repeat(counts)
+def _narrow(places: Sequence[Any]) -> Pattern:
+    return places[0].astype(np.int32), places[1].astype(np.int32)
+
+
+def _places(matrix: Any) -> tuple[Any, Any]:
+    return matrix.indices, np.arange(matrix.shape[1]).repeat(np.diff(matrix.indptr))
+
+
+def _constant(matrix: Any) -> Any:
+    sparsity = ca.Sparsity(*matrix.shape, matrix.indptr.tolist(), matrix.indices.tolist())
+    return ca.DM(sparsity, matrix.data.tolist()) if matrix.nnz else ca.DM(sparsity)

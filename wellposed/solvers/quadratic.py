@@ -1,13 +1,18 @@
 """Recognize a convex QP or an LP, and read off its matrices."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import splu
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.semidefinite import semidefinite
 from wellposed.solvers.form import Problem
+
+# Solvers of convex QPs cope with data rounded this coarsely. No verdict rests on it.
+_NEARLY_CONVEX = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,35 +32,46 @@ class QuadraticProgram:
         )
 
 
+def _by_columns(values: Array, pattern: Any, height: int, width: int) -> sp.csc_array:
+    starts = np.searchsorted(pattern[1], np.arange(width + 1)).astype(np.int32)
+    return sp.csc_array((values, pattern[0].copy(), starts), (height, width))
+
+
+class _Matrices:
+    """What does not depend on the bounds. It is kept for the latest parameters."""
+
+    def __init__(self, problem: Problem) -> None:
+        functions, n, m, origin = problem.functions, problem.n, problem.m, np.zeros(problem.n)
+        self.p = problem.p.copy()
+        self.q, self.offset = problem.gradient(origin), problem.constraints(origin)
+        slopes = functions.evaluate_jacobian(origin, self.p)
+        self.A = _by_columns(slopes, functions.jacobian_pattern, m, n)
+        curvature = functions.evaluate_hessian(origin, self.p, 1.0, np.zeros(m))
+        rows, columns = functions.hessian_pattern
+        halved = np.where(rows == columns, curvature / 2, curvature)
+        upper = _by_columns(halved, (rows, columns), n, n)
+        self.P = upper + upper.T
+
+    @classmethod
+    def of(cls, problem: Problem) -> "_Matrices":
+        kept = problem.functions.solvers.get("matrices")
+        if kept is None or not np.array_equal(kept.p, problem.p):
+            kept = problem.functions.solvers["matrices"] = cls(problem)
+        return kept
+
+    @cached_property
+    def is_convex(self) -> bool:
+        """Entries that are not finite are left for the solve to report."""
+        finite = np.isfinite(self.P.data).all()
+        return bool(not finite or semidefinite(self.P.T, _NEARLY_CONVEX).all())
+
+
 def extract(problem: Problem) -> QuadraticProgram:
-    origin = np.zeros(problem.n)
-    offset = problem.constraints(origin)
+    """The matrices are shared between calls: copy one before changing it."""
+    found = _Matrices.of(problem)
     with np.errstate(invalid="ignore"):
-        return QuadraticProgram(
-            problem.hessian(origin, np.zeros(problem.m)),
-            problem.gradient(origin),
-            problem.jacobian(origin),
-            problem.row_lower - offset,
-            problem.row_upper - offset,
-        )
-
-
-def _is_semidefinite(P: sp.csc_array) -> bool:
-    """By the signs of the pivots of a symmetric factorization, after scaling to a unit diagonal."""
-    diagonal, sums = P.diagonal(), abs(P).sum(axis=0)
-    if (2 * diagonal >= sums).all():
-        return True
-    if (diagonal[sums > 0] <= 0).any():
-        return False
-    scale = sp.diags_array(1 / np.sqrt(np.where(diagonal > 0, diagonal, 1)))
-    shifted = sp.csc_array(scale @ P @ scale + 1e-9 * sp.eye_array(len(diagonal)))
-    try:
-        factors = splu(
-            shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
-    except RuntimeError:  # a zero pivot
-        return False
-    return bool((factors.perm_r == factors.perm_c).all() and (factors.U.diagonal() > 0).all())
+        lower, upper = problem.row_lower - found.offset, problem.row_upper - found.offset
+    return QuadraticProgram(found.P, found.q, found.A, lower, upper)
 
 
 def check(problem: Problem) -> str | None:
@@ -65,7 +81,6 @@ def check(problem: Problem) -> str | None:
         return "a constraint is not linear, and it takes only LPs and convex QPs"
     if not quadratic:
         return "the objective is not quadratic, and it takes only LPs and convex QPs"
-    P = problem.hessian(np.zeros(problem.n), np.zeros(problem.m))
-    if np.isfinite(P.data).all() and not _is_semidefinite(P):
+    if not _Matrices.of(problem).is_convex:
         return "the objective is not convex (or not concave, if it is maximized)"
     return None
