@@ -16,7 +16,7 @@ from wellposed import Status
 from wellposed.solvers import registry
 
 NLP = ["cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr"]
-every = pytest.mark.parametrize("solver", [*NLP, "highs", "osqp"])
+every = pytest.mark.parametrize("solver", [*NLP, "highs", "osqp", "piqp"])
 nonlinear = pytest.mark.parametrize("solver", NLP)
 senses = pytest.mark.parametrize("sign", [1, -1], ids=["min", "max"])
 
@@ -57,7 +57,7 @@ def random_qp(n, rows, seed=0):
 
 def long_job(solver):
     """A model that takes this solver a good while, in short iterations."""
-    if solver in ("highs", "osqp"):
+    if solver not in NLP:
         n, rng = 300, np.random.default_rng(0)
         m = wp.Model()
         x = m.variable("x", n, lower=-10, upper=10)
@@ -79,8 +79,8 @@ def long_job(solver):
 
 
 def test_the_suite_covers_every_solver():
-    assert {*NLP, "highs", "osqp", "ipopt"} <= set(wp.available_solvers())
-    assert {*NLP, "highs", "osqp", "ipopt"} == set(registry._BUILT_IN)
+    assert {*NLP, "highs", "osqp", "piqp", "ipopt", "auto"} <= set(wp.available_solvers())
+    assert {*NLP, "highs", "osqp", "piqp", "ipopt", "auto"} == set(registry._BUILT_IN)
 
 
 @every

@@ -82,3 +82,12 @@ def test_ipopt_takes_the_other_route_without_cyipopt(monkeypatch):
 
 def test_every_status_explains_itself():
     assert len({status.explain() for status in wp.Status}) == 7
+
+
+@pytest.mark.parametrize("name", ["piqp", "auto"])
+def test_a_users_name_wins_over_a_newer_built_in_one(name):
+    wp.register_solver(name, lambda problem, run: wp.Result([1, 0], wp.Status.CONVERGED, "Mine"))
+    assert bowl().solve(name).message.startswith("Mine")
+    assert wp.available_solvers().count(name) == 1
+    assert not (registry.is_built_in(name) or registry.is_auto(name))
+    assert "Mine" not in bowl().solve(registry.built_in(name)).message

@@ -142,7 +142,8 @@ def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
 
 def _able(problems: list[Problem]) -> list[str]:
     names = (name for name in registry.available_solvers() if name not in _ROUTES)
-    return [name for name in names if not any(registry._refusal(name, p) for p in problems)]
+    names = (name for name in names if not registry.is_auto(name))
+    return [name for name in names if not any(registry.refusal(name, p) for p in problems)]
 
 
 def _check(model: Model, settings: dict[str, Any]) -> None:

@@ -16,6 +16,10 @@ from wellposed.optimality import solving
 from wellposed.optimality.judge import Outcome
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run, Solver, measure
+from wellposed.solvers.status import Status
+
+# After any other status, the multipliers are no guide to those of an optimum.
+_ON_THE_WAY = (Status.CONVERGED, Status.ITERATION_LIMIT, Status.TIME_LIMIT)
 
 
 class Iterate:
@@ -105,8 +109,14 @@ def launch(
     if not np.isfinite(x0).all():
         raise ValueError("The solution to start from holds NaN or infinite values.")
     problem = declared.problem(x0, declared.flat_parameters(parameters))
-    if multipliers is not None:
-        problem = replace(problem, multipliers=multipliers)
+    if isinstance(start, Earlier) and multipliers is not None:
+        usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
+        problem = replace(problem, multipliers=multipliers if usable else None)
     assembly = time.perf_counter() - began
     run = Run(problem, **settings)
+    run.allow(-assembly)
+    if isinstance(start, Earlier):
+        run.cold_start = declared.flat_point(None)
+    if callback is not None:
+        run.watch = lambda *seen: callback(Iterate(declared, problem, *seen))
     return problem, solving.solve(solver, problem, run), assembly

@@ -35,9 +35,7 @@ class Problem:
     row_upper: Array
     _: KW_ONLY
     multipliers: Array | None = None  # For a warm start: those of the rows, then of the bounds.
-    typical: Array | None = (
-        None  # Each variable's declared size; 0 where nothing tells it.
-    )
+    typical: Array | None = None  # Each variable's declared size; 0 where nothing tells it.
 
     @property
     def n(self) -> int:

@@ -2,14 +2,20 @@
 
 import difflib
 import importlib
+import os
 import threading
+import time
+from dataclasses import dataclass
 from functools import cache
+from types import ModuleType
 
-from wellposed.expressions.bridge import raise_pending
+from wellposed.solvers import driver
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result, UnsupportedModelError
 from wellposed.solvers.run import Run, Solver
+from wellposed.solvers.units import Units
 
-# name: (module, description). A module has `solve`, and `check` if it takes only some models.
+# name: (adapter, description). An adapter is a module with `solve` and `TRAITS`.
 _BUILT_IN = {
     "ipopt": ("", "Ipopt (interior point), through cyipopt if installed, else through CasADi"),
     "cyipopt": ("ipopt_cyipopt", "Ipopt through cyipopt"),
@@ -20,25 +26,42 @@ _BUILT_IN = {
     "trust-constr": ("trust_constr", "SciPy's trust-region interior-point method"),
     "highs": ("highs", "HiGHS, for LPs and convex QPs"),
     "osqp": ("osqp", "OSQP (operator splitting), for LPs and convex QPs"),
+    "piqp": ("piqp", "PIQP (proximal interior point), for LPs and convex QPs"),
+    "auto": ("", "Chooses a solver, audits its answer, and recovers from a failure"),
 }
+# Users may register any other name, so that a new built-in solver breaks no program.
+_RESERVED = {
+    "ipopt", "cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", "highs", "osqp",
+}  # fmt: skip
 _registered: dict[str, tuple[Solver, str]] = {}
 
 # CasADi's solvers, MUMPS and HiGHS crash or hang when threads share them.
 _lock = threading.RLock()
 
 
+def _renew_lock() -> None:
+    """A forked child has none of the threads that might hold the lock."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
 @cache
 def _has_cyipopt() -> bool:
     try:
-        importlib.import_module("cyipopt")
+        cyipopt = importlib.import_module("cyipopt")
     except ImportError:
         return False
-    return True
+    # Iterates are read through calls that came with Ipopt 3.14 and cyipopt 1.3.
+    return hasattr(cyipopt.Problem, "get_current_iterate") and cyipopt.IPOPT_VERSION >= (3, 14)
 
 
 def available_solvers() -> list[str]:
     """The names that `Model.solve` takes here."""
-    return [name for name in (*_BUILT_IN, *_registered) if name != "cyipopt" or _has_cyipopt()]
+    return [name for name in _BUILT_IN | _registered if name != "cyipopt" or _has_cyipopt()]
 
 
 def describe_solvers() -> dict[str, str]:
@@ -51,22 +74,34 @@ def register_solver(name: str, solve: Solver, *, description: str = "") -> None:
 
     `problem` is a `Problem`. `run` has `tol`, `max_iter`, `time_limit`, `options` and `verbose`,
     and `run.record(x)` adds an iterate to the history and returns True when it is time to stop.
-    Registering a name again replaces the function; built-in names cannot be replaced.
+    Registering a name again replaces the function. "piqp" and "auto" can be replaced too; the
+    other built-in names cannot.
     """
     if not isinstance(name, str) or not name or not callable(solve):
         raise TypeError("register_solver takes a name and a function solve(problem, run).")
-    if name.lower() in _BUILT_IN:
+    if name.lower() in _RESERVED:
         raise ValueError(f"{name!r} is a built-in solver; choose another name.")
     _registered[name] = (solve, description or "registered by the user")
 
 
-def resolve(solver: str | Solver) -> tuple[str, Solver]:
-    """The name of the solver that will run, and its function."""
-    if callable(solver):
-        names = (name for name, (known, _) in _registered.items() if known is solver)
-        return next(names, getattr(solver, "__name__", "custom")), solver
-    if solver in _registered:
-        return solver, _registered[solver][0]
+def _adapter(name: str) -> ModuleType:
+    """A solver's adapter. "auto" is built on top of this layer, and takes what Ipopt takes."""
+    module = _BUILT_IN[name][0] or _BUILT_IN[built_in("ipopt").name][0]
+    return importlib.import_module(f"wellposed.solvers.adapters.{module}")
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """One of our own solvers, whatever names users have registered."""
+
+    name: str
+
+    def __call__(self, problem: Problem, run: Run) -> Result:
+        return call(self, problem, run)[1]
+
+
+def built_in(solver: str) -> BuiltIn:
+    """The built-in solver of this name."""
     name = str(solver).lower()
     if name == "ipopt":
         name = "cyipopt" if _has_cyipopt() else "casadi-ipopt"
@@ -78,37 +113,70 @@ def resolve(solver: str | Solver) -> tuple[str, Solver]:
         )
     if name == "cyipopt" and not _has_cyipopt():
         raise ImportError(
-            "cyipopt is not installed. To build it, run `python tools/install_cyipopt.py` in a "
-            f"checkout of wellposed. Available: {', '.join(available_solvers())}."
+            "cyipopt is not installed, or was built against an Ipopt older than 3.14. To build it, "
+            "run `python tools/install_cyipopt.py` in a checkout of wellposed. "
+            f"Available: {', '.join(available_solvers())}."
         )
-    return name, importlib.import_module(f"wellposed.solvers.adapters.{_BUILT_IN[name][0]}").solve
+    return BuiltIn(name)
 
 
-def _refusal(name: str, problem: Problem) -> str | None:
-    if name not in _BUILT_IN or not _BUILT_IN[name][0]:
-        return None
-    check = getattr(
-        importlib.import_module(f"wellposed.solvers.adapters.{_BUILT_IN[name][0]}"), "check", None
-    )
-    return check(problem) if check else None
+def resolve(solver: str | Solver) -> tuple[str, Solver]:
+    """The name of the solver that will run, and its function."""
+    if isinstance(solver, BuiltIn):
+        return solver.name, solver
+    if callable(solver):
+        names = (name for name, (known, _) in _registered.items() if known is solver)
+        return next(names, getattr(solver, "__name__", "custom")), solver
+    if solver in _registered:
+        return solver, _registered[solver][0]
+    return resolve(built_in(solver))
 
 
-def call(solver: str | Solver, problem: Problem, run: Run) -> tuple[str, Result]:
-    """Run a solver once. Return its name and its claim, which is still to be checked."""
+def is_auto(solver: str | Solver) -> bool:
+    """Whether this is our "auto", and not a user's solver of that name."""
+    return resolve(solver)[1] == BuiltIn("auto")
+
+
+def is_built_in(solver: str | Solver) -> bool:
+    """Whether this is one of the adapters: neither "auto" nor a user's solver."""
+    name, function = resolve(solver)
+    return isinstance(function, BuiltIn) and name != "auto"
+
+
+def traits(solver: str | Solver) -> Traits:
+    """What a solver takes and does. Nothing is known to limit a user's."""
+    name, function = resolve(solver)
+    return _adapter(name).TRAITS if isinstance(function, BuiltIn) else Traits()
+
+
+def refusal(solver: str | Solver, problem: Problem) -> str | None:
+    """Why a solver cannot take a problem, or None if it can."""
+    return traits(solver).refusal(problem)
+
+
+def call(
+    solver: str | Solver, problem: Problem, run: Run, units: Units | None = None
+) -> tuple[str, Result]:
+    """Run a solver. Return its name and its claim, which is still to be checked.
+
+    With `units`, a built-in solver sees the problem in those. What comes back is in the model's.
+    """
+    began = time.perf_counter()
     with _lock:
         with run.building():
             name, function = resolve(solver)
-            if reason := _refusal(name, problem):
-                able = [
-                    n for n in available_solvers() if n in _BUILT_IN and not _refusal(n, problem)
-                ]
-                raise UnsupportedModelError(
-                    f"{name} cannot take this model: {reason}. These can: {', '.join(able)}."
-                )
-        try:
-            result = function(problem, run)
-        finally:
-            raise_pending()
-        if not isinstance(result, Result):
-            raise TypeError(f"Solver {name!r} returned a {type(result).__name__}, not a Result.")
-        return name, result
+            adapter = _adapter(name) if isinstance(function, BuiltIn) else None
+        # Waiting for another thread, and loading a library, are not this solve's work.
+        run.allow(time.perf_counter() - began)
+        if adapter is None:
+            if units is not None:
+                raise ValueError(f"Only built-in solvers take units, and {name!r} is not one.")
+            return name, driver.once(name, function, problem, run)
+        with run.building():
+            reason = adapter.TRAITS.refusal(problem)
+        if reason:
+            able = [n for n in available_solvers() if is_built_in(n) and not refusal(n, problem)]
+            raise UnsupportedModelError(
+                f"{name} cannot take this model: {reason}. These can: {', '.join(able)}."
+            )
+        return name, driver.drive(name, adapter.solve, adapter.TRAITS, problem, run, units)

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wellposed._interrupt import pressed
+from wellposed._interrupt import deadline, pressed
 from wellposed.expressions.bridge import Array, callback_failed
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.status import Status
@@ -34,11 +34,27 @@ def _check_limits(tol: Any, max_iter: Any, time_limit: Any) -> None:
         raise ValueError(f"time_limit must be a positive number of seconds: {time_limit!r}.")
 
 
+class Restart(NamedTuple):
+    """A run of a solver that was given up, and why and how the next one was made."""
+
+    solver: str
+    result: Result
+    reason: str
+    seconds: float
+
+
 class Run:
     """What the caller asked for, and a place to report progress.
 
     `max_iter` and `time_limit` are None where the caller set none. `options` are the solver's
-    own, and win over ours.
+    own, and win over ours. One Run serves all the attempts of a solve, within the same limits.
+
+    Attributes:
+        stopped: Set once the time is up or the callback has asked to stop.
+        iterations: Those of all finished attempts.
+        watch: Called with each iterate, its number and the seconds so far; True stops the run.
+        cold_start: The declared start, where the run begins from an earlier solution instead.
+        columns: The units of x in which the solver works, or None for the model's own.
     """
 
     def __init__(
@@ -66,39 +82,118 @@ class Run:
             for key, value in (options or {}).items()
         }
         self.steps: list[Step] = []
+        self.restarts: list[Restart] = []
         self.stopped: Status | None = None
+        self.iterations = 0
         self.build_time = 0.0
+        self.watch: Callable[[Array, int, float], Any] | None = None
+        self.cold_start: Array | None = None
+        self.columns: Array | None = None
         self._problem = problem
         self._began = time.perf_counter()
+        self._end = self._share_end = self._began + (self.time_limit or math.inf)
+        self._last_iteration = math.inf if self.max_iter is None else self.max_iter
+        self._shown = 0
+        self._halt: tuple[Status, str] | None = None  # why the solver at work was told to stop
+        self._error: BaseException | None = None
 
     @property
     def elapsed(self) -> float:
         """Seconds spent solving, without those spent building."""
         return time.perf_counter() - self._began - self.build_time
 
+    def time_left(self) -> float:
+        """Seconds until this attempt must end, or infinity. Building uses them up too."""
+        return max(self._share_end - time.perf_counter(), 0.0)
+
+    def allow(self, seconds: float) -> None:
+        """Move the time limit later, or earlier."""
+        self._end += seconds
+        self._share_end += seconds
+
     def iteration_limit(self, default: int = 3000) -> int:
-        """`max_iter`, or a default that suits the solver."""
-        return default if self.max_iter is None else self.max_iter
+        """What is left of `max_iter`, or a default that suits the solver."""
+        left = max(self._last_iteration - self.iterations, 0)
+        return int(min(left, default) if self.max_iter is None else left)
+
+    @property
+    def spent(self) -> bool:
+        """Whether another attempt is out of the question."""
+        return self.should_stop() or self.iterations >= self._last_iteration
 
     def should_stop(self) -> bool:
-        """Whether time is up, or the user pressed Ctrl-C."""
-        if self.time_limit is not None and self.elapsed > self.time_limit:
+        """Whether time is up, the callback asked to stop, or the user pressed Ctrl-C."""
+        now = time.perf_counter()
+        if self.stopped is None and now > self._end:
             self.stopped = Status.TIME_LIMIT
-        return pressed() or self.stopped is not None or callback_failed()
+        if self.stopped is Status.ITERATION_LIMIT:
+            self._halt = self.stopped, "Stopped by the callback"
+        elif now > self._share_end:
+            self._halt = Status.TIME_LIMIT, "Stopped at the time limit"
+        else:
+            return pressed() or callback_failed() or self._error is not None
+        return True
 
     def record(self, x: Array) -> bool:
         """Add an iterate to the history, and return whether the solver should stop."""
         x = np.array(x[: self._problem.n], dtype=float)
+        if self.columns is not None:
+            x *= self.columns
         room = (len(self.steps) + 1) * x.size <= HISTORY_NUMBERS
         self.steps.append((self.elapsed, x if room else measure(self._problem, x)))
+        self.show(x)
         return self.should_stop()
+
+    def show(self, x: Array) -> None:
+        """Pass a point to the callback. An exception is kept, since solvers would lose it."""
+        if self.watch is None or self._error is not None or self.stopped is Status.ITERATION_LIMIT:
+            return
+        try:
+            with deadline(math.inf):
+                if self.watch(x.copy(), self._shown, self.elapsed):
+                    self.stopped = Status.ITERATION_LIMIT
+        except BaseException as error:
+            self._error = error
+        self._shown += 1
+
+    def halted(self) -> tuple[Status, str] | None:
+        """Why the solver was told to stop since this was last asked. Raises what `watch` raised."""
+        halt, error, self._halt, self._error = self._halt, self._error, None, None
+        if error is not None:
+            raise error
+        return halt
+
+    @contextmanager
+    def attempt(
+        self,
+        *,
+        tol: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        hessian: str | None = None,
+        seconds: float = math.inf,
+        iterations: float = math.inf,
+    ) -> Iterator[None]:
+        """Other settings, and a share of what is left, for the solvers that are called inside."""
+        outer = self.tol, self.options, self.hessian, self._last_iteration
+        end, share_end = self._end, self._share_end
+        self.tol, self.hessian = tol or self.tol, hessian or self.hessian
+        self.options = dict(self.options if options is None else options)
+        self._last_iteration = min(self._last_iteration, self.iterations + iterations)
+        self._share_end = min(share_end, time.perf_counter() + seconds)
+        try:
+            yield
+        finally:
+            self.tol, self.options, self.hessian, self._last_iteration = outer
+            self._share_end = share_end + (self._end - end if end < math.inf else 0.0)
 
     @contextmanager
     def building(self) -> Iterator[None]:
         """Count what happens inside as build time."""
-        began = time.perf_counter()
-        yield
-        self.build_time += time.perf_counter() - began
+        began, before = time.perf_counter(), self.build_time
+        try:
+            yield
+        finally:
+            self.build_time = before + time.perf_counter() - began
 
 
 Solver = Callable[[Problem, Run], Result]

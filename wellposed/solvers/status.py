@@ -30,8 +30,8 @@ _EXPLANATIONS = {
     "try another start, or ask wp.audit(solution) which constraints conflict.",
     Status.UNBOUNDED: "The objective seems to improve without limit. Look for a missing bound or "
     "constraint, or a wrong sign.",
-    Status.ITERATION_LIMIT: "The solver ran out of iterations. Raise max_iter, go on with "
-    "start=solution, or rescale the model.",
+    Status.ITERATION_LIMIT: "The solver ran out of iterations, or the callback stopped it. Raise "
+    "max_iter, go on with start=solution, or rescale the model.",
     Status.TIME_LIMIT: "The solver ran out of time. Raise time_limit, or go on with "
     "start=solution.",
     Status.EVALUATION_ERROR: "A value or derivative was NaN or infinite. Try another start, or "

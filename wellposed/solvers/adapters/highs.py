@@ -9,11 +9,12 @@ import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
 from wellposed.solvers import quadratic
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-check = quadratic.check
+TRAITS = Traits(quadratic_only=True, iterates=False, uses_start=False, infinity=1e20)
 
 _INSTANT = 500  # variables and rows of a QP that ends before anyone could press Ctrl-C
 _Native = highspy.HighsModelStatus
@@ -51,10 +52,9 @@ def _set_options(highs: Any, run: Run) -> None:
         "dual_feasibility_tolerance": tol,
         "qp_regularization_value": 1e-12,
     }
-    if run.max_iter is not None:
-        options |= {f"{kind}_iteration_limit": run.max_iter for kind in ("simplex", "ipm", "qp")}
-    if run.time_limit is not None:
-        options["time_limit"] = run.time_limit
+    limit = run.iteration_limit(highspy.kHighsIInf)
+    options |= {f"{kind}_iteration_limit": limit for kind in ("simplex", "ipm", "qp")}
+    options["time_limit"] = run.time_left()
     for key, value in (options | run.options).items():
         if highs.setOptionValue(key, value) != highspy.HighsStatus.kOk:
             raise ValueError(f"HiGHS has no option {key!r}, or it does not take {value!r}.")
@@ -70,9 +70,9 @@ def _run_in_background(highs: Any) -> None:
 
 def solve(problem: Problem, run: Run) -> Result:
     highs = highspy.Highs()  # A new one each time: time limits add up over a kept one's solves.
-    _set_options(highs, run)
     with run.building():
         qp = quadratic.extract(problem)
+        _set_options(highs, run)
         if not qp.finite:
             return Result(problem.x0, Status.EVALUATION_ERROR, "A coefficient is not finite")
         model, factor = _model(problem, qp)

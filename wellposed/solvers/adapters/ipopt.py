@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.kkt import acceptance
 from wellposed.solvers.run import Run, Solver
 from wellposed.solvers.status import Status
+from wellposed.solvers.units import with_idle
+
+TRAITS = Traits(warm_duals=True, infinity=1e19)
 
 # Ipopt's ApplicationReturnStatus, by number.
 NAMES = {
@@ -63,6 +67,9 @@ def options(run: Run) -> dict[str, Any]:
         # first one, which can make later factorizations many times slower.
         "mumps_permuting_scaling": 0,
         "mumps_scaling": 7,
+        # Units that were chosen for it are better than those that it would choose.
+        "nlp_scaling_method": "gradient-based" if run.columns is None else "none",
+        "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
     } | run.options
 
 
@@ -73,13 +80,7 @@ def _padded(solve: Solver, problem: Problem, run: Run) -> Result:
     if idle <= 1:
         return solve(problem, run)
     with run.building():
-        wider = replace(
-            problem,
-            functions=problem.functions.with_idle(idle),
-            x0=np.append(problem.x0, np.zeros(idle)),
-            lower=np.append(problem.lower, np.full(idle, -np.inf)),
-            upper=np.append(problem.upper, np.full(idle, np.inf)),
-        )
+        wider = with_idle(problem, idle)
     found = solve(wider, run)
     return replace(found, x=found.x[:n], z=found.z[:n])
 

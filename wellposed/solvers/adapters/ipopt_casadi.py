@@ -9,6 +9,8 @@ from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
+TRAITS = ipopt.TRAITS
+
 
 @ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:

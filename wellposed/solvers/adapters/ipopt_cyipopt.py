@@ -14,6 +14,7 @@ from wellposed.solvers.adapters import ipopt
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 
+TRAITS = ipopt.TRAITS
 _SMALL = 2000  # Beyond this size set-up hardly counts, and a kept factorization takes memory.
 
 
@@ -108,7 +109,11 @@ def _bounds(problem: Problem) -> tuple[Array, ...]:
 @ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:
     options, kept = ipopt.options(run), problem.functions.solvers
-    key = repr(options), np.concatenate(_bounds(problem)).tobytes()
+    key = (
+        repr(options),
+        id(problem.functions) if run.columns is None else object(),
+        np.concatenate(_bounds(problem)).tobytes(),
+    )
     with run.building():
         # It is taken out while in use, so one that ends in an exception is not used again.
         old, session = kept.pop("cyipopt", (None, None))

@@ -10,11 +10,12 @@ import osqp
 import scipy.sparse as sp
 
 from wellposed.solvers import quadratic
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-check = quadratic.check
+TRAITS = Traits(quadratic_only=True, iterates=False, warm_duals=True, infinity=1e20)
 
 _Native = osqp.SolverStatus
 _STATUS = {
@@ -43,7 +44,7 @@ def solve(problem: Problem, run: Run) -> Result:
         "eps_rel": run.tol / 1000,
         "max_iter": max(run.iteration_limit(200_000), 1),
         "polishing": True,
-        **({} if run.time_limit is None else {"time_limit": run.time_limit}),
+        "time_limit": np.clip(run.time_left(), 1e-9, 1e10),  # It takes neither 0 nor infinity.
     } | run.options
     solver = osqp.OSQP()
     # OSQP prints a note on polishing even when it is told to be quiet.
@@ -59,7 +60,7 @@ def solve(problem: Problem, run: Run) -> Result:
             )
         except (ValueError, TypeError, osqp.OSQPException) as error:
             raise ValueError(f"OSQP refused the options {run.options}: {error}") from error
-        solver.warm_start(x=problem.x0)
+        solver.warm_start(x=problem.x0, y=problem.multipliers)
         found = solver.solve(raise_error=False)
     if found.info.status_val == _Native.OSQP_SIGINT:  # OSQP handles Ctrl-C itself.
         raise KeyboardInterrupt

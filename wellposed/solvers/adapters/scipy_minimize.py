@@ -64,5 +64,5 @@ def run_method(
                 raise
             return OptimizeResult(x=last[0], status=None, message=str(error))
     if "callback" in found.message:
-        found.message = "Stopped early" if run.stopped else "It had nothing more to gain"
+        found.message = "It had nothing more to gain"
     return found

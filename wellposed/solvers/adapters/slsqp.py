@@ -8,24 +8,13 @@ import scipy.sparse as sp
 from scipy.optimize import Bounds
 
 from wellposed.solvers.adapters.scipy_minimize import run_method
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-MAX_VARIABLES = 2000
-MAX_ENTRIES = 20_000_000
+TRAITS = Traits(max_variables=2000, max_entries=20_000_000, surplus_equalities=False)
 _STATUS = {0: Status.CONVERGED, 9: Status.ITERATION_LIMIT}
-
-
-def check(problem: Problem) -> str | None:
-    if problem.n > MAX_VARIABLES or problem.n * problem.m > MAX_ENTRIES:
-        return (
-            f"it is dense, so it stops at {MAX_VARIABLES:,} variables and at {MAX_ENTRIES:,} "
-            "entries of the Jacobian"
-        )
-    if (problem.row_lower == problem.row_upper).sum() > problem.n:
-        return "it needs no more equality rows than variables"
-    return None
 
 
 def solve(problem: Problem, run: Run) -> Result:

@@ -5,22 +5,17 @@ from typing import Any
 import casadi as ca
 
 from wellposed.solvers.adapters.nlpsol import NO_STATUS, function, solve_with
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-MAX_VARIABLES = 2000
+TRAITS = Traits(max_variables=2000, warm_duals=True)
 _STATUS = {
     "Solve_Succeeded": Status.CONVERGED,
     "Maximum_Iterations_Exceeded": Status.ITERATION_LIMIT,
 }
-
-
-def check(problem: Problem) -> str | None:
-    if problem.n > MAX_VARIABLES:
-        return f"its subproblems are dense, so it stops at {MAX_VARIABLES:,} variables"
-    return None
 
 
 def _read(stats: dict[str, Any]) -> tuple[Status, str]:

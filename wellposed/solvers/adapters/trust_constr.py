@@ -7,19 +7,14 @@ from scipy.optimize import SR1, Bounds, NonlinearConstraint
 
 from wellposed.expressions.bridge import Array
 from wellposed.solvers.adapters.scipy_minimize import run_method
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
+TRAITS = Traits(surplus_equalities=False, fixed_as_equalities=True)
 _DIVERGED = 1e20
 _STATUS = {0: Status.ITERATION_LIMIT, 1: Status.CONVERGED, 2: Status.CONVERGED}
-
-
-def check(problem: Problem) -> str | None:
-    lower, upper = problem.all_bounds()
-    if (lower == upper).sum() > problem.n:
-        return "it needs no more equality rows and fixed variables than variables"
-    return None
 
 
 def _inside(problem: Problem) -> Array:

@@ -7,11 +7,13 @@ from typing import Any
 import casadi as ca
 
 from wellposed.solvers.adapters.nlpsol import function, solve_with
+from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
+TRAITS = Traits(warm_duals=True)
 _STATUS = {
     "Converged with feasible KKT point": Status.CONVERGED,
     "Converged with infeasible stationary point": Status.LOCALLY_INFEASIBLE,

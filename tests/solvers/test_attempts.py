@@ -1,0 +1,79 @@
+"""Several attempts within one run, each in its own units and with its own share."""
+
+import time
+from dataclasses import replace
+
+import casadi as ca
+import numpy as np
+import pytest
+
+import wellposed as wp
+from wellposed.solvers import registry
+from wellposed.solvers.run import Run
+from wellposed.solvers.units import Units
+
+SOLVERS = [n for n in wp.available_solvers() if registry.is_built_in(n) and n != "ipopt"]
+
+
+def standard(model, **settings):
+    declared = model._declared()
+    problem = declared.problem(declared.flat_point(None), declared.flat_parameters(None))
+    defaults = {"tol": 1e-8, "max_iter": None, "time_limit": None, "options": None}
+    return problem, Run(problem, hessian="exact", verbose=False, **defaults | settings)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("rows", [True, False])
+def test_a_solver_works_in_the_units_given_and_answers_in_the_models(solver, rows):
+    sizes = np.array([1e-9, 1e22, 1e3])
+    m = wp.Model()
+    x = m.variable("x", 3, start=sizes / 2, upper=sizes * [9, 9, 1]) / sizes
+    m.minimize(1e-14 * (ca.sumsqr(x - 2) + (x[0] - x[1]) ** 2))
+    if rows:
+        m.constraint("sum", 1e-12 * (x[0] + x[1]) <= m.parameter("p", value=2e-12))
+    for stretch in (1, 4):  # The second time, a kept solver must not keep the units.
+        problem, run = standard(m)
+        units = Units(1e-14 * stretch, sizes / stretch, np.full(problem.m, 1e-12))
+        _, found = registry.call(solver, problem, run, units)
+        assert found.x / sizes == pytest.approx([1, 1, 1] if rows else [2, 2, 1], abs=1e-5)
+        if rows:
+            assert found.y == pytest.approx([2e-2], rel=1e-4)
+        if found.z is not None:
+            assert found.z * sizes / 1e-14 == pytest.approx([0, 0, 2], abs=1e-4)
+        if registry.traits(solver).iterates:
+            assert run.steps[-1][1] / sizes == pytest.approx(found.x / sizes, abs=1e-5)
+
+
+@pytest.mark.parametrize("route", ["cyipopt", "casadi-ipopt"])
+def test_units_with_more_equalities_than_variables(route):
+    m = wp.Model()
+    x = m.variable("x")
+    m.constraint("twice", ca.vertcat(x, 2 * x) == [1e-9, 2e-9])
+    problem, run = standard(m)
+    units = Units(1e-5, np.array([1e-9]), np.array([1e-9, 1e-9]))
+    assert registry.call(route, problem, run, units)[1].x * 1e9 == pytest.approx([1])
+
+
+def test_attempts_share_the_iterations_and_the_history():
+    problem, run = standard(wp.problems.hs(71), max_iter=5)
+    with run.attempt(iterations=2, tol=1e-3, options={"mu_init": 1.0}):
+        _, first = registry.call("ipopt", problem, run)
+    assert (first.status, first.iterations) == (wp.Status.ITERATION_LIMIT, 2) and not run.spent
+    assert (run.tol, run.options, run.iteration_limit()) == (1e-8, {}, 3)
+    assert registry.call("ipopt", replace(problem, x0=first.x), run)[1].iterations == 3
+    assert run.spent and len(run.steps) == 7
+
+
+def test_the_end_of_a_share_of_time_is_not_the_end_of_the_run():
+    problem, run = standard(wp.problems.hs(71), time_limit=1000)
+    with run.attempt(seconds=0):
+        assert registry.call("ipopt", problem, run)[1].status is wp.Status.TIME_LIMIT
+    assert run.stopped is None and run.time_left() > 900
+    assert registry.call("ipopt", problem, run)[1].status is wp.Status.CONVERGED
+
+
+def test_building_counts_against_the_time_limit():
+    _, run = standard(wp.problems.hs(71), time_limit=0.01)
+    with run.building():
+        time.sleep(0.02)
+    assert run.should_stop() and run.stopped is wp.Status.TIME_LIMIT

@@ -1,0 +1,49 @@
+"""What a solver takes and does, as data."""
+
+import math
+from dataclasses import dataclass
+
+from wellposed.solvers import quadratic
+from wellposed.solvers.form import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """The defaults describe a solver that takes any model and reports each iterate.
+
+    Attributes:
+        quadratic_only: It takes only LPs and convex QPs.
+        max_variables: The most variables that its dense linear algebra can bear.
+        max_entries: The same for the entries of the Jacobian, zeros included.
+        surplus_equalities: It takes more equalities than variables.
+        fixed_as_equalities: A fixed variable counts as an equality.
+        infinity: From this size on, it takes a bound for no bound.
+        iterates: It reports each iterate.
+        uses_start: It begins at the start that it is given.
+        warm_duals: It begins from given multipliers too.
+    """
+
+    quadratic_only: bool = False
+    max_variables: float = math.inf
+    max_entries: float = math.inf
+    surplus_equalities: bool = True
+    fixed_as_equalities: bool = False
+    infinity: float = math.inf
+    iterates: bool = True
+    uses_start: bool = True
+    warm_duals: bool = False
+
+    def refusal(self, problem: Problem) -> str | None:
+        """Why the solver cannot take this problem, or None if it can."""
+        if problem.n > self.max_variables:
+            return f"it is dense, so it stops at {self.max_variables:,} variables"
+        if problem.n * problem.m > self.max_entries:
+            return f"it is dense, so it stops at {self.max_entries:,} entries of the Jacobian"
+        if not self.surplus_equalities:
+            count, what = (problem.row_lower == problem.row_upper).sum(), "equality rows"
+            if self.fixed_as_equalities:
+                count += (problem.lower == problem.upper).sum()
+                what += " and fixed variables"
+            if count > problem.n:
+                return f"it needs no more {what} than variables"
+        return quadratic.check(problem) if self.quadratic_only else None
