@@ -6,6 +6,7 @@ from .analysis.compare import compare as compare
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import sensitivity as sensitivity
 from .analysis.verdict import Verdict as Verdict
+from .modeling.arrays import Array as Array
 from .modeling.interchange.reading import read as read
 from .modeling.model import Model as Model
 from .modeling.solution import Solution as Solution

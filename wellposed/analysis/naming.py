@@ -5,22 +5,15 @@ from typing import Any
 import numpy as np
 
 from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Declaration, Layout
+from wellposed.modeling import labels as tables
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.layout import Layout
+from wellposed.modeling.parts import Parameter
 
 
 def labels(layout: Layout, indices: np.ndarray) -> list[str]:
     """`layout.label` of many entries at once."""
-    names, starts = list(layout.slices), [where.start for where in layout.slices.values()]
-    owners = np.searchsorted(starts, indices, side="right") - 1
-    result = []
-    for index, owner in zip(indices.tolist(), owners.tolist(), strict=True):
-        name, position = names[owner], index - starts[owner]
-        shape = layout.shapes[name]
-        if len(shape) == 2:
-            result.append(f"{name}[{position % shape[0]}, {position // shape[0]}]")
-        else:
-            result.append(f"{name}[{position}]" if shape else name)
-    return result
+    return layout.labels(indices)
 
 
 def shaped(block: Array, shape: tuple[int, ...]) -> Any:
@@ -28,10 +21,25 @@ def shaped(block: Array, shape: tuple[int, ...]) -> Any:
     return block.reshape(shape, order="F") + 0.0 if shape else float(block.item()) + 0.0
 
 
-def named_dual(
-    declared: Declaration, y: Array, side: Array, name: str, extra: tuple[int, ...] = ()
-) -> Any:
-    """One constraint's or variable's part of y, in the sign convention of `Solution.dual`."""
+def tabled(block: Array, *parts: Any) -> Any:
+    """`shaped`, with the shapes and the labels of these parts one after another.
+
+    Past two axes, a derivative's rows are its quantity's entries, and its columns the parameter's.
+    """
+    values = shaped(block, tuple(size for part in parts for size in part.shape))
+    axes = tables.kept([axis for part in parts for axis in part.axes or [None] * len(part.shape)])
+    if len(axes) > 2 and len(parts) == 2 and all(part.shape for part in parts):
+        axes = tuple(tables.product(part.shape, part.axes) for part in parts)
+        axes = tuple(axis if axis.nlevels > 1 else axis.get_level_values(0) for axis in axes)
+        values = values.reshape([len(axis) for axis in axes])
+    return tables.to_pandas(values, axes)
+
+
+def named_dual(declared: Declaration, y: Array, side: Array, name: str, extra: Any = ()) -> Any:
+    """One constraint's or variable's part of y, in the sign convention of `Solution.dual`.
+
+    For a derivative, `extra` is the parameter.
+    """
     if name in declared.constraints:
         part: Any = declared.constraints[name]
         where = declared.rows.slices[name]
@@ -42,4 +50,6 @@ def named_dual(
         known = ", ".join(list(declared.constraints)[:20]) or "none"
         raise KeyError(f"There is no constraint or variable {name!r}. Constraints: {known}.")
     signs = np.where(part.lower == part.upper, 1, side[where])
-    return shaped((y[where].T * signs).T, part.shape + extra)
+    if isinstance(extra, tuple):
+        extra = Parameter(None, extra, None)
+    return tabled((y[where].T * signs).T, part, extra)

@@ -1,99 +1,140 @@
-"""Read `lhs <= rhs`, `lhs >= rhs` and `lhs == rhs` back out of CasADi's expression graph."""
+"""From `lhs <= rhs`, `lhs >= rhs`, `lhs == rhs` and families of them to a constraint's rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
+from wellposed.modeling import labels
+from wellposed.modeling.arrays import Array, block
+from wellposed.modeling.arrays.casadi_hooks import COMPARISONS, TWO_SIDED
+from wellposed.modeling.labels import Axes, Shape
 from wellposed.modeling.parts import Constraint
-from wellposed.modeling.shapes import bounds, shape_of
+from wellposed.modeling.shapes import bounds, brief, matrix_size, shape_of, uncrossed
 
-COMPARISONS = (ca.OP_LE, ca.OP_LT, ca.OP_EQ, ca.OP_NE)
-_TWO_SIDED = "For two sides, write model.constraint(name, expression, lower=a, upper=b)."
-
-
-class ChainedComparisonError(ValueError, RuntimeError):
-    """Python asked whether a symbolic comparison is true. CasADi raises RuntimeError for that."""
+Sides = tuple[Any, str, Any]
+_WRITTEN = {ca.OP_LE: "<=", ca.OP_LT: "<", ca.OP_EQ: "==", ca.OP_NE: "!="}
 
 
-def brief(expression: Any) -> str:
-    """An expression as CasADi prints it, if that is short."""
-    if ca.n_nodes(expression) > 60 or expression.numel() > 1000:
-        return "an expression"
-    text = str(expression)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+def expression_of(given: Any, what: str) -> Any:
+    """The CasADi expression of either kind of symbol."""
+    if isinstance(given, Array):
+        return given.__MX__()
+    if not isinstance(given, ca.MX):
+        raise TypeError(
+            f"{what} must be an expression in this model's symbols, not a "
+            f"{type(given).__name__}. (To stack several, use numpy.stack or casadi.vertcat.)"
+        )
+    return given
 
 
-def _explain_chained_comparisons() -> None:
-    """`0 <= x <= 1` fails in MX.__bool__, before any code of ours runs, so it is explained there.
-
-    Only the message of an error changes: every call that succeeded still does.
-    """
-    original = ca.MX.__bool__
-
-    def truth(self: Any) -> bool:
-        try:
-            return bool(original(self))
-        except RuntimeError as error:
-            if self.op() not in COMPARISONS:
-                raise
-            raise ChainedComparisonError(
-                f"Can only determine truth value of a numeric MX, and {brief(self)} is symbolic. "
-                "A chained comparison (a <= x <= b), `and`, `if`, max() and min() all ask for one. "
-                f"{_TWO_SIDED} For a choice, use casadi.if_else, fmax or fmin."
-            ) from error
-
-    ca.MX.__bool__ = truth
+def is_comparison(given: Any) -> bool:
+    if isinstance(given, Array):
+        return given._sides is not None
+    return isinstance(given, ca.MX) and given.op() in COMPARISONS
 
 
-_explain_chained_comparisons()
+def _sides(given: Any) -> Sides:
+    """CasADi stores `a >= b` as `b <= a`, and moves the constant of `x == 1` to the left."""
+    if not isinstance(given, Array):
+        return given.dep(0), _WRITTEN[given.op()], given.dep(1)
+    assert given._sides is not None
+    left, relation, right = given._sides
+    return (right.mx, "<=", left.mx) if relation == ">=" else (left.mx, relation, right.mx)
 
 
 def _numeric(side: Any) -> Any:
     """The values of a side that holds no symbol, or None."""
     if side.is_constant():
-        return side.to_DM().full()
-    return None if ca.symvar(side) else ca.evalf(side).full()
+        return float(side) if side.is_scalar(True) else side.to_DM().full().ravel(order="F")
+    return None if ca.symvar(side) else ca.evalf(side).full().ravel(order="F")
 
 
-def _rows(
-    name: str, body: Any, lower: Any, upper: Any, sides: tuple[Any, str, Any] | None = None
-) -> Constraint:
-    shape = shape_of(body)
-    return Constraint(ca.densify(body), shape, *bounds(lower, upper, name, shape), sides)
-
-
-def read_constraint(name: str, given: Any, lower: Any, upper: Any) -> Constraint:
-    """The rows of a comparison, or of an expression with bounds."""
-    if given.numel() == 0:
-        raise ValueError(f"Constraint {name!r} is empty: its shape is {given.shape}.")
-    operation = given.op()
-    if lower is not None or upper is not None:
-        if operation in COMPARISONS:
-            raise ValueError(f"Constraint {name!r} has both a comparison and bounds. {_TWO_SIDED}")
-        return _rows(name, given, lower, upper)
-    if operation in (ca.OP_LT, ca.OP_NE):
+def _compared(name: str, given: Any, shape: Shape, axes: Axes) -> Constraint:
+    left, relation, right = _sides(given)
+    if relation not in ("<=", "=="):
         raise ValueError(
             f"Constraint {name!r} uses <, > or !=, which no solver can enforce. Use <=, >= or ==."
         )
-    if operation not in COMPARISONS:
-        raise ValueError(
-            f"Constraint {name!r} is {brief(given)}, not one comparison with <=, >= or ==. "
-            f"{_TWO_SIDED}"
-        )
-    left, right = given.dep(0), given.dep(1)
     if left.op() in COMPARISONS or right.op() in COMPARISONS:
-        raise ValueError(f"Constraint {name!r} is a chained comparison. {_TWO_SIDED}")
-    equal = operation == ca.OP_EQ
-    # CasADi stores `a >= b` as `b <= a`, and moves the constant of `x == 1` to the left.
-    for body, other, relation in [(right, left, ">="), (left, right, "<=")]:
-        if (limit := _numeric(other)) is not None:
-            if np.isnan(limit).any():
-                raise ValueError(f"Constraint {name!r} compares with NaN.")
-            sides = (body, "==" if equal else relation, other)
-            if body.shape != given.shape:
-                body = ca.repmat(body, *given.shape)
-            low = limit if equal or relation == ">=" else None
-            return _rows(name, body, low, limit if equal or relation == "<=" else None, sides)
-    sides = (left, "==" if equal else "<=", right)
-    return _rows(name, left - right, 0.0 if equal else None, 0.0, sides)
+        raise ValueError(f"Constraint {name!r} is a chained comparison. {TWO_SIDED}")
+    if (limit := _numeric(left)) is not None:
+        body, sides = right, (right, "==" if relation == "==" else ">=", left)
+    elif (limit := _numeric(right)) is not None:
+        body, sides = left, (left, relation, right)
+    else:
+        body, sides, limit = ca.MX.binary(ca.OP_SUB, left, right), (left, relation, right), 0.0
+    if np.isnan(limit).any():
+        raise ValueError(f"Constraint {name!r} compares with NaN.")
+    if body.shape != (size := matrix_size(shape)):
+        body = ca.repmat(body, *size)
+    low = np.full(body.numel(), -np.inf if sides[1] == "<=" else limit)
+    high = np.full(body.numel(), np.inf if sides[1] == ">=" else limit)
+    body = body if body.is_dense() else ca.densify(body)
+    return Constraint(body, shape, *uncrossed(low, high, name, shape, axes), sides, axes)
+
+
+def _member(name: str, key: Any, given: Any, lower: Any, upper: Any) -> Constraint:
+    name = f"{name}[{labels.text(key)}]"
+    if not isinstance(given, bool | np.bool_):
+        return read_constraint(name, given, lower, upper)
+    if not given:  # An empty sum leaves a comparison of numbers.
+        raise ValueError(f"Constraint {name!r} compares two numbers, and is false.")
+    return Constraint(ca.MX(0), (), np.array([-np.inf]), np.array([np.inf]))
+
+
+def _family(name: str, given: Any, lower: Any, upper: Any) -> Constraint:
+    """Members of one shape get a first axis of their keys. Others are listed entry by entry."""
+    keys = list(given) if isinstance(given, Mapping) else range(len(given))
+    index = labels.as_index(keys) if isinstance(given, Mapping) else None
+    if not keys:
+        raise ValueError(f"Constraint {name!r} is empty.")
+    if lower is not None or upper is not None:
+        if any(is_comparison(given[key]) for key in keys):
+            raise ValueError(f"Constraint {name!r} has both a comparison and bounds. {TWO_SIDED}")
+        bodies = block.stack([block.as_block(given[key]) for key in keys], 0)
+        whole = Array(bodies.labelled([index, *bodies.every_axis[1:]]))
+        return read_constraint(name, whole, lower, upper)
+    members = [_member(name, key, given[key], None, None) for key in keys]
+    first, body = members[0], ca.veccat(*(member.body for member in members))
+    low, high = (np.concatenate([getattr(m, side) for m in members]) for side in ("lower", "upper"))
+    if all(m.shape == first.shape and labels.same_axes(m.axes, first.axes) for m in members):
+        axes = labels.kept([index, *(first.axes or [None] * len(first.shape))])
+        if first.shape:
+            body = ca.reshape(body, -1, len(keys)).T
+            low, high = (side.reshape(len(keys), -1).ravel(order="F") for side in (low, high))
+        return Constraint(body, (len(keys), *first.shape), low, high, None, axes)
+    entries = [
+        (*(key if isinstance(key, tuple) else (key,)), *entry) if entry else key
+        for key, member in zip(keys, members, strict=True)
+        for entry in labels.entries(member.shape, member.axes)
+    ]
+    index = labels.unique(labels.as_index(entries), f"Constraint {name!r}")
+    return Constraint(body, (len(index),), low, high, None, (index,))
+
+
+def read_constraint(name: str, given: Any, lower: Any, upper: Any) -> Constraint:
+    """The rows of a comparison, of an expression with bounds, or of a dict or list of these."""
+    what = f"Constraint {name!r}"
+    if isinstance(given, Mapping | list | tuple):
+        return _family(name, given, lower, upper)
+    expression = expression_of(given, what)
+    shape = shape_of(expression)
+    axes: Axes = ()
+    if isinstance(given, Array):
+        shape, axes = given.shape, given._block.axes
+    if 0 in shape:
+        raise ValueError(f"{what} is empty: its shape is {given.shape}.")
+    for axis in filter(lambda axis: axis is not None, axes):
+        labels.unique(axis, what)
+    if lower is not None or upper is not None:
+        if is_comparison(given) or expression.op() in COMPARISONS:
+            raise ValueError(f"{what} has both a comparison and bounds. {TWO_SIDED}")
+        limits = bounds(lower, upper, name, shape, axes)
+        return Constraint(ca.densify(expression), shape, *limits, None, axes)
+    if not is_comparison(given):
+        raise ValueError(
+            f"{what} is {brief(expression)}, not one comparison with <=, >= or ==. {TWO_SIDED}"
+        )
+    return _compared(name, given, shape, axes)

@@ -2,96 +2,25 @@
 
 from __future__ import annotations
 
-import bisect
-import math
-import pickle
 import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import casadi as ca
 import numpy as np
 
 from wellposed.expressions.bridge import Array
-from wellposed.modeling.parts import Constraint, Derivatives, Parameter, Variable
-from wellposed.modeling.shapes import Shape, flatten, label, unflatten
+from wellposed.modeling import export, symbols
+from wellposed.modeling.layout import Layout
+from wellposed.modeling.parts import Derivatives, Parts
+from wellposed.modeling.shapes import flatten
 from wellposed.modeling.structured import structured_term
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions, column
 from wellposed.solvers.sizes import declared_size
-
-
-class Layout:
-    """Where each named block lies in a flat vector."""
-
-    def __init__(self, parts: Mapping[str, Variable | Parameter | Constraint]) -> None:
-        self.shapes: dict[str, Shape] = {name: part.shape for name, part in parts.items()}
-        self.slices: dict[str, slice] = {}
-        self.size = 0
-        for name, shape in self.shapes.items():
-            self.slices[name] = slice(self.size, self.size + math.prod(shape))
-            self.size += math.prod(shape)
-        self._names = list(self.shapes)
-
-    def take(self, flat: Array, name: str) -> Any:
-        """One block, in its declared shape."""
-        return unflatten(flat[self.slices[name]], self.shapes[name])
-
-    def split(self, flat: Array) -> dict[str, Any]:
-        """Every block by name, in its declared shape."""
-        return {name: self.take(flat, name) for name in self.shapes}
-
-    def owner(self, index: int) -> str:
-        """The name of the block that holds an entry."""
-        after = bisect.bisect(self._names, index, key=lambda name: self.slices[name].start)
-        return self._names[after - 1]
-
-    def label(self, index: int) -> str:
-        """An entry as a user would write it, such as 'links[3]'."""
-        name = self.owner(index)
-        return label(name, self.shapes[name], index - self.slices[name].start)
-
-
-@dataclass(eq=False)
-class Parts:
-    """Everything that has been declared. `sign` is 1 to minimize and -1 to maximize."""
-
-    name: str
-    sign: int = 1
-    variables: dict[str, Variable] = field(default_factory=dict)
-    parameters: dict[str, Parameter] = field(default_factory=dict)
-    constants: dict[str, Any] = field(default_factory=dict)
-    terms: dict[str, Any] = field(default_factory=dict)
-    constraints: dict[str, Constraint] = field(default_factory=dict)
-    latex: dict[str, str] = field(default_factory=dict)
-    derivatives: dict[str, Derivatives] = field(default_factory=dict)
-
-    def copied(self) -> dict[str, Any]:
-        """The fields, with dicts of their own."""
-        items = ((part.name, getattr(self, part.name)) for part in fields(Parts))
-        return {key: dict(value) if isinstance(value, dict) else value for key, value in items}
-
-    def symbol_part(self, symbol: Any) -> Variable | Parameter | None:
-        """The variable or parameter that this very symbol is, if any."""
-        part = self.variables.get(symbol.name()) or self.parameters.get(symbol.name())
-        return part if part is not None and hash(part.symbol) == hash(symbol) else None
-
-    def symbols_in(self, expression: Any, what: str) -> list[Variable | Parameter]:
-        """The variables and parameters that an expression uses, all of which must be ours."""
-        used = []
-        for symbol in ca.symvar(expression):
-            if (part := self.symbol_part(symbol)) is None:
-                raise ValueError(
-                    f"{what} uses the symbol {symbol.name()!r}, which belongs to another model, "
-                    f"not to {self.name!r}."
-                )
-            used.append(part)
-        return used
-
 
 # Unpickling gives back the declaration that this process already holds, if it does. So a worker
 # builds derivatives once, and the solutions that it returns understand the caller's own symbols.
@@ -99,11 +28,10 @@ _alive: weakref.WeakValueDictionary[str, Declaration] = weakref.WeakValueDiction
 _recently_unpickled: deque[Declaration] = deque(maxlen=2)
 
 
-def _restore(token: str, graph: bytes, derivatives: dict[str, Derivatives]) -> Declaration:
+def _restore(token: str, stored: Any, derivatives: dict[str, Derivatives]) -> Declaration:
     if (known := _alive.get(token)) is not None:
         return known
-    with ca.global_unpickle_context():
-        parts = Parts(**pickle.loads(graph), derivatives=derivatives)
+    parts = Parts(**symbols.loads(*stored)[0], derivatives=derivatives)
     _recently_unpickled.append(Declaration(parts, token))
     return _recently_unpickled[-1]
 
@@ -122,6 +50,7 @@ class Declaration(Parts):
         self.inputs = Layout(self.parameters)
         self.x = column([part.symbol for part in self.variables.values()])
         self.p = column([part.symbol for part in self.parameters.values()])
+        self.built: dict[Any, Any] = {}  # What follows from the expressions alone.
         self._token = token or uuid.uuid4().hex
         _alive[self._token] = self
 
@@ -129,13 +58,28 @@ class Declaration(Parts):
         # The user's callables are left to the caller's pickler, which may be cloudpickle.
         content = self.copied()
         derivatives = content.pop("derivatives")
-        with ca.global_pickle_context():
-            return _restore, (self._token, pickle.dumps(content), derivatives)
+        return _restore, (self._token, symbols.dumps(content), derivatives)
 
-    @cached_property
+    def with_numbers(self, parts: Parts) -> Declaration:
+        """The declaration of parts that differ from these in bounds, starts and values alone."""
+        twin = Declaration(parts)
+        twin.x, twin.p, twin.built = self.x, self.p, self.built
+        return twin
+
+    @property
     def functions(self) -> Functions:
+        if "functions" not in self.built:
+            self.built["functions"] = self._functions()
+        return cast(Functions, self.built["functions"])
+
+    def _functions(self) -> Functions:
         if not self.variables:
             raise ValueError(f"Model {self.name!r} has no variables.")
+        if self.reshaped:
+            for name, term in self.terms.items():
+                self.symbols_in(term, f"Term {name!r}")
+            for name, constraint in self.constraints.items():
+                self.symbols_in(constraint.body, f"Constraint {name!r}")
         plain = [term for name, term in self.terms.items() if name not in self.derivatives]
         objective = ca.densify(self.sign * ca.sum1(column(plain)))
         bodies = [constraint.body for constraint in self.constraints.values()]
@@ -153,6 +97,18 @@ class Declaration(Parts):
             array.flags.writeable = False
         return arrays
 
+    def by_name(self, values: Mapping[Any, Any], what: str = "A value") -> dict[Any, Any]:
+        """Values under names, from values under names or symbols, or from `Solution.to_dict`."""
+        if export.is_document(values):
+            return export.point(values, self.columns.axes)
+        named = {}
+        for key, value in values.items():
+            symbol = key.__MX__() if hasattr(key, "__MX__") else key
+            if isinstance(symbol, ca.MX) and symbol.is_symbolic():
+                key = self.symbols_in(symbol, what)[0].symbol.name()
+            named[key] = value
+        return named
+
     def _flat(
         self, layout: Layout, defaults: dict[str, Any], given: Any, kind: str, role: str
     ) -> Array:
@@ -160,15 +116,12 @@ class Declaration(Parts):
             raise TypeError(
                 f"Give the {role}s as a dict by {kind} name, not {type(given).__name__}."
             )
-        for key, value in (given or {}).items():
-            name = key
-            if isinstance(key, ca.MX) and key.is_symbolic():
-                self.symbols_in(key, f"A {role}")
-                name = key.name()
+        for name, value in self.by_name(given or {}, f"A {role}").items():
             if name not in defaults:
                 known = ", ".join(list(defaults)[:20]) or "none"
                 raise ValueError(f"Model {self.name!r} has no {kind} {name!r}. It has: {known}.")
-            defaults[name] = flatten(value, layout.shapes[name], f"The {role} of {name!r}")
+            what = f"The {role} of {name!r}"
+            defaults[name] = flatten(value, layout.shapes[name], what, layout.axes[name])
         for name, value in defaults.items():
             if value is None:
                 raise ValueError(

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from wellposed._display import MAX_ROWS, html_table, text_table
+from wellposed.modeling import labels
+from wellposed.modeling.answer import Answer
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.parts import Constraint
+from wellposed.modeling.shapes import unflatten
 from wellposed.modeling.typeset.formula import Formula
 from wellposed.modeling.typeset.statement import Statement
 from wellposed.modeling.typeset.text import text
 from wellposed.solvers.status import Status
-
-if TYPE_CHECKING:
-    from wellposed.modeling.solution import Solution
 
 Table = tuple[list[str], list[list[Any]]]
 _WIDTH = 140
@@ -24,6 +25,8 @@ _WIDTH = 140
 
 def summary(value: Any) -> str:
     """A number, a short array, or the range of a long one."""
+    if isinstance(value, pd.Series) and value.size <= 8:
+        return ", ".join(f"{labels.text(key)}: {number + 0.0:.6g}" for key, number in value.items())
     array = np.asarray(value) + 0.0
     if array.ndim == 0:
         return f"{array:.6g}"
@@ -54,7 +57,9 @@ def _rows(parts: dict[str, Any], row: Any) -> list[list[Any]]:
 def model_text(model: Declaration) -> str:
     def value(name: str, part: Any) -> str:
         return (
-            "no value" if part.value is None else summary(part.value.reshape(part.shape, order="F"))
+            "no value"
+            if part.value is None
+            else summary(unflatten(part.value, part.shape, part.axes))
         )
 
     def condition(name: str, part: Any) -> list[str]:
@@ -77,7 +82,7 @@ def model_text(model: Declaration) -> str:
     return "\n".join(lines)
 
 
-def _solution_tables(s: Solution) -> list[Table]:
+def _solution_tables(s: Answer) -> list[Table]:
     r, declared = s.residuals, s._declared
     facts: list[list[Any]] = [["objective", f"{s.objective:.10g}"]]
     if len(declared.terms) > 1:
@@ -92,7 +97,7 @@ def _solution_tables(s: Solution) -> list[Table]:
     ]
     if s.status is not Status.CONVERGED:
         facts.append(["advice", s.status.explain()])
-    violated = s.violations()
+    violated = s._violations()
 
     def constraint(name: str, part: Constraint) -> list[str]:
         state = f"violated by {violated[name]:.3g}" if name in violated else "holds"
@@ -113,15 +118,15 @@ def _solution_tables(s: Solution) -> list[Table]:
     return [table for table in tables if table[1]]
 
 
-def _title(solution: Solution) -> str:
-    return f"Solution of {solution.model.name!r}: {solution.status}"
+def _title(solution: Answer) -> str:
+    return f"Solution of {solution._declared.name!r}: {solution.status}"
 
 
-def solution_text(solution: Solution) -> str:
+def solution_text(solution: Answer) -> str:
     tables = "\n\n".join(text_table(*table) for table in _solution_tables(solution))
     return f"{_title(solution)}\n{tables}"
 
 
-def solution_html(solution: Solution) -> str:
+def solution_html(solution: Answer) -> str:
     first, *others = _solution_tables(solution)
     return html_table(*first, caption=_title(solution)) + "".join(html_table(*t) for t in others)

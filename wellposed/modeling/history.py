@@ -32,7 +32,7 @@ class History:
     def __getitem__(self, name: str) -> Any:
         if name not in self._columns.shapes:
             raise KeyError(f"There is no variable {name!r}.")
-        values = [self._columns.take(x, name) for x in self._points]
+        values = [self._columns.array(x, name) for x in self._points]
         return np.reshape(values, (len(values), *self._columns.shapes[name]))
 
     def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:

@@ -1,22 +1,36 @@
 """The named parts of a model. Bounds, starts and values are flat, column by column."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+import casadi as ca
+
 from wellposed.expressions.bridge import Array
-from wellposed.modeling.shapes import Shape
+from wellposed.modeling.labels import Axes, Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An unknown, with its bounds and its start."""
+    """An unknown, with its bounds and its start.
+
+    `axes` holds its labels, and `is_array` says whether users see an Array or CasADi's symbol.
+    After `fix` or `set_bounds`, `held` has the values of the fixed entries and NaN for the others,
+    `unfixed` is the variable with none fixed, and `original` is the variable as it was declared.
+    """
 
     symbol: Any
     shape: Shape
     lower: Array
     upper: Array
     start: Array
+    axes: Axes = ()
+    is_array: bool = False
+    held: Array | None = None
+    unfixed: Variable | None = None
+    original: Variable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +40,8 @@ class Parameter:
     symbol: Any
     shape: Shape
     value: Array | None
+    axes: Axes = ()
+    is_array: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +53,7 @@ class Constraint:
     lower: Array
     upper: Array
     sides: tuple[Any, str, Any] | None = None
+    axes: Axes = ()
 
     @property
     def kind(self) -> str:
@@ -55,3 +72,43 @@ class Derivatives:
     value: Callable[..., Any]
     gradient: Callable[..., Any]
     hessian: Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Parts:
+    """Everything that has been declared. `sign` is 1 to minimize and -1 to maximize."""
+
+    name: str
+    sign: int = 1
+    variables: dict[str, Variable] = field(default_factory=dict)
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    terms: dict[str, Any] = field(default_factory=dict)
+    constraints: dict[str, Constraint] = field(default_factory=dict)
+    latex: dict[str, str] = field(default_factory=dict)
+    derivatives: dict[str, Derivatives] = field(default_factory=dict)
+    reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
+
+    def copied(self) -> dict[str, Any]:
+        """The fields, with dicts of their own."""
+        items = ((part.name, getattr(self, part.name)) for part in fields(Parts))
+        return {key: dict(value) if isinstance(value, dict) else value for key, value in items}
+
+    def symbol_part(self, symbol: Any) -> Variable | Parameter | None:
+        """The variable or parameter that this very symbol is, if any."""
+        part = self.variables.get(symbol.name()) or self.parameters.get(symbol.name())
+        return part if part is not None and hash(part.symbol) == hash(symbol) else None
+
+    def symbols_in(self, expression: Any, what: str) -> list[Variable | Parameter]:
+        """The variables and parameters that an expression uses, all of which must be ours."""
+        used = []
+        for symbol in ca.symvar(expression):
+            if (part := self.symbol_part(symbol)) is None:
+                raise ValueError(
+                    f"{what} uses the symbol {symbol.name()!r}, which belongs to another model, "
+                    f"not to {self.name!r}."
+                    + " Or it has been replaced since: declare this again with the new one."
+                    * self.reshaped
+                )
+            used.append(part)
+        return used

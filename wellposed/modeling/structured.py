@@ -27,7 +27,7 @@ def structured_term(declared: Declaration, name: str, sign: int = 1) -> Structur
 
     def call(what: str, shape: tuple[int, ...], x: Array, p: Array) -> Array:
         arguments = (
-            columns.take(x, key) if key in columns.slices else inputs.take(p, key)
+            columns.array(x, key) if key in columns.slices else inputs.array(p, key)
             for key in given.arguments
         )
         result = np.asarray(getattr(given, what)(*arguments), dtype=float)

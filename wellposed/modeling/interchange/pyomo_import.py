@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -11,11 +11,9 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import ActiveComponent
 
+from wellposed.modeling.answer import Answer
+from wellposed.modeling.builder import Builder
 from wellposed.modeling.interchange.pyomo_expressions import Translator
-
-if TYPE_CHECKING:
-    from wellposed.modeling.model import Model
-    from wellposed.modeling.solution import Solution
 
 _UNDERSTOOD = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
 
@@ -56,7 +54,7 @@ class _Symbols:
     bounds, and a variable that is fixed throughout becomes a parameter.
     """
 
-    def __init__(self, target: Model) -> None:
+    def __init__(self, target: Builder) -> None:
         self.target = target
         self.moving_bounds: list[Any] = []
         self._symbols: dict[int, Any] = {}
@@ -113,7 +111,7 @@ def _split(low: Any, high: Any) -> list[tuple[Any, Any]]:
     return [(low, None), (None, high)] if both and (_moves(low) or _moves(high)) else [(low, high)]
 
 
-def _add_rows(target: Model, read: Translator, name: str, ranges: list[tuple[Any, ...]]) -> None:
+def _add_rows(target: Builder, read: Translator, name: str, ranges: list[tuple[Any, ...]]) -> None:
     """One constraint from (low, body, high) triples. Upper rows of split ranges come last."""
     first: list[tuple[Any, ...]] = []
     second: list[tuple[Any, ...]] = []
@@ -132,7 +130,7 @@ def _add_rows(target: Model, read: Translator, name: str, ranges: list[tuple[Any
     target._add_rows(name, ca.vertcat(*bodies), np.array(lower), np.array(upper))
 
 
-def translate(source: Any, target: Model) -> None:
+def translate(source: Any, target: Builder) -> None:
     """Declare a Pyomo model's active objective and constraints in an empty Model."""
     _check(source)
     objectives = _active(source, pyo.Objective)
@@ -150,7 +148,7 @@ def translate(source: Any, target: Model) -> None:
         _add_rows(target, read, f"{name}.bounds", [(v.lower, v, v.upper) for v in entries])
 
 
-def write_back(solution: Solution, source: Any) -> None:
+def write_back(solution: Answer, source: Any) -> None:
     """Set the free variables' values, and the `dual` Suffix if there is one."""
     _check(source)
     values: list[tuple[Any, float]] = []

@@ -9,7 +9,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.modeling.declaration import Parts
+from wellposed.modeling.parts import Parts
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
 from wellposed.modeling.typeset.idioms import RENAMED, entrywise, paired, unfilled

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from wellposed.modeling.answer import Answer
 from wellposed.modeling.typeset.kkt_page import Lagrangian, Side
 from wellposed.modeling.typeset.latex import SIGNS, bracket
 from wellposed.modeling.typeset.page import Page, Row, limited, wrapped
 from wellposed.modeling.typeset.symbols import decimal, word
-
-if TYPE_CHECKING:
-    from wellposed.modeling.solution import Solution
 
 _SHORT = 6  # entries of a vector that is written out
 
@@ -21,14 +19,14 @@ _SHORT = 6  # entries of a vector that is written out
 class _Filled:
     """Numbers have four digits, and those below the solution's tolerance are shown as 0."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Answer) -> None:
         self.solution, self.declared = solution, solution._declared
         self.outcome, self.problem = solution._outcome, solution._problem
         self.lagrangian = Lagrangian(self.declared)
         self.gradient = self.declared.sign * self.problem.gradient(self.outcome.x)
         self.jacobian = self.problem.jacobian(self.outcome.x).tocsr()
         self.values = self.problem.constraints(self.outcome.x)
-        self.violated = solution.violations()
+        self.violated = solution._violations()
 
     def number(self, value: float) -> str:
         return decimal(0.0 if abs(value) <= self.outcome.tolerance else value, 4)
@@ -50,7 +48,8 @@ class _Filled:
         which = {">=": "lower", "<=": "upper"}.get(side.relation)
         part = self.declared.constraints.get(side.name)
         one_sided = part is not None and part.sides is not None
-        return self.solution.dual(side.name, side=None if one_sided else which)
+        dual = self.solution.dual(side.name, side=None if one_sided else which)
+        return np.reshape(np.asarray(dual), (part or self.declared.variables[side.name]).shape)
 
     def slack(self, side: Side) -> Any:
         """How far each row is inside this side's limit, column by column."""
@@ -132,7 +131,7 @@ class _Filled:
         yield text, self.lagrangian.note(side.name)
 
 
-def solution_page(solution: Solution) -> Page:
+def solution_page(solution: Answer) -> Page:
     with np.errstate(all="ignore"):
         filled = _Filled(solution)
         variables, sides = list(filled.declared.variables), filled.lagrangian.sides

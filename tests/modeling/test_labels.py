@@ -1,0 +1,154 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wellposed as wp
+
+COST = pd.DataFrame(
+    [[2.5, 1.7, 1.8], [2.6, 1.9, 1.4]],
+    pd.Index(["Seattle", "San Diego"], name="plant"),
+    pd.Index(["New York", "Chicago", "Topeka"], name="market"),
+)
+DEMAND = pd.Series({"Topeka": 275.0, "New York": 325, "Chicago": 300})
+CAPACITY = pd.Series({"San Diego": 600.0, "Seattle": 350})
+
+
+def transport():
+    m = wp.Model("transport")
+    ship = m.continuous("ship", (COST.index, COST.columns), lower=0)
+    m.minimize((COST.iloc[::-1, ::-1] * ship).sum())
+    m.constraint("need", ship.sum(axis=0) >= m.data("demand", DEMAND))
+    m.constraint("supply", ship.sum(axis="market") <= CAPACITY)
+    return m
+
+
+def test_results_come_back_under_the_labels():
+    s = transport().solve("highs")
+    expected = pd.DataFrame([[50, 300, 0], [275, 0, 275]], COST.index, COST.columns, float)
+    pd.testing.assert_frame_equal(s["ship"], expected)
+    assert s.dual("need").to_dict() == pytest.approx(
+        {"New York": 2.6, "Chicago": 1.8, "Topeka": 1.4}
+    )
+    assert s.dual("ship").loc["Seattle", "Topeka"] == pytest.approx(0.5)
+    assert s["demand"].equals(DEMAND) and "Chicago: 1.8" in repr(s)
+    assert {"need[Chicago]", "ship[Seattle, Topeka] >= 0"} <= set(wp.audit(s).active)
+
+
+def test_bounds_starts_and_parameters_are_matched_by_label():
+    m = wp.Model()
+    x = m.continuous("x", ["a", "b"], upper=pd.Series({"b": 2, "a": 1}), start={"b": -2, "a": -1})
+    m.minimize(((x - m.data("t", {"a": 5, "b": 5})) ** 2).sum())
+    assert m.solve("slsqp", max_iter=0).history["x"][0].tolist() == [-1, -2]
+    s = m.solve("highs", parameters={"t": pd.Series({"b": 0.5, "a": 9})})
+    assert s["x"].to_dict() == pytest.approx({"a": 1, "b": 0.5})
+
+
+def test_three_labelled_axes_are_a_stacked_series():
+    m, axes = wp.Model(), (["p", "q"], [2020, 2021], ["u", "v", "w"])
+    target = pd.Series(np.arange(12.0), pd.MultiIndex.from_product(axes))
+    x = m.continuous("x", axes, upper=target[::-1] + 1)
+    m.minimize(((x - target.sample(frac=1, random_state=0)) ** 2).sum())
+    s = m.solve("highs")
+    pd.testing.assert_series_equal(s["x"], target, check_names=False, atol=1e-6)
+    assert s.value(x.loc["q", :, "v"]).to_dict() == pytest.approx({2020: 7, 2021: 10})
+    assert m.solve("highs", start=s.values).status is wp.Status.CONVERGED
+
+
+def test_a_table_of_booleans_selects_pairs():
+    m = transport()
+    m.constraint("closed", m["ship"][COST.iloc[::-1] < 1.75] == 0)
+    assert m.solve("highs").dual("closed").index.tolist() == [
+        ("Seattle", "Chicago"),
+        ("San Diego", "Topeka"),
+    ]
+
+
+def test_levels_are_matched_by_name():
+    arcs = pd.MultiIndex.from_tuples([("a", "b"), ("b", "a")], names=["from", "to"])
+    m = wp.Model()
+    m.maximize(m.continuous("x", arcs, upper=pd.Series([1, 2], arcs).swaplevel()).sum())
+    assert m.solve("highs")["x"].tolist() == [1, 2]
+
+
+def test_violations_and_conflicts_name_the_labels():
+    m = transport()
+    m.constraint("rail", m["ship"].sum(axis=0).loc[["Chicago"]] <= 100)
+    s = m.solve()
+    assert s.violations().keys() <= {"need[Chicago]", "rail[Chicago]"} and "[Chicago]" in s.message
+    assert sorted(wp.audit(s).conflict) == ["need[Chicago]", "rail[Chicago]"]
+
+
+def test_a_dict_of_comparisons_is_one_family():
+    m = wp.Model()
+    x, y = m.continuous("x", ["a", "b"]), m.variable("y")
+    m.minimize(((x - 5) ** 2).sum() + y**2)
+    m.constraint("one", {"low": y >= 1, "high": x["a"] <= 4, "empty": sum([]) <= 1})
+    m.constraint("rows", {2020: x <= 9, 2021: x <= [9, 3]})
+    m.constraint("ragged", {"all": x >= -1, "sum": x.sum() >= 0})
+    m.constraint("listed", [x["b"], y], lower=-9)
+    s = m.solve("highs")
+    assert s.dual("one").to_dict() == pytest.approx({"low": 2, "high": 2, "empty": 0})
+    assert s.dual("rows").loc[2021].to_dict() == pytest.approx({"a": 0, "b": 4})
+    assert s.dual("ragged").index.tolist() == [("all", "a"), ("all", "b"), "sum"]
+    assert wp.audit(s).active == ["one[low]", "one[high]", "rows[2021, b]"]
+    assert "one" in m.latex() and "ragged" in s.kkt().source()
+
+
+TYPO = DEMAND.rename({"Chicago": "Chigago"})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda m, x: x >= TYPO, "lacks the label 'Chicago', and has the extra label 'Chigago'"),
+        (lambda m, x: DEMAND[:2] * x, "lacks the label 'Chicago'"),
+        (lambda m, x: x @ TYPO, "'Chigago'"),
+        (lambda m, x: x - pd.concat([DEMAND, DEMAND[:1]]), "repeats the label 'Topeka'"),
+        (lambda m, x: x[1:] - x[:-1], r"\.values"),
+        (lambda m, x: m["ship"] <= CAPACITY, "last axis"),
+        (lambda m, x: DEMAND @ x, r"x @ series or m\.data"),
+        (lambda m, x: COST @ x.values, r"x @ series or m\.data"),
+        (lambda m, x: np.asarray(x), "lose these labels"),
+        (lambda m, x: x * DEMAND.replace(300, np.nan), r"data\[Chicago\] is NaN"),
+        (lambda m, x: x.std(), "ddof"),
+        (lambda m, x: x.loc["Paris"], "Paris"),
+        (lambda m, x: x.reindex(["Paris"]), "'Paris'.*fill_value"),
+        (lambda m, x: x.groupby({"Chicago": 1, "Topeka": 1}), "'New York' belongs to no group"),
+        (lambda m, x: m.continuous("y", [1, 2, 3])[1], r"\.loc\[label\] or \.iloc"),
+        (lambda m, x: m.continuous("y", ["a", "a"]), "repeats the label 'a'"),
+        (lambda m, x: m.continuous("y", x.index, lower=TYPO), "lower bound of 'y' lacks"),
+        (lambda m, x: m.continuous("y", x.index, upper=DEMAND * np.nan), r"NaN at \[New York\]"),
+        (lambda m, x: m.solve(parameters={"demand": TYPO}), "value of 'demand' lacks"),
+        (lambda m, x: m.solve(start={"ship": COST.T}), "start of 'ship' lacks"),
+        (lambda m, x: m.constraint("c", {"k": x <= 1, "j": False}), r"'c\[j\]'.*false"),
+    ],
+)
+def test_a_label_that_does_not_match_is_named(mistake, message):
+    m = transport()
+    with pytest.raises((ValueError, TypeError, LookupError), match=message):
+        mistake(m, m["ship"].sum(axis=0))
+
+
+def test_the_frame_holds_values_bounds_duals_and_slacks():
+    frame = transport().solve("highs").to_frame()
+    numbers = ["value", "lower", "upper", "dual", "slack"]
+    assert frame.loc["need[Chicago]", numbers].tolist() == pytest.approx([300, 300, np.inf, 1.8, 0])
+    assert frame.loc["supply[San Diego]", numbers].tolist() == [550, -np.inf, 600, 0, 50]
+    assert frame.iloc[1, :4].tolist() == ["variable", "ship", ("Seattle", "Chicago"), 300]
+
+
+def test_the_dict_survives_json_and_starts_a_model_whose_labels_are_in_another_order():
+    def model(days):
+        m = wp.Model()
+        x = m.continuous("x", (days, pd.MultiIndex.from_product([["a"], [1, 2]])))
+        m.minimize(((x - np.outer(days.day, [1, 2])) ** 2).sum() + (m.variable("format") - 1) ** 2)
+        return m
+
+    days = pd.date_range("2024-01-01", periods=3)
+    stored = json.loads(json.dumps(model(days).solve("highs").to_dict(), allow_nan=False))
+    assert stored["status"] == "CONVERGED" and stored["variables"]["format"]["upper"] is None
+    assert model(days[::-1]).solve("slsqp", start=stored, max_iter=0).objective < 1e-9
+    with pytest.raises(ValueError, match="2024-01-04"):
+        model(days.shift(1)).solve(start=stored)

@@ -1,0 +1,191 @@
+"""What a solve found, under the model's own names and labels."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.expressions.bridge import Array
+from wellposed.modeling import arrays, export
+from wellposed.modeling.culprits import not_a_number
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.history import History
+from wellposed.modeling.launch import Earlier
+from wellposed.modeling.parts import Constraint
+from wellposed.modeling.shapes import shape_of, unflatten
+from wellposed.optimality.judge import Outcome
+from wellposed.solvers.form import Problem
+from wellposed.solvers.status import Status
+
+
+def _duals(part: Any, multipliers: Array) -> Array:
+    return np.where(part.lower == part.upper, multipliers, np.abs(multipliers)) + 0.0
+
+
+class Answer:
+    """Its attributes are listed with `Solution`, which adds the ways to show and export it."""
+
+    def __init__(
+        self, declared: Declaration, x0: Array, p: Array, outcome: Outcome, assembly: float
+    ) -> None:
+        self._declared, self._x0, self._p, self._outcome = declared, x0, p, outcome
+        self.status, self.message, self.solver = outcome.status, outcome.message, outcome.solver
+        self.objective = self._declared.sign * outcome.objective + 0.0
+        self.residuals, self.attempts = outcome.residuals, outcome.attempts
+        self.iterations, self.evaluations = outcome.iterations, outcome.evaluations
+        self.build_time, self.solve_time = assembly + outcome.build_time, outcome.solve_time
+        if self.status is Status.EVALUATION_ERROR:
+            hessians = "hessian" in vars(self._problem.functions)  # only if a solver asked for them
+            culprit = not_a_number(self._declared, self._problem, outcome.x, hessians=hessians)
+            self.message = f"{self.message.rstrip('.')}. {culprit}".strip(" .") + "."
+        elif self.status is Status.LOCALLY_INFEASIBLE and (violated := self.violations()):
+            worst = [f"{name!r} by {amount:.3g}" for name, amount in list(violated.items())[:5]]
+            more = f" and {len(violated) - 5} more" if len(violated) > 5 else ""
+            self.message = f"{self.message.rstrip('.')}. Violated: {', '.join(worst)}{more}."
+
+    @property
+    def _problem(self) -> Problem:
+        return self._declared.problem(self._x0, self._p)
+
+    def _earlier(self) -> Earlier:
+        return Earlier(self._declared, self._outcome)
+
+    def __getitem__(self, name: str) -> Any:
+        """The value of a variable or parameter: a float, an array, or a table with its labels."""
+        if isinstance(name, ca.MX | arrays.Array):
+            return self.value(name)
+        declared = self._declared
+        if name in declared.variables:
+            return declared.columns.take(self._outcome.x, name)
+        if name in declared.parameters:
+            return declared.inputs.take(self._p, name)
+        known = ", ".join([*declared.variables, *declared.parameters][:20])
+        raise KeyError(f"There is no variable or parameter {name!r}. The model has: {known}.")
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Every variable's value, by name."""
+        return self._declared.columns.split(self._outcome.x)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The values that the parameters had in this solve, by name."""
+        return self._declared.inputs.split(self._p)
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """The value of each term of the objective."""
+        terms = self._declared.terms
+        values = self._declared.evaluate(list(terms.values()), self._outcome.x, self._p)
+        return {name: value.item() for name, value in zip(terms, values, strict=True)}
+
+    @cached_property
+    def history(self) -> History:
+        """The iterates, with the objective and the violation at each."""
+        return History(self._declared, self._problem, self._outcome.steps)
+
+    def value(self, expression: Any) -> Any:
+        """Any expression in the model's symbols, evaluated here. A CasADi column comes back 1-D."""
+        if isinstance(expression, str):
+            return self[expression]
+        if isinstance(expression, arrays.Array):
+            block = expression._block
+            self._declared.symbols_in(block.mx, "The expression")
+            (value,) = self._declared.evaluate([block.mx], self._outcome.x, self._p)
+            found = unflatten(value.ravel(order="F"), block.shape, block.axes)
+            return found != 0 if block.boolean else found
+        expression = ca.MX(expression)
+        self._declared.symbols_in(expression, "The expression")
+        if expression.is_symbolic():
+            return self[expression.name()]
+        (value,) = self._declared.evaluate([expression], self._outcome.x, self._p)
+        return unflatten(value.ravel(order="F"), shape_of(expression))
+
+    def dual(self, name: str, *, side: str | None = None) -> Any:
+        """The dual of a constraint, or of a variable's bounds, in its shape.
+
+        An inequality's dual is >= 0: how much the objective improves per unit that it is
+        loosened. For `lhs == rhs` it is how much the objective improves per unit that `rhs` rises;
+        a plain number counts as `rhs` on either side. With two sides, the dual is that of the
+        active one, and `side="lower"` or `"upper"` picks one.
+        """
+        declared, outcome = self._declared, self._outcome
+        part = declared.constraints.get(name) or declared.variables.get(name)
+        if part is None:
+            known = ", ".join(list(declared.constraints)[:20]) or "none"
+            raise KeyError(f"There is no constraint or variable {name!r}. Constraints: {known}.")
+        if side not in (None, "lower", "upper"):
+            raise ValueError(f"side must be 'lower' or 'upper', not {side!r}.")
+        if name in declared.constraints:
+            raw = outcome.y[declared.rows.slices[name]]
+        else:
+            raw = outcome.z[declared.columns.slices[name]]
+        flat = (
+            _duals(part, raw) if side is None else np.maximum(raw if side == "upper" else -raw, 0)
+        )
+        return unflatten(flat + 0.0, part.shape, part.axes, name)
+
+    def violations(self, tolerance: float | None = None) -> dict[str, float]:
+        """The largest violation of each violated constraint or variable's bounds, worst first.
+
+        Where one has labels, each violated entry is listed, as in 'demand[Chicago]'. The default
+        `tolerance` is the one that decided the status.
+        """
+        return self._violations(tolerance, by_label=True)
+
+    def _violations(
+        self, tolerance: float | None = None, by_label: bool = False
+    ) -> dict[str, float]:
+        amounts, declared = self._problem.violation(self._outcome.x), self._declared
+        limit = self._outcome.tolerance if tolerance is None else tolerance
+        worst: dict[str, float] = {}
+        for layout, flat in [
+            (declared.rows, amounts),
+            (declared.columns, amounts[declared.rows.size :]),
+        ]:
+            for name, where in layout.slices.items():
+                if by_label and layout.axes[name]:
+                    entries = where.start + np.flatnonzero(~(flat[where] <= limit))
+                    worst.update(zip(layout.labels(entries), flat[entries].tolist(), strict=True))
+                elif not flat[where].max() <= limit:
+                    worst[name] = float(flat[where].max())
+        return dict(sorted(worst.items(), key=lambda item: -np.nan_to_num(item[1], nan=np.inf)))
+
+    def _records(self) -> list[export.Record]:
+        declared, outcome = self._declared, self._outcome
+        rows, records = self._problem.constraints(outcome.x), []
+        groups: list[tuple[Any, ...]] = [
+            ("variable", declared.variables, declared.columns, outcome.x, outcome.z),
+            ("constraint", declared.constraints, declared.rows, rows, outcome.y),
+        ]
+        for kind, parts, layout, values, multipliers in groups:
+            for name, part in parts.items():
+                value, lower, upper = values[layout.slices[name]], part.lower, part.upper
+                if kind == "constraint":
+                    value, lower, upper = self._as_written(part, value)
+                with np.errstate(invalid="ignore"):
+                    slack = np.minimum(value - lower, upper - value)
+                dual = _duals(part, multipliers[layout.slices[name]])
+                columns = {
+                    "value": value,
+                    "lower": lower,
+                    "upper": upper,
+                    "dual": dual,
+                    "slack": slack,
+                }
+                records.append(export.Record(kind, name, part.shape, part.axes, columns))
+        return records
+
+    def _as_written(self, part: Constraint, value: Array) -> tuple[Array, Array, Array]:
+        """A row's value and bounds, where a side that holds only parameters counts as a bound."""
+        if part.sides is not None and ca.symvar(part.sides[2]):
+            left, _, right = part.sides
+            for limit, sign in [(right, 1), (left, -1)]:
+                if not any(s.name() in self._declared.variables for s in ca.symvar(limit)):
+                    shift = self._declared.evaluate([limit], self._outcome.x, self._p)[0].ravel("F")
+                    low, high = (sign * side + shift for side in (part.lower, part.upper)[::sign])
+                    return sign * value + shift, low, high
+        return value, part.lower, part.upper

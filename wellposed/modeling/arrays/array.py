@@ -1,0 +1,466 @@
+"""The Array that users hold: operators, NumPy's protocols, and the methods of NumPy and pandas."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import casadi as ca
+import numpy as np
+
+from wellposed.modeling import labels as labelling
+from wellposed.modeling import symbols
+from wellposed.modeling.arrays import entrywise, indexing, products, reductions
+from wellposed.modeling.arrays.block import Block, Holder, as_block, expanded, gather, transposed
+from wellposed.modeling.shapes import brief
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions.py fills this in.
+RELATIONS = {np.less_equal: "<=", np.greater_equal: ">=", np.equal: "=="}
+RELATIONS |= {np.less: "<", np.greater: ">", np.not_equal: "!="}
+
+
+class ChainedComparisonError(ValueError, RuntimeError):
+    """Python asked whether a symbolic comparison is true. CasADi raises RuntimeError for that."""
+
+
+def wrap(block: Block, *, frozen: bool = False) -> Array:
+    """An Array around a block. A frozen one refuses assignment."""
+    array = Array.__new__(Array)
+    array._block, array._frozen, array._sides, array._locator = block, frozen, None, None
+    return array
+
+
+def call(ufunc: Any, *operands: Any) -> Array:
+    """A ufunc of anything. A comparison remembers its sides, which CasADi would rearrange."""
+    if ufunc is np.matmul:
+        return wrap(products.matmul(*operands))
+    blocks, shape, axes = entrywise.matched(operands)
+    if ufunc not in RELATIONS:
+        return wrap(entrywise.combine(ufunc, blocks, shape, axes))
+    left, right = entrywise.spread(blocks, shape)
+    result = wrap(entrywise.combine(ufunc, [left, right], shape, axes))
+    result._sides = left, RELATIONS[ufunc], right
+    return result
+
+
+def _operator(ufunc: Any, *, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Array, *other: Any) -> Any:
+        if other and (other[0] is None or isinstance(other[0], str)):
+            return NotImplemented
+        return call(ufunc, *other, self) if reflected else call(ufunc, self, *other)
+
+    return method
+
+
+def _operators(ufunc: Any) -> tuple[Callable[..., Any], ...]:
+    """`a + b`, `b + a` and `a += b`."""
+
+    def in_place(self: Array, other: Any) -> Array:
+        result = call(ufunc, self, other)
+        if self._frozen or not self.shape or result.shape != self.shape:
+            return result
+        self._become(result._block)
+        return self
+
+    return _operator(ufunc), _operator(ufunc, reflected=True), in_place
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        return function(self, *args, **kwargs)
+
+    method.__doc__ = f"As `numpy.{function.__name__}`."
+    return method
+
+
+def _spread(function: Any) -> Callable[..., Any]:
+    def method(self: Array, axis: Any = None, *, ddof: int | None = None, **kwargs: Any) -> Any:
+        if ddof is None and self._block.axes:
+            raise TypeError("NumPy divides by n here, and pandas by n - 1. Pass ddof=0 or ddof=1.")
+        return function(self, axis, ddof=ddof or 0, **kwargs)
+
+    method.__doc__ = f"As `numpy.{function.__name__}`. With labels, `ddof` must be given."
+    return method
+
+
+def _flexible(ufunc: Any) -> Callable[..., Any]:
+    def method(self: Array, other: Any, axis: int | str = -1, fill_value: Any = None) -> Array:
+        own, block = self._block, as_block(other)
+        if block.ndim == 1 < own.ndim:
+            for _ in range(own.ndim - 1 - axis_number(self, axis) % own.ndim):
+                block = expanded(block, -1)
+        for k in range(-min(len(own.axes), len(block.axes)), 0) if fill_value is not None else ():
+            if own.axes[k] is not None and block.axes[k] is not None:
+                both = own.axes[k].union(block.axes[k])
+                own, block = (indexing.reindexed(b, both, k, fill_value) for b in (own, block))
+        return call(ufunc, own, block)
+
+    method.__doc__ = (
+        f"`numpy.{ufunc.__name__}` as pandas has it: a vector runs along `axis`, and `fill_value` "
+        "stands in for a label that one side lacks."
+    )
+    return method
+
+
+def axis_number(array: Array, axis: Any) -> Any:
+    """An axis given as in NumPy, as "index" or "columns", or by the name of its labels."""
+    if isinstance(axis, tuple):
+        return tuple(axis_number(array, one) for one in axis)
+    if not isinstance(axis, str):
+        return axis
+    names = [getattr(index, "name", None) for index in array._block.axes]
+    if names.count(axis) == 1:
+        return names.index(axis)
+    if axis not in ("index", "columns"):
+        raise ValueError(f"{axis!r} is not the name of one axis. The names are {names}.")
+    return int(axis == "columns")
+
+
+class Array(Holder):
+    """An expression with NumPy's rules and, where its axes have labels, pandas' alignment.
+
+    `Model.continuous` and `Model.data` return one. `Array(value)` wraps numbers, a Series, a
+    DataFrame, a CasADi expression or a list of these, and `labels` lists axes as `continuous` does.
+    """
+
+    __slots__ = ("_frozen", "_locator", "_sides", "_symbols")
+    __array_priority__ = 2000.0  # above CasADi's, so that its operators defer to ours
+    __pandas_priority__ = 5000  # likewise, above a DataFrame's
+    _frozen: bool
+    _symbols: list[Any]
+    _locator: indexing.Locator | None
+    _sides: tuple[Block, str, Block] | None
+
+    def __init__(self, value: Any, labels: Any = None) -> None:
+        block = as_block(value)
+        if labels is not None:
+            shape, axes = labelling.read_axes(labels, "the Array")
+            if shape != block.shape:
+                raise ValueError(f"The labels have shape {shape}, and the value {block.shape}.")
+            block = block.labelled(axes)
+        self._frozen = False
+        self._become(block)
+
+    def _become(self, block: Block) -> None:
+        self._block, self._sides, self._locator = block, None, None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._block.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._block.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self._block.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """bool for a comparison, else float."""
+        return np.dtype(bool if self._block.boolean else float)
+
+    @property
+    def axes(self) -> list[Any]:
+        """For each axis its labels as a pandas Index, or None."""
+        return [axis if axis is None else axis.copy() for axis in self._block.every_axis]
+
+    @property
+    def index(self) -> Any:
+        """The labels of the first axis, or None."""
+        return self.axes[0] if self.ndim else None
+
+    @property
+    def columns(self) -> Any:
+        """The labels of the second axis, or None."""
+        return self.axes[1] if self.ndim > 1 else None
+
+    @property
+    def values(self) -> Array:
+        """The same entries without labels, which then pair by position."""
+        return wrap(self._block.labelled(()), frozen=True)
+
+    @property
+    def T(self) -> Array:
+        """With the axes reversed."""
+        return wrap(transposed(self._block, range(self.ndim)[::-1]), frozen=True)
+
+    @property
+    def loc(self) -> _Selector:
+        """Select by label, as in pandas."""
+        return _Selector(self, self._locate)
+
+    @property
+    def iloc(self) -> _Selector:
+        """Select by position, whatever the labels are."""
+        return _Selector(self, lambda key: indexing.select(self._block, key, strict=False))
+
+    def _locate(self, key: Any) -> tuple[Any, labelling.Axes]:
+        self._locator = self._locator or indexing.Locator(self._block)
+        return self._locator(key)
+
+    def __getitem__(self, key: Any) -> Array:
+        return wrap(gather(self._block, *indexing.select(self._block, key)), frozen=True)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._assign(*indexing.select(self._block, key), value)
+
+    def _assign(self, places: Any, axes: labelling.Axes, value: Any) -> None:
+        if self._frozen:
+            raise TypeError(
+                "A variable, data, or a view of another Array cannot be assigned to. Write "
+                "y = x.copy() and then y[i, j] = value. To hold a variable at a value, use m.fix."
+            )
+        self._become(indexing.assigned(self._block, places, axes, value))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A scalar Array has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        block, count = self._block, len(self)
+        if block.ndim == 1 and block.value is None:
+            return (wrap(Block(e, (), (), block.boolean)) for e in ca.vertsplit(block.mx))
+        rows = (gather(block, block.places[k], block.axes[1:]) for k in range(count))
+        return (wrap(row, frozen=True) for row in rows)
+
+    def __contains__(self, item: Any) -> NoReturn:
+        raise TypeError("`in` cannot search unknowns. For a label, write `label in x.index`.")
+
+    def items(self) -> Iterator[tuple[Any, Array]]:
+        """Each label of a vector with its entry."""
+        if self.ndim != 1:
+            raise TypeError("items() is for vectors. Write zip(x.index, x) for the rows.")
+        return zip(range(len(self)) if self.index is None else self.index, self, strict=True)
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __neg__, __pos__, __abs__, __invert__ = map(
+        _operator, (np.negative, np.positive, np.absolute, np.invert)
+    )
+    __le__, __ge__, __eq__, __lt__, __gt__, __ne__ = map(_operator, RELATIONS)
+
+    add, sub, mul, div, pow = map(
+        _flexible, (np.add, np.subtract, np.multiply, np.divide, np.power)
+    )
+    le, ge, eq = map(_flexible, (np.less_equal, np.greater_equal, np.equal))
+    sum, prod, mean, max, min = map(_method, (np.sum, np.prod, np.mean, np.max, np.min))
+    cumsum, cumprod, all, any = map(_method, (np.cumsum, np.cumprod, np.all, np.any))
+    dot, trace, diagonal, take = map(_method, (np.dot, np.trace, np.diagonal, np.take))
+    ravel, squeeze, swapaxes, repeat = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat))
+    abs, round, copy = map(_method, (np.absolute, np.round, np.copy))
+    var, std = map(_spread, (np.var, np.std))
+
+    def reshape(self, *shape: Any, order: Any = "C") -> Array:
+        """As `numpy.reshape`. The labels are dropped."""
+        return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order=order)
+
+    def transpose(self, *axes: Any) -> Array:
+        """As `numpy.transpose`."""
+        return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: Any = "C") -> Array:
+        """The entries as a new vector."""
+        return self.ravel(order).copy()
+
+    def clip(self, lower: Any = None, upper: Any = None, **sides: Any) -> Array:
+        """As `numpy.clip`."""
+        return FUNCTIONS[np.clip](self, lower, upper, **sides)
+
+    def item(self) -> float:
+        """The only entry as a Python number, which an unknown is not. Write `reshape(())`."""
+        if self._block.value is None:  # CasADi calls item() on its own result until that fails.
+            raise TypeError("An unknown is no Python number. For a scalar, write x.reshape(()).")
+        return float(self._block.value.item())
+
+    def tolist(self) -> Any:
+        """The entries as nested lists of scalars."""
+        return [row.tolist() for row in self] if self.shape else self
+
+    def to_numpy(self) -> Array:
+        """The same as `values`."""
+        return self.values
+
+    def reindex(self, labels: Any, *, axis: int | str = 0, fill_value: Any = None) -> Array:
+        """With these labels along an axis. Those that it lacks need a `fill_value`."""
+        return wrap(indexing.reindexed(self._block, labels, axis_number(self, axis), fill_value))
+
+    def shift(self, periods: int = 1, *, axis: int | str = 0, fill_value: Any = None) -> Array:
+        """The entries moved along an axis under the same labels, with `fill_value` in the gap."""
+        if fill_value is None:
+            raise TypeError("An expression cannot hold NaN. Write shift(1, fill_value=0).")
+        block, k = self._block, axis_number(self, axis)
+        positions = np.arange(block.shape[k]) - periods
+        positions[(positions < 0) | (positions >= block.shape[k])] = -1
+        return wrap(indexing.filled_in(block, k, positions, block.every_axis[k], fill_value))
+
+    def groupby(self, by: Any = None, *, level: Any = None, axis: int | str = 0) -> Groups:
+        """Group by a level of the labels (its name or number), or by a Series, dict or function."""
+        return Groups(self._block, by, level, axis_number(self, axis))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if "out" in options:
+            raise TypeError(
+                "A NumPy array cannot hold unknowns. Write a = a + x, not a += x, and no out=."
+            )
+        if options.get("dtype") in (None, float):
+            options.pop("dtype", None)
+        if method == "__call__" and not options:
+            if ufunc.__name__ in ("vecdot", "matvec", "vecmat"):
+                return FUNCTIONS[ufunc.__name__](*inputs)
+            return call(ufunc, *inputs)
+        block = as_block(inputs[0])
+        if method == "outer" and not options:
+            other = as_block(inputs[1])
+            for _ in other.shape:
+                block = expanded(block, -1)
+            return call(ufunc, block, other)
+        if method == "reduce" and options.keys() <= {"axis", "keepdims"}:
+            return wrap(reductions.reduce(ufunc, block, options.pop("axis", 0), **options))
+        if method == "accumulate" and options.keys() <= {"axis"}:
+            return wrap(reductions.accumulate(ufunc, block, options.get("axis", 0)))
+        raise TypeError(
+            f"np.{ufunc.__name__}.{method} with {list(options)} does not take unknowns. Write it "
+            "with the plain function, np.where, np.sum or groupby."
+        )
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in FUNCTIONS:
+            raise TypeError(
+                f"{function.__module__}.{function.__name__} does not take unknowns. Write it with "
+                "arithmetic, indexing, @, np.where and reductions, or apply it after the solve."
+            )
+        return FUNCTIONS[function](*args, **kwargs)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        """The entries, as objects. pandas and SciPy come here from `@`, and must not get them."""
+        caller, block = sys._getframe(1).f_globals.get("__name__", ""), self._block
+        if block.value is not None and not caller.startswith(("pandas.", "scipy.sparse")):
+            return np.array(block.value, dtype)
+        if dtype is not None and np.dtype(dtype) != object:
+            self.__float__()
+        if not self.shape or caller.startswith("scipy.sparse"):
+            box = np.empty((), object)  # Given this, SciPy defers to our own operator.
+            box[()] = self
+            return box
+        if caller.startswith("pandas."):
+            raise TypeError(
+                "pandas would pair these entries by position, and ignore the labels. In place of "
+                "series @ x, write x @ series or m.data(name, table) @ x; in place of a pandas "
+                "method, write an operator such as table * x."
+            )
+        if block.axes:
+            raise TypeError(
+                "A NumPy array would lose these labels. Use the Array as it is, join several with "
+                "np.stack, or write x.values to drop the labels."
+            )
+        entries = np.fromiter(self.ravel(), object, self.size)
+        return entries.reshape(self.shape)
+
+    def __MX__(self) -> Any:
+        """What CasADi's functions see: a column for a vector, and no labels."""
+        return self._block.mx
+
+    def __bool__(self) -> bool:
+        if self._block.value is not None:
+            return bool(self._block.value)
+        raise ChainedComparisonError(
+            "An expression in unknowns is neither true nor false. A chained comparison "
+            "(a <= x <= b), `and`, `if`, max() and min() all ask for that. For two sides, write "
+            "model.constraint(name, expression, lower=a, upper=b). For a choice, write np.where, "
+            "np.maximum or np.minimum."
+        )
+
+    def __float__(self) -> float:
+        if self._block.value is not None:
+            return float(self._block.value)
+        raise TypeError(
+            "An expression in unknowns is not a number. Write np.exp in place of math.exp, and "
+            "np.stack or np.zeros_like(x) in place of filling np.zeros. For its value after a "
+            "solve, write solution.value(expression)."
+        )
+
+    def __round__(self, digits: int = 0) -> Array:
+        return self.round(digits)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        block = self._block
+        content = block.mx if block.value is None else block.value
+        sides = self._sides and [(side.mx, side.shape) for side in self._sides[::2]]
+        relation = self._sides and self._sides[1]
+        state = (content, block.shape, block.axes, block.boolean), self._frozen, sides, relation
+        return _restore, symbols.dumps(state)
+
+    def __repr__(self) -> str:
+        block = self._block
+        content = brief(block.mx) if block.value is None else np.array2string(block.value)
+        axes = "".join(
+            f"\n  axis {k}: {labelling.listing(axis)}"
+            for k, axis in enumerate(block.axes)
+            if axis is not None
+        )
+        return f"Array({content}, shape={self.shape}){axes}"
+
+
+def _restore(*stored: Any) -> Array:
+    (content, frozen, sides, relation), used = symbols.loads(*stored)
+    array = wrap(Block(*content), frozen=frozen)
+    array._symbols = used  # They stay alive, for their model if that is loaded next.
+    if sides:
+        array._sides = Block(*sides[0]), relation, Block(*sides[1])
+    return array
+
+
+class _Selector:
+    def __init__(self, array: Array, select: Callable[[Any], tuple[Any, labelling.Axes]]) -> None:
+        self._array, self._select = array, select
+
+    def __getitem__(self, key: Any) -> Array:
+        return wrap(gather(self._array._block, *self._select(key)), frozen=True)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._array._assign(*self._select(key), value)
+
+
+class Groups:
+    """The entries of an Array in groups, as `Array.groupby` gives them."""
+
+    def __init__(self, block: Block, by: Any, level: Any, axis: int) -> None:
+        self._block, self._axis = block, axis
+        self._numbers, self._index = indexing.grouped(block, by, level, axis)
+
+    def _weighted(self, weights: Any) -> Array:
+        parts = self._block, self._axis, self._numbers, self._index
+        return wrap(indexing.group_sums(*parts, weights))
+
+    def sum(self) -> Array:
+        """Each group's sum, labelled by group."""
+        return self._weighted(np.ones(len(self._numbers)))
+
+    def mean(self) -> Array:
+        """Each group's mean, labelled by group."""
+        return self._weighted(1 / np.bincount(self._numbers)[self._numbers])

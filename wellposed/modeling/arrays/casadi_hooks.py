@@ -1,0 +1,105 @@
+"""Every change that wellposed makes to CasADi's classes.
+
+Each acts only on an expression in a symbol of one of our models, or beside an Array. All other
+CasADi code in the process gets CasADi's own results and errors.
+"""
+
+from typing import Any
+
+import casadi as ca
+import numpy as np
+import pandas as pd
+
+from wellposed.modeling.arrays.array import Array, ChainedComparisonError, call
+from wellposed.modeling.shapes import brief
+from wellposed.modeling.symbols import uses_ours
+
+COMPARISONS = (ca.OP_LE, ca.OP_LT, ca.OP_EQ, ca.OP_NE)
+TWO_SIDED = "For two sides, write model.constraint(name, expression, lower=a, upper=b)."
+_TESTS = (*COMPARISONS, ca.OP_AND, ca.OP_OR, ca.OP_NOT)
+_truth, _equal, _get, _set = ca.MX.__bool__, ca.MX.__eq__, ca.MX.__getitem__, ca.MX.__setitem__
+
+
+def _explained_truth(self: Any) -> bool:
+    """`0 <= x <= 1` fails here, before any code of ours runs, so it is explained here."""
+    try:
+        return bool(_truth(self))
+    except RuntimeError as error:
+        if self.op() not in COMPARISONS or not uses_ours(self):
+            raise
+        raise ChainedComparisonError(
+            f"Can only determine truth value of a numeric MX, and {brief(self)} is symbolic. "
+            "A chained comparison (a <= x <= b), `and`, `if`, max() and min() all ask for one. "
+            f"{TWO_SIDED} For a choice, use casadi.if_else, fmax or fmin."
+        ) from error
+
+
+def _ordered_equal(self: Any, other: Any) -> Any:
+    """Python would swap the sides of `symbol == array`, and with them the sign of the dual."""
+    return call(np.equal, self, other) if isinstance(other, Array) else _equal(self, other)
+
+
+def _is_mask(item: Any) -> bool:
+    if isinstance(item, int | slice):
+        return False
+    if isinstance(item, ca.MX):
+        return item.op() in _TESTS and not item.is_scalar()
+    while isinstance(item, list | tuple) and item:
+        if isinstance(item := item[0], bool | np.bool_):
+            return True
+    if isinstance(item, pd.DataFrame):
+        return all(map(pd.api.types.is_bool_dtype, item.dtypes))
+    return getattr(item, "ndim", 0) > 0 and pd.api.types.is_bool_dtype(item.dtype)
+
+
+def _positions(mask: Any, shape: tuple[int, ...]) -> list[int]:
+    """The entries that a mask selects, in NumPy's order, counted as CasADi counts them."""
+    if isinstance(mask, ca.MX | Array):
+        raise TypeError(
+            "A mask cannot depend on symbols. Write casadi.if_else(condition, x, 0) instead."
+        )
+    mask = np.asarray(mask, bool)
+    if mask.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise IndexError(
+            f"A mask of shape {mask.shape} does not fit a CasADi expression of shape {shape}. "
+            "For rows, write X[mask, :]."
+        )
+    places = np.arange(mask.size).reshape(shape, order="F")
+    return list(places[mask.reshape(shape)].tolist())
+
+
+def _unmasked(expression: Any, key: Any, value: Any = None) -> Any:
+    """CasADi reads a Boolean mask as the indices 0 and 1."""
+    pair = isinstance(key, tuple) and len(key) == 2
+    if not (any(map(_is_mask, key)) if pair else _is_mask(key)):
+        return key
+    if not any(isinstance(e, ca.MX | Array) and uses_ours(e) for e in (expression, value)):
+        return key
+    if not pair:
+        return _positions(key, expression.shape)
+    sized = zip(key, expression.shape, strict=True)
+    return tuple(_positions(item, (size,)) if _is_mask(item) else item for item, size in sized)
+
+
+class _Nonzeros(ca.NZproxy):
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(self._key(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(self._key(key), value)
+
+    def _key(self, key: Any) -> Any:
+        masked = _is_mask(key) and uses_ours(self.matrix)
+        return _positions(key, (self.matrix.nnz(),)) if masked else key
+
+
+def _masked_get(self: Any, key: Any) -> Any:
+    return _get(self, key if type(key) is int else _unmasked(self, key))
+
+
+def _masked_set(self: Any, key: Any, value: Any) -> Any:
+    return _set(self, _unmasked(self, key, value), value)
+
+
+ca.MX.__bool__, ca.MX.__eq__ = _explained_truth, _ordered_equal
+ca.MX.__getitem__, ca.MX.__setitem__, ca.MX.nz = _masked_get, _masked_set, property(_Nonzeros)

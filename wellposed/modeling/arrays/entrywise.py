@@ -1,0 +1,184 @@
+"""NumPy's ufuncs on blocks: alignment, broadcasting, and each one's CasADi expression."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.modeling import labels
+from wellposed.modeling.arrays.block import (
+    CASADI,
+    Block,
+    aligned,
+    as_block,
+    broadcast,
+    folded,
+    numeric,
+    shuffled,
+    symbolic,
+)
+from wellposed.modeling.labels import Axes, Shape
+
+
+# MX.unary and MX.binary take a tenth of the time of CasADi's overloaded operators.
+def _unary(name: str) -> Callable[..., Any]:
+    return partial(ca.MX.unary, getattr(ca, f"OP_{name.upper()}"))
+
+
+def _binary(name: str) -> Callable[..., Any]:
+    return partial(ca.MX.binary, getattr(ca, f"OP_{name.upper()}"))
+
+
+def _log_add_exp(a: Any, b: Any) -> Any:
+    """The shift prevents overflow. It cancels, so every derivative is exact, also where a = b."""
+    shift = ca.if_else(a > b, a, b)
+    return shift + ca.log(ca.exp(a - shift) + ca.exp(b - shift))
+
+
+def _modulo(a: Any, b: Any) -> Any:
+    rest = ca.fmod(a, b)
+    return rest + b * (rest * b < 0)
+
+
+def _rounded(a: Any) -> Any:
+    return a - ca.remainder(a, 1)
+
+
+_SAME = "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh floor ceil sign fabs erf erfinv"
+_ARCS = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+_UNARY = {"negative": "neg", "absolute": "fabs", "square": "sq", "reciprocal": "inv"}
+_BINARY = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "power": "pow"}
+_BINARY |= {"float_power": "pow", "maximum": "fmax", "minimum": "fmin", "arctan2": "atan2"}
+_BINARY |= {name: name for name in ("fmax", "fmin", "fmod", "hypot", "copysign")}
+
+_TESTS: dict[str, Callable[..., Any]] = {
+    "less": _binary("lt"),
+    "less_equal": _binary("le"),
+    "greater": lambda a, b: ca.MX.binary(ca.OP_LT, b, a),
+    "greater_equal": lambda a, b: ca.MX.binary(ca.OP_LE, b, a),
+    "equal": _binary("eq"),
+    "not_equal": _binary("ne"),
+    "logical_and": _binary("and"),
+    "logical_or": _binary("or"),
+    "logical_not": _unary("not"),
+    "logical_xor": lambda a, b: (a != 0) != (b != 0),
+    "isfinite": lambda a: ca.fabs(a) < math.inf,
+    "isinf": lambda a: ca.fabs(a) == math.inf,
+    "isnan": lambda a: ca.logic_not(a <= math.inf),
+    "signbit": lambda a: ca.copysign(1, a) < 0,
+}
+RULES: dict[str, Callable[..., Any]] = {
+    **{name: _unary(name) for name in _SAME.split()},
+    **{f"arc{name}": _unary(f"a{name}") for name in _ARCS},
+    **{name: _unary(op) for name, op in _UNARY.items()},
+    **{name: _binary(op) for name, op in _BINARY.items()},
+    **dict.fromkeys(["positive", "conjugate"], lambda a: a),
+    **dict.fromkeys(["deg2rad", "radians"], lambda a: a * (math.pi / 180)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda a: a * (180 / math.pi)),
+    **_TESTS,
+    "exp2": lambda a: ca.exp(math.log(2) * a),
+    "log2": lambda a: ca.log(a) / math.log(2),
+    "log10": ca.log10,
+    "cbrt": lambda a: ca.sign(a) * ca.fabs(a) ** (1 / 3),
+    "rint": _rounded,
+    "trunc": lambda a: a - ca.fmod(a, 1),
+    "remainder": _modulo,
+    "floor_divide": lambda a, b: _rounded((a - _modulo(a, b)) / b),
+    "heaviside": lambda a, b: (a > 0) + (a == 0) * b,
+    "ldexp": lambda a, b: a * 2**b,
+    "logaddexp": _log_add_exp,
+    "logaddexp2": lambda a, b: _log_add_exp(math.log(2) * a, math.log(2) * b) / math.log(2),
+    # Those of scipy.special:
+    "erfc": lambda a: 1 - ca.erf(a),
+    "ndtr": lambda a: (1 + ca.erf(a / math.sqrt(2))) / 2,
+    "expit": lambda a: 1 / (1 + ca.exp(-a)),
+    "log_expit": lambda a: -_log_add_exp(ca.MX(0), -a),
+    "logit": lambda a: ca.log(a / (1 - a)),
+    "xlogy": lambda a, b: ca.if_else(a != 0, a * ca.log(b), 0),
+}
+# What these mean where every operand is Boolean.
+_ON_BOOLEANS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
+_ON_BOOLEANS |= {"bitwise_or": "or", "bitwise_and": "and", "bitwise_xor": "xor", "invert": "not"}
+
+
+def _beside(column: Block, shape: Shape) -> Block:
+    """CasADi has no vectors. Beside a matrix, its column is read in the one way that fits."""
+    if column.ndim != 1 or len(shape) < 2 or shape[-2] != column.size:
+        return column
+    if shape[-1] == column.size:
+        raise ValueError(
+            f"A CasADi column beside an Array of shape {shape} could run along either axis. Write "
+            "wp.Array(column) for NumPy's rule, or wp.Array(column)[:, None] for CasADi's."
+        )
+    return folded(column, (column.size, 1))
+
+
+def matched(operands: Sequence[Any]) -> tuple[list[Block], Shape, Axes]:
+    """The operands in one order of labels, with the shape and the labels of their result."""
+    blocks = [as_block(operand) for operand in operands]
+    shape = blocks[0].shape
+    if all(block.shape == shape and not block.axes for block in blocks):
+        return blocks, shape, ()
+    foreign = [isinstance(operand, CASADI) for operand in operands]
+    if any(foreign):
+        widest = max((b.shape for b, f in zip(blocks, foreign, strict=True) if not f), key=len)
+        blocks = [_beside(b, widest) if f else b for b, f in zip(blocks, foreign, strict=True)]
+    blocks, axes = aligned(blocks)
+    shapes = {block.shape for block in blocks} - {()}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*(b.shape for b in blocks))
+    fitting = [a if a is None or len(a) == n else None for a, n in zip(axes, shape, strict=True)]
+    return blocks, shape, labels.kept(fitting)
+
+
+def spread(blocks: Sequence[Block], shape: Shape) -> list[Block]:
+    """Broadcast to a shape. CasADi does that itself for a scalar beside a whole array."""
+    return [block if not block.shape else broadcast(block, shape) for block in blocks]
+
+
+def combine(ufunc: Any, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:
+    """A ufunc of operands that are matched already."""
+    if all(block.value is not None for block in blocks):
+        return numeric(ufunc(*(block.value for block in blocks)), axes)
+    name = ufunc.__name__
+    if blocks[0].boolean and blocks[-1].boolean and name in _ON_BOOLEANS:
+        name = f"logical_{_ON_BOOLEANS[name]}"
+    if name not in RULES:
+        raise TypeError(
+            f"{name} has no form for unknowns. Write it with arithmetic, np.where, and functions "
+            "such as np.exp, np.log and np.abs."
+        )
+    if 0 in shape:
+        return symbolic(None, shape, axes, name in _TESTS)
+    mx = RULES[name](*[block.mx for block in spread(blocks, shape)])
+    if not shape and mx.is_dense():
+        return Block(mx, (), (), name in _TESTS)
+    if mx.is_scalar():
+        return broadcast(symbolic(mx, (), (), name in _TESTS), shape).labelled(axes)
+    return symbolic(mx, shape, axes, name in _TESTS)
+
+
+def apply(ufunc: Any, *operands: Any) -> Block:
+    return combine(ufunc, *matched(operands))
+
+
+def where(*operands: Any) -> Block:
+    """np.where. A condition that is data selects entries, so what was linear stays linear."""
+    blocks, shape, axes = matched(operands)
+    test, *choices = blocks
+    if test.value is not None:
+        chosen = np.broadcast_to(test.value != 0, shape)
+        # Data that is not chosen may be NaN.
+        choices = [
+            block if block.value is None else numeric(np.where(used, block.value, False))
+            for block, used in zip(choices, (chosen, ~chosen), strict=True)
+        ]
+        return shuffled(choices, lambda a, b: np.where(chosen, a, b), axes)
+    if 0 in shape:
+        return symbolic(None, shape, axes)
+    mx = ca.if_else(*(broadcast(block, shape).mx for block in blocks))
+    return symbolic(mx, shape, axes, all(block.boolean for block in choices))

@@ -1,0 +1,97 @@
+"""Fixing entries of a variable, and changing their bounds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from wellposed.expressions import graph
+from wellposed.modeling import shapes
+from wellposed.modeling.arrays.block import Holder, as_block
+from wellposed.modeling.labels import Axes, Shape
+from wellposed.modeling.parts import Parts, Variable
+
+_SELECTING = (ca.OP_PARAMETER, ca.OP_GETNONZEROS, ca.OP_RESHAPE, ca.OP_TRANSPOSE)
+_SELECTING += (ca.OP_VERTSPLIT, ca.OP_HORZSPLIT, ca.OP_VERTCAT, ca.OP_HORZCAT)  # type: ignore[assignment]
+
+
+class Selection(NamedTuple):
+    """Entries of one variable, with the shape and the labels under which the user chose them."""
+
+    name: str
+    part: Variable
+    places: np.ndarray
+    shape: Shape
+    axes: Axes
+
+    def put(self, flat: np.ndarray, value: Any, what: str, *, finite: bool) -> np.ndarray:
+        changed, what = flat.copy(), f"The {what} of {self.name!r}"
+        changed[self.places] = shapes.flatten(value, self.shape, what, self.axes, finite=finite)
+        return changed
+
+
+def selection(parts: Parts, given: Any) -> Selection:
+    if isinstance(given, str):
+        if (part := parts.variables.get(given)) is None:
+            known = ", ".join(list(parts.variables)[:20]) or "none"
+            raise ValueError(f"Model {parts.name!r} has no variable {given!r}. It has: {known}.")
+        return Selection(given, part, np.arange(len(part.start)), part.shape, part.axes)
+    if isinstance(given, Holder | ca.MX):
+        block = as_block(given)
+        used = parts.symbols_in(block.mx, "The selection")
+        selects = all(node.op() in _SELECTING for node in graph.nodes([block.mx]))
+        if selects and len(used) == 1 and isinstance(own := used[0], Variable):
+            numbered = np.arange(len(own.start)).reshape(own.symbol.shape, order="F")
+            places = ca.Function("places", [own.symbol], [block.mx])(numbered).full().ravel("F")
+            return Selection(
+                own.symbol.name(), own, places.astype(np.intp), block.shape, block.axes
+            )
+    raise TypeError(
+        "Give the name of a variable, a variable, or a selection from one such as x[0]. Anything "
+        "else is held by a constraint."
+    )
+
+
+def _held(part: Variable) -> np.ndarray:
+    """The value of each fixed entry, and NaN for the others."""
+    return np.full(len(part.start), np.nan) if part.held is None else part.held
+
+
+def _changed(chosen: Selection, free: Variable, held: np.ndarray) -> Variable:
+    part, is_free = chosen.part, np.isnan(held)
+    if (outside := (held < free.lower) | (held > free.upper)).any():
+        at = int(outside.argmax())
+        raise ValueError(
+            f"{shapes.label(chosen.name, part.shape, at, part.axes)!r} would be fixed at "
+            f"{held[at]:g}, outside its bounds [{free.lower[at]:g}, {free.upper[at]:g}]. Widen "
+            "them with set_bounds, or unfix it."
+        )
+    numbers: dict[str, Any] = {
+        key: np.where(is_free, getattr(free, key), held) for key in ("lower", "upper", "start")
+    }
+    return replace(free, **numbers, held=held, unfixed=free, original=part.original or part)
+
+
+def fixed(chosen: Selection, value: Any) -> Variable:
+    held = chosen.put(_held(chosen.part), value, "fixed value", finite=True)
+    return _changed(chosen, chosen.part.unfixed or chosen.part, held)
+
+
+def unfixed(chosen: Selection) -> Variable:
+    held = _held(chosen.part).copy()
+    held[chosen.places] = np.nan
+    return _changed(chosen, chosen.part.unfixed or chosen.part, held)
+
+
+def bounded(chosen: Selection, sides: Mapping[str, Any]) -> Variable:
+    free = chosen.part.unfixed or chosen.part
+    limits = {"lower": free.lower, "upper": free.upper}
+    for side, value in sides.items():
+        value = (-np.inf if side == "lower" else np.inf) if value is None else value
+        limits[side] = chosen.put(limits[side], value, f"{side} bound", finite=False)
+    lower, upper = shapes.uncrossed(
+        limits["lower"], limits["upper"], chosen.name, free.shape, free.axes
+    )
+    return _changed(chosen, replace(free, lower=lower, upper=upper), _held(chosen.part))

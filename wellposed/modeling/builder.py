@@ -1,0 +1,395 @@
+"""Declaring and editing a model's parts. `Model` adds what can be done with them."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from types import MappingProxyType
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.modeling import bounding, labels, shapes
+from wellposed.modeling.arrays import Array
+from wellposed.modeling.arrays.array import wrap
+from wellposed.modeling.arrays.block import Block
+from wellposed.modeling.comparisons import expression_of, is_comparison, read_constraint
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.labels import Axes, Shape
+from wellposed.modeling.parts import Constraint, Derivatives, Parameter, Parts, Variable
+from wellposed.modeling.symbols import new_symbol, same_graph
+
+_KEEP: Any = type("Unchanged", (), {"__repr__": lambda _: "unchanged"})()
+
+
+def _same_layout(old: Any, new: Any) -> bool:
+    return old.shape == new.shape and labels.same_axes(old.axes, new.axes)
+
+
+def _same_numbers(old: Any, new: Any, *names: str) -> bool:
+    return all(np.array_equal(getattr(old, name), getattr(new, name)) for name in names)
+
+
+class Builder:
+    """The named parts of a model, and the calls that change them."""
+
+    def __init__(self, name: str = "model") -> None:
+        self._parts = Parts(str(name))
+        self._frozen: Declaration | None = None
+
+    @property
+    def name(self) -> str:
+        """The model's name."""
+        return self._parts.name
+
+    @property
+    def sense(self) -> str:
+        """'minimize' or 'maximize'."""
+        return "minimize" if self._parts.sign > 0 else "maximize"
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        """The variables by name, read-only."""
+        return MappingProxyType(self._parts.variables)
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """The parameters by name, read-only."""
+        return MappingProxyType(self._parts.parameters)
+
+    @property
+    def constraints(self) -> Mapping[str, Constraint]:
+        """The constraints by name, read-only."""
+        return MappingProxyType(self._parts.constraints)
+
+    @property
+    def terms(self) -> Mapping[str, Any]:
+        """The objective's terms by name, read-only."""
+        return MappingProxyType(self._parts.terms)
+
+    def __getitem__(self, name: str) -> Any:
+        """A variable, parameter or constant, as its declaration returned it."""
+        if part := self._parts.variables.get(name) or self._parts.parameters.get(name):
+            if part.is_array:
+                return wrap(Block(part.symbol, part.shape, part.axes), frozen=True)
+            return part.symbol
+        if name in self._parts.constants:
+            return self._parts.constants[name]
+        raise KeyError(f"Model {self.name!r} has no variable, parameter or constant {name!r}.")
+
+    def continuous(
+        self,
+        name: str,
+        shape: Any = (),
+        *,
+        lower: Any = None,
+        upper: Any = None,
+        start: Any = None,
+        replace: bool = False,
+    ) -> Array:
+        """Add an array of real unknowns.
+
+        `shape` is one axis or a tuple of axes, and an axis is a length, a pandas Index or a list of
+        labels. Bounds and the start broadcast as in NumPy; a Series, DataFrame or dict is matched
+        by label. The default start is the point of the box nearest to zero.
+        """
+        size, axes = labels.read_axes(shape, f"variable {name!r}")
+        size = shapes.limited(size, f"variable {name!r}")
+        self._add_variable(name, size, axes, (lower, upper, start), replace, is_array=True)
+        return self[name]
+
+    def data(
+        self, name: str, value: Any = None, *, shape: Any = None, replace: bool = False
+    ) -> Array:
+        """Add a number, array, Series, DataFrame or dict that `solve(parameters=...)` can change.
+
+        It has the shape and the labels of `value`, unless `shape` gives axes as for `continuous`.
+        """
+        what = f"data {name!r}"
+        if shape is None:
+            shape = () if value is None else shapes.axes_of(value, f"The value of {name!r}")
+        size, axes = labels.read_axes(shape, what)
+        self._add_parameter(name, shapes.limited(size, what), axes, value, replace, is_array=True)
+        return self[name]
+
+    def variable(
+        self,
+        name: str,
+        shape: int | Sequence[int] = (),
+        *,
+        lower: Any = None,
+        upper: Any = None,
+        start: Any = None,
+        replace: bool = False,
+    ) -> Any:
+        """Add a scalar, vector or matrix unknown, and return its CasADi symbol.
+
+        Bounds and the start broadcast as in NumPy. The default start is the point of the box
+        nearest to zero.
+        """
+        size = shapes.as_shape(shape, f"variable {name!r}")
+        self._add_variable(name, size, (), (lower, upper, start), replace, is_array=False)
+        return self[name]
+
+    def parameter(
+        self,
+        name: str,
+        shape: int | Sequence[int] | None = None,
+        *,
+        value: Any = None,
+        replace: bool = False,
+    ) -> Any:
+        """Add a number or array that `solve(parameters=...)` can change, as a CasADi symbol.
+
+        Its shape is that of `value` unless given.
+        """
+        if shape is None:
+            shape = () if value is None else shapes.numbers(value, f"The value of {name!r}").shape
+        size = shapes.as_shape(shape, f"parameter {name!r}")
+        self._add_parameter(name, size, (), value, replace, is_array=False)
+        return self[name]
+
+    def constant(self, name: str, value: Any, *, replace: bool = False) -> Any:
+        """Name a dense or SciPy sparse array of data, which then typesets under that name."""
+        old = self._earlier(name, "constant")
+        new = shapes.constant(value, f"Constant {name!r}")
+        if old is None or not same_graph(old, new):
+            self._check_free(name, "constant", replace)
+            self._edit().constants[name] = new
+        return self[name]
+
+    def minimize(self, objective: Any) -> None:
+        """Set the objective: a scalar expression, or a dict of named terms to be summed."""
+        self._set_objective(objective, 1)
+
+    def maximize(self, objective: Any) -> None:
+        """Set the objective: a scalar expression, or a dict of named terms to be summed."""
+        self._set_objective(objective, -1)
+
+    def constraint(
+        self,
+        name: str,
+        expression: Any,
+        *,
+        lower: Any = None,
+        upper: Any = None,
+        replace: bool = False,
+    ) -> None:
+        """Add `lhs <= rhs`, `lhs >= rhs` or `lhs == rhs`, or `lower <= expression <= upper`.
+
+        Arrays are constrained entry by entry. A dict or a list of these is one family of
+        constraints, labelled by its keys.
+        """
+        old, what = self._earlier(name, "constraint"), f"Constraint {name!r}"
+        if isinstance(expression, np.ndarray) and expression.dtype == object:
+            expression = expression.tolist()
+        number = isinstance(expression, bool | np.bool_ | np.ndarray | ca.DM | Real)
+        number = number or (isinstance(expression, ca.MX) and expression.is_constant())
+        new = None if number else read_constraint(name, expression, lower, upper)
+        used = [] if new is None else self._parts.symbols_in(new.body, what)
+        if new is None or not any(isinstance(part, Variable) for part in used):
+            raise ValueError(
+                f"{what} is constant: it depends on no variable. (CasADi reduces a comparison "
+                "that always holds, such as x**2 >= 0, to a number.)"
+            )
+        alike = old is not None and _same_layout(old, new)
+        if alike and _same_numbers(old, new, "lower", "upper") and same_graph(old.body, new.body):
+            return
+        self._check_free(name, "constraint", replace)
+        parts = self._edit()
+        parts.constraints[name] = new
+        if old is not None:
+            parts.latex.pop(name, None)
+
+    def fix(self, variable: Any, value: Any) -> None:
+        """Hold a variable at a value until `unfix`. No derivative is built again.
+
+        `variable` is a name, a variable, or a selection from one such as `x[0]` or `x.loc["a"]`.
+        """
+        self._rebound(bounding.fixed, variable, value)
+
+    def unfix(self, variable: Any) -> None:
+        """Give a variable, or a selection from one, its bounds back."""
+        self._rebound(bounding.unfixed, variable)
+
+    def set_bounds(self, variable: Any, *, lower: Any = _KEEP, upper: Any = _KEEP) -> None:
+        """Change the bounds of a variable, or of a selection from one, and keep the derivatives.
+
+        A side that is not given stays, and None removes one. Fixed entries stay fixed.
+        """
+        sides = {"lower": lower, "upper": upper}
+        self._rebound(
+            bounding.bounded, variable, {k: v for k, v in sides.items() if v is not _KEEP}
+        )
+
+    def remove(self, name: str) -> None:
+        """Drop a constraint or, if no constraint has this name, a term of the objective."""
+        parts = self._edit()
+        if parts.constraints.pop(name, None) is None:
+            if parts.terms.pop(name, None) is None:
+                raise ValueError(f"Model {self.name!r} has no constraint or term {name!r}.")
+            parts.derivatives.pop(name, None)
+        parts.latex.pop(name, None)
+
+    def set_latex(self, name: str, latex: str) -> None:
+        """Typeset a term, constraint, variable, parameter or constant with this LaTeX."""
+        if name not in self.terms and self._kind_of(name) is None:
+            raise ValueError(f"Model {self.name!r} has nothing named {name!r}.")
+        if self._parts.latex.get(name) != str(latex):
+            self._parts.latex[name] = str(latex)
+            self._renumbered()
+
+    def set_derivatives(
+        self,
+        term: str,
+        symbols: Sequence[Any],
+        *,
+        value: Callable[..., Any],
+        gradient: Callable[..., Any],
+        hessian: Callable[..., Any],
+    ) -> None:
+        """Give a term NumPy code that solvers run in place of CasADi's differentiation.
+
+        Each function receives the values of `symbols`, as NumPy arrays of their declared shapes.
+        The gradient and the dense Hessian run over the variables among them, in that order, each
+        raveled as NumPy does. `check_derivatives` compares them with the declared expression.
+        """
+        if term not in self.terms:
+            raise ValueError(f"The objective has no term {term!r}; it has {list(self.terms)}.")
+        what = f"The list of symbols for term {term!r}"
+        symbols = [s.__MX__() if isinstance(s, Array) else s for s in symbols]
+        if not all(isinstance(symbol, ca.MX) and symbol.is_symbolic() for symbol in symbols):
+            raise ValueError(f"{what} must hold whole variables and parameters.")
+        listed = [self._parts.symbols_in(symbol, what)[0] for symbol in symbols]
+        if len(set(listed)) < len(listed) or not any(isinstance(p, Variable) for p in listed):
+            raise ValueError(f"{what} must hold a variable, and no symbol twice.")
+        for part in self._parts.symbols_in(self.terms[term], what):
+            if part not in listed:
+                raise ValueError(f"{what} lacks {part.symbol.name()!r}, which the term uses.")
+        names = tuple(symbol.name() for symbol in symbols)
+        self._edit().derivatives[term] = Derivatives(names, value, gradient, hessian)
+
+    def __getstate__(self) -> Declaration:
+        return self._declared()
+
+    def __setstate__(self, declared: Declaration) -> None:
+        self._parts, self._frozen = Parts(**declared.copied()), declared
+
+    def _declared(self) -> Declaration:
+        if self._frozen is None:
+            self._frozen = Declaration(self._parts)
+        return self._frozen
+
+    def _edit(self) -> Parts:
+        self._frozen = None
+        return self._parts
+
+    def _renumbered(self) -> None:
+        """After a change that leaves every expression as it was."""
+        if self._frozen is not None:
+            self._frozen = self._frozen.with_numbers(self._parts)
+
+    def _rebound(self, change: Callable[..., Variable], variable: Any, *given: Any) -> None:
+        chosen = bounding.selection(self._parts, variable)
+        self._parts.variables[chosen.name] = change(chosen, *given)
+        self._renumbered()
+
+    def _add_rows(self, name: str, expression: Any, lower: Any, upper: Any) -> None:
+        self._edit().constraints[name] = read_constraint(name, expression, lower, upper)
+
+    def _kind_of(self, name: str) -> str | None:
+        kinds = ("variable", "parameter", "constant", "constraint")
+        return next((kind for kind in kinds if name in getattr(self._parts, f"{kind}s")), None)
+
+    def _earlier(self, name: str, kind: str) -> Any:
+        """The part of this kind that has the name already, if any."""
+        if not isinstance(name, str) or not name.strip():
+            raise TypeError(f"The first argument must be a name, not {name!r}.")
+        if (taken := self._kind_of(name)) not in (None, kind):
+            raise ValueError(
+                f"Model {self.name!r} already has a {taken} named {name!r}. Choose another name "
+                f"for the {kind}: replace=True replaces only a part of the same kind."
+            )
+        return getattr(self._parts, f"{kind}s").get(name)
+
+    def _check_free(self, name: str, kind: str, replace: bool) -> None:
+        if not replace and self._kind_of(name):
+            raise ValueError(
+                f"Model {self.name!r} already has a {kind} named {name!r}, and this one differs. "
+                "To replace it, pass replace=True."
+            )
+
+    def _place(self, name: str, kind: str, old: Any, new: Any, replace: bool) -> None:
+        """A replacement of the same shape and labels keeps the symbol, and so all that uses it."""
+        self._check_free(name, kind, replace)
+        kept = old is not None and _same_layout(old, new)
+        symbol = old.symbol if kept else new_symbol(name, shapes.matrix_size(new.shape))
+        getattr(self._parts, f"{kind}s")[name] = dataclasses.replace(new, symbol=symbol)
+        if kept:
+            self._renumbered()
+        else:
+            self._edit().reshaped |= old is not None
+
+    def _add_variable(
+        self, name: str, shape: Shape, axes: Axes, given: Any, replace: bool, *, is_array: bool
+    ) -> None:
+        old, (lower, upper, start) = self._earlier(name, "variable"), given
+        low, high = shapes.bounds(lower, upper, name, shape, axes)
+        if start is None:
+            first = np.minimum(np.maximum(low, 0.0), high)
+        else:
+            first = shapes.flatten(start, shape, f"The start of {name!r}", axes)
+        new = Variable(None, shape, low, high, first, axes, is_array)
+        alike = old is not None and old.is_array == is_array and _same_layout(old, new)
+        if (
+            alike
+            and not replace
+            and _same_numbers(old.original or old, new, "lower", "upper", "start")
+        ):
+            warnings.warn(
+                f"Variable {name!r} is declared already, and this is the same unknown. In a loop, "
+                "give each its own name, or declare one array.",
+                stacklevel=3,
+            )
+        else:
+            self._place(name, "variable", old, new, replace)
+
+    def _add_parameter(
+        self, name: str, shape: Shape, axes: Axes, value: Any, replace: bool, *, is_array: bool
+    ) -> None:
+        old, what = self._earlier(name, "parameter"), f"The value of {name!r}"
+        flat = None if value is None else shapes.flatten(value, shape, what, axes)
+        new = Parameter(None, shape, flat, axes, is_array)
+        alike = old is not None and old.is_array == is_array and _same_layout(old, new)
+        if not (alike and _same_numbers(old, new, "value")):
+            self._place(name, "parameter", old, new, replace)
+
+    def _set_objective(self, objective: Any, sign: int) -> None:
+        terms = dict(objective) if isinstance(objective, Mapping) else {"objective": objective}
+        before = self._parts.terms
+        for name, given in terms.items():
+            what = f"Term {name!r}" if isinstance(objective, Mapping) else "The objective"
+            if not isinstance(name, str):
+                raise TypeError(f"{what} needs a name that is text.")
+            number = isinstance(given, Real | ca.DM)
+            term = shapes.constant(given, what) if number else expression_of(given, what)
+            if not term.is_scalar():
+                raise ValueError(f"{what} has shape {given.shape}, but must be a scalar. Sum it.")
+            if is_comparison(given) or is_comparison(term):
+                raise ValueError(f"{what} is a comparison. Pass that to constraint().")
+            self._parts.symbols_in(term, what)
+            terms[name] = (
+                before[name] if name in before and same_graph(before[name], term) else term
+            )
+        # A term that comes back unchanged keeps its LaTeX and its derivatives.
+        changed = [name for name in before if terms.get(name) is not before[name]]
+        if changed or list(terms) != list(before) or sign != self._parts.sign:
+            parts = self._edit()
+            for name in changed:
+                parts.derivatives.pop(name, None)
+                if self._kind_of(name) is None:
+                    parts.latex.pop(name, None)
+            parts.terms, parts.sign = terms, sign

@@ -1,0 +1,189 @@
+"""Labelled axes: declaring them, matching them, and going to and from pandas."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Shape = tuple[int, ...]
+Axes = tuple[Any, ...]  # For each axis a pandas Index, or None. An empty tuple: no labels at all.
+TABLES = (pd.Series, pd.DataFrame)
+
+
+class LabelError(ValueError):
+    """A label is missing, extra or repeated."""
+
+
+def kept(axes: Sequence[Any]) -> Axes:
+    """These axes, or () if none has labels."""
+    return tuple(axes) if any(axis is not None for axis in axes) else ()
+
+
+def listing(labels: Any) -> str:
+    shown = ", ".join(map(repr, labels[:5].tolist()))
+    return shown + (f" and {len(labels) - 5:,} more" if len(labels) > 5 else "")
+
+
+def unique(index: Any, what: str) -> Any:
+    """The index, which must not repeat a label."""
+    if not index.is_unique:
+        raise LabelError(f"{what} repeats the label {listing(index[index.duplicated()].unique())}.")
+    return index
+
+
+def as_index(labels: Any) -> Any:
+    """A pandas Index of our own. Tuples of one length make a MultiIndex."""
+    if isinstance(labels, pd.Index):
+        return labels.copy(deep=True)
+    if isinstance(labels, pd.Series):
+        return pd.Index(labels, copy=True)
+    items = list(labels)
+    lengths = {len(item) if isinstance(item, tuple) else 0 for item in items}
+    return pd.Index(items, tupleize_cols=len(lengths) == 1)
+
+
+def read_axes(given: Any, what: str) -> tuple[Shape, Axes]:
+    """A tuple lists the axes, and anything else is one axis: a length, or labels."""
+    shape: list[int] = []
+    axes: list[Any] = []
+    for axis in given if isinstance(given, tuple) else (given,):
+        if isinstance(axis, Integral):
+            shape.append(int(axis))
+            axes.append(None)
+            continue
+        if not pd.api.types.is_list_like(axis, allow_sets=False) or getattr(axis, "ndim", 1) != 1:
+            raise TypeError(
+                f"Each axis of {what} must be a length, a pandas Index or a list of labels, not "
+                f"{type(axis).__name__}. A tuple lists several axes, as in (plants, markets)."
+            )
+        axes.append(unique(as_index(axis), f"An axis of {what}"))
+        shape.append(len(axes[-1]))
+    return tuple(shape), kept(axes)
+
+
+def same_axes(first: Axes, second: Axes) -> bool:
+    return len(first) == len(second) and all(
+        a is b or (a is not None and b is not None and a.equals(b))
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _levels_like(index: Any, model: Any) -> Any:
+    """As in pandas, the levels of two MultiIndexes are matched by name where they have the same."""
+    own, wanted = list(index.names), list(model.names)
+    if own != wanted and None not in own and set(own) == set(wanted) and len(set(own)) == len(own):
+        return index.reorder_levels(wanted) if len(own) == len(wanted) else index
+    return index
+
+
+def find(index: Any, wanted: Any) -> np.ndarray:
+    """Where each wanted label lies in an index without repeats; -1 if it is not there."""
+    index = _levels_like(index, wanted)
+    if index.nlevels != wanted.nlevels:
+        index, wanted = index.to_flat_index(), wanted.to_flat_index()
+    return np.asarray(index.get_indexer(wanted))
+
+
+def order(index: Any, wanted: Any, what: str, hint: str = "") -> np.ndarray | None:
+    """The positions that put `index` in the order of `wanted`, or None if it is in that order."""
+    if index is wanted or _levels_like(index, wanted).equals(wanted):
+        return None
+    positions = find(unique(index, what), unique(wanted, "The other side"))
+    used = np.zeros(len(index), bool)
+    used[positions[positions >= 0]] = True
+    faults = [
+        f"{verb} {listing(labels)}"
+        for verb, labels in [
+            ("lacks the label", wanted[positions < 0]),
+            ("has the extra label", index[~used]),
+        ]
+        if len(labels)
+    ]
+    if faults:
+        raise LabelError(f"{what} {', and '.join(faults)}. {hint}".strip())
+    return positions
+
+
+def _filled(shape: Shape, axes: Axes) -> list[Any]:
+    pairs = zip(shape, axes or [None] * len(shape), strict=True)
+    return [pd.RangeIndex(size) if axis is None else axis for size, axis in pairs]
+
+
+def paired(axes: Sequence[Any], positions: Sequence[np.ndarray]) -> Any:
+    """A MultiIndex of the entries that lie at these positions along each axis."""
+    taken = [axis[where] for axis, where in zip(axes, positions, strict=True)]
+    levels = [axis.get_level_values(k) for axis in taken for k in range(axis.nlevels)]
+    return pd.MultiIndex.from_arrays(levels)
+
+
+def product(shape: Shape, axes: Axes) -> Any:
+    """One label for each entry, in NumPy's order."""
+    every = np.unravel_index(np.arange(math.prod(shape)), shape)
+    return paired(_filled(shape, axes), every)
+
+
+def entries(shape: Shape, axes: Axes) -> list[tuple[Any, ...]]:
+    """Each entry's labels or positions, column by column."""
+    if not shape:
+        return [()]
+    every = np.unravel_index(np.arange(math.prod(shape)), shape, order="F")
+    return list(paired(_filled(shape, axes), every))
+
+
+def to_pandas(values: Any, axes: Axes, name: str | None = None) -> Any:
+    """A Series, a DataFrame, or past two axes a Series with a MultiIndex. No labels: unchanged."""
+    if not axes:
+        return values
+    if values.ndim > 2:
+        return pd.Series(values.ravel(), product(values.shape, axes), name=name)
+    own = [axis.copy() for axis in _filled(values.shape, axes)]
+    return pd.Series(values, *own, name=name) if values.ndim == 1 else pd.DataFrame(values, *own)
+
+
+def is_long(index: Any, axes: Axes) -> bool:
+    """Whether an index has the levels of several axes together, as a stacked table has."""
+    levels = sum(1 if axis is None else axis.nlevels for axis in axes)
+    return len(axes) > 1 and index.nlevels == levels
+
+
+def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
+    """A table or dict as an array in the order of these axes. Anything else is left as it is."""
+    if axes and isinstance(value, Mapping):
+        value = pd.Series(list(value.values()), as_index(value))
+    if not axes or not isinstance(value, TABLES) or value.ndim > len(shape):
+        return value
+    array = value.to_numpy()
+    if value.ndim == 1 and is_long(value.index, axes):
+        positions = order(value.index, product(shape, axes), what)
+        return (array if positions is None else array[positions]).reshape(shape)
+    for k, (own, axis) in enumerate(zip(value.axes, axes[-value.ndim :], strict=True)):
+        hint = "A Series is matched with the last axis, as in pandas." * (value.ndim < len(shape))
+        if axis is not None and (positions := order(own, axis, what, hint)) is not None:
+            array = array.take(positions, k)
+    return array
+
+
+def text(label: Any) -> str:
+    """A label as it stands between the brackets of an entry's name."""
+    if isinstance(label, tuple):
+        return ", ".join(map(text, label))
+    if isinstance(label, pd.Timestamp) and label == label.normalize():
+        return str(label.date())
+    return str(label)
+
+
+def entry_names(name: str, shape: Shape, axes: Axes, positions: Any) -> list[str]:
+    """How a user would write entries, counted column by column: x[3] or ship[Seattle, Chicago]."""
+    if not shape:
+        return [name] * len(positions)
+    along = np.unravel_index(np.asarray(positions, np.intp), shape, order="F")
+    parts = [
+        map(str, where.tolist()) if axis is None else map(text, axis[where])
+        for where, axis in zip(along, axes or [None] * len(shape), strict=True)
+    ]
+    return [f"{name}[{', '.join(entry)}]" for entry in zip(*parts, strict=True)]

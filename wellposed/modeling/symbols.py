@@ -1,0 +1,83 @@
+"""Which CasADi symbols belong to our models, and how expressions in them pass between processes."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import uuid
+import weakref
+from typing import Any
+
+import casadi as ca
+
+_by_node: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_by_token: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+def new_symbol(name: str, size: tuple[int, int]) -> Any:
+    """A symbol that counts as ours for as long as the returned object lives."""
+    symbol = ca.MX.sym(name, *size)
+    _by_node[hash(symbol)] = symbol
+    return symbol
+
+
+def uses_ours(expression: Any) -> bool:
+    return any(hash(symbol) in _by_node for symbol in ca.symvar(expression))
+
+
+def same_graph(first: Any, second: Any) -> bool:
+    """Whether two expressions were built by the same steps from the same symbols."""
+    if hash(first) == hash(second):
+        return True
+    if (first.shape, first.op()) != (second.shape, second.op()):
+        return False
+    symbols = ca.symvar(first)
+    if list(map(hash, symbols)) != list(map(hash, ca.symvar(second))):
+        return False
+    try:
+        texts = {ca.Function("graph", symbols, [e]).serialize() for e in (first, second)}
+    except RuntimeError:  # A Python callback has no serial form.
+        return False
+    return len(texts) == 1
+
+
+def _token(symbol: Any) -> str:
+    own = _by_node.get(hash(symbol), symbol)
+    token: str = vars(own).setdefault("_token", uuid.uuid4().hex)
+    _by_token[token] = own
+    return token
+
+
+def dumps(content: Any) -> tuple[bytes, str, list[str]]:
+    """Anything that holds expressions, which CasADi alone would give new symbols on each load."""
+    expressions: list[Any] = []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, item: Any) -> int | None:
+            if not isinstance(item, ca.MX):
+                return None
+            expressions.append(item)
+            return len(expressions) - 1
+
+    Pickler(file := io.BytesIO()).dump(content)
+    symbols = ca.symvar(ca.veccat(ca.MX(), *expressions))
+    serializer = ca.StringSerializer()
+    serializer.pack([ca.MX(), *symbols, *expressions])
+    return file.getvalue(), serializer.encode(), list(map(_token, symbols))
+
+
+def loads(content: bytes, graph: str, tokens: list[str]) -> tuple[Any, list[Any]]:
+    """The content and its symbols, which are the ones that this process holds already, if any."""
+    _, *loaded = ca.StringDeserializer(graph).unpack()
+    fresh, expressions = loaded[: len(tokens)], loaded[len(tokens) :]
+    symbols = [_by_token.setdefault(t, symbol) for t, symbol in zip(tokens, fresh, strict=True)]
+    for token, symbol in zip(tokens, symbols, strict=True):
+        vars(symbol)["_token"], _by_node[hash(symbol)] = token, symbol
+    if any(known is not new for known, new in zip(symbols, fresh, strict=True)):
+        expressions = ca.graph_substitute(expressions, fresh, symbols)
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, position: int) -> Any:
+            return _by_node.get(hash(expressions[position]), expressions[position])
+
+    return Unpickler(io.BytesIO(content)).load(), symbols
