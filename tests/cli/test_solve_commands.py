@@ -119,3 +119,15 @@ def test_a_file_from_windows_that_imports_its_neighbour(tmp_path, encoding):
 def test_bad_input_exits_with_two(tmp_path, line, content, message):
     (tmp_path / "bad.py").write_text(content)
     assert message in run(line, 2)
+
+
+def test_model_files_are_solved_and_compared(tmp_path):
+    text = "Maximize\n x + 2 y\nSubject To\n room: x + y <= 3\nEnd\n"
+    (tmp_path / "plan.lp").write_text(text)
+    (tmp_path / "cut.lp").write_text(text[:-8])
+    report = run("solve plan.lp --json")
+    assert report["values"] == pytest.approx({"x": 0, "y": 3}, abs=1e-6)
+    best = run("compare plan.lp hs71 --solver slsqp --json")["best"]
+    assert best["plan"] == pytest.approx(6)
+    assert "cut.lp: the file is truncated" in run("solve cut.lp", 2)
+    assert "no objective 'waste'" in run("solve plan.lp:waste", 2)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 _SOURCES = (
     "tin-can, portfolio, hanging-chain, rocket-car, circle-packing, lme-camel, a Hock-Schittkowski "
-    "problem such as hs71, or a Python file that defines a wellposed or Pyomo model "
-    "(FILE.py:NAME picks a variable or a function)."
+    "problem such as hs71, an .nl, .mps or .lp file (FILE:NAME picks an objective), or a Python "
+    "file that defines a wellposed or Pyomo model (FILE.py:NAME picks a variable or a function)."
 )
 
 
@@ -35,7 +35,7 @@ Parameters = Annotated[list[str] | None, _pairs("--parameter", "A parameter's va
 
 
 def solve(
-    source: Annotated[str, typer.Argument(metavar="NAME|MODEL.py", help=_SOURCES)],
+    source: Annotated[str, typer.Argument(metavar="NAME|FILE", help=_SOURCES)],
     solver: Annotated[str, typer.Option(help="One of `wellposed solvers`.")] = "ipopt",
     parameter: Parameters = None,
     start: Annotated[list[str] | None, _pairs("--start", "A variable's start.")] = None,
@@ -117,7 +117,7 @@ def _content(s: Solution) -> dict[str, Any]:
 def compare(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="NAME|MODEL.py...", help=f"{_SOURCES} hs means all 24 of those."),
+        typer.Argument(metavar="NAME|FILE...", help=f"{_SOURCES} hs means all 24 of those."),
     ],
     solver: Annotated[
         list[str] | None,

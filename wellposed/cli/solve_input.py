@@ -8,15 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from wellposed.modeling.interchange.reading import is_model_file, read
 from wellposed.modeling.model import Model
 from wellposed.problems import named
 
 
 def read_models(source: str, *, several: bool) -> dict[str, tuple[Model, float | None]]:
-    """By label, the models that a name, FILE.py or FILE.py:NAME means, with any known optimum."""
+    """By label, the models that a name, FILE or FILE:NAME means, with any known optimum."""
     file, colon, name = source.rpartition(":")
-    if not (colon and file.lower().endswith(".py")):
+    if not (colon and (file.lower().endswith(".py") or is_model_file(file))):
         file, name = source, ""
+    if is_model_file(file):
+        model = read(file, objective=name or None)
+        return {f"{model.name}:{name}" if name else model.name: (model, None)}
     if file.lower().endswith(".py"):
         return {label: (m, None) for label, m in _from_file(Path(file), name, several).items()}
     if several and source.lower() == "hs":
@@ -27,7 +31,10 @@ def read_models(source: str, *, several: bool) -> dict[str, tuple[Model, float |
         models = [(named.get(name), named.published_optimum(name)) for name in names]
     except ValueError:
         if Path(source).exists():
-            raise ValueError(f"{source} is not a Python file: give one that ends in .py.") from None
+            raise ValueError(
+                f"{source} is not a Python file or a model file: give one that ends in .py, .nl, "
+                ".mps or .lp."
+            ) from None
         raise
     return {model.name: (model, optimum) for model, optimum in models}
 

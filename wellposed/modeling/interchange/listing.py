@@ -19,6 +19,7 @@ from wellposed.modeling.model import Model
 
 # With no more coefficients than this, sums are written term by term, and so typeset as such.
 _WRITTEN_OUT = 200
+TRUNCATED = "the file is truncated"
 
 
 @dataclass(frozen=True, eq=False)

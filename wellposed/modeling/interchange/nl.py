@@ -10,14 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed.modeling.interchange import nl_expressions as expressions
-from wellposed.modeling.interchange.listing import Listing, chosen_objective
+from wellposed.modeling.interchange.listing import TRUNCATED, Listing, chosen_objective
 from wellposed.modeling.interchange.nl_expressions import Prefix
-from wellposed.modeling.interchange.nl_records import (
-    TRUNCATED,
-    BinaryRecords,
-    Records,
-    TextRecords,
-)
+from wellposed.modeling.interchange.nl_records import BinaryRecords, Records, TextRecords
 
 Terms = list[list[Any]]  # pairs of an index and a number
 _HEADER_FIELDS = (3, 2, 2, 2, 2, 2, 2, 2, 5)  # the fewest numbers on lines 2 to 10

@@ -8,14 +8,14 @@ import math
 import struct
 from typing import Any
 
-TRUNCATED = "the file is truncated"
+from wellposed.modeling.interchange.listing import TRUNCATED
 
 
 class TextRecords:
     """One record a line, which a comment may follow."""
 
     def __init__(self, content: bytes) -> None:
-        self._lines = content.decode("utf-8", "replace").split("\n")
+        self._lines = content.decode("utf-8-sig", "replace").split("\n")
         self._number, self._rest = 0, ""
 
     def where(self) -> str:
