@@ -76,7 +76,7 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(read, text):
         ("x;f\n1;1,234\n2;5\n", "line 2, column 'f': '1,234' could hold a decimal mark"),
         ("x;f\n0,5;1.234\n2;5\n", "line 2, column 'f': '1.234' could hold a decimal mark"),
         ('x,f\n1,2\n"3,4\n' + "5,6\n" * 50_000, "line 3: .*quote"),
-        ("x,f\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("x,f\n1,2\n".encode("utf-16"), "not UTF-8 text; name its encoding with --encoding"),
     ],
     ids=lambda value: repr(value[:20]),
 )
@@ -163,3 +163,22 @@ def test_what_is_written_reads_back_exactly(tmp_path_factory, rows):
     table = read_table(path)
     assert table.numbers("x").tolist() == numbers
     assert table.text("label").tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"),
+    [("cp1252", "cp1252"), ("utf-16", "utf-16"), ("utf-16-le", "utf-16-le"), ("utf-8-sig", "utf8")],
+)
+def test_text_is_decoded_as_told_and_never_by_a_guess(tmp_path, saved, named):
+    (path := tmp_path / "t.csv").write_text('"Länge";f\n1,5;2\n', encoding=saved)
+    assert read_table(path, encoding=named).numbers("Länge") == [1.5]
+    if saved != "utf-8-sig":
+        with pytest.raises(ValueError, match="--encoding"):
+            read_table(path)
+
+
+def test_a_wrong_encoding_names_the_option(tmp_path):
+    (path := tmp_path / "t.csv").write_text(CLEAN, encoding="utf-16-le")
+    for encoding in (None, "cp1252", "utf-16", "klingon", "hex"):
+        with pytest.raises(ValueError, match="--encoding"):
+            read_table(path, encoding=encoding)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wellposed.cli.common import Jobs, Scheduler, workers
+from wellposed.cli.common import Encoding, Jobs, Scheduler, Sheet, workers
+from wellposed.files.atomic import check_writable
 
 if TYPE_CHECKING:
     from wellposed.files.tables import Table
@@ -17,11 +18,13 @@ def apply(
     model: Annotated[Path, typer.Argument(metavar="MODEL.npz", help="A saved model.")],
     data: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE.csv|PHOTO...", help="A table, or photos and their folders."),
+        typer.Argument(metavar="TABLE|PHOTO...", help="A table, or photos and their folders."),
     ],
     out: Annotated[
         Path, typer.Option("--out", help="A folder for the results, or a .csv file.")
     ] = Path("out"),
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -32,19 +35,24 @@ def apply(
     from wellposed.files.tables import read_table, write_table
     from wellposed.models.saving import load
 
+    if out.suffix.lower() == ".xlsx":
+        raise ValueError("results are written as CSV: give --out a folder or a .csv file")
+    path = out if out.suffix.lower() == ".csv" else out / "applied.csv"
+    check_writable(path.parent, [path.name])
     estimator = load(model)
     if type(estimator).__name__ == "ImageClassifier":
         from wellposed.cli.images import label_photos
 
+        if sheet or encoding:
+            raise ValueError("--sheet and --encoding apply only to a table")
         with workers(scheduler, jobs) as n_jobs:
-            label_photos(estimator, data, out, n_jobs)
+            label_photos(estimator, data, path, n_jobs)
         return
     if len(data) > 1 or data[0].is_dir():
-        raise ValueError(f"{model} holds a {type(estimator).__name__}, which takes one CSV table")
-    path = out if out.suffix.lower() == ".csv" else out / "applied.csv"
+        raise ValueError(f"{model} holds a {type(estimator).__name__}, which takes one table")
     if path.exists() and path.samefile(data[0]):
         raise ValueError(f"the results would overwrite {data[0]}; choose another --out")
-    table = read_table(data[0])
+    table = read_table(data[0], sheet=sheet, encoding=encoding)
     X = _inputs(estimator, table)
     with workers(scheduler, jobs) as n_jobs:
         if hasattr(estimator, "n_jobs"):

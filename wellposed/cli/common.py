@@ -14,6 +14,16 @@ from wellposed._extras import require
 WAIT_SECONDS = 10
 
 Out = Annotated[Path, typer.Option("--out", help="Folder for the results.", file_okay=False)]
+Sheet = Annotated[
+    str | None,
+    typer.Option("--sheet", metavar="NAME", help="A workbook's sheet; the first by default."),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding", metavar="NAME", help="Of a text table, such as cp1252; UTF-8 by default."
+    ),
+]
 Seed = Annotated[int, typer.Option("--seed", help="Seed of every random choice.", min=0)]
 Jobs = Annotated[int | None, typer.Option("--jobs", help="Parallel jobs; -1 uses every core.")]
 Scheduler = Annotated[

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from wellposed.cli.common import Jobs, Out, Scheduler, Seed, workers
+from wellposed.files.atomic import check_writable
 
 
 def images(
@@ -51,9 +52,9 @@ def images(
     from wellposed.cli import images_input, images_output
     from wellposed.models.images import ImageClassifier
 
+    check_writable(out, ["model.npz", *images_output.RESULTS])
     own = [out / name for name in images_output.RESULTS]
     train, held = images_input.read(folder, test, test_fraction, seed, ignore=own)
-    images_output.check_writable(out)
     model = ImageClassifier(
         coding,
         anchors,
@@ -68,8 +69,8 @@ def images(
         images_output.run(model, train, held, out, n_jobs)
 
 
-def label_photos(model: Any, paths: Sequence[Path], out: Path, n_jobs: int | None) -> None:
-    """Label photos, and those in folders. `out` is a CSV file, or a folder for applied.csv."""
+def label_photos(model: Any, paths: Sequence[Path], target: Path, n_jobs: int | None) -> None:
+    """Label photos, and those in folders, and write the table `target`."""
     from wellposed.cli import images_output
     from wellposed.files.image_folders import find_images
     from wellposed.files.tables import write_table
@@ -81,8 +82,6 @@ def label_photos(model: Any, paths: Sequence[Path], out: Path, n_jobs: int | Non
         if not found:
             raise ValueError(f"{path} has no photos")
         photos += found
-    target = out if out.suffix.lower() == ".csv" else out / "applied.csv"
-    images_output.check_writable(target.parent)
     scores, unreadable = images_output.score(model, photos, n_jobs)
     write_table(target, images_output.predictions(model, photos, scores, unreadable))
     typer.echo(f"Wrote {target}: labels for {len(photos) - len(unreadable):,} photo(s)")

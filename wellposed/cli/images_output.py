@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import tempfile
 import time
 import warnings
 from collections.abc import Sequence
@@ -34,15 +33,6 @@ RESULTS = (
     "report.json",
 )
 Columns = dict[str, Any]
-
-
-def check_writable(folder: Path) -> None:
-    """Fail now, and not after the long work. Nothing is created."""
-    existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=existing).close()
-    except OSError as error:
-        raise ValueError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def score(model: Any, paths: Sequence[Path], n_jobs: int | None) -> tuple[Any, list[str]]:

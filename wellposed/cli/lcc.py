@@ -7,7 +7,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from wellposed.cli.common import Jobs, Out, Scheduler, Seed, workers
+from wellposed.cli.common import Encoding, Jobs, Out, Scheduler, Seed, Sheet, workers
+from wellposed.files.atomic import check_writable
+
+_RESULTS = (
+    *("model.npz", "report.json", "predictions.csv", "anchors.csv", "codes.csv"),
+    *("fit.png", "swiss-roll.png", "locality.png", "quality.png"),
+)
 
 
 def _option(text: str, *names: str, **options: Any) -> Any:
@@ -16,7 +22,7 @@ def _option(text: str, *names: str, **options: Any) -> Any:
 
 def lcc(
     source: Annotated[
-        str, typer.Argument(metavar="NAME|FILE.csv", help="swiss-roll, mnist, or your table.")
+        str, typer.Argument(metavar="NAME|TABLE", help="swiss-roll, mnist, or your table.")
     ],
     out: Out = Path("out"),
     target: Annotated[
@@ -27,6 +33,8 @@ def lcc(
         list[str] | None,
         _option("Table: an input column; repeat it. All the others by default.", "--input"),
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     task: Annotated[
         Literal["regression", "classification", "coding"] | None,
         _option("Table: inferred from the target by default. Coding needs no target."),
@@ -60,6 +68,8 @@ def lcc(
     for option, given, applies, where in [
         ("--target", target is not None, not named, "a table"),
         ("--input", inputs, not named, "a table"),
+        ("--sheet", sheet, not named, "a table"),
+        ("--encoding", encoding, not named, "a table"),
         ("--task", task, not named, "a table"),
         ("--data", data, source == "mnist", "mnist"),
         ("--baselines", baselines, named, "swiss-roll and mnist"),
@@ -67,6 +77,7 @@ def lcc(
     ]:
         if given and not applies:
             raise ValueError(f"{option} applies only to {where}")
+    check_writable(out, _RESULTS)
 
     from wellposed.cli.lcc_studies import run_mnist, run_swiss_roll
     from wellposed.cli.lcc_table import run_table
@@ -80,6 +91,16 @@ def lcc(
         elif source == "mnist":
             passed = run_mnist(out, data, anchors or [512], baselines, seed, settings)
         else:
-            passed = run_table(Path(source), out, target, inputs, task, seed, settings)
+            passed = run_table(
+                Path(source),
+                out,
+                target,
+                inputs,
+                task,
+                seed,
+                settings,
+                sheet=sheet,
+                encoding=encoding,
+            )
     if not passed:
         raise typer.Exit(1)

@@ -34,13 +34,14 @@ def run_table(
     task: str | None,
     seed: int,
     settings: dict[str, Any],
+    **reading: Any,
 ) -> bool:
     """Do the whole command, and return whether the model beats a constant on held-out rows."""
     if path.resolve() in [
         (out / f"{n}.csv").resolve() for n in ("predictions", "codes", "anchors")
     ]:
         raise ValueError(f"the results would overwrite {path}; choose another --out")
-    table = read_table(path)
+    table = read_table(path, **reading)
     if target is None and task != "coding":
         if (target := table.find("y")) is None:
             raise ValueError(

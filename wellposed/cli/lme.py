@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from wellposed.cli.common import Jobs, Out, Scheduler, Seed, workers
+from wellposed.cli.common import Encoding, Jobs, Out, Scheduler, Seed, Sheet, workers
+from wellposed.files.atomic import check_writable
 
 PROBLEMS = (
     "camel",
@@ -26,7 +27,7 @@ def _option(text: str, *names: str, **options: Any) -> Any:
 
 def lme(
     source: Annotated[
-        str, typer.Argument(metavar="NAME|FILE.csv", help=f"{', '.join(PROBLEMS)}, or your table.")
+        str, typer.Argument(metavar="NAME|TABLE", help=f"{', '.join(PROBLEMS)}, or your table.")
     ],
     out: Out = Path("out"),
     target: Annotated[
@@ -36,6 +37,8 @@ def lme(
         list[str] | None,
         _option("An input column; repeat it. By default, all others.", "--input", metavar="COLUMN"),
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     radius: Annotated[
         float | None,
         _option("The size of a minimum's neighbourhood, in the inputs' units.", metavar="R"),
@@ -82,6 +85,8 @@ def lme(
     for option, value, applies, where in [
         ("--target", target, not named or target == "f", "a table"),
         ("--input", inputs, not named, "a table"),
+        ("--sheet", sheet, not named, "a table"),
+        ("--encoding", encoding, not named, "a table"),
         ("--samples", samples, named, "a named problem"),
         ("--scheduler", scheduler, named, "a named problem"),
         ("--frame", frame, source == "template-matching", "template-matching"),
@@ -91,6 +96,7 @@ def lme(
             raise ValueError(f"{option} applies only to {where}")
     if Path(source).resolve() == (out / "embedding.csv").resolve():
         raise ValueError(f"the results would overwrite {source}; choose another --out")
+    check_writable(out, ["landscape.png", "embedding.csv", "model.npz", "report.json"])
 
     from wellposed.cli import lme_input, lme_run
     from wellposed.models.lme import LME
@@ -110,6 +116,8 @@ def lme(
         with workers(scheduler, jobs) as n_jobs:
             job = lme_input.from_problem(source, seed, samples, radius, barriers, options, n_jobs)
     else:
-        job = lme_input.from_table(Path(source), target or "f", inputs, radius)
+        job = lme_input.from_table(
+            Path(source), target or "f", inputs, radius, sheet=sheet, encoding=encoding
+        )
     if not lme_run.run(job, estimator, out, compare=baselines):
         raise typer.Exit(1)

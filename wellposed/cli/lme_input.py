@@ -31,9 +31,11 @@ class Job:
     lines: np.ndarray | None = None
 
 
-def from_table(path: Path, target: str, inputs: list[str] | None, radius: float | None) -> Job:
+def from_table(
+    path: Path, target: str, inputs: list[str] | None, radius: float | None, **reading: Any
+) -> Job:
     """Read a table, whose minima are inferred unless it has a `minimum` column."""
-    table = read_table(path)
+    table = read_table(path, **reading)
     try:
         target = table.column(target)
     except ValueError as error:

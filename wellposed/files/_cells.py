@@ -27,8 +27,11 @@ _Row = tuple[int, list[str]]
 def split(path: Path, lines: Iterator[str], most: int) -> Cells:
     """Return the columns' names, at most `most` cells, and the line on which each row starts."""
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
+    if any("\0" in line for line in sample):  # as in UTF-16 that is read a byte at a time
+        raise UnicodeError("it holds null characters")
+    sample[:1] = [line.removeprefix("\ufeff") for line in sample[:1]]
     delimiter = max(_DELIMITERS, key=lambda mark: _regularity(sample, mark))
-    return _table(path, _rows(itertools.chain(sample, lines), delimiter), most)
+    return table(path, _rows(itertools.chain(sample, lines), delimiter), most)
 
 
 def guarded(text: str) -> str:
@@ -94,7 +97,8 @@ def _header(path: Path, top: list[_Row]) -> int:
     raise ValueError(f"{path} needs a header above line {line} that names all its {width} columns")
 
 
-def _table(path: Path, rows: Iterator[_Row], most: int) -> Cells:
+def table(path: Path, rows: Iterator[_Row], most: int) -> Cells:
+    """The same as `split`, from rows that are split already and numbered by their lines."""
     top = list(itertools.islice(rows, _SAMPLE_LINES))
     if not top:
         raise ValueError(f"{path} is empty")

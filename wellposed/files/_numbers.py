@@ -44,7 +44,7 @@ def file_marks(columns: Iterable[NDArray[Any]]) -> set[str]:
     for cells in columns:
         commas, points = np.strings.count(cells, ","), np.strings.count(cells, ".")
         for telling in (commas > 0, points == 1, points > 1):
-            found |= _marks(cells[np.flatnonzero(telling)[:50]])
+            found |= marks(cells[np.flatnonzero(telling)[:50]])
     return found
 
 
@@ -57,7 +57,7 @@ def parse(cells: NDArray[Any], file_marks: set[str]) -> NDArray[np.float64]:
             if file_marks == {","} and not _holds(cells, "."):
                 return np.strings.replace(cells, ",", ".").astype(float)
     texts = cells.tolist()
-    own = _marks(texts)
+    own = marks(texts)
     values: dict[str, float] = {}
     for cell in dict.fromkeys(texts):
         readings = {float(cell.translate(_PLAIN[mark])) for mark in _readings(cell)}
@@ -77,7 +77,8 @@ def _holds(cells: NDArray[Any], mark: str) -> bool:
     return bool((np.strings.find(cells, mark) >= 0).any())
 
 
-def _marks(cells: Iterable[str]) -> set[str]:
+def marks(cells: Iterable[str]) -> set[str]:
+    """Return the decimal marks that these cells prove."""
     return {found[0] for found in map(_readings, set(cells)) if len(found) == 1}
 
 

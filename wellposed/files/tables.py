@@ -1,4 +1,4 @@
-"""CSV tables in and out, as people and spreadsheets save them."""
+"""Tables in, as people and spreadsheets save them, and CSV out."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wellposed.files import _cells, _numbers
+from wellposed.files import _cells, _numbers, _workbook
 from wellposed.files.atomic import replacing
 
 MAX_BYTES = 1_000_000_000
@@ -29,17 +29,24 @@ _NUMBERLIKE = re.compile(r"\W*\d|(nan|-?inf|true|false)$", re.IGNORECASE)
 
 
 class Table:
-    """The cells of a CSV file. Columns are looked up by name, whatever the case and spacing.
+    """The cells of a table. Columns are looked up by name, whatever the case and spacing.
 
     Attributes:
         path: The file.
         columns: The names in its header.
-        lines: The line of the file on which each row starts, counted from 1.
+        lines: The line of the file on which each row starts, or its row in a sheet, from 1.
     """
 
     def __init__(
-        self, path: Path, columns: list[str], cells: NDArray[Any], lines: NDArray[np.intp]
+        self,
+        path: Path,
+        columns: list[str],
+        cells: NDArray[Any],
+        lines: NDArray[np.intp],
+        typed: set[str] | None = None,
     ) -> None:
+        # Of a workbook: the numbers stored as text. Only they can have a decimal comma.
+        self._typed = typed
         self.path, self.columns, self.lines = path, columns, lines
         self._columns = dict(zip(columns, cells.T, strict=True))
 
@@ -143,7 +150,9 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[str]:
-        return _numbers.file_marks(self._columns.values())
+        if self._typed is None:
+            return _numbers.file_marks(self._columns.values())
+        return _numbers.marks(self._typed)
 
     def _not_an_input(self, name: str) -> str | None:
         cells = self._columns[name]
@@ -153,20 +162,28 @@ class Table:
         return "it only numbers the rows" if serial and len(set(cells)) == len(cells) else None
 
     def _parsed(self, name: str) -> NDArray[np.float64]:
+        cells, values = self._columns[name], np.empty(len(self))
+        written = np.arange(len(self))
+        if self._typed is not None:
+            typed = np.array([cell in self._typed for cell in cells.tolist()])
+            values[~typed], written = _numbers.parse(cells[~typed], {"."}), written[typed]
+            cells = cells[typed]
         try:
-            return _numbers.parse(self._columns[name], self._marks)
+            values[written] = _numbers.parse(cells, self._marks)
         except _numbers.AmbiguousError as error:
-            cell = self._columns[name][error.row]
             raise ValueError(
-                f"{self._where(name, error.row)}: {cell!r} could hold a decimal mark or a "
-                "thousands separator; save the table with decimal points and no separators"
+                f"{self._where(name, written[error.row])}: {cells[error.row]!r} could hold a "
+                "decimal mark or a thousands separator; save the table with decimal points and no "
+                "separators"
             ) from None
+        return values
 
     def _absent(self, name: str, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         return _among(np.strings.lower(self._columns[name][rows]), _MISSING)
 
     def _where(self, name: str, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}, column {name!r}"
+        unit = "line" if self._typed is None else "row"
+        return f"{self.path}, {unit} {self.lines[row]}, column {name!r}"
 
     def _refuse(self, name: str, rows: NDArray[np.intp], expected: str) -> NoReturn:
         cell = self._columns[name][rows[0]]
@@ -175,11 +192,18 @@ class Table:
         raise ValueError(f"{self._where(name, rows[0])}: expected {expected}, found {found}{more}")
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
-    """Read a UTF-8 table that has a header.
+def read_table(
+    path: str | os.PathLike[str], *, sheet: str | None = None, encoding: str | None = None
+) -> Table:
+    """Read a table that has a header, from text or from an .xlsx workbook.
 
     Cells may be separated by commas, semicolons, tabs, bars or spaces. Blank rows, and a title or
     comments above the header, are passed over.
+
+    Args:
+        path: The file.
+        sheet: The name of a workbook's sheet; by default the first that shows any cells.
+        encoding: That of a text file; UTF-8 by default.
 
     Raises:
         ValueError: If the file is not such a table, or is past `MAX_BYTES` or `MAX_CELLS`.
@@ -187,11 +211,27 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES / 1e9:g} GB for a table")
+    if path.suffix.lower() in _workbook.OTHER_SUFFIXES:
+        raise ValueError(f"{path}: {path.suffix} files are not read; save it as .xlsx or as CSV")
+    if path.suffix.lower() in _workbook.SUFFIXES:
+        if encoding is not None:
+            raise ValueError(f"--encoding applies only to text, and {path} is a workbook")
+        cells, typed = _workbook.split(path, sheet, MAX_CELLS, MAX_BYTES)
+        return Table(path, *cells, typed)
+    if sheet is not None:
+        raise ValueError(f"--sheet applies only to an .xlsx workbook, which {path} is not")
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        file = path.open(encoding=encoding or "utf-8", newline="")
+    except LookupError:
+        raise ValueError(f"--encoding {encoding} is unknown; try cp1252 or utf-16") from None
+    try:
+        with file:
             return Table(path, *_cells.split(path, file, MAX_CELLS))
-    except UnicodeDecodeError:
-        raise ValueError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from None
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {encoding or 'UTF-8'} text; name its encoding with --encoding, such "
+            'as cp1252 or utf-16, or save it as "CSV UTF-8"'
+        ) from None
     except csv.Error as error:
         raise ValueError(f"{path}, {error}") from None
 

@@ -26,7 +26,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote. A truncated, foreign or newer file is a ValueError."""
+    """Read an estimator that `save` wrote. A damaged, foreign or newer file is a ValueError."""
     kind, state = read_archive(path)
     if kind not in _MODULES:
         raise ValueError(f"{path} holds a {kind!r}, which needs a newer wellposed.")
@@ -35,3 +35,5 @@ def load(path: str | os.PathLike[str]) -> Any:
         return estimator._from_saved(state)
     except (AttributeError, IndexError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its {kind} is incomplete ({error!r}).") from error
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: in its {kind}, {error}") from error
