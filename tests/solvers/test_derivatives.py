@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wellposed as wp
+from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions import differentiate, scalars
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions
@@ -162,3 +163,36 @@ def test_a_model_of_many_scalar_operations_has_the_same_derivatives():
     assert [type(problem.functions.x) for problem in problems] == [ca.MX, ca.SX]
     first, second = (problem.hessian(problem.x0, np.arange(149)).toarray() for problem in problems)
     np.testing.assert_allclose(first, second, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "sources, whole",
+    [
+        (["bilin(S, x, x) / 2 + dot(c, x) + 3", "S @ x", "x[1:] - 2 * x[:-1]", "t"], True),
+        (["x.T @ (S @ x) + sumsqr(x - c) * 3 - t * x[0]", "c.T @ (x / c + 1)", "x - t"], True),
+        (["dot(2 * x + c, S @ (x - 1) + c) + sum1((x * c)**2)", "(x.T @ S).T", "-x"], True),
+        (["bilin(S, x + 1, c - x[::-1])", "vertcat(t, 1, S @ x[[0, 0, 2, 1, 3]])"], True),
+        (["sumsqr(S @ x)", "x"], False),
+        (["sumsqr(x)", "x * t"], False),
+        (["sum1(x * x * t)", "x"], False),
+        (["sum1(x / (t + 9))", "x"], False),
+        (["p * sumsqr(x)", "x"], False),
+    ],
+)
+def test_a_qp_written_with_matrices_is_taken_over_whole(sources, whole):
+    rng = np.random.default_rng(2)
+    S = rng.normal(size=(5, 5)) * (rng.random((5, 5)) < 0.6) * [[1], [0], [1], [1], [1]]
+    names = {"S": ca.MX(ca.sparsify(ca.DM(S))), "c": ca.DM(rng.uniform(1, 2, 5))}
+    functions = build(sources, {"t": (), "x": (5,), "p": ()}, names, "p")
+    assert (functions._matrices is not None) == whole
+    check(functions, [0.7])
+
+
+@pytest.mark.parametrize("objective", ["sum1(sin(x * t))", "sum1(cos(A @ x))", "sumsqr(A @ x)"])
+def test_building_stops_at_a_deadline_and_can_be_taken_up_again(objective):
+    A = ca.DM(np.random.default_rng(1).normal(size=(100, 80)) / 9)
+    functions = build([objective, "x * t"], {"t": (), "x": (80,)}, {"A": A})
+    for part in ("jacobian", "hessian"):
+        with deadline(-1), pytest.raises(OutOfTime):
+            getattr(functions, part)
+    check(functions, directions=1)

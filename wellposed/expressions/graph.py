@@ -14,7 +14,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 # From this many numbers on, a raw buffer is quicker than a Python list.
-_BUFFER_FROM = 2000
+_BUFFER_FROM = 1000
 
 
 class Step(NamedTuple):
@@ -103,8 +103,8 @@ def pattern(matrix: Any) -> tuple[Indices, Indices]:
     height, width = matrix.shape
     if matrix.is_dense():
         return np.tile(np.arange(height), width), np.arange(width).repeat(height)
-    counts: Any = np.diff(np.array(matrix.colind(), np.intp))
-    return np.array(matrix.row(), np.intp), np.arange(width).repeat(counts)
+    counts: Any = np.diff(np.fromiter(matrix.colind(), np.intp, width + 1))
+    return np.fromiter(matrix.row(), np.intp, matrix.nnz()), np.arange(width).repeat(counts)
 
 
 def spans(starts: Any, counts: Any) -> Indices:

@@ -12,6 +12,7 @@ from wellposed.expressions.bridge import Array
 from wellposed.expressions.coefficients import Coefficients
 from wellposed.expressions.curvature import Curvature
 from wellposed.expressions.graph import Mask
+from wellposed.expressions.matrices import read_matrices
 from wellposed.expressions.record import record
 from wellposed.expressions.tape import Tape
 
@@ -42,9 +43,16 @@ class Properties:
         self._convexity: tuple[bytes, Convexity] | None = None
 
     @cached_property
+    def _function(self) -> Any:
+        return ca.Function("model", [self.x, self.p], [ca.densify(self.f), ca.densify(self.g)])
+
+    @cached_property
     def tape(self) -> Tape:
-        outputs = [ca.densify(self.f), ca.densify(self.g)]
-        return record(ca.Function("model", [self.x, self.p], outputs))
+        return record(self._function)
+
+    @cached_property
+    def _matrices(self) -> tuple[Any, Any] | None:
+        return read_matrices(self._function)
 
     @cached_property
     def _degrees(self) -> Array:
@@ -59,6 +67,8 @@ class Properties:
     @cached_property
     def is_quadratic(self) -> tuple[bool, list[bool]]:
         """Whether f is at most quadratic in x, and for each row whether it is affine."""
+        if self._matrices:
+            return True, [True] * self.m
         return self.degrees[0] <= 2, (self.degrees[1] <= 1).tolist()
 
     @cached_property

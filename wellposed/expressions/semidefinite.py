@@ -12,6 +12,8 @@ from wellposed.expressions.graph import Mask
 
 # The relative error of an entry that came from a few operations, and of factorizing it.
 ROUNDING = 8 * np.finfo(float).eps
+# Up to this many rows are factorized at once, which is quicker than finding their blocks.
+_WHOLE = 250
 # Blocks up to this size are stacked and taken together.
 _SMALL = 32
 # A block with this share of nonzeros is factorized as a dense one.
@@ -36,6 +38,11 @@ def semidefinite(matrix: Any, slack: Any = ROUNDING) -> Mask:
         dominant = (sums <= 2 + shift) & ~hopeless
     if dominant.all():
         return dominant
+    if (used := sums > 0).sum() <= _WHOLE and not hopeless.any():
+        place, whole = used.cumsum() - 1, np.diag(shift[used])
+        whole[place[rows[values != 0]], place[columns[values != 0]]] += values[values != 0]
+        if dpotrf(whole.T, overwrite_a=True)[1] == 0:
+            return ~hopeless
     count, block = connected_components(matrix, directed=False)
     passed = np.bincount(block, hopeless, count) == 0
     open_ = passed & (np.bincount(block, ~dominant, count) > 0)

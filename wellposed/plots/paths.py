@@ -9,6 +9,7 @@ import casadi as ca
 import numpy as np
 from matplotlib.axes import Axes
 
+from wellposed.expressions.differentiate import jtimes
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.plots.geometry import draw_model, legend_beside
@@ -99,7 +100,7 @@ def _slope(solution: Solution, position: int) -> tuple[float, str]:
     bodies = [ca.vec(constraint.body) for constraint in declared.constraints.values()]
     stacked = ca.vertcat(sum(declared.terms.values(), ca.MX(0)), *bodies)
     direction = ca.DM(np.eye(1, declared.inputs.size, position).T)
-    change = ca.jtimes(stacked, declared.p, direction)
+    change = jtimes(stacked, declared.p, direction)
     (values,) = declared.evaluate([change], outcome.x, solution._p)
     direct, rows = values[0, 0], values[1:, 0]
     slope = float(direct + declared.sign * outcome.y @ rows)

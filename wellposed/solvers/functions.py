@@ -66,12 +66,15 @@ class Functions(Properties):
     ) -> None:
         self._given = x, p, plain, blocks
         g = column(blocks, type(x))
-        expanded = None if structured else as_scalars(ca.Function("model", [x, p], [plain, g]))
+        whole = ca.Function("model", [x, p], [ca.densify(plain), ca.densify(g)])
+        expanded = None if structured else as_scalars(whole)
         if expanded is not None:
             x, p = ca.SX.sym("x", x.numel()), ca.SX.sym("p", p.numel())
             plain, g = expanded(x, p)
             blocks = [g]
         super().__init__(x, p, sum((term.expression for term in structured), plain), g)
+        if expanded is None and not structured:
+            self._function = whole
         self.sigma, self.y = type(x).sym("sigma"), type(x).sym("y", self.m)
         self.solvers: dict[str, Any] = {}  # What adapters keep from one solve to the next.
         self._plain, self._blocks, self._structured = plain, blocks, structured
@@ -88,7 +91,7 @@ class Functions(Properties):
 
     @cached_property
     def _lifted(self) -> Lifted | None:
-        return None if self._structured else lift(self.x, self.p, self.f, self.g)
+        return None if self._structured or self._matrices else lift(self.x, self.p, self.f, self.g)
 
     @cached_property
     def _split(self) -> tuple[NDArray[np.bool_], Any, Any]:
@@ -107,6 +110,8 @@ class Functions(Properties):
 
     @cached_property
     def _constant_jacobian(self) -> Any:
+        if self._matrices:
+            return self._matrices[1]
         if self._lifted or not self._split[0].all():
             return None
         return sp.csc_array(self._split[1] if self.m else (0, self.n))
@@ -116,6 +121,8 @@ class Functions(Properties):
         """The upper triangle for the objective, if it is constant and the rows add nothing."""
         if self._lifted or self._structured or isinstance(self.x, ca.SX):
             return None
+        if self._matrices:
+            return self._matrices[0]
         if self.degrees[0] > 2 or (self.degrees[1] > 1).any():
             return None
         return self.coefficients.hessian(self.tape.outputs[0])

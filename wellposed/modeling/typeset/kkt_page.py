@@ -9,6 +9,7 @@ from typing import Any
 
 import casadi as ca
 
+from wellposed.expressions.differentiate import gradient
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
@@ -125,7 +126,7 @@ class Lagrangian(Typesetter):
     def _gradient(self, expression: Any, variable: Any) -> Formula | None:
         if ca.n_nodes(expression) > _MAX_DIFFERENTIATED:
             return None
-        found = self.reader.read(ca.gradient(expression, variable))
+        found = self.reader.read(gradient(expression, variable))
         short = found is not None and found.weight <= _MAX_GRADIENT
         return (
             found if found and short and not found.kinds & {"dots", "cases", "relation"} else None
