@@ -1,4 +1,4 @@
-"""Name the term or constraint whose value or derivative is not a number."""
+"""Name the term or constraint whose value or derivative is not a number, or is wrong."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 from wellposed.expressions.bridge import Array
 from wellposed.expressions.differentiate import gradient, hessian
 from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.structured import structured_term
 from wellposed.solvers.form import Problem
 
 _ORDERS = ("value", "gradient", "Hessian")
@@ -41,9 +40,7 @@ def _culprits(declared: Declaration, problem: Problem, x: Array, order: int) -> 
         return not _finite(function(x, problem.p, 1).nonzeros())
 
     for name in declared.derivatives:
-        if not _finite(
-            getattr(structured_term(declared, name), _ORDERS[order].lower())(x, problem.p)
-        ):
+        if not _finite(getattr(declared.structured(name), _ORDERS[order].lower())(x, problem.p)):
             yield f"term {name!r}"
     names = [name for name in declared.terms if name not in declared.derivatives]
     terms = [declared.terms[name] for name in names]
@@ -66,3 +63,17 @@ def not_a_number(declared: Declaration, problem: Problem, x: Array, *, hessians:
                 for culprit in _culprits(declared, problem, point, order):
                     return f"The {what} of {culprit} is NaN or infinite {where}."
     return ""
+
+
+def derivative_error(declared: Declaration, name: str, x: Array, p: Array) -> float:
+    """The largest relative error of a term's own value, gradient and Hessian against CasADi's."""
+    term = declared.structured(name)
+    slopes, curvature = (of(term.expression, declared.x) for of in (gradient, hessian))
+    where = term.columns.tolist()
+    exact = declared.evaluate([term.expression, slopes[where], curvature[where, where]], x, p)
+    own: list[Any] = [term.value(x, p), term.gradient(x, p), term.hessian(x, p)]
+    errors = [
+        np.abs(np.ravel(ours) - theirs.ravel()).max() / max(np.abs(theirs).max(), 1e-12)
+        for ours, theirs in zip(own, exact, strict=True)
+    ]
+    return float(np.max(errors))

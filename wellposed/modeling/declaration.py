@@ -19,7 +19,7 @@ from wellposed.modeling.parts import Derivatives, Parts
 from wellposed.modeling.shapes import flatten
 from wellposed.modeling.structured import structured_term
 from wellposed.solvers.form import Problem
-from wellposed.solvers.functions import Functions, column
+from wellposed.solvers.functions import Functions, StructuredTerm, column
 from wellposed.solvers.sizes import declared_size
 
 # Unpickling gives back the declaration that this process already holds, if it does. So a worker
@@ -66,6 +66,10 @@ class Declaration(Parts):
         twin.x, twin.p, twin.built = self.x, self.p, self.built
         return twin
 
+    def structured(self, name: str, sign: int = 1) -> StructuredTerm:
+        """A term that brings its own derivatives, as functions of the flat x and p."""
+        return structured_term(self, self.columns, self.inputs, name, sign)
+
     @property
     def functions(self) -> Functions:
         if "functions" not in self.built:
@@ -83,7 +87,7 @@ class Declaration(Parts):
         plain = [term for name, term in self.terms.items() if name not in self.derivatives]
         objective = ca.densify(self.sign * ca.sum1(column(plain)))
         bodies = [constraint.body for constraint in self.constraints.values()]
-        structured = [structured_term(self, name, self.sign) for name in self.derivatives]
+        structured = [self.structured(name, self.sign) for name in self.derivatives]
         return Functions(self.x, self.p, objective, bodies, structured)
 
     @cached_property

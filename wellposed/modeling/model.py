@@ -8,9 +8,9 @@ from typing import Any
 from wellposed._interrupt import interruptible
 from wellposed.modeling import display
 from wellposed.modeling.builder import Builder
+from wellposed.modeling.culprits import derivative_error
 from wellposed.modeling.launch import Iterate, launch
 from wellposed.modeling.solution import Solution
-from wellposed.modeling.structured import derivative_error
 from wellposed.modeling.typeset.kkt_page import kkt_page, lagrangian_page
 from wellposed.modeling.typeset.model_page import model_page
 from wellposed.modeling.typeset.page import Page

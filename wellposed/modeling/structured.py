@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from wellposed.expressions.bridge import Array
-from wellposed.expressions.differentiate import gradient, hessian
+from wellposed.modeling.layout import Layout
+from wellposed.modeling.parts import Parts
 from wellposed.solvers.functions import StructuredTerm
 
-if TYPE_CHECKING:
-    from wellposed.modeling.declaration import Declaration
 
-
-def structured_term(declared: Declaration, name: str, sign: int = 1) -> StructuredTerm:
+def structured_term(
+    parts: Parts, columns: Layout, inputs: Layout, name: str, sign: int
+) -> StructuredTerm:
     """Adapt a user's functions of named arrays in NumPy's order to the flat x and p."""
-    given, columns, inputs = declared.derivatives[name], declared.columns, declared.inputs
+    given = parts.derivatives[name]
     positions = np.arange(columns.size)
     listed = np.concatenate([
         positions[columns.slices[key]].reshape(columns.shapes[key], order="F").ravel()
@@ -36,23 +34,9 @@ def structured_term(declared: Declaration, name: str, sign: int = 1) -> Structur
         return sign * result.reshape(shape)
 
     return StructuredTerm(
-        sign * declared.terms[name],
+        sign * parts.terms[name],
         listed[order],
         lambda x, p: float(call("value", (), x, p)),
         lambda x, p: call("gradient", (size,), x, p)[order],
         lambda x, p: call("hessian", (size, size), x, p)[np.ix_(order, order)],
     )
-
-
-def derivative_error(declared: Declaration, name: str, x: Array, p: Array) -> float:
-    """The largest relative error of a term's own value, gradient and Hessian against CasADi's."""
-    term = structured_term(declared, name)
-    slopes, curvature = (of(term.expression, declared.x) for of in (gradient, hessian))
-    where = term.columns.tolist()
-    exact = declared.evaluate([term.expression, slopes[where], curvature[where, where]], x, p)
-    own: list[Any] = [term.value(x, p), term.gradient(x, p), term.hessian(x, p)]
-    errors = [
-        np.abs(np.ravel(ours) - theirs.ravel()).max() / max(np.abs(theirs).max(), 1e-12)
-        for ours, theirs in zip(own, exact, strict=True)
-    ]
-    return float(np.max(errors))
