@@ -1,27 +1,51 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+# Without cached bytecode, each of the many processes that the tests start compiles every import.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test
+.PHONY: demo test test-floors floors dev cyipopt types suite
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	$(BIN)/python tools/install_cyipopt.py
 	$(BIN)/wellposed lme camel --out out/camel
 
-test: .venv/.installed-dev
-	$(BIN)/python tools/install_cyipopt.py --required
+test: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	$(MAKE) --no-print-directory --jobs=2 types suite
+
+dev: $(VENV)/.installed-dev
+
+cyipopt: dev
+	$(BIN)/python tools/install_cyipopt.py --required
+
+types: dev
 	$(BIN)/mypy
-	$(BIN)/pytest --nbmake -n auto --maxprocesses 4 --dist worksteal
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+suite: cyipopt
+	$(BIN)/pytest --nbmake -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
-.venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable .
+# The tests with the oldest release of each dependency that pyproject.toml allows.
+test-floors: FLOORS ?= .venv-floors
+test-floors:
+	$(MAKE) VENV=$(FLOORS) floors
+	$(MAKE) VENV=$(FLOORS) suite
+
+floors: | $(BIN)/uv
+	$(INSTALL) --resolution lowest-direct --upgrade --only-binary :all: \
+		--requirements pyproject.toml --extra vision --extra dask
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
-	touch $@ .venv/.installed
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable ".[dev]"
+	touch $@ $(VENV)/.installed

@@ -5,7 +5,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MPLBACKEND"] = "agg"
 
+import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -23,3 +25,29 @@ def _close_figures():
     yield
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")
+
+
+@pytest.fixture
+def compile_latex(tmp_path):
+    """A function that asserts that a LaTeX document compiles, and skips where there is no TeX."""
+
+    def run(document):
+        if not shutil.which("pdflatex"):
+            pytest.skip("pdflatex is not installed")
+        (tmp_path / "all.tex").write_text(document, encoding="utf-8")
+        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-1500:]
+
+    return run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--fail-on-skip") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which --fail-on-skip forbids.", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED

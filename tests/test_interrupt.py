@@ -11,6 +11,7 @@ from wellposed._interrupt import interruptible
 
 SET_UP = """
 import casadi as ca, numpy as np, wellposed as wp
+import pandas, scipy.optimize, scipy.stats  # A library whose import is interrupted stays broken.
 rng = np.random.default_rng(0)
 valley = wp.Model()
 x = valley.variable("x", 1500, start=-1.2)

@@ -1,5 +1,4 @@
 import re
-import subprocess
 
 import casadi as ca
 import numpy as np
@@ -248,7 +247,7 @@ def test_a_huge_model_is_summarized():
     assert max(map(len, (m.latex(), m.kkt().source(), repr(m)))) < 25_000
 
 
-def test_everything_compiles_and_names_stay_text(tmp_path):
+def test_everything_compiles_and_names_stay_text(compile_latex):
     pages = []
     for build in (hs071, portfolio, huge, wp.Model, awkward):
         m = build()
@@ -257,10 +256,7 @@ def test_everything_compiles_and_names_stay_text(tmp_path):
             pages += [m.solve(max_iter=limit).kkt().source() for limit in (0, 100)]
     document = m.latex(document=True).replace(m.latex(), "\n".join(pages))
     assert r"\input" not in document and not re.search(r"(?<!\\)[%$#]", document)
-    (tmp_path / "all.tex").write_text(document, encoding="utf-8")
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-1500:]
+    compile_latex(document)
 
 
 def test_names_stay_text_in_html():
