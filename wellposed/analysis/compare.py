@@ -143,6 +143,7 @@ def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
 def _able(problems: list[Problem]) -> list[str]:
     names = (name for name in registry.available_solvers() if name not in _ROUTES)
     names = (name for name in names if not registry.is_auto(name))
+    names = (name for name in names if not registry.traits(name).on_request)
     return [name for name in names if not any(registry.refusal(name, p) for p in problems)]
 
 

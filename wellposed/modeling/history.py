@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from wellposed._display import html_table, text_table
+from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Step, measure
+from wellposed.solvers.stage import StagedStep
+
+_DUALS_SHOWN = 3
 
 
 class History:
@@ -16,6 +20,9 @@ class History:
     `objective`, `violation` (the largest) and `seconds` are arrays, and `history["x"]` stacks a
     variable's iterates. Past 20 million numbers in all, further iterates of variables are not
     kept. HiGHS and OSQP report no iterates.
+
+    The textbook methods also report `parameter`, which is ρ or μ, and their multiplier estimates,
+    which `dual(name)` stacks. Both are NaN at the start, and for other solvers.
     """
 
     def __init__(self, declared: Declaration, problem: Problem, steps: list[Step]) -> None:
@@ -25,6 +32,9 @@ class History:
         self.objective = declared.sign * np.array([objective for objective, _ in measured])
         self.violation = np.array([violation for _, violation in measured])
         self.seconds = np.array([seconds for seconds, _ in steps])
+        self._declared = declared
+        self._stages = [step.stage if isinstance(step, StagedStep) else None for step in steps]
+        self.parameter = np.array([s.parameter if s else np.nan for s in self._stages])
 
     def __len__(self) -> int:
         return len(self.seconds)
@@ -35,9 +45,35 @@ class History:
         values = [self._columns.array(x, name) for x in self._points]
         return np.reshape(values, (len(values), *self._columns.shapes[name]))
 
+    def dual(self, name: str) -> Array:
+        """A constraint's or a variable's multiplier estimates, with the signs of `Solution.dual`."""
+        declared = self._declared
+        part = declared.constraints.get(name) or declared.variables.get(name)
+        if part is None:
+            raise KeyError(f"There is no constraint or variable {name!r}.")
+        layout, offset = declared.rows, 0
+        if name in declared.variables:
+            layout, offset = declared.columns, declared.rows.size
+        raw = np.full((len(self), len(part.lower)), np.nan)
+        for row, stage in zip(raw, self._stages, strict=True):
+            if stage is not None:
+                row[:] = stage.multipliers[offset:][layout.slices[name]]
+        duals = np.where(part.lower == part.upper, raw, np.abs(raw))
+        return duals.reshape((len(self), *layout.shapes[name]), order="F")
+
     def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
-        rows = zip(range(len(self)), self.objective, self.violation, self.seconds, strict=True)
-        return ["iterate", "objective", "violation", "seconds"], list(rows)
+        columns: dict[str, Any] = {"iterate": range(len(self))}
+        columns |= {"objective": self.objective, "violation": self.violation}
+        if staged := next(filter(None, self._stages), None):
+            columns[staged.symbol] = [s.parameter if s else "" for s in self._stages]
+            for row in range(min(self._declared.rows.size, _DUALS_SHOWN)):
+                name = self._declared.rows.owner(row)
+                duals = self.dual(name).reshape((len(self), -1), order="F")
+                estimates = duals[:, row - self._declared.rows.slices[name].start]
+                shown = ["" if np.isnan(estimate) else estimate for estimate in estimates]
+                columns[f"dual of {self._declared.rows.label(row)}"] = shown
+        columns["seconds"] = self.seconds
+        return list(columns), list(zip(*columns.values(), strict=True))
 
     def __repr__(self) -> str:
         return text_table(*self._table())

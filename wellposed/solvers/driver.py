@@ -39,7 +39,7 @@ def _guarded(solve: Solver, units: Units | None) -> Solver:
     """An adapter that works in these units, builds no longer than it may, and keeps the bounds."""
 
     def guarded(problem: Problem, run: Run) -> Result:
-        run.columns = None if units is None else units.columns
+        run.units = units
         try:
             with deadline(run.time_left()), np.errstate(all="ignore"):
                 found = solve(problem if units is None else units.express(problem), run)
@@ -48,7 +48,7 @@ def _guarded(solve: Solver, units: Units | None) -> Solver:
             run.should_stop()
             found = Result(problem.x0, Status.TIME_LIMIT)
         finally:
-            run.columns = None
+            run.units = None
         return replace(found, x=np.clip(found.x, problem.lower, problem.upper))
 
     return guarded

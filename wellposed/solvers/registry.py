@@ -27,8 +27,15 @@ _BUILT_IN = {
     "highs": ("highs", "HiGHS, for LPs and convex QPs"),
     "osqp": ("osqp", "OSQP (operator splitting), for LPs and convex QPs"),
     "piqp": ("piqp", "PIQP (proximal interior point), for LPs and convex QPs"),
+    "penalty": ("..textbook.penalty", "The quadratic penalty method, for teaching"),
+    "augmented-lagrangian": (
+        "..textbook.augmented_lagrangian",
+        "The method of multipliers, for teaching",
+    ),
+    "barrier": ("..textbook.barrier", "The logarithmic barrier method, for teaching"),
     "auto": ("", "Chooses a solver, audits its answer, and recovers from a failure"),
 }
+_ADAPTERS = "wellposed.solvers.adapters"
 # Users may register any other name, so that a new built-in solver breaks no program.
 _RESERVED = {
     "ipopt", "cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", "highs", "osqp",
@@ -74,8 +81,8 @@ def register_solver(name: str, solve: Solver, *, description: str = "") -> None:
 
     `problem` is a `Problem`. `run` has `tol`, `max_iter`, `time_limit`, `options` and `verbose`,
     and `run.record(x)` adds an iterate to the history and returns True when it is time to stop.
-    Registering a name again replaces the function. "piqp" and "auto" can be replaced too; the
-    other built-in names cannot.
+    Registering a name again replaces the function. "piqp", "auto" and the textbook methods can
+    be replaced too; the other built-in names cannot.
     """
     if not isinstance(name, str) or not name or not callable(solve):
         raise TypeError("register_solver takes a name and a function solve(problem, run).")
@@ -87,7 +94,7 @@ def register_solver(name: str, solve: Solver, *, description: str = "") -> None:
 def _adapter(name: str) -> ModuleType:
     """A solver's adapter. "auto" is built on top of this layer, and takes what Ipopt takes."""
     module = _BUILT_IN[name][0] or _BUILT_IN[built_in("ipopt").name][0]
-    return importlib.import_module(f"wellposed.solvers.adapters.{module}")
+    return importlib.import_module(module if "." in module else f".{module}", _ADAPTERS)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ import numpy as np
 from wellposed._interrupt import deadline, pressed
 from wellposed.expressions.bridge import Array, callback_failed
 from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.stage import Stage, StagedStep
 from wellposed.solvers.status import Status
+from wellposed.solvers.units import Units
 
 # Past this many numbers, the history keeps each iterate's objective and violation but not its x.
 HISTORY_NUMBERS = 20_000_000
@@ -54,7 +56,7 @@ class Run:
         iterations: Those of all finished attempts.
         watch: Called with each iterate, its number and the seconds so far; True stops the run.
         cold_start: The declared start, where the run begins from an earlier solution instead.
-        columns: The units of x in which the solver works, or None for the model's own.
+        units: Those in which the solver works, or None for the model's own.
     """
 
     def __init__(
@@ -88,7 +90,7 @@ class Run:
         self.build_time = 0.0
         self.watch: Callable[[Array, int, float], Any] | None = None
         self.cold_start: Array | None = None
-        self.columns: Array | None = None
+        self.units: Units | None = None
         self._problem = problem
         self._began = time.perf_counter()
         self._end = self._share_end = self._began + (self.time_limit or math.inf)
@@ -96,6 +98,11 @@ class Run:
         self._shown = 0
         self._halt: tuple[Status, str] | None = None  # why the solver at work was told to stop
         self._error: BaseException | None = None
+
+    @property
+    def columns(self) -> Array | None:
+        """The units of x."""
+        return None if self.units is None else self.units.columns
 
     @property
     def elapsed(self) -> float:
@@ -134,13 +141,16 @@ class Run:
             return pressed() or callback_failed() or self._error is not None
         return True
 
-    def record(self, x: Array) -> bool:
+    def record(self, x: Array, stage: Stage | None = None) -> bool:
         """Add an iterate to the history, and return whether the solver should stop."""
         x = np.array(x[: self._problem.n], dtype=float)
         if self.columns is not None:
             x *= self.columns
         room = (len(self.steps) + 1) * x.size <= HISTORY_NUMBERS
         self.steps.append((self.elapsed, x if room else measure(self._problem, x)))
+        if stage is not None:
+            self.steps[-1] = staged = StagedStep(self.steps[-1])
+            staged.stage = stage.restored(self.units)
         self.show(x)
         return self.should_stop()
 

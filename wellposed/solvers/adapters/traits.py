@@ -21,6 +21,7 @@ class Traits:
         iterates: It reports each iterate.
         uses_start: It begins at the start that it is given.
         warm_duals: It begins from given multipliers too.
+        on_request: It is for teaching, so `compare` runs it only when it is named.
     """
 
     quadratic_only: bool = False
@@ -32,6 +33,7 @@ class Traits:
     iterates: bool = True
     uses_start: bool = True
     warm_duals: bool = False
+    on_request: bool = False
 
     def refusal(self, problem: Problem) -> str | None:
         """Why the solver cannot take this problem, or None if it can."""

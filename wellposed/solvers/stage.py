@@ -1,0 +1,39 @@
+"""What a penalty or barrier method reports at each step, beside its point."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wellposed.expressions.bridge import Array
+from wellposed.solvers.units import Units
+
+
+class Stage(NamedTuple):
+    """The parameter, called `symbol`, and two numbers for each row and then each variable.
+
+    `multipliers` are the estimates. `stiffness` is the second derivative of a row's penalty, so
+    that the subproblem's Hessian is the Lagrangian's plus Σ stiffness ∇g ∇g'.
+    """
+
+    symbol: str
+    parameter: float
+    multipliers: Array
+    stiffness: Array
+
+    def restored(self, units: Units | None) -> Stage:
+        """In the model's own units, for a method that worked in these."""
+        if units is None:
+            return self
+        sizes = np.concatenate([units.rows, units.columns])
+        return self._replace(
+            multipliers=self.multipliers * units.objective / sizes,
+            stiffness=self.stiffness * units.objective / sizes**2,
+        )
+
+
+class StagedStep(tuple[float, Any]):
+    """A step of the history that also has a `stage`."""
+
+    stage: Stage

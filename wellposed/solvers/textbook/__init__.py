@@ -1,0 +1,1 @@
+"""Classical methods, written to be read: penalty, augmented Lagrangian and barrier."""
