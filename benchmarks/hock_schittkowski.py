@@ -15,6 +15,7 @@ SOLVERS = {
     "casadi-ipopt": {},
     "ipopt, L-BFGS": {"solver": "ipopt", "hessian": "limited-memory"},
     **{name: {} for name in ("uno", "sqp", "slsqp", "trust-constr", "highs", "osqp")},
+    **{name: {} for name in ("penalty", "augmented-lagrangian", "barrier")},
 }
 
 
@@ -47,7 +48,9 @@ def main(figure=None):
         wp.plots.convergence(general, "hs100", ax=left)
         wp.plots.performance_profile(general, "iterations", ax=right)
         save(drawing, figure)
-    return target("problems where Ipopt reaches the published optimum", best[ipopt], at_least=22)
+    goals = {ipopt: 22, "augmented-lagrangian": 20}
+    met = [target(f"published optima that {s} reaches", best[s], at_least=goals[s]) for s in goals]
+    return all(met)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ import wellposed as wp
 from wellposed import Status
 from wellposed.solvers import registry
 
-NLP = ["cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr"]
+TEXTBOOK = ["penalty", "augmented-lagrangian", "barrier"]
+NLP = ["cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", *TEXTBOOK]
 every = pytest.mark.parametrize("solver", [*NLP, "highs", "osqp", "piqp"])
 nonlinear = pytest.mark.parametrize("solver", NLP)
 senses = pytest.mark.parametrize("sign", [1, -1], ids=["min", "max"])
@@ -256,8 +257,8 @@ def test_time_limit(solver):
 
 @every
 def test_ctrl_c_raises_and_the_model_still_solves(solver):
-    m = long_job(solver)
-    m.solve(solver, max_iter=1)
+    m, few = long_job(solver), int(solver not in TEXTBOOK)  # Their one step is a whole solve.
+    m.solve(solver, max_iter=few)
     handler = signal.getsignal(signal.SIGINT)
     timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
@@ -266,7 +267,7 @@ def test_ctrl_c_raises_and_the_model_still_solves(solver):
             m.solve(solver)
     timer.join()
     assert signal.getsignal(signal.SIGINT) is handler
-    assert m.solve(solver, max_iter=1).status is Status.ITERATION_LIMIT
+    assert m.solve(solver, max_iter=few).status is Status.ITERATION_LIMIT
 
 
 @every
@@ -288,7 +289,9 @@ def test_native_option_reaches_the_solver(solver):
     native = {"uno": "max_iterations", "slsqp": "maxiter", "trust-constr": "maxiter"}
     key = (native | {"highs": "qp_iteration_limit"}).get(solver, "max_iter")
     m = hs071() if solver in NLP else random_qp(30, 40)
-    assert m.solve(solver, options={key: 1}).iterations < solved(m, solver).iterations
+    options = {"factor": 1e4} if solver in TEXTBOOK else {key: 1}
+    options = {"rho": 1e3} if solver == "augmented-lagrangian" else options
+    assert m.solve(solver, options=options).iterations < solved(m, solver).iterations
 
 
 @nonlinear

@@ -46,7 +46,7 @@ class History:
         return np.reshape(values, (len(values), *self._columns.shapes[name]))
 
     def dual(self, name: str) -> Array:
-        """A constraint's or a variable's multiplier estimates, with the signs of `Solution.dual`."""
+        """The estimates of a constraint's or a variable's dual, signed as `Solution.dual`."""
         declared = self._declared
         part = declared.constraints.get(name) or declared.variables.get(name)
         if part is None:

@@ -99,7 +99,9 @@ class Inner:
             "iteration_callback": self._watcher,
             "ipopt": _IPOPT | {"tol": run.tol / 10, "hessian_approximation": run.hessian},
         }
-        self._solver = ca.nlpsol("inner", "ipopt", {"x": x, "p": given, "f": value}, _OPTIONS | ours)
+        self._solver = ca.nlpsol(
+            "inner", "ipopt", {"x": x, "p": given, "f": value}, _OPTIONS | ours
+        )
 
     def minimize(
         self, x: Array, given: Array, box: tuple[Array, Array], stop: Callable[[Array], bool]

@@ -151,5 +151,6 @@ class Loop:
         """The last step, and why it was the last."""
         assert self._end is not None
         y, z = (None, None) if self._y is None else np.split(self._y, [self._problem.m])
-        counts = {"iterations": self._steps, "evaluations": self._evaluations}
-        return Result(self._x, *self._end, y=y, z=z, **counts)
+        return Result(
+            self._x, *self._end, y=y, z=z, iterations=self._steps, evaluations=self._evaluations
+        )
