@@ -17,8 +17,8 @@ class Formula:
 
     number, name: the value or the name. product (entry by entry): the numeric factor. call: the
     function's name. relation: its sign. index: a range, tuple, name or None (all) for each axis.
-    stack: "rows" or "columns". The others have none: ones, dots, sum, matmul, transpose, power,
-    divide, cases (test, then, otherwise) and gradient (variable, scalar).
+    stack: "rows" or "columns". keyword: an argument's name. The others have none: ones, dots, sum,
+    matmul, transpose, power, divide, cases (test, then, otherwise) and gradient (variable, scalar).
     """
 
     kind: str

@@ -126,7 +126,11 @@ class Lagrangian(Typesetter):
     def _gradient(self, expression: Any, variable: Any) -> Formula | None:
         if ca.n_nodes(expression) > _MAX_DIFFERENTIATED:
             return None
-        found = self.reader.read(gradient(expression, variable))
+        try:
+            slopes = gradient(expression, variable)
+        except RuntimeError:  # A user's callback may have no derivatives.
+            return None
+        found = self.reader.read(slopes)
         short = found is not None and found.weight <= _MAX_GRADIENT
         return (
             found if found and short and not found.kinds & {"dots", "cases", "relation"} else None

@@ -179,6 +179,8 @@ class Writer:
                 return f"{base}_{{{','.join(map(_axis, data))}}}"
             case "relation":
                 return f" {SIGNS[data]} ".join(self.operand(arg, _SUM) for arg in args)
+            case "keyword":
+                return f"{symbol(data)}{{=}}{self.write(args[0])}"
             case "stack":
                 return self._stack(formula)
             case "cases":

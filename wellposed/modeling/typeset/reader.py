@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ _MAX_SCALAR_WORK = 3000
 
 _OP_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name.startswith("OP_")}
 _PLAIN = {"mmin", "mmax", "logsumexp", "kron", "diagcat", *RENAMED}
+_MADE_UP = re.compile(r"(fwd|adj|asens|jac|map|mapaccum)\d*(_|$)")  # names that CasADi gives
 
 
 class Unreadable(Exception):
@@ -144,6 +146,8 @@ class Reader:
             return fm.number(float(e)) if isinstance(e, ca.SX) else self._constant(e)
         if e.is_symbolic():
             return Formula("name", e.shape, data=e.name())
+        if isinstance(e, ca.SX) and (e.is_output() or e.is_call()):
+            raise Unreadable  # Entry by entry, a call has lost the shapes of its arguments.
         if e.is_output():
             return self._output(e, read)
         op = _OP_NAMES[e.op()]
@@ -178,15 +182,32 @@ class Reader:
     def _output(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
         source, which = e.dep(0), e.which_output()
         op = _OP_NAMES[source.op()]
-        if op == "call" and source.n_out() == 1:
-            name = source.which_function().name()
-            if not name.startswith(("fwd", "adj", "jac", "map")):  # names that CasADi made up
-                return fm.call(name, e.shape, *(read(source.dep(k)) for k in range(source.n_dep())))
+        if op == "call":
+            return self._call(source, which, e.shape, read)
         if op in ("vertsplit", "horzsplit") and source.dep(0).is_dense():
             first = source.info()["offset"][which] if which else 0
             taken = np.arange(first, first + e.numel()).reshape(e.shape, order="F")
             return self._index(read(source.dep(0)), taken)
         raise Unreadable
+
+    def _call(
+        self, node: Any, which: int, shape: fm.Size, read: Callable[[Any], Formula]
+    ) -> Formula:
+        """One output of a CasADi function. Where inputs are left out, the others go by name."""
+        function = node.which_function()
+        if _MADE_UP.match(name := function.name()):
+            raise Unreadable
+        if function.n_out() > 1:
+            name += f".{function.name_out(which)}"
+        inputs = {key: node.dep(k) for k, key in enumerate(function.name_in())}
+        if not any(given.is_empty() for given in inputs.values()):
+            return fm.call(name, shape, *map(read, inputs.values()))
+        named = [
+            Formula("keyword", given.shape, (read(given),), key)
+            for k, (key, given) in enumerate(inputs.items())
+            if not (given.is_constant() and (given.to_DM().full() == function.default_in(k)).all())
+        ]
+        return fm.call(name, shape, *named)
 
     def _structural(self, op: str, e: Any, args: list[Formula]) -> Formula:
         first, source = args[0], e.dep(0)
@@ -232,6 +253,8 @@ class Reader:
             raise Unreadable
         if whole.scalar:
             return fm.product([whole, fm.ones(taken.shape)])
+        if taken.size > 1 and (taken == taken.flat[0]).all():
+            return fm.product([self._index(whole, taken[:1, :1]), fm.ones(taken.shape)])
         columns, rows = np.divmod(taken, whole.shape[0])
         if (rows == rows[:, :1]).all() and (columns == columns[:1]).all():
             axes = [_selection(rows[:, 0], whole.shape[0]), _selection(columns[0], whole.shape[1])]

@@ -58,6 +58,8 @@ def text(formula: Formula) -> str:
             return f"{_operand(args[0], _ATOM)}.T"
         case "index":
             return f"{_operand(args[0], _ATOM)}[{', '.join(map(_axis, data))}]"
+        case "keyword":
+            return f"{data}={text(args[0])}"
         case "relation":
             return f" {data} ".join(_operand(arg, _SUM) for arg in args)
     stacking = "vertcat" if data == "rows" else "horzcat"
