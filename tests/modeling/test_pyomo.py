@@ -92,8 +92,8 @@ def test_a_long_sum_is_translated():
 
 def test_what_cannot_be_translated_is_named():
     p = hs071()
-    p.x[3].domain = pyo.Integers
-    with pytest.raises(ValueError, match=r"'x\[3\]' is integer"):
+    p.x[3].domain = pyo.RangeSet(1, 5, 2)
+    with pytest.raises(ValueError, match=r"'x\[3\]' has the domain"):
         wp.Model.from_pyomo(p)
     p = hs071()
     p.step = pyo.Constraint(expr=pyo.floor(p.x[1]) <= 3)

@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed.expressions import graph
-from wellposed.modeling import shapes
+from wellposed.modeling import integrality, shapes
 from wellposed.modeling.arrays.block import Holder, as_block
 from wellposed.modeling.labels import Axes, Shape
 from wellposed.modeling.parts import Parts, Variable
@@ -71,7 +71,8 @@ def _changed(chosen: Selection, free: Variable, held: np.ndarray) -> Variable:
     numbers: dict[str, Any] = {
         key: np.where(is_free, getattr(free, key), held) for key in ("lower", "upper", "start")
     }
-    return replace(free, **numbers, held=held, unfixed=free, original=part.original or part)
+    changed = replace(free, **numbers, held=held, unfixed=free, original=part.original or part)
+    return integrality.checked(chosen.name, changed)
 
 
 def fixed(chosen: Selection, value: Any) -> Variable:

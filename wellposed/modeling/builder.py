@@ -12,7 +12,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.modeling import bounding, labels, shapes
+from wellposed.modeling import bounding, integrality, labels, shapes
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
 from wellposed.modeling.arrays.block import Block
@@ -31,6 +31,11 @@ def _same_layout(old: Any, new: Any) -> bool:
 
 def _same_numbers(old: Any, new: Any, *names: str) -> bool:
     return all(np.array_equal(getattr(old, name), getattr(new, name)) for name in names)
+
+
+def _variable_axes(name: str, shape: Any) -> tuple[Shape, Axes]:
+    size, axes = labels.read_axes(shape, f"variable {name!r}")
+    return shapes.limited(size, f"variable {name!r}"), axes
 
 
 class Builder:
@@ -96,9 +101,32 @@ class Builder:
         labels. Bounds and the start broadcast as in NumPy; a Series, DataFrame or dict is matched
         by label. The default start is the point of the box nearest to zero.
         """
-        size, axes = labels.read_axes(shape, f"variable {name!r}")
-        size = shapes.limited(size, f"variable {name!r}")
+        size, axes = _variable_axes(name, shape)
         self._add_variable(name, size, axes, (lower, upper, start), replace, is_array=True)
+        return self[name]
+
+    def integer(
+        self,
+        name: str,
+        shape: Any = (),
+        *,
+        lower: Any = None,
+        upper: Any = None,
+        start: Any = None,
+        replace: bool = False,
+    ) -> Array:
+        """Add an array of whole numbers, declared as for `continuous`. It has no default bounds."""
+        size, axes = _variable_axes(name, shape)
+        given = lower, upper, start
+        self._add_variable(name, size, axes, given, replace, is_array=True, whole=True)
+        return self[name]
+
+    def binary(
+        self, name: str, shape: Any = (), *, start: Any = None, replace: bool = False
+    ) -> Array:
+        """Add an array of unknowns that are 0 or 1, declared as for `continuous`."""
+        size, axes = _variable_axes(name, shape)
+        self._add_variable(name, size, axes, (0, 1, start), replace, is_array=True, whole=True)
         return self[name]
 
     def data(
@@ -297,6 +325,11 @@ class Builder:
         self._parts.variables[chosen.name] = change(chosen, *given)
         self._renumbered()
 
+    def _set_integer(self, name: str, entries: Any) -> None:
+        """Say which entries of a variable are whole numbers: a flat mask, or one flag for all."""
+        self._parts.variables[name] = integrality.marked(self._parts.variables[name], entries)
+        self._renumbered()
+
     def _add_rows(self, name: str, expression: Any, lower: Any, upper: Any) -> None:
         self._edit().constraints[name] = read_constraint(name, expression, lower, upper)
 
@@ -334,7 +367,15 @@ class Builder:
             self._edit().reshaped |= old is not None
 
     def _add_variable(
-        self, name: str, shape: Shape, axes: Axes, given: Any, replace: bool, *, is_array: bool
+        self,
+        name: str,
+        shape: Shape,
+        axes: Axes,
+        given: Any,
+        replace: bool,
+        *,
+        is_array: bool,
+        whole: bool = False,
     ) -> None:
         old, (lower, upper, start) = self._earlier(name, "variable"), given
         low, high = shapes.bounds(lower, upper, name, shape, axes)
@@ -343,11 +384,13 @@ class Builder:
         else:
             first = shapes.flatten(start, shape, f"The start of {name!r}", axes)
         new = Variable(None, shape, low, high, first, axes, is_array)
+        if whole:
+            new = integrality.declared(name, new, own_start=start is not None)
         alike = old is not None and old.is_array == is_array and _same_layout(old, new)
         if (
             alike
             and not replace
-            and _same_numbers(old.original or old, new, "lower", "upper", "start")
+            and _same_numbers(old.original or old, new, "lower", "upper", "start", "integer")
         ):
             warnings.warn(
                 f"Variable {name!r} is declared already, and this is the same unknown. In a loop, "

@@ -13,6 +13,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.graph import Mask
 from wellposed.modeling import export, symbols
 from wellposed.modeling.layout import Layout
 from wellposed.modeling.parts import Derivatives, Parts
@@ -146,11 +147,23 @@ class Declaration(Parts):
 
     def problem(self, x0: Array, p: Array) -> Problem:
         """The standard form with this start and these parameter values."""
-        return Problem(self.functions, x0, p, *self._bounds, typical=self._typical)
+        return Problem(
+            self.functions, x0, p, *self._bounds, typical=self._typical, integer=self.integer
+        )
 
     @cached_property
     def _typical(self) -> Array:
         return declared_size(self.flat_point(), *self._bounds[:2])
+
+    @cached_property
+    def integer(self) -> Mask | None:
+        """Which entries of x must be whole numbers; None if none must."""
+        parts = self.variables.values()
+        if all(part.integer is None for part in parts):
+            return None
+        return np.concatenate(
+            [np.zeros(len(v.start), bool) if v.integer is None else v.integer for v in parts]
+        )
 
     def evaluate(self, expressions: list[Any], x: Array, p: Array) -> list[Array]:
         """The dense values of expressions in this model's symbols."""

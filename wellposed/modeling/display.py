@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wellposed._display import MAX_ROWS, html_table, text_table
-from wellposed.modeling import labels
+from wellposed.modeling import integrality, labels
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.parts import Constraint
@@ -64,7 +64,9 @@ def model_text(model: Declaration) -> str:
 
     def condition(name: str, part: Any) -> list[str]:
         chain = statement.condition(name).chain()
-        return [_size(part.shape), _line(chain) if len(chain) > 1 else "free"]
+        kind = integrality.kind(part) if name in model.variables else ""
+        bounds = _line(chain) if len(chain) > 1 and kind != "binary" else ""
+        return [_size(part.shape), ", ".join(filter(None, [bounds, kind])) or "free"]
 
     statement = Statement(model)
     terms = _rows(model.terms, lambda name, _: [_line([statement.term(name)])])
@@ -76,7 +78,9 @@ def model_text(model: Declaration) -> str:
         "variables": _rows(model.variables, condition),
         "parameters": _rows(model.parameters, lambda name, p: [_size(p.shape), value(name, p)]),
     }
-    sizes = f"{count(model.columns.size, 'variable')}, {count(model.rows.size, 'constraint row')}"
+    whole = "" if model.integer is None else f" ({model.integer.sum():,} integer)"
+    sizes = f"{count(model.columns.size, 'variable')}{whole}, "
+    sizes += count(model.rows.size, "constraint row")
     lines = [f"Model {model.name!r}: {sizes}"]
     lines += [f"{title}\n{text_table([], rows)}" for title, rows in sections.items() if rows]
     return "\n".join(lines)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wellposed.expressions.bridge import Array
+from wellposed.modeling import integrality
 from wellposed.modeling.declaration import Declaration
 from wellposed.optimality import solving
 from wellposed.optimality.judge import Outcome
@@ -112,6 +113,7 @@ def launch(
     if isinstance(start, Earlier) and multipliers is not None:
         usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
         problem = replace(problem, multipliers=multipliers if usable else None)
+    integrality.check_solver(declared, solver, problem)
     assembly = time.perf_counter() - began
     run = Run(problem, **settings)
     run.allow(-assembly)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from wellposed._interrupt import interruptible
-from wellposed.modeling import display
+from wellposed.modeling import display, integrality
 from wellposed.modeling.builder import Builder
 from wellposed.modeling.culprits import derivative_error
 from wellposed.modeling.launch import Iterate, launch
@@ -29,10 +29,10 @@ class Model(Builder):
     @classmethod
     @interruptible()
     def from_pyomo(cls, model: Any) -> Model:
-        """Translate a continuous Pyomo model, keeping its names.
+        """Translate a Pyomo model, keeping its names.
 
-        Mutable parameters and fixed variables become parameters, and integer variables are
-        refused. `Solution.to_pyomo` writes a solution back.
+        Mutable parameters and fixed variables become parameters, and integer variables stay
+        integer. `Solution.to_pyomo` writes a solution back.
         """
         from wellposed.modeling.interchange.pyomo_import import translate
 
@@ -92,6 +92,14 @@ class Model(Builder):
         """An independent model with the same symbols, to add to or remove from."""
         twin = type(self).__new__(type(self))
         twin.__setstate__(self._declared())
+        return twin
+
+    def relaxed(self) -> Model:
+        """A copy in which every integer variable is continuous, within the same bounds."""
+        twin = self.copy()
+        for name, part in self.variables.items():
+            twin._parts.variables[name] = integrality.marked(part, False)
+        twin._renumbered()
         return twin
 
     def latex(self, *, document: bool = False) -> str:

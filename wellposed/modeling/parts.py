@@ -9,6 +9,7 @@ from typing import Any
 import casadi as ca
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.graph import Mask
 from wellposed.modeling.labels import Axes, Shape
 
 
@@ -19,6 +20,7 @@ class Variable:
     `axes` holds its labels, and `is_array` says whether users see an Array or CasADi's symbol.
     After `fix` or `set_bounds`, `held` has the values of the fixed entries and NaN for the others,
     `unfixed` is the variable with none fixed, and `original` is the variable as it was declared.
+    `integer` marks the entries that must be whole numbers, and is None if none must.
     """
 
     symbol: Any
@@ -31,6 +33,7 @@ class Variable:
     held: Array | None = None
     unfixed: Variable | None = None
     original: Variable | None = None
+    integer: Mask | None = None
 
 
 @dataclass(frozen=True, eq=False)

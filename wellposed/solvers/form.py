@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from wellposed.expressions.bridge import Array
 from wellposed.solvers.functions import Functions
@@ -36,6 +37,7 @@ class Problem:
     _: KW_ONLY
     multipliers: Array | None = None  # For a warm start: those of the rows, then of the bounds.
     typical: Array | None = None  # Each variable's declared size; 0 where nothing tells it.
+    integer: NDArray[np.bool_] | None = None  # The variables that must be whole numbers, if any.
 
     @property
     def n(self) -> int:
@@ -46,6 +48,13 @@ class Problem:
     def m(self) -> int:
         """The number of constraint rows."""
         return len(self.row_lower)
+
+    @property
+    def discrete(self) -> NDArray[np.bool_]:
+        """The integer variables, without those that their bounds fix at a whole number."""
+        if self.integer is None:
+            return np.zeros(self.n, bool)
+        return self.integer & ((self.lower != self.upper) | (self.lower != np.round(self.lower)))
 
     def objective(self, x: Array) -> float:
         """f(x)."""
@@ -90,7 +99,9 @@ class Result:
     """Where a solver stopped, and what it claims. The claim is checked before a user sees it.
 
     `y` and `z` are the multipliers of the rows and of the bounds, with `Problem`'s signs. Those
-    left out are estimated. `evaluations` counts evaluations of the objective.
+    left out are estimated. `evaluations` counts evaluations of the objective. A solver that
+    searches the whole model gives a `bound`, below which it claims that f has no feasible value,
+    and the `resolution` below which it cannot tell two values of f apart.
     """
 
     x: Any
@@ -101,3 +112,5 @@ class Result:
     z: Any = None
     iterations: int | None = None
     evaluations: int | None = None
+    bound: float | None = None
+    resolution: float = 0.0

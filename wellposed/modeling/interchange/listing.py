@@ -69,7 +69,7 @@ def _check(listing: Listing) -> None:
         raise ValueError("the model has no variables")
     names = listing.column_names
     for kind, marked in listing.kinds.items():
-        if marked.any():
+        if kind != "integer" and marked.any():
             first = names[marked.argmax()] if names else f"x[{marked.argmax()}]"
             raise ValueError(
                 f"{kind} variables are not supported, and the model has {marked.sum():,}, "
@@ -96,9 +96,11 @@ class _Unknowns:
 
     def __init__(self, model: Model, listing: Listing) -> None:
         low, high, start = listing.lower, listing.upper, listing.start
+        whole = listing.kinds.get("integer", np.zeros(len(low), bool))
         if listing.column_names is None:
             self.vector = model.variable("x", len(low), lower=low, upper=high, start=start)
             self.entries = ca.vertsplit(self.vector)
+            model._set_integer("x", whole)
         else:
             columns = listing.column_names, low.tolist(), high.tolist(), start.tolist()
             self.entries = [
@@ -106,6 +108,8 @@ class _Unknowns:
                 for name, a, b, first in zip(*columns, strict=True)
             ]
             self.vector = ca.vcat(self.entries)
+            for k in np.flatnonzero(whole):
+                model._set_integer(listing.column_names[k], True)
 
     def product(self, matrix: sp.csr_array) -> Any:
         """matrix @ x."""

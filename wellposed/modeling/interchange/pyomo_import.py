@@ -42,8 +42,8 @@ def _check(source: Any) -> None:
     for component in source.component_objects(active=True):
         if isinstance(component, ActiveComponent) and component.ctype not in _UNDERSTOOD:
             raise ValueError(
-                f"{component.name!r} is a {component.ctype.__name__}, which is not part of a "
-                "continuous model. Transform or deactivate it first."
+                f"{component.name!r} is a {component.ctype.__name__}, which cannot be "
+                "translated. Transform or deactivate it first."
             )
 
 
@@ -80,10 +80,10 @@ class _Symbols:
                     raise ValueError(f"Variable {entry.name!r} is fixed but has no value.")
                 rows.append([entry.value] * 3)
                 continue
-            if not entry.is_continuous():
+            if not (entry.is_continuous() or entry.is_integer()):
                 raise ValueError(
-                    f"Variable {entry.name!r} is integer ({entry.domain}); only continuous models "
-                    "can be translated. Fix it, or relax its domain."
+                    f"Variable {entry.name!r} has the domain {entry.domain}, which is neither an "
+                    "interval nor a range of whole numbers. Fix it, or restate it with binaries."
                 )
             low, high = entry.bounds
             if not all(
@@ -94,7 +94,9 @@ class _Symbols:
             nearest = np.clip(0.0, *_numbers(*entry.bounds))
             rows.append([*_numbers(low, high), nearest if entry.value is None else entry.value])
         lower, upper, start = np.array(rows, dtype=float).T
-        return self.target.variable(name, _shape(entries), lower=lower, upper=upper, start=start)
+        symbol = self.target.variable(name, _shape(entries), lower=lower, upper=upper, start=start)
+        self.target._set_integer(name, [e.is_integer() and not e.fixed for e in entries])
+        return symbol
 
 
 def _numbers(low: Any, high: Any) -> tuple[float, float]:

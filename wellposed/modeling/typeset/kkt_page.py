@@ -10,6 +10,7 @@ from typing import Any
 import casadi as ca
 
 from wellposed.expressions.differentiate import gradient
+from wellposed.modeling import integrality
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
@@ -45,12 +46,18 @@ class Side:
         return fm.product([fm.number(self.sign), fm.inner(self.multiplier, gap)])
 
 
+def held_row(declared: Declaration) -> list[Row]:
+    """The remark that multipliers mean something only once the integers are chosen."""
+    remark = r"\text{the integers are fixed, and only the other entries vary}"
+    return [] if declared.integer is None else [(remark, "")]
+
+
 class Lagrangian(Typesetter):
     """The sides of the first constraints and bounds; `hidden` counts the others."""
 
     def __init__(self, declared: Declaration) -> None:
         super().__init__(declared)
-        constraints, bounded = list(declared.constraints), self.bounded()
+        constraints, bounded = list(declared.constraints), self.continuous(self.bounded())
         self.hidden = sum(max(len(names) - MAX_ROWS, 0) for names in (constraints, bounded))
         names = (*declared.variables, *declared.parameters, *declared.constants)
         used = " ".join([*map(self.writer.name, names), *declared.latex.values()])
@@ -63,6 +70,11 @@ class Lagrangian(Typesetter):
         }
         shown = constraints[:MAX_ROWS] + bounded[:MAX_ROWS]
         self.sides = [side for name in shown for side in self._sides(name)]
+
+    def continuous(self, names: Iterable[str]) -> list[str]:
+        """These variables, without those that are whole numbers throughout."""
+        parts = self.declared.variables
+        return [n for n in names if integrality.kind(parts[n]) not in ("binary", "integer")]
 
     def _named(self, latex: str, shape: fm.Size = fm.SCALAR) -> Formula:
         key = f"\t{latex}"  # unlike any name of the user's
@@ -114,7 +126,7 @@ class Lagrangian(Typesetter):
             False: r"s \text{ is an inequality's slack}",
             True: r"h \text{ is an equality's left side less its right}",
         }
-        return [(texts[kind], "") for kind in sorted(kinds)]
+        return [(texts[kind], "") for kind in sorted(kinds)] + held_row(self.declared)
 
     def sign_rows(self) -> list[Row]:
         signed = [side.multiplier for side in self.sides if side.relation != "=="]
@@ -195,7 +207,7 @@ def kkt_page(declared: Declaration) -> Page:
     lagrangian = Lagrangian(declared)
     inequalities = [side for side in lagrangian.sides if side.relation != "=="]
     sections = {
-        "stationarity": limited(list(declared.variables), lagrangian.stationarity),
+        "stationarity": limited(lagrangian.continuous(declared.variables), lagrangian.stationarity),
         "feasibility": lagrangian.condition_rows(),
         "signs": lagrangian.sign_rows(),
         "complementarity": limited(inequalities, lagrangian.complementarity),

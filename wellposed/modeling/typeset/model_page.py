@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from wellposed.modeling import integrality
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.typeset.latex import SIGNS, Writer
 from wellposed.modeling.typeset.page import MAX_ROWS, Page, Row, limited, wrapped
 from wellposed.modeling.typeset.statement import Statement
 from wellposed.modeling.typeset.symbols import word
+
+_SPACES = {"integer": r"\mathbb{Z}", "binary": r"\{0, 1\}"}
 
 
 def listed(items: Sequence[str], limit: int = 6) -> str:
@@ -63,11 +66,24 @@ class Typesetter(Statement):
     def condition_rows(self) -> list[Row]:
         names = list(self.declared.constraints)
         rows = limited(names, lambda name: [(self.condition_latex(name), self.note(name))])
-        return rows + limited(self.bounded(), lambda name: [(self.condition_latex(name), "")])
+        variables = self.declared.variables
+        bounded = [n for n in self.bounded() if integrality.kind(variables[n]) != "binary"]
+        rows += limited(bounded, lambda name: [(self.condition_latex(name), "")])
+        whole = [name for name, part in variables.items() if part.integer is not None]
+        return rows + limited(whole, lambda name: [(self._whole(name), "")])
+
+    def _whole(self, name: str) -> str:
+        part = self.declared.variables[name]
+        if part.integer is None or part.integer.all():
+            return self.member(name, part.shape)
+        entries = rf"\text{{for {part.integer.sum():,} of its {part.integer.size:,} entries}}"
+        return rf"{{{self.writer.name(name)}}}_i \in \mathbb{{Z}} \;\; {entries}"
 
     def member(self, name: str, shape: Sequence[int]) -> str:
         """`x ∈ ℝ^{3×2}`; a shape that ends in 0 marks a list of indices."""
         space = r"\mathbb{R}" if all(shape) else r"\mathbb{N}"
+        if part := self.declared.variables.get(name):
+            space = _SPACES.get(integrality.kind(part), space)
         sizes = r" \times ".join(map(str, shape if len(shape) < 2 or shape[1] > 1 else shape[:1]))
         return rf"{self.writer.name(name)} \in {space}" + (
             f"^{{{sizes}}}" * (sizes not in ("", "1"))

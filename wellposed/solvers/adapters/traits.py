@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from wellposed.solvers import quadratic
 from wellposed.solvers.form import Problem
 
@@ -13,6 +15,7 @@ class Traits:
 
     Attributes:
         quadratic_only: It takes only LPs and convex QPs.
+        integers: It takes integer variables; with `quadratic_only`, only in a linear model.
         max_variables: The most variables that its dense linear algebra can bear.
         max_entries: The same for the entries of the Jacobian, zeros included.
         surplus_equalities: It takes more equalities than variables.
@@ -25,6 +28,7 @@ class Traits:
     """
 
     quadratic_only: bool = False
+    integers: bool = False
     max_variables: float = math.inf
     max_entries: float = math.inf
     surplus_equalities: bool = True
@@ -37,6 +41,11 @@ class Traits:
 
     def refusal(self, problem: Problem) -> str | None:
         """Why the solver cannot take this problem, or None if it can."""
+        if problem.discrete.any():
+            if not self.integers:
+                return "it takes no integer variables"
+            if self.quadratic_only and np.append(*problem.functions.degrees).max() > 1:
+                return "it takes integer variables only in a linear model"
         if problem.n > self.max_variables:
             return f"it is dense, so it stops at {self.max_variables:,} variables"
         if problem.n * problem.m > self.max_entries:

@@ -1,0 +1,72 @@
+"""Which entries of a variable are whole numbers, and what to tell a user about them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wellposed.modeling import shapes
+from wellposed.modeling.parts import Parts, Variable
+from wellposed.solvers import registry
+from wellposed.solvers.form import Problem, UnsupportedModelError
+from wellposed.solvers.run import Solver
+
+_NAMED = 5  # variables in a message
+
+
+def marked(part: Variable, entries: Any) -> Variable:
+    """The variable with these entries whole and the others not, whether fixed or unfixed."""
+    mask = np.broadcast_to(np.asarray(entries, bool), part.start.shape)
+    return replace(
+        part,
+        integer=mask.copy() if mask.any() else None,
+        unfixed=part.unfixed and marked(part.unfixed, entries),
+        original=part.original and marked(part.original, entries),
+    )
+
+
+def checked(name: str, part: Variable) -> Variable:
+    """The variable, unless the bounds of an integer entry hold no whole number."""
+    if (
+        part.integer is not None
+        and (empty := part.integer & (np.ceil(part.lower) > part.upper)).any()
+    ):
+        at = int(empty.argmax())
+        low, high = part.lower[at], part.upper[at]
+        cause = f"be fixed at {low:.15g}" if low == high else f"lie in [{low:.15g}, {high:.15g}]"
+        label = shapes.label(name, part.shape, at, part.axes)
+        raise ValueError(f"{label!r} is a whole number, so it cannot {cause}.")
+    return part
+
+
+def declared(name: str, part: Variable, *, own_start: bool) -> Variable:
+    """A new variable as an integer one. Its default start is the whole number nearest to zero."""
+    part = checked(name, marked(part, True))
+    nearest = np.clip(0.0, np.ceil(part.lower), np.floor(part.upper)) + 0.0
+    return part if own_start else replace(part, start=nearest)
+
+
+def kind(part: Variable) -> str:
+    """'binary', 'integer', 'partly integer', or nothing for a continuous variable."""
+    if part.integer is None or not part.integer.all():
+        return "" if part.integer is None else "partly integer"
+    return "binary" if (part.lower == 0).all() and (part.upper == 1).all() else "integer"
+
+
+def names(parts: Parts) -> str:
+    """The first few variables that have integer entries."""
+    found = [repr(name) for name, part in parts.variables.items() if part.integer is not None]
+    more = f" and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
+    return ", ".join(found[:_NAMED]) + more
+
+
+def check_solver(parts: Parts, solver: str | Solver, problem: Problem) -> None:
+    """Refuse, by their names, integer variables that a solver would take for continuous ones."""
+    if problem.discrete.any() and not registry.traits(solver).integers:
+        raise UnsupportedModelError(
+            f"{registry.resolve(solver)[0]} cannot take this model: it takes no integer variables "
+            f"({names(parts)}). Let model.solve() choose a solver that does, or solve the "
+            "relaxation, model.relaxed()."
+        )
