@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 import wellposed as wp
-from wellposed.problems.mnist_study import unit_rows
+from wellposed.problems.studies.mnist import unit_rows
 
 LOCALITY = 0.1
 

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 import wellposed as wp
 from wellposed.models.lcc import Coder
-from wellposed.models.lcc.codebook import CodebookUpdate
-from wellposed.models.lcc.statistics import block_statistics
-from wellposed.problems.mnist_study import unit_rows
+from wellposed.models.lcc.codebook.statistics import block_statistics
+from wellposed.models.lcc.codebook.update import CodebookUpdate
+from wellposed.problems.studies.mnist import unit_rows
 
 ROUNDS = 10
 

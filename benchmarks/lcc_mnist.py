@@ -6,7 +6,7 @@ import warnings
 from _report import peak_memory_gb, table, target
 
 from wellposed.problems.mnist import load_mnist
-from wellposed.problems.mnist_study import MnistStudy
+from wellposed.problems.studies.mnist import MnistStudy
 
 SLIDES = {512: 2.64, 1024: 2.44, 2048: 2.08, 4096: 1.90}
 REQUIRED = {512: 2.9, 4096: 2.2}

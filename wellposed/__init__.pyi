@@ -11,7 +11,7 @@ from .modeling.interchange.reading import read as read
 from .modeling.model import Model as Model
 from .modeling.solution import Solution as Solution
 from .models.images.classifier import ImageClassifier as ImageClassifier
-from .models.lcc.coding import lcc_encode as lcc_encode
+from .models.lcc.coder.coding import lcc_encode as lcc_encode
 from .models.lcc.estimator import LCC as LCC
 from .models.lcc.supervised import LCCClassifier as LCCClassifier
 from .models.lcc.supervised import LCCRegressor as LCCRegressor

@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 from wellposed.problems import mnist
 from wellposed.problems.mnist import Digits, load_mnist
-from wellposed.problems.mnist_study import MnistStudy
+from wellposed.problems.studies.mnist import MnistStudy
 
 DIGITS = load_digits()
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target.astype(np.uint8)

@@ -12,13 +12,13 @@ import typer
 from wellposed._display import text_table
 from wellposed.cli.lcc_output import write_all
 from wellposed.files.atomic import write_json
-from wellposed.models.lcc.codebook import CodebookUpdate
-from wellposed.models.lcc.coding import MAX_ANCHORS
+from wellposed.models.lcc.codebook.update import CodebookUpdate
+from wellposed.models.lcc.coder.coding import MAX_ANCHORS
 from wellposed.plots import lcc as plots
 from wellposed.problems.mnist import load_mnist
-from wellposed.problems.mnist_study import MnistStudy, Score
+from wellposed.problems.studies.mnist import MnistStudy, Score
+from wellposed.problems.studies.swiss_roll import compare_on_swiss_roll
 from wellposed.problems.swiss_roll import make_swiss_roll
-from wellposed.problems.swiss_roll_study import compare_on_swiss_roll
 
 
 def _section(title: str, header: list[str], rows: list[Any]) -> None:

@@ -16,7 +16,7 @@ from wellposed.plots import style
 from wellposed.plots.style import COLORS, plain
 
 if TYPE_CHECKING:
-    from wellposed.problems.swiss_roll_study import RollStudy
+    from wellposed.problems.studies.swiss_roll import RollStudy
 
 _SHOWN = 4000  # points in a scatter plot
 _LINES = ["o-", "s-", "x--", "^-"]

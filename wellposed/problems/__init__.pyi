@@ -6,12 +6,12 @@ from .landscapes import network_loss as network_loss
 from .landscapes import rastrigin as rastrigin
 from .landscapes import six_hump_camel as six_hump_camel
 from .mnist import load_mnist as load_mnist
-from .mnist_study import MnistStudy as MnistStudy
 from .named import get as get
 from .named import names as names
 from .named import published_optimum as published_optimum
+from .studies.mnist import MnistStudy as MnistStudy
+from .studies.swiss_roll import compare_on_swiss_roll as compare_on_swiss_roll
 from .swiss_roll import make_swiss_roll as make_swiss_roll
-from .swiss_roll_study import compare_on_swiss_roll as compare_on_swiss_roll
 from .teaching import circle_packing as circle_packing
 from .teaching import hanging_chain as hanging_chain
 from .teaching import portfolio as portfolio

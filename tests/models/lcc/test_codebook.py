@@ -4,9 +4,11 @@ import pytest
 from scipy import optimize, sparse
 
 import wellposed as wp
-from wellposed.models.lcc import Coder, codebook, direct, plugin
-from wellposed.models.lcc.codebook import CodebookUpdate
-from wellposed.models.lcc.statistics import block_statistics
+from wellposed.models.lcc import Coder
+from wellposed.models.lcc.codebook import direct, plugin
+from wellposed.models.lcc.codebook import update as codebook
+from wellposed.models.lcc.codebook.statistics import block_statistics
+from wellposed.models.lcc.codebook.update import CodebookUpdate
 
 X = np.random.default_rng(0).normal(size=(300, 3))
 B = 0.9 * X[:12]
@@ -195,3 +197,36 @@ def test_the_plugin_refuses_what_it_cannot_solve(qp, change, message):
     change(qp)
     with pytest.raises(ValueError, match=message):
         pyo.SolverFactory(plugin.NAME).solve(qp)
+
+
+def test_the_plugin_follows_every_edit():
+    """After each edit, the gradient of what Pyomo evaluates is zero in every free variable."""
+    m, other = pyo.ConcreteModel(), pyo.ConcreteModel()
+    m.x, m.y, m.z, other.w = pyo.Var(), pyo.Var(), pyo.Var(), pyo.Var()
+    m.p, m.power = (pyo.Param(initialize=value, mutable=True) for value in (0.0, 2))
+    m.part = pyo.Expression(expr=(m.x - 1) ** 2)
+    plain = m.x * (2.5 * m.x + 0.5 * m.y) + m.y * (3.5 * m.y + 0.5 * other.w)
+    rest = m.z**2 + (other.w - 2) ** 2 + m.p * m.z * m.x + (m.y - 1) ** m.power
+    m.cost = pyo.Objective(expr=plain + m.part + rest)
+    solver = pyo.SolverFactory(plugin.NAME)
+    for edit in [
+        lambda: None,
+        lambda: m.part.set_value(3 * (m.x + m.z - 4) ** 2),
+        lambda: m.p.set_value(0.5),
+        lambda: m.power.set_value(1),
+        lambda: other.w.fix(0),
+        lambda: other.w.fix(5),
+        lambda: (other.w.unfix(), m.y.fix(2)),
+        lambda: m.cost.set_value(m.cost.expr + m.z),
+    ]:
+        edit()
+        assert pyo.check_optimal_termination(solver.solve(m))
+        for variable in (v for v in (m.x, m.y, m.z, other.w) if not v.fixed):
+            best, sides = variable.value, []
+            for step in (-1, 1, 0):
+                variable.set_value(best + step)
+                sides.append(pyo.value(m.cost))
+            assert sides[0] == pytest.approx(sides[1])
+    m.x.domain = pyo.Integers
+    with pytest.raises(ValueError, match="continuous"):
+        solver.solve(m)

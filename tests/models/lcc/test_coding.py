@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core import caching
 from scipy import sparse
 
 import wellposed as wp
 from wellposed.models.lcc import Coder, coding_model
+from wellposed.models.lcc.coder.compiling import compiled
 
 MODES = [{"sum_to_one": s, "positive": p} for s in (False, True) for p in (False, True)]
 every_mode = pytest.mark.parametrize("mode", MODES, ids=str)
@@ -246,3 +248,13 @@ def test_a_coder_pickles_without_its_gram_matrix(data):
 def test_bad_input(X, B, locality, message):
     with pytest.raises(ValueError, match=message):
         wp.lcc_encode(X, B, locality)
+
+
+@pytest.mark.parametrize("failing", ["ensure_cache_path", "_load_index"])
+def test_kernels_run_where_no_cache_can_be_kept(monkeypatch, failing):
+    def refuse(_):
+        raise PermissionError("read-only file system")
+
+    owner = caching.IndexDataCacheFile if failing == "_load_index" else caching._CacheLocator
+    monkeypatch.setattr(owner, failing, refuse)
+    assert compiled()(lambda x: x + 1)(1) == 2

@@ -16,7 +16,8 @@ from sklearn.preprocessing import Normalizer
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import wellposed as wp
-from wellposed.models.lcc import SparseCoding, coding
+from wellposed.models.lcc import SparseCoding
+from wellposed.models.lcc.coder import coding
 from wellposed.problems.swiss_roll import make_swiss_roll
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

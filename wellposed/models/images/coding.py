@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from wellposed.files.images import UnreadableImageError
 from wellposed.models.images.stream import Patches, Stream, as_patches, report
 from wellposed.models.lcc.blocks import check_count, check_weight
-from wellposed.models.lcc.coding import MAX_ANCHORS
+from wellposed.models.lcc.coder.coding import MAX_ANCHORS
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.sparse_coding import SparseCoding
 

@@ -1,10 +1,11 @@
 from .baselines import LLC as LLC
 from .baselines import KernelSmoother as KernelSmoother
 from .baselines import LaplacianEigenmap as LaplacianEigenmap
-from .coding import Coder as Coder
-from .coding import lcc_encode as lcc_encode
+from .codebook.plugin import CholeskySolver as CholeskySolver
+from .coder.coding import Coder as Coder
+from .coder.coding import lcc_encode as lcc_encode
+from .coder.formulation import coding_model as coding_model
 from .estimator import LCC as LCC
-from .formulation import coding_model as coding_model
 from .sparse_coding import SparseCoding as SparseCoding
 from .supervised import LCCClassifier as LCCClassifier
 from .supervised import LCCRegressor as LCCRegressor

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from wellposed.models.lcc import starts
-from wellposed.models.lcc.codebook import CodebookUpdate
-from wellposed.models.lcc.coding import Coder
+from wellposed.models.lcc.codebook.update import CodebookUpdate
+from wellposed.models.lcc.coder.coding import Coder
 from wellposed.models.lcc.learner import AnchorLearner, Array
 from wellposed.models.lcc.rows import Rows
 from wellposed.models.lcc.sparse_coding import SparseCoding

@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from wellposed._parallel import progress_bar
 from wellposed.models.lcc import blocks, state
-from wellposed.models.lcc.coding import MAX_ANCHORS, Coder
+from wellposed.models.lcc.codebook.statistics import Statistics
+from wellposed.models.lcc.coder.coding import MAX_ANCHORS, Coder
 from wellposed.models.lcc.rows import Rows, encode, is_dask, validated
-from wellposed.models.lcc.statistics import Statistics
 
 Array = NDArray[np.float64]
 

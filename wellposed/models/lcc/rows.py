@@ -15,8 +15,8 @@ from sklearn.utils.validation import validate_data
 
 from wellposed._parallel import OneThread
 from wellposed.models.lcc import blocks
-from wellposed.models.lcc.coding import Coder
-from wellposed.models.lcc.statistics import Statistics, block_statistics
+from wellposed.models.lcc.codebook.statistics import Statistics, block_statistics
+from wellposed.models.lcc.coder.coding import Coder
 
 _FAN_IN = 4  # statistics that one Dask task adds up
 

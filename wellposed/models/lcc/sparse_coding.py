@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from wellposed.models.lcc import starts
-from wellposed.models.lcc.coding import Coder
+from wellposed.models.lcc.codebook.statistics import Statistics
+from wellposed.models.lcc.coder.coding import Coder
 from wellposed.models.lcc.learner import AnchorLearner, Array
-from wellposed.models.lcc.statistics import Statistics
 
 _SWEEPS = 3
 _GROUP = 128  # anchors whose gradients come from one matrix product

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from wellposed.models.lcc import blocks
+from wellposed.models.lcc.codebook.statistics import code_terms
 from wellposed.models.lcc.estimator import LCC
-from wellposed.models.lcc.statistics import code_terms
 
 
 def linearization_bound(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
 from wellposed.models.lcc import blocks
-from wellposed.models.lcc.coding import Coder
+from wellposed.models.lcc.coder.coding import Coder
+from wellposed.models.lcc.coder.compiling import compiled
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _worst(loss: NDArray[np.float64], anchors: int) -> NDArray[np.intp]:
     return rows[loss[rows] > 0]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled()
 def _accumulate(
     X: Any, B: Any, starts: Any, columns: Any, values: Any, locality: float, pull: Any
 ) -> Any:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from wellposed._interrupt import interruptible
-from wellposed.models.lcc.direct import SharedHessian
-from wellposed.models.lcc.formulation import codebook_model, coordinate_model
-from wellposed.models.lcc.statistics import Statistics
+from wellposed.models.lcc.codebook.direct import SharedHessian
+from wellposed.models.lcc.codebook.formulation import codebook_model, coordinate_model
+from wellposed.models.lcc.codebook.statistics import Statistics
 
 MAX_PYOMO_ANCHORS = 2000
 MAX_PYOMO_TERMS = 1_500_000
@@ -191,7 +191,7 @@ def _pyomo_solver(solver: Any) -> Any:
     """Pyomo's own interface to this solver, or None for one that is reached by translation."""
     import pyomo.environ as pyo
 
-    from wellposed.models.lcc import plugin
+    from wellposed.models.lcc.codebook import plugin
 
     if solver == "highs":
         engine = pyo.SolverFactory("highs")
@@ -201,7 +201,7 @@ def _pyomo_solver(solver: Any) -> Any:
 
 
 def _run_pyomo(engine: Any, model: Any) -> None:
-    from wellposed.models.lcc.plugin import CholeskySolver
+    from wellposed.models.lcc.codebook.plugin import CholeskySolver
 
     results = engine.solve(model, load_solutions=False)
     if isinstance(engine, CholeskySolver):

@@ -16,10 +16,10 @@ the kernel sees anchors W and points z of size about 1, and one extra row, aᵀ�
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from wellposed.models.lcc.simd import LANES
+from wellposed.models.lcc.coder.compiling import compiled
+from wellposed.models.lcc.coder.simd import LANES
 
 # The anchors are far from the origin when their centre is this many times their radius.
 _FAR = 30.0
@@ -88,7 +88,7 @@ def frame_of(anchors: NDArray[np.float64], sum_to_one: bool) -> Frame:
     return Frame(centre, centre / unit / distance, unit, distance, distance**2 - 1)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@compiled(error_model="numpy")
 def place(X: Any, frame: Frame, Z: Any, Z32: Any, offset: Any) -> None:
     """Write the rows of X in the frame. A row's b is 1 + offset / √stiffness."""
     centre, axis, scale, d = frame.centre, frame.axis, 1 / frame.unit, X.shape[1]

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from wellposed.models.lcc import blocks
-from wellposed.models.lcc.frame import Codebook, Frame, aligned, codebook_of, frame_of, place
-from wellposed.models.lcc.kernel import Penalty, code_rows, scratch_for
-from wellposed.models.lcc.simd import INDEX_MASK
+from wellposed.models.lcc.coder.frame import Codebook, Frame, aligned, codebook_of, frame_of, place
+from wellposed.models.lcc.coder.kernel import Penalty, code_rows, scratch_for
+from wellposed.models.lcc.coder.simd import INDEX_MASK
 
 MAX_ANCHORS = INDEX_MASK + 1
 _PREPARING = threading.Lock()

@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import linalg, sparse
+
+from wellposed.models.lcc.coder.compiling import compiled
 
 _MAX_FACTORIZED = 4096  # past this a dense factor is slow, large, and deaf to Ctrl-C
 _MAX_SWEEPS = 20_000
 _WORK_PER_CALL = 1e8
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled()
 def _sweeps(
     starts: Any,
     columns: Any,

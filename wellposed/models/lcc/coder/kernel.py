@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from wellposed.models.lcc.frame import Codebook, aligned
-from wellposed.models.lcc.simd import (
+from wellposed.models.lcc.coder.compiling import compiled
+from wellposed.models.lcc.coder.frame import Codebook, aligned
+from wellposed.models.lcc.coder.simd import (
     INDEX_MASK,
     LANES,
     gather,
@@ -356,7 +357,7 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, c32: Any, offset: float) -> 
     return -1, 1
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, **_OPTIONS)
+@compiled(**_OPTIONS)
 def code_rows(
     book: Any,
     penalty: Any,

@@ -1,0 +1,1 @@
+"""The anchors, for fixed codes."""

@@ -1,0 +1,1 @@
+"""The codes of points, for fixed anchors."""

@@ -1,0 +1,46 @@
+"""Coding one point, as a model to read.
+
+minimize over φ   ‖x - Σⱼ φⱼBⱼ‖² + λ Σⱼ |φⱼ| ‖x - Bⱼ‖²
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wellposed.models.lcc.blocks import as_points, check_weight
+
+if TYPE_CHECKING:
+    from wellposed.modeling.model import Model
+
+
+def coding_model(
+    x: ArrayLike,
+    anchors: ArrayLike,
+    locality: float = 0.1,
+    sum_to_one: bool = False,
+    *,
+    positive: bool = False,
+) -> Model:
+    """The QP that `lcc_encode` solves for one point. Its code is `phi`, and `t` is |phi|."""
+    import casadi as ca
+
+    from wellposed.modeling.model import Model
+
+    points, point = as_points(anchors, "anchors").astype(float), np.asarray(x, float)
+    if point.shape != points.shape[1:]:
+        raise ValueError(f"x must be one point of shape {points.shape[1:]}, not {point.shape}.")
+    m = Model("LCC coding")
+    phi = m.variable("phi", len(points), lower=0 if positive else None)
+    t = m.variable("t", len(points))
+    lam = m.parameter("lambda", value=check_weight("locality", locality))
+    B, target = m.constant("B", points), m.constant("x", point)
+    d = m.constant("d", ((point - points) ** 2).sum(axis=1))
+    m.minimize({"reconstruction": ca.sumsqr(target - B.T @ phi), "locality": lam * ca.dot(d, t)})
+    m.constraint("above", t >= phi)
+    m.constraint("below", t >= -phi)
+    if sum_to_one:
+        m.constraint("sum to one", ca.sum1(phi) == 1)
+    return m
