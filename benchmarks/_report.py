@@ -1,8 +1,10 @@
 """What every benchmark prints and measures."""
 
+import multiprocessing
 import resource
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -40,3 +42,26 @@ def timed(function: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result
+
+
+def isolated(function: Callable[..., dict], *arguments: Any, seconds: float) -> dict:
+    """The result of a call in a forked process, or {"crash": why} if it raised, died or hung."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe(duplex=False)
+
+    def call() -> None:
+        try:
+            theirs.send(function(*arguments))
+        except Exception:
+            theirs.send({"crash": traceback.format_exc(-2)})
+
+    child = context.Process(target=call)
+    child.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(seconds) else {"crash": f"no answer in {seconds} s"}
+    except EOFError:
+        return {"crash": "the process died"}
+    finally:
+        child.kill()
+        child.join()

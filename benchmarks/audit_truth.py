@@ -4,15 +4,17 @@
 
 A problem is a sum of pieces in coordinates (u, v) of their own, and the origin is a local minimum
 exactly if it is one of every piece. A random smooth change of variables mixes the pieces, and the
-objective, rows and variables get random scales. None of that changes the answer.
+objective, rows and variables get random scales and offsets. None of that changes the answer.
+Beside these come the families of _hard_cases.py, whose answers NumPy or SciPy gives.
 """
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 import casadi as ca
 import numpy as np
 import scipy.sparse as sp
+from _hard_cases import FAMILIES, Case
 from _report import table, target
 
 import wellposed as wp
@@ -34,10 +36,15 @@ KINDS = {
         lambda u, v: (u + v**2, [u, 2 * u], []),
         lambda u, v: (u + v**2, [], [u, 3 * u]),
         lambda u, v: (u + v, [u, v, u + v], []),
+        lambda u, v: (v, [v - u**2, v + 3 * u**2], []),
     ],
     "degenerate minimum": [
         lambda u, v: (u**4 + v**2, [], []),
         lambda u, v: (v**2, [], []),
+        lambda u, v: (u**4 + v**4, [], []),
+        lambda u, v: ((v - u**2) ** 2, [], []),
+        lambda u, v: ((v - u**2) ** 2 + u**6, [], []),
+        lambda u, v: (v - u**2, [v - u**2], []),
         lambda u, v: (u**3 + v**2, [u], []),
         lambda u, v: (u * v, [u, v], []),
         lambda u, v: (v**2 - u**2, [-(u**2)], []),
@@ -51,19 +58,36 @@ KINDS = {
         lambda u, v: (v + u**2, [v + 2 * u**2], []),
         lambda u, v: (v, [], [v + u**2]),
         lambda u, v: (v**2 - u**2, [u], []),
+        lambda u, v: (v, [v + u**2, v + 3 * u**2], []),
         lambda u, v: (u**2 + v**2 - 4 * u * v, [u, v], []),
     ],
     "degenerate saddle": [
         lambda u, v: (u**3 + v**2, [], []),
         lambda u, v: (u**5 + v**2, [], []),
         lambda u, v: (v**2 - u**4, [], []),
+        lambda u, v: (v**2 - u**8, [], []),
+        lambda u, v: ((v - u**2) ** 2 - u**6, [], []),
+        lambda u, v: (u**4 - v**6, [], []),
+        lambda u, v: (u**2 * v, [], []),
+        lambda u, v: (u**3 + u**4 + v**2, [], []),
+        lambda u, v: (u**4 + v**4 - 3 * u**2 * v**2, [], []),
         lambda u, v: (u**3 - 3 * u * v**2, [], []),
         lambda u, v: ((v - u**2) * (v - 2 * u**2), [], []),
         lambda u, v: (v**2 - u**3, [u], []),
         lambda u, v: (v, [v - u**3], []),
         lambda u, v: (v - u**2, [v - u**2 + u**4], []),
+    ],
+    "kink with a way down": [
         lambda u, v: (u**2 - ca.fabs(u) + v**2, [], []),
         lambda u, v: (u**2 + 2 * u * ca.fabs(u) + v**2, [], []),
+        lambda u, v: (u**2 + v**2 + ca.fmin(u, 0), [], []),
+        lambda u, v: (u - 2 * ca.fabs(u) + v**2, [u], []),
+        lambda u, v: (u**2 + v**2 - ca.fmax(0, u - 1e3 * ca.fabs(v)), [], []),
+        lambda u, v: (v + u**2, [v + ca.fabs(u)], []),
+        lambda u, v: (u**2 + v**2 + ca.if_else(u < 0, 3 * u, 0), [], []),
+    ],
+    "stiff saddle": [
+        lambda u, v, k=k: (10.0**k * v**2 - 1e-2 * u**2, [], []) for k in (6, 9, 12, 14)
     ],
     "slope that is slight, or hidden by a failed qualification": [
         lambda u, v: (1e-7 * u + v**2, [], []),
@@ -81,19 +105,21 @@ def known_problem(seed, pieces=None):
     rng = np.random.default_rng(seed)
     kind = list(KINDS)[seed % len(KINDS)]
     if pieces is None:
-        pieces = 150 if rng.random() < 0.1 else rng.integers(1, 5)
+        pieces = rng.choice([1, 2, 3, 4, 150, 1500], p=[0.23, 0.23, 0.23, 0.23, 0.07, 0.01])
     n = 2 * pieces
-    scale = 10 ** rng.uniform(-1, 1, n)
-    centre = scale * rng.standard_normal(n) * (rng.random() < 0.8)
+    scale = 10 ** (rng.choice([1, 6]) * rng.uniform(-1, 1, n))
+    centre = scale * rng.standard_normal(n) * rng.choice([0, 1, 1, 1, 1e4])
+    width = rng.choice([np.inf, np.inf, 3, 1e4]) * scale
     m = wp.Model(f"seed {seed}")
-    w = (m.variable("x", n, start=centre) - centre) / scale
+    x = m.variable("x", n, start=centre, lower=centre - width, upper=centre + width)
+    w = (x - centre) / scale
     if rng.random() < 0.8:  # Two layers of rotations, and then a bend.
         for shift in (1, 0):
             turns = [np.linalg.qr(rng.standard_normal((2, 2)))[0] for _ in range(pieces)]
             w = m.constant(f"Q{shift}", sp.block_diag(turns)) @ w[np.roll(range(n), shift).tolist()]
         w = w + rng.uniform(-0.3, 0.3, n) * ca.vertcat(0, ca.sin(w[:-1]) ** 2)
     chosen = np.r_[-1, rng.integers(len(REGULAR), size=pieces - 1)]
-    objective = rng.standard_normal()
+    objective = rng.standard_normal() * rng.choice([0, 1, 1e9])
     for number in np.unique(chosen):
         piece = REGULAR[number] if number >= 0 else KINDS[kind][rng.integers(len(KINDS[kind]))]
         where = 2 * np.flatnonzero(chosen == number)
@@ -102,7 +128,7 @@ def known_problem(seed, pieces=None):
         for i, row in enumerate(above + zero):
             row = 10 ** rng.uniform(-2, 2, len(where)) * row
             m.constraint(f"c{number}.{i}", row, lower=0, upper=None if i < len(above) else 0)
-    objective *= 10 ** rng.uniform(-3, 3)
+    objective *= 10 ** rng.uniform(-8, 4)
     m.minimize(objective) if rng.random() < 0.5 else m.maximize(-objective)
     return kind, "minimum" in kind, m, centre, scale
 
@@ -121,19 +147,33 @@ def audits(m, centre, scale, seed):
             yield solver, wp.audit(solution)
 
 
+def pieced(seed):
+    kind, minimum, m, centre, scale = known_problem(seed)
+    for where, audit in audits(m, centre, scale, seed):
+        yield Case(kind, where, audit, minimum, best=minimum)
+
+
+def mistake(case):
+    """The claim of this audit that is false, if any."""
+    if case.audit.verdict == ("NOT_OPTIMUM" if case.optimum else "LOCAL_OPTIMUM"):
+        return case.audit.verdict.name
+    if case.audit.conflict and "near here" not in case.audit.summary and "offset" not in case.kind:
+        return "conflict"
+    return "global" if case.audit.scope == "global" and not case.best else None
+
+
 def main(problems=1200, first=10_000):
-    counts = {kind: Counter() for kind in KINDS}
-    wrong = Counter()
+    counts, wrong = defaultdict(Counter), Counter()
     for seed in range(first, first + problems):
-        kind, minimum, m, centre, scale = known_problem(seed)
-        for where, audit in audits(m, centre, scale, seed):
-            counts[kind][audit.verdict] += 1
-            if audit.verdict == ("NOT_OPTIMUM" if minimum else "LOCAL_OPTIMUM"):
-                wrong[audit.verdict] += 1
-                print(f"wrong: seed {seed}, {kind}, {where}: {audit.verdict}", file=sys.stderr)
-    table([{"truth": kind} | {v: row[v] for v in wp.Verdict} for kind, row in counts.items()])
+        family = FAMILIES[seed // 3 % len(FAMILIES)] if seed % 3 == 0 else pieced
+        for case in family(seed):
+            counts[case.kind][case.audit.verdict] += 1
+            if claim := mistake(case):
+                wrong[claim] += 1
+                print(f"wrong: seed {seed}, {case.kind}, {case.where}: {claim}", file=sys.stderr)
+    table([{"truth": kind} | {v: counts[kind][v] for v in wp.Verdict} for kind in sorted(counts)])
     print(f"{sum(row.total() for row in counts.values()):,} audits of {problems:,} problems")
-    names = ("LOCAL_OPTIMUM", "NOT_OPTIMUM")
+    names = ("LOCAL_OPTIMUM", "NOT_OPTIMUM", "global", "conflict")
     return all([target(f"false {name}", wrong[name], at_most=0) for name in names])  # noqa: C419
 
 

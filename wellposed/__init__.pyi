@@ -5,7 +5,6 @@ from .analysis.audit import audit as audit
 from .analysis.compare import compare as compare
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import sensitivity as sensitivity
-from .analysis.verdict import Verdict as Verdict
 from .modeling.arrays import Array as Array
 from .modeling.interchange.reading import read as read
 from .modeling.model import Model as Model
@@ -19,6 +18,7 @@ from .models.lme.estimator import LME as LME
 from .models.lme.landscape import Landscape as Landscape
 from .models.saving import load as load
 from .models.saving import save as save
+from .optimality.verdict import Verdict as Verdict
 from .solvers.form import Problem as Problem
 from .solvers.form import Result as Result
 from .solvers.registry import available_solvers as available_solvers

@@ -97,14 +97,19 @@ def test_many_weak_rows_give_a_direction_or_an_honest_undecided(model):
         lambda x: x**3,
         lambda x: -(x**4),
         lambda x: (x + 1) ** 3 - 3 * (x + 1) ** 2 + 3 * (x + 1),
-        lambda x: 1e-10 * (x - 1) ** 2,
-        lambda x: 1e-9 * x,
     ],
 )
 def test_a_point_that_only_looks_like_a_minimum_is_not_called_one(model, objective, x):
     a = wp.audit(model(objective), {"x": x})
     assert a.verdict in ("UNDECIDED", "NOT_OPTIMUM")
     assert objective(x + 0.1 * a.direction["x"]) < objective(x)
+
+
+@pytest.mark.parametrize("objective", [lambda x: 1e-10 * (x - 1) ** 2, lambda x: 1e-9 * x])
+def test_a_slope_in_small_units_is_still_a_slope(model, objective):
+    a = wp.audit(model(objective), {"x": 0})
+    assert a.verdict == "NOT_STATIONARY"
+    assert objective(0.1 * a.direction["x"]) < objective(0)
 
 
 @pytest.mark.parametrize(
@@ -131,11 +136,15 @@ def test_a_slope_beside_a_kink_is_told_from_one_beside_a_smooth_minimum(model):
     assert "kink" not in smooth.summary and (smooth.direction["x"] < 0).all()
 
 
-def test_a_flat_minimum_and_a_fading_slope_are_undecided(model):
-    flat = wp.audit(model(lambda x: x**4, start=1).solve())
-    assert (flat.verdict, flat.direction) == ("UNDECIDED", None)
+@pytest.mark.parametrize("lower", [None, 0])
+def test_a_flat_minimum_is_confirmed(model, lower):
+    flat = wp.audit(model(lambda x: x**4, start=1, lower=lower).solve())
+    assert (flat.verdict, flat.scope, flat.direction) == ("LOCAL_OPTIMUM", "global", None)
+
+
+def test_a_fading_slope_is_no_optimum_though_it_is_convex(model):
     fading = wp.audit(model(lambda x: ca.exp(-x)).solve())
-    assert (fading.verdict, fading.direction) == ("UNDECIDED", {"x": 1})
+    assert (fading.verdict, fading.scope, fading.direction) == ("NOT_STATIONARY", "local", {"x": 1})
 
 
 @pytest.mark.parametrize("objective", [lambda x: x**1.5 + x, lambda x: x * ca.log(x) + 11 * x])

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wellposed as wp
-from wellposed.analysis.reduced import Dense
-from wellposed.analysis.reduced_sparse import Pinned, Sparse
+from wellposed.optimality.reduced import Dense
+from wellposed.optimality.reduced_sparse import Pinned, Sparse
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_no_verdict_contradicts_a_known_answer(benchmark_module, seed):
     )
     verdicts = [audit.verdict for _, audit in truth.audits(m, centre, scale, seed)]
     assert ("NOT_OPTIMUM" if minimum else "LOCAL_OPTIMUM") not in verdicts
-    if kind in ("strict minimum", "saddle"):
+    if kind in ("strict minimum", "saddle") and centre.all():  # The start then tells the sizes.
         assert verdicts[0] == ("LOCAL_OPTIMUM" if minimum else "NOT_OPTIMUM")
 
 
@@ -94,14 +94,16 @@ def test_the_three_linear_algebras_agree(seed, shift):
         assert other.exceeds(1e-11) or dense.lowest[0] < 1e-3
         assert other.lowest[0] >= dense.lowest[0] - 1e-9
         assert other.lowest[0] < 0 or dense.lowest[0] > -1e-3
-        assert other.fit(g) == pytest.approx(dense.fit(g), abs=1e-7)
-        assert other.restore(c) == pytest.approx(dense.restore(c), abs=1e-7)
         for ours, theirs in zip(other.solve(g, c), dense.solve(g, c), strict=True):
             assert ours == pytest.approx(theirs, rel=1e-5, abs=1e-6)
-        assert not other.dependent().any()
+        assert np.abs(other.torn_part(c)).max() < 1e-9
     repeated = sp.vstack([A, A[[1]] - A[[5]]], "csr")
     for space in (Dense(H, repeated), Sparse(H, repeated), Pinned(H, repeated, np.arange(3))):
-        assert np.flatnonzero(space.dependent()).tolist() == [1, 5, 14]
+        assert np.flatnonzero(np.abs(space.torn_part(np.append(c, 1))) > 1e-6).tolist() == [
+            1,
+            5,
+            14,
+        ]
 
 
 def test_one_of_many_separate_conflicts_is_reported(model):

@@ -37,7 +37,7 @@ def test_saddles_inflections_and_failures_are_left_out(model):
 
 def test_a_flat_optimum_counts_once(model):
     quartic = wp.multistart(model(lambda x: (x**2 - 1) ** 4), 8)
-    assert (len(quartic), quartic.verdicts[0]) == (2, "UNDECIDED")
+    assert (len(quartic), quartic.verdicts[0]) == (2, "LOCAL_OPTIMUM")
     valley = wp.multistart(model(lambda x: (x[0] + x[1] - 1) ** 2, n=2), 8)
     assert valley.counts == [8]
 

@@ -15,7 +15,7 @@ def test_the_published_optimum_is_reached(number):
     s = wp.multistart(m, 6)[0] if number == 44 else m.solve()
     published = wp.problems.published_optimum(m.name)
     assert s.objective == pytest.approx(published, rel=LOOSER.get(number, 1e-7), abs=1e-7)
-    assert wp.audit(s).verdict == ("UNDECIDED" if number in (13, 26, 46) else "LOCAL_OPTIMUM")
+    assert wp.audit(s).verdict == ("UNDECIDED" if number == 13 else "LOCAL_OPTIMUM")
 
 
 def test_the_chain_is_a_catenary():

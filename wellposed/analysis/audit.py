@@ -13,19 +13,27 @@ import numpy as np
 from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
 from wellposed.analysis import wording
-from wellposed.analysis.conflict import relax
-from wellposed.analysis.evidence import meets_kink
-from wellposed.analysis.examine import examine, examine_solution
-from wellposed.analysis.finding import Finding, Reason
+from wellposed.analysis.jobs import examine_solution
 from wellposed.analysis.naming import labels, named_dual
-from wellposed.analysis.qualification import classify, scaling_remarks
-from wellposed.analysis.reduced import Mask
+from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import summary
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
+from wellposed.optimality.conflict import relax
+from wellposed.optimality.evidence import meets_kink
+from wellposed.optimality.examine import examine
+from wellposed.optimality.finding import Finding, Reason
+from wellposed.optimality.local import curved_rows
+from wellposed.optimality.qualification import classify
+from wellposed.optimality.verdict import Verdict
+from wellposed.solvers.point import Mask, Point, ratio
 from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE, reach
+
+# After a limit, a model of more variables is not solved again in search of a conflict.
+_SEARCHED = 1000
 
 
 class Audit:
@@ -33,6 +41,7 @@ class Audit:
 
     Attributes:
         verdict: A `Verdict`.
+        scope: "global" for an optimum of a model that is known to be convex, and else "local".
         summary: The verdict and its causes, in a few sentences.
         objective: The objective's value.
         residuals: The scaled `.primal`, `.dual` and `.complementarity` residuals.
@@ -57,40 +66,46 @@ class Audit:
         self._declared, self._y = declared, found.y
         at = found.at
         self.verdict, self.objective = found.verdict, declared.sign * at.objective + 0.0
+        self.scope = "global" if found.convex else "local"
         self.residuals, self.estimated = found.residuals, found.estimated
         self.curvature = found.curvature
         self.direction: dict[str, Any] | None = None
         if found.direction is not None:
-            unit = found.direction / np.linalg.norm(found.direction)
-            self.direction = declared.columns.split(np.where(np.abs(unit) > 1e-14, unit, 0))
+            real = np.abs(found.direction / at.size) > CLEAR * ROUNDING * at.length(found.direction)
+            unit = np.where(real, found.direction / np.abs(found.direction).max(), 0)
+            self.direction = declared.columns.split(unit / np.linalg.norm(unit))
+        self.violated = self._violations(found, found.violated)
 
-        amounts = at.problem.violation(at.x)
-        worst = np.flatnonzero(amounts / at.scale > tolerance)
-        worst = worst[np.argsort(-amounts[worst], kind="stable")]
-        labels = self._labels(found, worst, at.room()[0])
-        self.violated = dict(zip(labels, amounts[worst].tolist(), strict=True))
-
-        rows = classify(found, declared, tolerance)
+        rows = classify(found, list(declared.rows.slices.values()), tolerance)
         self.active, self.weakly_active, self.dependent, self.vanishing, constant = (
             self._labels(found, np.flatnonzero(mask), rows.side)
             for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing, rows.constant)
         )
         self.scaling = scaling_remarks(found, declared, rows.vanishing)
+        self.scaling += assumed_sizes(found, declared, tolerance)
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None
         sentences = [wording.grounds(found, declared, self.violated)]
-        if found.reason is Reason.VIOLATED:
-            sentences.append(self._relax(found, tolerance) if search else wording.STOPPED_EARLY)
-        elif found.reason is Reason.SLOPE and found.direction is not None:
+        if self.verdict is Verdict.INFEASIBLE:
+            sentences += self._relax(found, tolerance) if search else [wording.STOPPED_EARLY]
+        elif excused := self._violations(found, at.excess > tolerance):
+            sentences.append(wording.excused(excused))
+        if found.reason is Reason.SLOPE and found.direction is not None:
             sentences += self._check_direction(found, found.direction)
-        worst_residual = max(asdict(self.residuals).values())
-        if self.estimated and tolerance < worst_residual < 1000 * tolerance:
-            sentences.append("It misses by little: for a rounded point, raise the tolerance.")
+        missed = tolerance < max(asdict(self.residuals).values()) < reach(tolerance)
+        if self.estimated and missed and not self.conflict:
+            sentences.append(wording.ROUNDED)
         sentences += wording.qualification(found, self.vanishing, self.dependent)
         if constant:
             sentences.append(f"No variable appears in {wording.listing(constant)}: leave them out.")
         self._sentences = sentences + self.scaling
         self.summary = " ".join(self._sentences)
+
+    def _violations(self, found: Finding, mask: Mask) -> dict[str, float]:
+        amounts, rows = found.at.violation, np.flatnonzero(mask)
+        rows = rows[np.argsort(-amounts[rows], kind="stable")]
+        names = self._labels(found, rows, found.at.room()[0])
+        return dict(zip(names, amounts[rows].tolist(), strict=True))
 
     def _labels(self, found: Finding, rows: np.ndarray, side: Array) -> list[str]:
         declared, m, at = self._declared, self._declared.rows.size, found.at
@@ -108,26 +123,30 @@ class Audit:
     def _check_direction(self, found: Finding, direction: Array) -> list[str]:
         """Withdraw a direction of steepest descent that leads nowhere."""
         at = found.at
-        if meets_kink(at, found.y, direction):
+        if at.problem.functions.has_kinks and meets_kink(at, found.y, direction):
             self.direction = None
             return [wording.AT_A_KINK]
         # Without a qualification, the linearized rows may allow what the true ones forbid.
-        ahead = at.moved(1e-3 * direction / at.length(direction))
-        if (self.dependent or self.vanishing) and not ahead.primal <= at.primal + 1e-14:
+        ahead = at.moved(reach(TOLERANCE) * direction / at.length(direction))
+        if (self.dependent or self.vanishing) and not (ahead.excess <= at.violation).all():
             self.direction = None
         return []
 
-    def _relax(self, found: Finding, tolerance: float) -> str:
+    def _relax(self, found: Finding, tolerance: float) -> list[str]:
         declared, problem = self._declared, found.at.problem
-        relaxed = relax(problem, found.at.x, list(declared.rows.slices.values()), tolerance)
-        linear = False
+        relaxed = relax(found.at, list(declared.rows.slices.values()), tolerance)
         if relaxed is not None and relaxed.feasible:
             self.feasible_point = declared.columns.split(relaxed.x)
-        elif relaxed is not None:
-            members: Mask = relaxed.side != 0
-            self.conflict = self._labels(found, np.flatnonzero(members), relaxed.side)
-            linear = bool(np.array(problem.functions.is_quadratic[1])[members[: problem.m]].all())
-        return wording.relaxation(relaxed, self.conflict, linear)
+        if relaxed is None or relaxed.feasible or not relaxed.side.any():
+            return [wording.relaxation(relaxed, [], False)]
+        members, closest = relaxed.side != 0, Point(problem, relaxed.x)
+        self.conflict = self._labels(found, np.flatnonzero(members), relaxed.side)
+        linear = not curved_rows(problem)[members].any()
+        sentences = [wording.relaxation(relaxed, self.conflict, linear)]
+        share = ratio(closest.violation, closest.change(np.abs(closest.x)))[members].max()
+        if 0 < share <= reach(tolerance) / CLEAR:
+            sentences.append(wording.narrow_miss(closest.violation[members].max(), share))
+        return sentences
 
     def dual(self, name: str) -> Any:
         """The multiplier behind `residuals`, with the signs and shapes of `Solution.dual`."""
@@ -136,7 +155,7 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         """Every attribute, as plain data and arrays."""
         content = {key: value for key, value in vars(self).items() if not key.startswith("_")}
-        first = {"verdict": self.verdict.name, "summary": self.summary}
+        first = {"verdict": self.verdict.name, "scope": self.scope, "summary": self.summary}
         return first | content | first | {"residuals": asdict(self.residuals)}
 
     def _facts(self) -> list[list[Any]]:
@@ -162,7 +181,8 @@ class Audit:
         return [[key, value] for key, value in facts.items() if value]
 
     def _title(self) -> str:
-        return f"Audit of {self._declared.name!r}: {self.verdict}"
+        scope = ", and global" if self.scope == "global" else ""
+        return f"Audit of {self._declared.name!r}: {self.verdict}{scope}"
 
     def __repr__(self) -> str:
         sentences = textwrap.fill(self.summary, 96, initial_indent="  ", subsequent_indent="  ")
@@ -184,8 +204,8 @@ def audit(
     """Judge a Solution, or a Model at a `point` that gives every variable's value by name.
 
     `tolerance` bounds the scaled residuals. It is 1e-6, or for a Solution the one that decided its
-    status. `LOCAL_OPTIMUM` means that an optimum lies within its square root, relative to
-    max(1, |x|). Raise it for a point that was rounded to a few digits.
+    status. `LOCAL_OPTIMUM` means that an optimum lies within its square root, relative to each
+    variable's size. Raise it for a point that was rounded to a few digits.
     """
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
@@ -195,9 +215,9 @@ def audit(
         found = examine_solution(subject, tolerance)
         # A re-solve would take longer than the limit that was set on this large model.
         limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)
-        search = not (limited and declared.columns.size > 1000)
+        search = not (limited and declared.columns.size > _SEARCHED)
     elif isinstance(subject, Model) and point is not None:
-        declared, tolerance = subject._declared(), tolerance or 1e-6
+        declared, tolerance = subject._declared(), tolerance or TOLERANCE
         x = _flat(declared, point)
         problem = declared.problem(x, declared.flat_parameters(parameters))
         found = examine(problem, x, None, tolerance)

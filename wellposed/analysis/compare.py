@@ -15,12 +15,11 @@ import pandas as pd
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
-from wellposed.analysis.examine import examine_solution
-from wellposed.analysis.finding import Reason
-from wellposed.analysis.jobs import portable
-from wellposed.analysis.verdict import Verdict
+from wellposed.analysis.jobs import examine_solution, portable
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
+from wellposed.optimality.finding import Reason
+from wellposed.optimality.verdict import Verdict
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem, UnsupportedModelError
 from wellposed.solvers.run import Run

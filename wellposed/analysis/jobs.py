@@ -1,26 +1,22 @@
-"""Solves that the analysis runs for itself, here or in another process."""
+"""What the analysis needs of a Solution and of a solver, here or in another process."""
 
-from typing import Any
+import numpy as np
 
-from wellposed.optimality import solving
-from wellposed.optimality.judge import Outcome
+from wellposed.modeling.solution import Solution
+from wellposed.optimality.examine import examine
+from wellposed.optimality.finding import Finding
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 
 
-def run_ipopt(problem: Problem, *, tol: float, max_iter: int, **options: Any) -> Outcome:
-    """Solve a standard form that belongs to no Model."""
-    run = Run(
-        problem,
-        tol=tol,
-        max_iter=max_iter,
-        time_limit=None,
-        hessian="exact",
-        options=options,
-        verbose=False,
-    )
-    return solving.solve("ipopt", problem, run)
+def examine_solution(solution: Solution, tolerance: float | None = None) -> Finding:
+    """Examine where a solver stopped, by default at the tolerance that decided its status."""
+    outcome = solution._outcome
+    if outcome.finding is not None and tolerance in (None, outcome.tolerance):
+        return outcome.finding
+    y = np.concatenate([outcome.y, outcome.z])
+    return examine(solution._problem, outcome.x, y, tolerance or outcome.tolerance)
 
 
 class _Named:

@@ -15,19 +15,21 @@ from scipy.stats import qmc
 from wellposed._display import MAX_ROWS, html_table, html_text, text_table
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
-from wellposed.analysis.examine import examine_solution
-from wellposed.analysis.finding import Reason
-from wellposed.analysis.jobs import portable
-from wellposed.analysis.verdict import Verdict
+from wellposed.analysis.jobs import examine_solution, portable
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.display import count, summary
 from wellposed.modeling.model import Model
 from wellposed.modeling.shapes import flatten
 from wellposed.modeling.solution import Solution
+from wellposed.optimality.finding import Reason
+from wellposed.optimality.verdict import Verdict
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem
-from wellposed.solvers.kkt import Point
+from wellposed.solvers.point import Point
+from wellposed.solvers.residuals import infeasibility
+from wellposed.solvers.sizes import size_at
 from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import NO_BOUND, TOLERANCE, reach
 
 MAX_STARTS = 1_000_000
 _BLOCK = 256  # Starts are drawn this many at a time, so that memory does not grow with them.
@@ -126,7 +128,7 @@ def multistart(
         seed: The same seed gives the same result, whatever `n_jobs` is.
         box: `(lower, upper)` by variable name: where to draw, within the bounds. Without it or a
             bound, a side lies 3 max(1, |start|) from the declared start.
-        distance: Optima are one if they differ by less than this times max(1, |x|) in every entry.
+        distance: Optima are one if they differ by less than this of its size in every entry.
         n_jobs: Parallel jobs, on joblib's active back end; -1 uses every core.
         settings: `parameters`, `tol`, `max_iter` and the other arguments of `Model.solve`.
     """
@@ -172,10 +174,9 @@ def _box(
     model: Model, problem: Problem, box: Mapping[str, tuple[Any, Any]] | None
 ) -> tuple[Array, Array]:
     declared, centre = model._declared(), np.clip(problem.x0, problem.lower, problem.upper)
-    reach = 3 * np.maximum(1, np.abs(centre))
-    # People write 1e20 for "no bound".
-    low = np.where(problem.lower > -1e19, problem.lower, centre - reach)
-    high = np.where(problem.upper < 1e19, problem.upper, centre + reach)
+    span = 3 * np.maximum(1, np.abs(centre))
+    low = np.where(problem.lower > -NO_BOUND, problem.lower, centre - span)
+    high = np.where(problem.upper < NO_BOUND, problem.upper, centre + span)
     if not isinstance(box, Mapping | None):
         raise TypeError("box must be a dict from a variable's name to (lower, upper).")
     for name, sides in (box or {}).items():
@@ -214,7 +215,7 @@ def _descend(
         return solution.status
     found = examine_solution(solution)
     if found.reason is Reason.FAR:
-        if found.whereabouts[1] > 1e-3:  # The slope only fades, as that of exp(-x) does.
+        if found.whereabouts[1] > reach(TOLERANCE):  # The slope only fades.
             return Verdict.NOT_STATIONARY
     elif found.verdict is Verdict.UNDECIDED and found.direction is not None:
         return Verdict.NOT_OPTIMUM
@@ -231,7 +232,7 @@ def _find(
     problem: Problem, ends: list[_End], places: Array, end: _End, distance: float
 ) -> int | None:
     """The known optimum that this end is another visit to, if any."""
-    gaps = (np.abs(places - end.x) / np.maximum(1, np.abs(end.x))).max(axis=1)
+    gaps = (np.abs(places - end.x) / size_at(problem, end.x)).max(axis=1)
     for i in np.argsort(gaps, kind="stable")[:10].tolist():
         known = ends[i]
         if gaps[i] <= distance or (
@@ -248,8 +249,12 @@ def _level(problem: Problem, a: _End, b: _End) -> bool:
     noise = tolerance / 10 * max(1, *np.abs(heights))
     if abs(heights[0] - heights[1]) > noise:
         return False
-    gap = float(np.abs((a.x - b.x) / np.maximum(1, np.abs(a.x))).max())
+    gap = float(np.abs((a.x - b.x) / size_at(problem, a.x)).max())
     if gap <= a.blur + b.blur:
         return True
     between = (Point(problem, a.x + t * (b.x - a.x)) for t in (0.5, 0.19, 0.83))
-    return all(p.primal <= tolerance and p.objective <= max(heights) + noise for p in between)
+    return all(
+        infeasibility(point, tolerance).max() <= tolerance
+        and point.objective <= max(heights) + noise
+        for point in between
+    )

@@ -13,18 +13,21 @@ import numpy as np
 
 from wellposed._display import MAX_ROWS, html_table, text_table
 from wellposed._interrupt import interruptible
-from wellposed.analysis.examine import examine_solution
-from wellposed.analysis.finding import Finding, Reason
-from wellposed.analysis.local import Local
+from wellposed.analysis.jobs import examine_solution
 from wellposed.analysis.naming import labels, named_dual, shaped
-from wellposed.analysis.reduced import jitter
-from wellposed.analysis.verdict import Verdict
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Array, Evaluator
+from wellposed.expressions.differentiate import gradient, jtimes
 from wellposed.modeling.display import summary
 from wellposed.modeling.solution import Solution
+from wellposed.optimality.finding import Finding, Reason
+from wellposed.optimality.local import Local
+from wellposed.optimality.verdict import Verdict
+from wellposed.solvers.point import jitter
+from wellposed.solvers.tolerances import TOLERANCE
 
 MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
+_REGULAR = (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE)
 
 
 class Sensitivity:
@@ -42,7 +45,7 @@ class Sensitivity:
         self._values = [local.at.x, local.problem.p, (local.y + local.step[1])[:m]]
         self._lagrangian = functions.f + ca.dot(functions.y, functions.g)
         # The envelope theorem: only the Lagrangian's direct dependence on p counts.
-        slopes = Evaluator(self._inputs, ca.densify(ca.gradient(self._lagrangian, functions.p)))
+        slopes = Evaluator(self._inputs, ca.densify(gradient(self._lagrangian, functions.p)))
         self.objective: dict[str, Any] = self._declared.inputs.split(
             self._declared.sign * slopes(*self._values) + 0.0
         )
@@ -67,9 +70,9 @@ class Sensitivity:
     def _forcing(self) -> Evaluator:
         """How the stationarity and the rows change as p moves along a direction."""
         functions = self._local.problem.functions
-        conditions = ca.vertcat(ca.gradient(self._lagrangian, functions.x), functions.g)
+        conditions = ca.vertcat(gradient(self._lagrangian, functions.x), functions.g)
         along = type(functions.p).sym("along", functions.p.numel())
-        change = ca.densify(ca.jtimes(conditions, functions.p, along))
+        change = ca.densify(jtimes(conditions, functions.p, along))
         return Evaluator([*self._inputs, along], change)
 
     def _move(self, parameter: str) -> tuple[Array, Array]:
@@ -85,7 +88,7 @@ class Sensitivity:
         if parameter not in declared.parameters:
             known = ", ".join(list(declared.parameters)[:20])
             raise KeyError(f"There is no parameter {parameter!r}. The model has: {known}.")
-        if self._found.verdict is Verdict.UNDECIDED or self._found.reason is Reason.CONVEX:
+        if self._found.reason not in _REGULAR:
             raise ValueError(
                 "The solution has no derivative, since it is not a unique, nondegenerate optimum. "
                 "`objective` still gives that of the optimal value."
@@ -109,11 +112,14 @@ class Sensitivity:
             left = g + local.H @ dx[:, k] + dy[:, k] @ at.normals
             again = local.solve(left, (c + at.normals @ dx[:, k])[local.held])
             dx[:, k], dy[:, k] = dx[:, k] + again[0], dy[:, k] + again[1]
-            reach = at.steepness * at.length(dx[:, k]) + np.abs(c)
-            leaves = np.abs(c + at.normals @ dx[:, k]) > 1e-6 * reach
+            # Where nothing moves, the forcing tells how large a move would have counted.
+            unit, _, columns = local.scales
+            length = max(at.length(dx[:, k]), at.length(g * columns**2 / unit))
+            reach = at.steepness * length + np.abs(c)
+            leaves = np.abs(c + at.normals @ dx[:, k]) > TOLERANCE * reach
             forces = np.abs(g * at.size).max() + np.abs(dy[:, k] * at.steepness).max()
             torn |= local.held & leaves
-            kinked |= leaves | (np.abs(dy[:, k]) * at.steepness > 1e-6 * forces)
+            kinked |= leaves | (np.abs(dy[:, k]) * at.steepness > TOLERANCE * forces)
         doubt = ""
         if torn.any():
             doubt = f"the dependent rows {self._names(torn)} cannot all stay active"
@@ -131,13 +137,11 @@ class Sensitivity:
         assert self._found.weak is not None
         active = Local(local.at, local.y, np.where(self._found.weak, 1, local.side))
         reduced = (active if self._found.weak.any() else local).reduced
-        if not reduced.dependent().any():
-            return ""
         change = self._forcing(*self._values, jitter(len(local.problem.p), 0))
         c = np.concatenate([change[-m:] if m else [], np.zeros(local.problem.n)])[active.held]
         c *= active.scales[1]
         torn = np.zeros(len(local.y), bool)
-        torn[active.held] = np.abs(reduced.A @ reduced.restore(c) + c) > 1e-6 * np.abs(c).max()
+        torn[active.held] = np.abs(reduced.torn_part(c)) > TOLERANCE * np.abs(c).max(initial=0)
         if not torn.any():
             return ""
         return (

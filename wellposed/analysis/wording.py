@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wellposed.analysis.conflict import Relaxation
-from wellposed.analysis.finding import Finding, Reason
 from wellposed.modeling.culprits import not_a_number
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import count
+from wellposed.optimality.conflict import Relaxation
+from wellposed.optimality.finding import Finding, Reason
+from wellposed.optimality.verdict import Verdict
 
 _SHOWN = 6
 
@@ -23,15 +24,27 @@ STOPPED_EARLY = (
     "audit(model, solution.values)."
 )
 
+ROUNDED = "It misses by little: for a rounded point, raise the tolerance."
+
 _GROUNDS = {
-    Reason.VERTEX: "This is a local {optimum}: the active constraints leave no direction in which "
-    "to improve.",
-    Reason.CURVED: "This is a local {optimum}: the first-order conditions hold, and the objective "
-    "curves {worse} along every direction that the active constraints allow.",
-    Reason.CURVED_ON_CONE: "This is a local {optimum}: the objective curves {worse} along every "
+    Reason.VERTEX: "This is a {scope} {optimum}: the active constraints leave no direction in "
+    "which to improve.",
+    Reason.CURVED: "This is a {scope} {optimum}: the first-order conditions hold, and the "
+    "objective curves {worse} along every direction that the active constraints allow.",
+    Reason.CURVED_ON_CONE: "This is a {scope} {optimum}: the objective curves {worse} along every "
     "direction that the active constraints allow, the weakly active ones included.",
-    Reason.CONVEX: "This is a local {optimum}: the first-order conditions hold, and here the "
-    "problem is a convex LP or QP. Other points may be just as good.",
+    Reason.CONVEX: "This is a {scope} {optimum}: the first-order conditions hold, and that is "
+    "enough, since the objective and the constraints that hold it form a convex problem. Other "
+    "points may be just as good.",
+    Reason.FLOOR: "This is a {scope} {optimum}: second derivatives cannot tell, but the objective "
+    "has the best value that its form allows, as a sum of even powers has at zero.",
+    Reason.MANIFOLD: "This is a {scope} {optimum}, and one of many: equally good stationary points "
+    "go on in every flat direction, and the objective curves {worse} across them.",
+    Reason.VALLEY: "This is a {scope} {optimum}: it is flat in one direction, and the best points "
+    "to either side along that are worse.",
+    Reason.ILL_CONDITIONED: "The residuals are small, but the model is too ill-conditioned to tell "
+    "whether this is a {optimum}: along some direction the curvature is lost to rounding, and a "
+    "slope may be left. Restate it, as by centring the data of a fit.",
     Reason.NEGATIVE: "This is not a {optimum}: the first-order conditions hold, but the objective "
     "curves {better} along a feasible direction. Solve again from a little way along it.",
     Reason.FLAT: "The first-order conditions hold, but the point is degenerate: second derivatives "
@@ -39,8 +52,8 @@ _GROUNDS = {
     Reason.KINK: "The model is not smooth here (abs, fmin, fmax, if_else or the like), so its "
     "derivatives cannot tell whether this is a {optimum}. Restate the kink with constraints.",
     Reason.FAR: "The residuals are small, but only because the model is nearly flat or badly "
-    "scaled: no point close by meets the first-order conditions exactly. Rescale, or solve with a "
-    "smaller tol.",
+    "scaled: Newton's method still has a way to go, most of all in {variable}. Solve with a "
+    'smaller tol, or with "auto".',
     Reason.CONE_TOO_LARGE: "The first-order conditions hold, but there are too many weakly active "
     "rows to check the curvature along every direction that they allow.",
     Reason.UNCONFIRMED: "The first-order conditions hold and the objective curves {better} along "
@@ -69,7 +82,7 @@ def listing(labels: Sequence[str]) -> str:
 def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -> str:
     """The sentence that gives the verdict and its reason."""
     at, sign = found.at, declared.sign
-    if found.reason is Reason.VIOLATED:
+    if found.verdict is Verdict.INFEASIBLE:
         (worst, amount), others = next(iter(violated.items())), len(violated) - 1
         more = f", and {count(others, 'other row')} by less" if others else ""
         return f"The point is infeasible: it violates {worst} by {amount:.3g}{more}."
@@ -81,20 +94,43 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
         return f"The point cannot be judged. {culprit or 'A derivative is not a number close by.'}"
     if found.reason is Reason.SLOPE:
         slope = at.stationarity(found.y)
-        worst = declared.columns.label(int(np.abs(slope).argmax()))
+        entry = int(np.abs(slope * at.size).argmax())
         if found.residuals.dual < found.residuals.complementarity:
             return "The point is feasible but not stationary: it stops short of a constraint."
         return (
             "The point is feasible but not stationary: no multipliers balance the objective's "
-            f"gradient, which is off by {np.abs(slope).max():.3g} in {worst}."
+            f"gradient, which is off by {abs(slope[entry]):.3g} in {declared.columns.label(entry)}."
         )
-    words = ("minimum", "up", "down") if sign > 0 else ("maximum", "down", "up")
+    optimum, worse, better = ("minimum", "up", "down") if sign > 0 else ("maximum", "down", "up")
+    variable = ""
+    if found.reason is Reason.FAR and found.near is not None:
+        farthest = np.fmax(found.near.distances, found.near.harms).argmax()
+        variable = declared.columns.label(int(farthest))
+    scope = "global" if found.convex else "local"
     text = _GROUNDS[found.reason].format(
-        **dict(zip(("optimum", "worse", "better"), words, strict=True))
+        optimum=optimum, worse=worse, better=better, scope=scope, variable=variable
     )
+    if found.convex:
+        text += f" No point anywhere is better, because the model is {found.convex}."
     if found.direction is not None and found.reason not in (Reason.NEGATIVE, Reason.FAR):
         text += " Probably not: better feasible points lie along the improving direction."
     return text
+
+
+def excused(violations: dict[str, float]) -> str:
+    """A violation that counts as none, though it is not small as a number."""
+    worst, amount = next(iter(violations.items()))
+    return (
+        f"The point is {amount:.3g} outside {worst}, which is within the tolerance for terms of "
+        "that row's size. If so little matters, lower the tolerance."
+    )
+
+
+def narrow_miss(amount: float, share: float) -> str:
+    return (
+        f"The model misses feasibility by very little: those rows can hold to within {amount:.2g}, "
+        f"which is {share:.0e} of their terms. Look for rounded data or a limit that is just short."
+    )
 
 
 def qualification(found: Finding, vanishing: Sequence[str], dependent: Sequence[str]) -> list[str]:
@@ -106,7 +142,7 @@ def qualification(found: Finding, vanishing: Sequence[str], dependent: Sequence[
         return []
     if found.settled:
         effect = "The verdict stands, but their duals are not well determined."
-    elif found.reason is Reason.VIOLATED:
+    elif found.verdict is Verdict.INFEASIBLE:
         effect = "Solvers tend to stall at such points."
     else:
         effect = (

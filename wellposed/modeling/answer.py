@@ -16,7 +16,7 @@ from wellposed.modeling.history import History
 from wellposed.modeling.launch import Earlier
 from wellposed.modeling.parts import Constraint
 from wellposed.modeling.shapes import shape_of, unflatten
-from wellposed.optimality.judge import Outcome
+from wellposed.optimality.outcome import Outcome
 from wellposed.solvers.form import Problem
 from wellposed.solvers.status import Status
 

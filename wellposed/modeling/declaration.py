@@ -21,7 +21,6 @@ from wellposed.modeling.shapes import flatten
 from wellposed.modeling.structured import structured_term
 from wellposed.solvers.form import Problem
 from wellposed.solvers.functions import Functions, StructuredTerm, column
-from wellposed.solvers.sizes import declared_size
 
 # Unpickling gives back the declaration that this process already holds, if it does. So a worker
 # builds derivatives once, and the solutions that it returns understand the caller's own symbols.
@@ -148,12 +147,12 @@ class Declaration(Parts):
     def problem(self, x0: Array, p: Array) -> Problem:
         """The standard form with this start and these parameter values."""
         return Problem(
-            self.functions, x0, p, *self._bounds, typical=self._typical, integer=self.integer
+            self.functions, x0, p, *self._bounds, origin=self._origin, integer=self.integer
         )
 
     @cached_property
-    def _typical(self) -> Array:
-        return declared_size(self.flat_point(), *self._bounds[:2])
+    def _origin(self) -> Array:
+        return self.flat_point()
 
     @cached_property
     def integer(self) -> Mask | None:

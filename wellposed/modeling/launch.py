@@ -14,7 +14,7 @@ from wellposed.expressions.bridge import Array
 from wellposed.modeling import integrality
 from wellposed.modeling.declaration import Declaration
 from wellposed.optimality import solving
-from wellposed.optimality.judge import Outcome
+from wellposed.optimality.outcome import Outcome
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run, Solver, measure
 from wellposed.solvers.status import Status

@@ -13,7 +13,7 @@ from wellposed.modeling.answer import Answer
 from wellposed.modeling.builder import Builder
 from wellposed.modeling.typeset.page import Page
 from wellposed.modeling.typeset.solution_page import solution_page
-from wellposed.optimality.judge import Outcome
+from wellposed.optimality.outcome import Outcome
 
 Solved = TypeVar("Solved", bound=Builder)
 

@@ -1,38 +1,47 @@
 """Decide a solve's status from the point that it reached, whatever the solver claims."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions.bridge import Array
+from wellposed.optimality import multipliers
+from wellposed.optimality.local import Local
+from wellposed.optimality.nearness import Nearness
+from wellposed.optimality.obstruction import SECONDS, obstruction
+from wellposed.optimality.polish import likely_active, polish
+from wellposed.optimality.rays import falling_ray, nears_pole
 from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.kkt import Point, Residuals, acceptance
-from wellposed.solvers.run import Run, Step
+from wellposed.solvers.point import Point, ratio
+from wellposed.solvers.residuals import Balance, Residuals, infeasibility
+from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import LOCAL, MARGIN, SLIGHT, acceptance
 
-_BOTTOMLESS = -1e18
+_CLAIMS = {
+    Status.CONVERGED: "The solver reported success, but our residuals say otherwise.",
+    Status.UNBOUNDED: "The solver reported no limit to the objective, but we found no such ray.",
+    Status.LOCALLY_INFEASIBLE: "The solver reported infeasibility, but we could not confirm it.",
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """A checked result, in the standard form's order and signs."""
+class Judgement:
+    """A checked result. `early` says that the solver's own tolerance stopped it too soon."""
 
-    solver: str
     status: Status
     message: str
-    x: Array
-    y: Array
-    z: Array
-    objective: float
+    balance: Balance
     residuals: Residuals
-    tolerance: float
-    iterations: int
-    evaluations: int | None
-    steps: list[Step]
-    build_time: float
-    solve_time: float
-    attempts: tuple[Any, ...] = ()
+    early: bool = False
+
+    @property
+    def at(self) -> Point:
+        return self.balance.at
 
 
 def _flat(values: Any, size: int, what: str, solver: str) -> Array:
@@ -42,98 +51,91 @@ def _flat(values: Any, size: int, what: str, solver: str) -> Array:
     return array
 
 
-def _best_multipliers(
-    point: Point, given: Array | None, run: Run, claims_optimum: bool
-) -> tuple[Array, Residuals]:
-    """The solver's multipliers, or estimates where it gave none or only estimates will do."""
-    tolerance = acceptance(run.tol)
-    multipliers = point.estimate(tolerance) if given is None else point.signed(given)
-    residuals = point.residuals(multipliers)
-    if residuals.within(tolerance) or not (claims_optimum and point.primal <= tolerance):
-        return multipliers, residuals
-    floor: Array | float = 1.0
-    if run.hessian == "exact":
-        # Under steep curvature, the last digits of x alone leave a large gradient.
-        hessian = point.problem.hessian(point.x, multipliers[: point.problem.m])
-        floor = np.nan_to_num(1e-6 * (abs(hessian) @ np.abs(point.x)), posinf=0)
-        if (allowed := point.residuals(multipliers, floor)).within(tolerance):
-            return multipliers, allowed
-    estimate = point.estimate(tolerance)
-    if (estimated := point.residuals(estimate, floor)).within(tolerance):
-        return estimate, estimated
-    return multipliers, residuals
-
-
-def _falls_for_ever(problem: Problem, point: Point, run: Run) -> bool:
-    """Whether some feasible point, met on the way or along a ray, is absurdly good."""
-    tolerance = acceptance(run.tol)
-    floor = _BOTTOMLESS * max(1.0, np.nan_to_num(abs(problem.objective(problem.x0)), posinf=0))
-
-    def bottomless(x: Array) -> bool:
-        usable = np.isfinite(x).all() and problem.objective(x) < floor
-        return bool(usable and Point(problem, x).primal <= tolerance)
-
-    path = [x for _, x in run.steps[-50:] if isinstance(x, np.ndarray)]
-    candidates = [point.x, *path]
-    for direction in [-point.gradient, point.x - problem.x0, *np.diff(path[-2:], axis=0)]:
-        ray = direction / np.abs(direction).max()
-        candidates += [
-            np.clip(point.x + t * ray, problem.lower, problem.upper) for t in (1e12, 1e30)
-        ]
-    return any(map(bottomless, candidates))
-
-
-def _linearization_is_infeasible(problem: Problem, point: Point) -> bool:
-    """Whether no step of any sensible length satisfies the linearized constraints."""
-    from scipy.optimize import Bounds, LinearConstraint, milp
-
-    g, reach = point.values[: problem.m], 1e3 * np.maximum(1, np.abs(point.x))
-    rows = LinearConstraint(problem.jacobian(point.x), problem.row_lower - g, problem.row_upper - g)
-    box = Bounds(np.fmax(problem.lower - point.x, -reach), np.fmin(problem.upper - point.x, reach))
-    found = milp(np.zeros(problem.n), constraints=rows, bounds=box, options={"time_limit": 2})
-    return bool(found.status == 2)
-
-
-def judge(solver: str, problem: Problem, run: Run, result: Result) -> Outcome:
+@np.errstate(all="ignore")
+def judge(
+    solver: str, problem: Problem, run: Run, result: Result, *, rescaled: bool = False
+) -> Judgement:
     """Recompute the residuals of a result and settle its status."""
-    solve_time, tolerance = run.elapsed, acceptance(run.tol)
-    status, message = run.stopped or result.status, result.message
-    with np.errstate(all="ignore"):
-        point = Point(problem, _flat(result.x, problem.n, "x", solver))
-        given = None
-        if result.y is not None:
-            y = _flat(result.y, problem.m, "y", solver)
-            z = None if result.z is None else _flat(result.z, problem.n, "z", solver)
-            given = point.complete(y, tolerance) if z is None else np.concatenate([y, z])
-        finished = status in (Status.CONVERGED, Status.FAILED)
-        multipliers, residuals = _best_multipliers(point, given, run, finished)
-        gave_up = finished or (status is Status.ITERATION_LIMIT and run.max_iter is None)
-        if finished and point.finite and residuals.within(tolerance):
-            status = Status.CONVERGED
-        elif gave_up or status in (Status.EVALUATION_ERROR, Status.UNBOUNDED):
-            if status is Status.CONVERGED:
-                status = Status.FAILED
-                message += " (The solver reported success, but our residuals say otherwise.)"
-            if _falls_for_ever(problem, point, run):
-                status = Status.UNBOUNDED
-            elif not point.finite:
-                status = Status.EVALUATION_ERROR
-            elif point.primal > tolerance and _linearization_is_infeasible(problem, point):
-                status = Status.LOCALLY_INFEASIBLE
-    iterations = max(len(run.steps) - 1, 0) if result.iterations is None else result.iterations
-    return Outcome(
-        solver,
-        status,
-        message,
-        point.x,
-        multipliers[: problem.m],
-        multipliers[problem.m :],
-        point.objective,
-        residuals,
-        tolerance,
-        iterations,
-        result.evaluations,
-        run.steps,
-        run.build_time,
-        solve_time,
+    tolerance, claim = acceptance(run.tol), result.status
+    at, given = Point(problem, _flat(result.x, problem.n, "x", solver)), None
+    if result.y is not None and result.z is not None:
+        y, z = _flat(result.y, problem.m, "y", solver), _flat(result.z, problem.n, "z", solver)
+        given = np.concatenate([y, z])
+    elif result.y is not None:
+        given = multipliers.completed(at, _flat(result.y, problem.m, "y", solver), tolerance)
+    primal = float(infeasibility(at, tolerance).max())
+    finished = claim is Status.FAILED or claim in _CLAIMS
+    balance = multipliers.best(at, given, tolerance, search=finished and primal <= tolerance)[0]
+    found = Judgement(claim, result.message, balance, balance.residuals(primal))
+    if finished and at.finite and found.residuals.within(tolerance):
+        # A solver's word is good for a slight violation, but only in the model's own units.
+        slight = claim is Status.CONVERGED and not rescaled and at.excess.max() <= tolerance
+        found = _beyond_residuals(found, run, SLIGHT * tolerance * slight)
+    elif finished or claim is Status.EVALUATION_ERROR:
+        found = replace(found, status=_failure(at, run, claim, primal))
+    elif claim is Status.ITERATION_LIMIT and run.max_iter is None and run.stopped is None:
+        failure = _failure(at, run, claim, primal)
+        found = replace(found, status=claim if failure is Status.FAILED else failure)
+    if found.status is Status.FAILED and claim in _CLAIMS:
+        return replace(found, message=f"{found.message} ({_CLAIMS[claim]})", early=True)
+    return found
+
+
+def model_at(balance: Balance, side: Array, run: Run) -> Local:
+    """The quadratic model. Secants stand in for a Hessian that is not wanted, or not to be had."""
+    at, y = balance.at, np.where(side != 0, balance.y, 0)
+    if run.hessian == "exact":
+        with suppress(RuntimeError):  # A user's callback may have no second derivatives.
+            return Local(at, y, side)
+    return Local(
+        at, y, side, H=sp.diags_array(balance.stiffness / at.size, format="csr"), exact=False
+    )
+
+
+def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
+    """Small residuals can hide a long Newton step, or a violation that no step repairs."""
+    balance, at, tolerance = found.balance, found.at, found.balance.tolerance
+    converged = replace(found, status=Status.CONVERGED)
+    suspect = ratio(at.excess, at.steepness).max() > slight
+    if balance.evident and not suspect:
+        return converged
+    with suppress(OutOfTime, np.linalg.LinAlgError), deadline(run.time_left()):
+        local = model_at(balance, likely_active(balance), run)
+        if nears_pole(at, local.side, tolerance):
+            return replace(found, status=Status.UNBOUNDED)
+        if not local.finite:
+            return converged
+        steps = [Nearness(at, local, tolerance)]
+        # One step is enough if it is short. A long one may only have missed an active row.
+        if not steps[0].within(MARGIN) and local.exact and (end := polish(local, LOCAL)):
+            steps.append(Nearness(at, end, tolerance))
+        if suspect and obstruction(at, at.moved(steps[-1].step)) is not None:
+            return replace(found, status=Status.LOCALLY_INFEASIBLE)
+        if (harm := min(step.harm for step in steps)) > 1:
+            # The step that is left counts as a residual, squared since it gains as its square.
+            residuals = replace(found.residuals, dual=tolerance * min(harm**2, 1 / tolerance))
+            return replace(found, status=Status.FAILED, residuals=residuals)
+        return replace(converged, early=not steps[-1].within(MARGIN))
+    return converged
+
+
+def _failure(at: Point, run: Run, claim: Status, primal: float) -> Status:
+    """Why a point that is not stationary is as far as the solver got."""
+    problem, tolerance = at.problem, acceptance(run.tol)
+    path = [Point(problem, x) for _, x in run.steps[-20:] if isinstance(x, np.ndarray)]
+    # An LP can take as long to confirm a claim as the solver took to make it.
+    seconds = SECONDS + (2 * run.elapsed if claim in _CLAIMS else 0)
+    infeasible = at.finite and (primal > tolerance or claim is Status.LOCALLY_INFEASIBLE)
+    if infeasible and claim is not Status.UNBOUNDED:
+        if obstruction(at, seconds=seconds) is not None:
+            return Status.LOCALLY_INFEASIBLE
+        infeasible = False
+    if falling_ray([*path, at], tolerance) is not None:
+        return Status.UNBOUNDED
+    if infeasible and obstruction(at, seconds=seconds) is not None:
+        return Status.LOCALLY_INFEASIBLE
+    return (
+        Status.FAILED
+        if at.finite and claim is not Status.EVALUATION_ERROR
+        else Status.EVALUATION_ERROR
     )

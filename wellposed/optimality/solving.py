@@ -1,6 +1,7 @@
 """One solve, from the solver's claim to a checked outcome."""
 
-from wellposed.optimality.judge import Outcome, judge
+from wellposed.optimality.campaign import Campaign
+from wellposed.optimality.outcome import Outcome
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run, Solver
@@ -8,5 +9,9 @@ from wellposed.solvers.run import Run, Solver
 
 def solve(solver: str | Solver, problem: Problem, run: Run) -> Outcome:
     """Run a solver and check what it returns."""
-    name, result = registry.call(solver, problem, run)
-    return judge(name, problem, run, result)
+    campaign = Campaign(problem, run)
+    if registry.is_auto(solver):
+        from wellposed.optimality.auto import Auto  # A plain solve need not load the audit.
+
+        return Auto(campaign).solve()
+    return campaign.outcome(campaign.pursue(solver, "as asked"))

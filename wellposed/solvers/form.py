@@ -36,7 +36,7 @@ class Problem:
     row_upper: Array
     _: KW_ONLY
     multipliers: Array | None = None  # For a warm start: those of the rows, then of the bounds.
-    typical: Array | None = None  # Each variable's declared size; 0 where nothing tells it.
+    origin: Array | None = None  # The declared start, which tells the sizes of the variables.
     integer: NDArray[np.bool_] | None = None  # The variables that must be whole numbers, if any.
 
     @property

@@ -1,12 +1,42 @@
-"""How large a variable is, by its start and its bounds."""
+"""How large a variable is, by its start, its bounds and its value."""
 
 import numpy as np
 
 from wellposed.expressions.bridge import Array
+from wellposed.solvers.form import Problem
+from wellposed.solvers.tolerances import NO_BOUND, ROUNDING
 
 
-def declared_size(start: Array, lower: Array, upper: Array) -> Array:
-    """The size that a declaration suggests for each variable; 0 where it tells nothing."""
+def _declared_size(start: Array, lower: Array, upper: Array) -> Array:
+    """The size of the start or, if that is zero, of the nearer bound; 0 where neither tells."""
     sides = np.abs([lower, upper])
-    nearest = np.where(sides > 0, sides, np.inf).min(axis=0)
-    return np.where(start != 0, np.abs(start), np.where(np.isfinite(nearest), nearest, 0))
+    bound = np.where(sides > 0, sides, np.inf).min(axis=0)
+    # A start such as sin(pi), among others of ordinary size, stands for zero.
+    given = np.abs(start) > ROUNDING * np.abs(start).max(initial=0)
+    return np.where(given, np.abs(start), np.where(bound < NO_BOUND, bound, 0))
+
+
+def assumed(problem: Problem) -> np.ndarray:
+    """The variables whose declaration tells nothing of their size, which is then taken to be 1."""
+    return _typical(problem) == 0
+
+
+def origin(problem: Problem) -> Array:
+    """The declared start, which stays the same wherever a solve begins."""
+    return problem.x0 if problem.origin is None else problem.origin
+
+
+def _typical(problem: Problem) -> Array:
+    return _declared_size(origin(problem), problem.lower, problem.upper)
+
+
+def within_bounds(problem: Problem, size: Array) -> Array:
+    """No more than the distance between the bounds: a time of day is not as large as its date."""
+    width = problem.upper - problem.lower
+    return np.where(width > 0, np.minimum(size, width), size)
+
+
+def size_at(problem: Problem, x: Array) -> Array:
+    """The positive length against which a move from x is measured."""
+    typical = _typical(problem)
+    return within_bounds(problem, np.fmax(np.abs(x), np.where(typical > 0, typical, 1)))

@@ -7,9 +7,9 @@ import numpy as np
 
 from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.kkt import acceptance
 from wellposed.solvers.run import Run, Solver
 from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import acceptance
 from wellposed.solvers.units import with_idle
 
 TRAITS = Traits(warm_duals=True, infinity=1e19)

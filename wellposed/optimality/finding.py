@@ -3,59 +3,77 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from wellposed.analysis.local import Linear, Local
-from wellposed.analysis.reduced import Mask
-from wellposed.analysis.verdict import Verdict
 from wellposed.expressions.bridge import Array
-from wellposed.solvers.kkt import Residuals
+from wellposed.optimality.local import Local
+from wellposed.optimality.nearness import Nearness
+from wellposed.optimality.verdict import Verdict
+from wellposed.solvers.point import Mask, Point
+from wellposed.solvers.residuals import Residuals
+from wellposed.solvers.tolerances import CLEAR, WIDE
 
 
 class Reason(Enum):
     """What a verdict rests on."""
 
     VIOLATED = auto()
-    NOT_A_NUMBER = auto()
+    IRREPARABLE = auto()  # The violation is within the tolerance, but no small move repairs it.
     SLOPE = auto()
+    NEGATIVE = auto()
+    # A sufficient condition holds.
     VERTEX = auto()
     CURVED = auto()
     CURVED_ON_CONE = auto()
     CONVEX = auto()
-    NEGATIVE = auto()
+    FLOOR = auto()
+    MANIFOLD = auto()
+    VALLEY = auto()
+    # Nothing is decided.
+    NOT_A_NUMBER = auto()
     FLAT = auto()
     KINK = auto()
     FAR = auto()
+    ILL_CONDITIONED = auto()
     CONE_TOO_LARGE = auto()
     UNCONFIRMED = auto()
 
 
+_SUFFICIENT = ("VERTEX", "CURVED", "CURVED_ON_CONE", "CONVEX", "FLOOR", "MANIFOLD", "VALLEY")
 _VERDICTS = {
     Reason.VIOLATED: Verdict.INFEASIBLE,
+    Reason.IRREPARABLE: Verdict.INFEASIBLE,
     Reason.SLOPE: Verdict.NOT_STATIONARY,
     Reason.NEGATIVE: Verdict.NOT_OPTIMUM,
-} | dict.fromkeys(
-    [Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE, Reason.CONVEX], Verdict.LOCAL_OPTIMUM
-)
+} | {Reason[name]: Verdict.LOCAL_OPTIMUM for name in _SUFFICIENT}
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
     """A verdict and its grounds, in the standard form's order and signs.
 
-    `local` is the KKT point beside `at`, and `weak` marks the rows that are active there with no
-    multiplier to speak of. `direction` improves the objective. `isolated` says that the optimum
-    has no equally good neighbours.
+    `near` leads from `at` to where the polish ended, which is a KKT point if `exact`. `weak` marks
+    the rows that are active there with no multiplier to speak of. `direction` improves the
+    objective. `isolated` says that the optimum has no equally good neighbours, and `convex` why
+    the whole model is convex.
     """
 
     reason: Reason
-    at: Linear
+    at: Point
     y: Array
     residuals: Residuals
     estimated: bool
-    local: Local | None = None
+    violated: Mask
+    near: Nearness | None = None
+    exact: bool = False
     weak: Mask | None = None
     curvature: float | None = None
     direction: Array | None = None
     isolated: bool = False
+    convex: str = ""
+
+    @property
+    def local(self) -> Local | None:
+        """The quadratic model at the KKT point."""
+        return None if self.near is None else self.near.local
 
     @property
     def verdict(self) -> Verdict:
@@ -71,4 +89,4 @@ class Finding:
         """The best estimate of the KKT point, and how far off that may be."""
         if self.local is None:
             return self.at.x, 0.0
-        return self.local.at.x, min(20 * self.local.error, 0.1)
+        return self.local.at.x, min(CLEAR * self.local.error, WIDE)

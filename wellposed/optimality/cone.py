@@ -9,11 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.analysis.reduced import FLAT, Reduced
-from wellposed.analysis.reduced_sparse import reduce
+from wellposed._interrupt import checkpoint
 from wellposed.expressions.bridge import Array
+from wellposed.optimality.reduced import Reduced
+from wellposed.optimality.reduced_sparse import reduce
+from wellposed.solvers.tolerances import FLAT, PROBE, SOFT
 
-_INSIDE = 1e-7
+# Faces searched: all those of ten weak rows, unless that takes more than this many operations.
+_EFFORT, _FEWEST, _MOST = 3e7, 6, 1100
+_AMPLE = SOFT**0.5  # A face with this much curvature is a good enough bound for the smaller ones.
 
 
 @dataclass(frozen=True)
@@ -27,25 +31,27 @@ class Least:
 
 def least_curvature(tangent: Reduced, B: sp.csr_array) -> Least:
     """Search until a negative direction turns up, the faces run out, or the budget does."""
-    n = tangent.H.shape[0]
-    budget = max(8, min(1100, int(3e7 / n**3))) if tangent.exact else 4
+    budget = int(np.clip(tangent.exact * _EFFORT / tangent.H.shape[0] ** 3, _FEWEST, _MOST))
     best: tuple[float, Array | None] = (np.inf, None)
     bound = np.inf if tangent.exact else -np.inf
     waiting: list[frozenset[int]] = [frozenset()]
     seen = set(waiting)
     while waiting and budget and best[0] >= -FLAT:
+        checkpoint()
         face, budget = waiting.pop(), budget - 1
-        space = reduce(tangent.H, sp.vstack([tangent.A, B[sorted(face)]])) if face else tangent
+        space = (
+            reduce(tangent.H, sp.vstack([tangent.A, B[sorted(face)]], "csr")) if face else tangent
+        )
         value, v = space.lowest
         if v is None:
             continue
         crossing = B @ v
         if np.maximum(crossing, 0).sum() > np.maximum(-crossing, 0).sum():
             v, crossing = -v, -crossing
-        outside = np.flatnonzero(crossing > _INSIDE).tolist()
+        outside = np.flatnonzero(crossing > PROBE).tolist()
         if not outside and value < best[0]:
             best = value, v
-        if not outside or value > 1e-3:  # No smaller face has less.
+        if not outside or value > _AMPLE:
             bound = min(bound, value)
             continue
         smaller = [face | {row} for row in range(min(B.shape[0], budget + 1)) if row not in face]

@@ -18,9 +18,10 @@ class Verdict(StrEnum):
 
 
 _EXPLANATIONS = {
-    Verdict.LOCAL_OPTIMUM: "No feasible point nearby is better. One far away may be.",
+    Verdict.LOCAL_OPTIMUM: "No feasible point nearby is better. Unless the scope is global, one "
+    "far away may be.",
     Verdict.NOT_OPTIMUM: "The point is stationary, but curvature gives a way to improve.",
-    Verdict.UNDECIDED: "First and second derivatives cannot tell whether this is an optimum.",
+    Verdict.UNDECIDED: "None of our tests can tell whether this is an optimum.",
     Verdict.NOT_STATIONARY: "The point is feasible, but the first-order conditions do not hold.",
     Verdict.INFEASIBLE: "The point violates a constraint or a bound.",
 }

@@ -1,0 +1,103 @@
+"""From a point to a verdict.
+
+`LOCAL_OPTIMUM` needs a sufficient condition at the KKT point beside it, and `NOT_OPTIMUM` needs a
+feasible point that really is better. Anything short of those is `UNDECIDED`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from wellposed.expressions.bridge import Array
+from wellposed.optimality import multipliers
+from wellposed.optimality.finding import Finding, Reason
+from wellposed.optimality.local import Local
+from wellposed.optimality.obstruction import obstruction
+from wellposed.optimality.polish import likely_active, polish, surely_active
+from wellposed.optimality.reweigh import reweighed
+from wellposed.optimality.second_order import SecondOrder
+from wellposed.solvers.form import Problem
+from wellposed.solvers.point import Point
+from wellposed.solvers.residuals import Balance, infeasibility
+from wellposed.solvers.tolerances import CLEAR, EXACT, reach
+
+_REWEIGHINGS = 6  # Each adds one direction that the multipliers must serve.
+
+
+@np.errstate(all="ignore")
+def examine(problem: Problem, x: Array, y: Array | None, tolerance: float) -> Finding:
+    """Judge x. Multipliers are estimated if there are none, or if estimates do better."""
+    at = Point(problem, x)
+    outside = infeasibility(at, tolerance)
+    violated = outside > tolerance
+    balance, estimated = multipliers.best(at, y, tolerance, search=not violated.any())
+    residuals = balance.residuals(float(outside.max()))
+    found = Finding(Reason.SLOPE, at, balance.y, residuals, estimated, violated)
+    if violated.any():
+        return replace(found, reason=Reason.VIOLATED)
+    if not at.finite:
+        return replace(found, reason=Reason.NOT_A_NUMBER)
+    if residuals.within(tolerance):
+        found = _second_order(found, balance)
+    near = found.near
+    side = obstruction(at, None if near is None else at.moved(near.step))
+    if side is not None:
+        violated = (at.excess > 0) & (side != 0)
+        violated = violated if violated.any() else at.excess > 0
+        return Finding(Reason.IRREPARABLE, at, balance.y, residuals, estimated, violated)
+    if near is not None and found.exact and near.local.error <= EXACT and near.gain > 1:
+        # A violation that is small beside its row's terms can still buy much of the objective.
+        bought = np.maximum(near.local.y * at.room()[0], 0) * at.excess
+        if bought.sum() > near.improvement / 2:
+            violated = bought > bought.max() / CLEAR
+            return Finding(Reason.VIOLATED, at, balance.y, residuals, estimated, violated)
+    if found.reason is Reason.SLOPE:
+        return replace(found, direction=_downhill(at))
+    return found
+
+
+def _downhill(at: Point) -> Array | None:
+    """Steepest descent, projected onto the directions that the active rows allow."""
+    direction = multipliers.descent(at, EXACT**2)
+    return direction if at.gradient @ direction < 0 else None
+
+
+def _beginnings(balance: Balance) -> Iterator[Array]:
+    """Active sets to polish from, the likeliest first."""
+    likely, sure = likely_active(balance), surely_active(balance)
+    yield likely
+    if (sure != likely).any():
+        yield sure
+
+
+def _second_order(first: Finding, balance: Balance) -> Finding:
+    tolerance, attempts = balance.tolerance, []
+    for side in _beginnings(balance):
+        try:
+            start = Local(first.at, np.where(side != 0, first.y, 0), side)
+            if (local := polish(start, CLEAR * reach(tolerance))) is not None:
+                attempts.append(_with_any_multipliers(SecondOrder(first, local, tolerance)))
+        except np.linalg.LinAlgError:
+            attempts.append(replace(first, reason=Reason.ILL_CONDITIONED))
+        if attempts and attempts[-1].settled:
+            return attempts[-1]
+    return attempts[0] if attempts else replace(first, reason=Reason.NOT_A_NUMBER)
+
+
+def _with_any_multipliers(tests: SecondOrder) -> Finding:
+    found, failed = tests.finding(), []
+    if found.settled or found.direction is not None or not tests.may_be_reweighed:
+        return found
+    for _ in range(_REWEIGHINGS):
+        if tests.least.direction is not None:
+            failed.append(tests.least.direction * tests.relaxed.scales[2])
+        if (y := reweighed(tests.local, tests.side, failed)) is None:
+            break
+        side = np.where(tests.at.equal | (y != 0), tests.side, 0)
+        tests = SecondOrder(tests.first, Local(tests.at, y, side), tests.tolerance)
+        if (other := tests.finding()).verdict.name == "LOCAL_OPTIMUM":
+            return other
+        if not tests.least.value < 0:
+            break
+    return found

@@ -1,0 +1,185 @@
+"""Optima with flat directions, where second derivatives alone decide nothing.
+
+Each test follows the floor of the valley: it moves along a flat direction, and then minimizes over
+the curved ones. A straight line would not do, since (y - x²)(y - 2x²) rises along every line
+through the origin and is a saddle. Slopes are compared first, so an offset does no harm.
+"""
+
+import numpy as np
+
+from wellposed._interrupt import checkpoint
+from wellposed.expressions.bridge import Array
+from wellposed.optimality.local import Local, is_qp
+from wellposed.solvers.point import Point, jitter
+from wellposed.solvers.tolerances import (
+    CLEAR,
+    EXACT,
+    HIDDEN_ROUNDING,
+    HORIZON,
+    LOCAL,
+    PROBE,
+    ROUNDING,
+    SOFT,
+    STRAIGHT,
+    WIDE,
+    reach,
+)
+
+_STRIDES = 24  # along one side of a manifold, those that fail included
+_DRAWS = 5  # Two random directions of a plane are parallel once in 1,000 times, and these never.
+_SHORT = reach(SOFT)  # A projection shorter than this share of a random vector is no direction.
+
+
+def flat_direction(local: Local, seed: int = 0) -> Array | None:
+    """A random flat direction, equilibrated and of length 1; None if there is none."""
+    v = local.reduced.flat_part(jitter(local.problem.n, seed))
+    return v / np.linalg.norm(v) if np.linalg.norm(v) > _SHORT else None
+
+
+def _along(local: Local, v: Array, length: float) -> tuple[Point, Array] | None:
+    """The valley's floor after a step along v, with its multipliers; None if it was not reached."""
+    at, step = local.at, v * local.scales[2]
+    step = step * length / at.length(step)
+    # Weak bounds may be crossed, where the functions are sure to be defined or nearly so.
+    polynomial = np.isfinite(np.append(*local.problem.functions.degrees)).all()
+    there = at.moved(step, clip=False)
+    if not there.finite or (
+        length > WIDE and not polynomial and there.excess[at.problem.m :].any()
+    ):
+        return None
+    there, y, left = local.settle(there, local.y, clip=False)
+    arrived = left <= EXACT * max(1, at.length(there.x))
+    return (there, y) if arrived and at.length(there.x - at.x - step) <= length / 2 else None
+
+
+def fills_null_space(local: Local) -> bool:
+    """Whether stationary points go on in every flat direction, and so form a manifold of optima.
+
+    A smooth slope that vanishes along a random curve vanishes all around. The curve is followed
+    far, since the slope of y² - x⁸ is lost to rounding near the origin.
+    """
+    v = flat_direction(local)
+    if v is None or not local.is_level(local.at, local.y):
+        return False
+    return _stays_level(local, v) and _stays_level(local, -v)
+
+
+def _stays_level(local: Local, v: Array) -> bool:
+    origin, stride, covered, growth = local.at, PROBE / CLEAR, 0.0, CLEAR
+    level, blur = _height(local, origin, local.y)
+    for _ in range(_STRIDES):
+        checkpoint()
+        if (found := _along(local, v, stride)) is None:
+            stride, growth = stride / 4, 2
+            continue
+        if not local.is_level(*found) or not _holds_rows(local, found[0]):
+            return False
+        height, noise = _height(local, *found)
+        if not abs(height - level) <= CLEAR * (noise + blur):
+            return False
+        covered += stride
+        if covered >= HORIZON or (covered >= 1 and growth < CLEAR):
+            break
+        if stride > _SHORT:  # The valley may have turned.
+            heading = (found[0].x - local.at.x) / origin.size
+            local = local.revised(*found, local.side)
+            if not local.finite:
+                break
+            v = local.reduced.flat_part(heading * origin.size / local.scales[2])
+            if not origin.length(v * local.scales[2]) > stride / 4:
+                return False
+        stride = min(stride * growth, max(WIDE, CLEAR * covered * (covered > WIDE / 2)))
+    return covered >= LOCAL / 2
+
+
+def _height(local: Local, at: Point, y: Array) -> tuple[float, float]:
+    """The objective on the valley's floor, and what rounding and the point's error do to it."""
+    weights = y[local.held]
+    height = at.objective + weights @ local.miss(at)
+    lengths = ROUNDING * np.maximum(at.size, np.abs(at.x))
+    moves = [local.newton(at, y)[0], *(lengths * jitter(len(at.x), seed) for seed in (1, 2, 3))]
+    noise = max(abs(at.moved(move, clip=False).objective - at.objective) for move in moves)
+    rounding = np.abs(weights) @ (HIDDEN_ROUNDING * at.steepness + at.rounding)[local.held]
+    return height, noise + rounding + ROUNDING * (abs(height) + at.forces(y) @ np.abs(at.x))
+
+
+def _holds_rows(local: Local, there: Point) -> bool:
+    """Dependent rows that only touch share a tangent, but part along it."""
+    allowed = HIDDEN_ROUNDING * there.steepness + CLEAR * there.rounding
+    return bool((np.abs(local.miss(there)) <= allowed[local.held]).all())
+
+
+def _slope(local: Local, at: Point, y: Array, v: Array) -> float:
+    """The Lagrangian's slope along v, or 0 if it does not stand out from its noise."""
+    way = v * local.scales[2]
+    slope = float(at.stationarity(y) @ way)
+    noise = max(abs(tremor @ way) for tremor in local.tremors(at, y))
+    return slope if abs(slope) > CLEAR * (noise + ROUNDING * at.forces(y) @ np.abs(way)) else 0.0
+
+
+def rises_both_ways(local: Local, radius: float) -> bool:
+    """Whether there is one flat direction, along which the floor only rises on either side."""
+    v, *others = (flat_direction(local, seed) for seed in range(_DRAWS))
+    if v is None or any(other is None or abs(v @ other) < 1 - SOFT for other in others):
+        return False
+    # Newton's method stops a little way off, and up to there the floor does fall.
+    way = v * local.scales[2]
+    slope, curvature = _slope(local, local.at, local.y, v), way @ local.H @ way
+    off = CLEAR * abs(slope / curvature) * local.at.length(way) if slope else 0.0
+    lengths = radius * np.logspace(-6, 0, 13)
+
+    def rises(v: Array) -> bool:
+        slopes = [0.0, 0.0]
+        for length in lengths[lengths >= off]:
+            if (found := _along(local, v, length)) is None:
+                return False
+            slopes.append(_slope(local, *found, v))
+        # One slope could be a freak of rounding. A true one grows faster than the length.
+        return min(slopes) >= 0 and 0 < slopes[-2] * lengths[-1] < slopes[-1] * lengths[-2]
+
+    return rises(v) and rises(-v)
+
+
+def is_straight(local: Local) -> bool:
+    """Whether a convex model's flat directions have no curvature, rather than too little to use.
+
+    In an ill-conditioned fit they do have some, and a better point may then lie far along them.
+    """
+    if (v := flat_direction(local)) is None:
+        return True
+    at, (unit, _, columns) = local.at, local.scales
+    way = v * columns
+    if not is_qp(local.problem):
+        return bool(way @ local.H @ way <= CLEAR * ROUNDING * unit)
+    # Slopes far along it resolve much less curvature than the Hessian's rounded entries do.
+    length = HORIZON * np.abs(np.maximum(at.size, np.abs(at.x)) / columns).max()
+    there = at.moved(length * way, clip=False)
+    bend = (there.gradient - at.gradient) @ way
+    noise = max(abs(tremor @ way) for tremor in local.tremors(there, 0 * local.y))
+    return bool(bend <= CLEAR * noise + STRAIGHT * unit * length)
+
+
+def turns_back(local: Local, direction: Array, length: float) -> bool:
+    """Whether a convex model's slope has turned uphill this far along a direction."""
+    there = local.at.moved(direction * length / local.at.length(direction))
+    return bool(there.stationarity(local.y) @ direction > 0)
+
+
+def is_at_floor(local: Local) -> bool:
+    """Whether the objective has the least value that its form allows, as squares have at zero."""
+    at, problem = local.at, local.problem
+    above = at.objective - problem.functions.objective_floor(
+        problem.p, problem.lower, problem.upper
+    )
+    if not np.isfinite(above):
+        return False
+
+    def rise(lengths: Array) -> float:
+        around = (at.shaken(lengths, seed, sign) for seed in (1, 2) for sign in (1, -1))
+        return max(there.objective for there in around) - at.objective
+
+    # What is left must be no more than a move of the point's own error makes, and no offset may
+    # round away what a small move does.
+    blur = EXACT * at.magnitude + CLEAR * (np.abs(local.step[0]) + ROUNDING * at.size)
+    resolved = ROUNDING * abs(at.objective) <= rise(CLEAR * PROBE * at.size)
+    return bool(above <= rise(blur) and resolved)

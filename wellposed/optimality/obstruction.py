@@ -1,0 +1,103 @@
+"""Whether a move can repair a violation, by the linearized constraints.
+
+An LP looks for the move. If it finds none, its duals are a certificate, which is checked here.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed._interrupt import checkpoint
+from wellposed.expressions.bridge import Array
+from wellposed.optimality.local import curved_rows
+from wellposed.optimality.reduced import row_max, scaled
+from wellposed.solvers.point import Point, positive, ratio
+from wellposed.solvers.tolerances import (
+    CLEAR,
+    DEPENDENT,
+    EXACT,
+    HIDDEN_ROUNDING,
+    HORIZON,
+    PROBE,
+    ROUNDING,
+    WIDE,
+)
+
+SECONDS = 2.0  # for the LP, unless the caller has more to spend
+
+
+class Repair(NamedTuple):
+    """The point of least violation, and the sides of the rows and bounds that resist, if any."""
+
+    x: Array
+    side: Array
+
+
+def repair(at: Point, seconds: float = SECONDS) -> Repair | None:
+    """The best that a move can do by the linearized rows; None if that could not be settled."""
+    from scipy.optimize import linprog
+
+    checkpoint()
+    problem, m, n = at.problem, at.problem.m, at.problem.n
+    at = at.moved(np.zeros(n))  # into the bounds
+    if not (at.excess > 0).any():
+        return Repair(at.x, np.zeros(m + n))
+    if not (np.isfinite(at.values).all() and np.isfinite(at.normals.data).all()):
+        return None
+    # The LP counts in units of the largest violation, so its own tolerances are relative to that.
+    scale = positive(np.maximum(at.steepness, at.violation))[:m]
+    unit = (at.excess[:m] / scale).max()
+    # A curved row is allowed what its linearization leaves out.
+    hidden = (HIDDEN_ROUNDING + CLEAR * min(unit, PROBE) ** 2) * at.steepness + WIDE * at.violation
+    allowance = (at.rounding + curved_rows(problem) * hidden)[:m]
+    J = scaled(at.normals[:m], 1 / scale, at.size)
+    stretch = 1 / positive(row_max(sp.csr_array(J.T)))
+    J, lengths = scaled(J, np.ones(m), stretch), unit * at.size * stretch
+    g = at.values[:m]
+    room = np.concatenate([problem.row_upper - g + allowance, g - problem.row_lower + allowance])
+    room /= unit * np.tile(scale, 2)
+    kept = np.flatnonzero(np.isfinite(room))
+    rows, room = sp.vstack([J, -J], "csr")[kept], room[kept]
+    box = np.array([problem.lower - at.x, problem.upper - at.x])
+    radius = HORIZON if curved_rows(problem).any() else np.inf
+    limits = np.clip(box, -radius * at.size, radius * at.size)
+    low, high = limits / lengths
+    found = linprog(
+        np.append(np.zeros(n), 1),
+        sp.hstack([rows, -np.ones((len(kept), 1))]),
+        room,
+        bounds=np.column_stack([np.append(low, 0), np.append(high, np.inf)]),
+        options={"time_limit": seconds},
+    )
+    if found.status != 0:
+        return None
+    x = at.moved(found.x[:n] * lengths).x
+    if found.fun <= CLEAR * PROBE:
+        return Repair(x, np.zeros(m + n))
+    # The weighted rows sum to pull'd <= weights'room, which no d within the limits may satisfy.
+    weights = np.maximum(-found.ineqlin.marginals, 0)
+    pull = weights @ rows
+    pull[np.abs(pull) <= DEPENDENT * (weights @ abs(rows))] = 0
+    least = pull[pull != 0] @ np.where(pull > 0, low, high)[pull != 0]
+    if not least > weights @ room + ROUNDING * (weights @ np.abs(room)):
+        return None
+    y = np.zeros(2 * m)
+    y[kept] = weights > DEPENDENT * weights.max()
+    on_bound = np.where(pull > 0, limits[0] == box[0], limits[1] == box[1])
+    return Repair(x, np.concatenate([y[:m] - y[m:], -np.sign(pull) * on_bound]))
+
+
+def obstruction(at: Point, after: Point | None = None, seconds: float = SECONDS) -> Array | None:
+    """The sides of rows and bounds that no move satisfies together, if a certificate shows any.
+
+    `after` is where Newton's method led. If that is feasible, no LP is needed.
+    """
+    if not at.excess.any():
+        return None
+    if after is not None:
+        before, left = (ratio(point.excess, at.steepness).max() for point in (at, after))
+        if left <= min(before / CLEAR, EXACT) or left <= CLEAR * ROUNDING < before:
+            return None
+    found = repair(at, seconds)
+    return found.side if found is not None and found.side.any() else None

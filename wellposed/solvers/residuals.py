@@ -1,0 +1,149 @@
+"""The first-order conditions, recomputed from the model and free of its units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed.expressions.bridge import Array
+from wellposed.solvers.functions import Functions
+from wellposed.solvers.point import Point, ratio
+from wellposed.solvers.tolerances import (
+    CANCELLING,
+    MARGIN,
+    SHARED_FORCE,
+    STIFF,
+    WIDE,
+    reach,
+)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """First-order residuals: each is the worst over the entries, and a ratio with no units.
+
+    primal: a row's violation beyond its rounding error, over the row's change in a move of the
+        variables' sizes. It is no less than the square of the violation over the row's terms.
+    dual: an entry of ∇f + J'y + z, over the terms that cancel in it plus its change in such a move.
+    complementarity: a multiplier times its slack, over the objective's change in such a move.
+    """
+
+    primal: float
+    dual: float
+    complementarity: float
+
+    def within(self, tolerance: float) -> bool:
+        """Whether all three are at most `tolerance`; NaN is not."""
+        return all(value <= tolerance for value in (self.primal, self.dual, self.complementarity))
+
+
+class Groups:
+    """The sets of variables that are tied together. One set has no say in the checks of another."""
+
+    def __init__(self, rows: np.ndarray, columns: np.ndarray, m: int, n: int) -> None:
+        """Row `rows[k]` ties variable `columns[k]`."""
+        self.count, self.of_rows = m + n, np.arange(m + n)
+        if len(rows):
+            from scipy.sparse.csgraph import connected_components
+
+            ties = sp.coo_array((np.ones(len(rows), bool), (rows, m + columns)), (m + n, m + n))
+            self.count, self.of_rows = connected_components(ties, directed=False)
+        self.of_variables = self.of_rows[m:]
+
+    def largest(self, values: Array) -> Array:
+        """For each row and then each variable, the largest of its set's variables' values."""
+        largest = np.zeros(self.count)
+        np.maximum.at(largest, self.of_variables, values)
+        return np.asarray(largest[self.of_rows])
+
+
+_groups: WeakKeyDictionary[Functions, Groups] = WeakKeyDictionary()
+
+
+def groups(functions: Functions) -> Groups:
+    """The variables that the constraints tie together."""
+    if functions not in _groups:
+        _groups[functions] = Groups(*functions.jacobian_pattern, functions.m, functions.n)
+    return _groups[functions]
+
+
+def infeasibility(at: Point, tolerance: float) -> Array:
+    """The primal residual of each row."""
+    by_size = ratio(at.excess, at.steepness)
+    terms = at.change(at.magnitude)
+    by_value = np.minimum(ratio(at.excess, terms), 1)
+    if (by_value > tolerance).any():
+        # A row whose terms all vanish is measured by its curvature, and with them at zero.
+        around = [at.shaken(WIDE * at.size, 0, sign).values - at.values for sign in (1, -1)]
+        bend = np.nan_to_num(np.abs(around).min(axis=0), posinf=0) / WIDE
+        by_size = np.minimum(by_size, ratio(at.excess, bend))
+        zeroed = ratio(at.zeroed(reach(tolerance)).excess, terms)
+        by_value = np.where(zeroed < by_value, zeroed, by_value)
+    return np.maximum(np.minimum(by_size, 1), by_value**2)
+
+
+class Balance:
+    """How well multipliers balance the objective's gradient at a point.
+
+    Curvature is measured by secants, which need no Hessian, and only as far as it is needed.
+    """
+
+    def __init__(self, at: Point, y: Array, tolerance: float) -> None:
+        self.at, self.y, self.tolerance = at, y, tolerance
+        self.imbalance = at.stationarity(y)
+        self._groups, self._m = groups(at.problem.functions), at.problem.m
+        self._slope, self._strain = np.abs(at.gradient), at.strain(y)
+        inside = np.where(y > 0, at.values < at.upper, at.values > at.lower) & ~at.equal
+        self.gaps = np.where(inside, at.gaps(y), 0)
+        for self.stiffness in self._stiffnesses():  # noqa: B020
+            self.dual, self.complementarity = self._measure(self.stiffness, at.size)
+            if self.worst <= tolerance:
+                break
+
+    @property
+    def worst(self) -> float:
+        return float(np.maximum(self.dual.max(), self.complementarity.max()))
+
+    def _stiffnesses(self) -> Iterator[Array]:
+        """How much each entry of the imbalance changes in a move of length 1, ever further out."""
+        at, near = self.at, reach(self.tolerance)
+        stiffness = np.zeros(len(at.x))
+        yield stiffness
+        for seed, (radius, size) in enumerate(
+            [(near, at.magnitude), (near, at.size), (WIDE, at.size)] if at.finite else []
+        ):
+            # The lesser of the two sides, since a kink on one of them is no curvature.
+            there = (at.shaken(radius * size, seed, sign).stationarity(self.y) for sign in (1, -1))
+            change = np.abs([side - self.imbalance for side in there]).min(axis=0)
+            stiffness = np.maximum(stiffness, np.nan_to_num(change, posinf=0) / radius)
+            yield stiffness
+
+    def _measure(self, stiffness: Array, weight: Array) -> tuple[Array, Array]:
+        size, own = self.at.size, self._slope + stiffness
+        most = CANCELLING * self._groups.largest(own * size)[self._m :]
+        forces = own + np.minimum(self._strain, most / size)
+        shared = self._groups.largest(forces * weight)
+        scale = forces + SHARED_FORCE * shared[self._m :] / size
+        return ratio(np.abs(self.imbalance), scale), ratio(self.gaps, shared)
+
+    @cached_property
+    def evident(self) -> bool:
+        """Whether the conditions hold so well, by the values alone, that no step shows more."""
+        at, m, near = self.at, self._m, MARGIN * reach(self.tolerance)
+        worst = max(part.max() for part in self._measure(STIFF * self.stiffness, at.magnitude))
+        # A bound that holds a variable up must also be close to it.
+        far = self.gaps[m:] > near * (self._slope + self._strain + self.stiffness) * at.size
+        beside = self.gaps[m:] < WIDE * np.abs(self.y[m:]) * at.size
+        return bool(
+            worst <= self.tolerance
+            and self.gaps.sum() <= near * abs(at.objective)
+            and not (far & (beside | (self._slope > 0))).any()
+        )
+
+    def residuals(self, primal: float) -> Residuals:
+        return Residuals(primal, float(self.dual.max()), float(self.complementarity.max()))
