@@ -18,6 +18,7 @@ from wellposed.optimality.outcome import Outcome
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run, Solver, measure
 from wellposed.solvers.status import Status
+from wellposed.solvers.turns import turn
 
 # After any other status, the multipliers are no guide to those of an optimum.
 _ON_THE_WAY = (Status.CONVERGED, Status.ITERATION_LIMIT, Status.TIME_LIMIT)
@@ -92,6 +93,7 @@ def _warm(declared: Declaration, earlier: Earlier) -> tuple[Array, Array]:
     return x, np.append(y, z)
 
 
+@turn()
 def launch(
     declared: Declaration,
     solver: str | Solver,

@@ -4,19 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from wellposed._interrupt import OutOfTime, deadline
+from wellposed._interrupt import OutOfTime, checkpoint, deadline
 from wellposed.expressions.bridge import raise_pending
+from wellposed.solvers import unseen
 from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run, Solver
 from wellposed.solvers.status import Status
 from wellposed.solvers.units import Units
 
+_ZOOMS = 3  # Each brings far bounds in by 16 digits or more.
+
 
 def once(name: str, solve: Solver, problem: Problem, run: Run) -> Result:
     """Call a solver, and settle what it did not report: why it stopped, and its iterations."""
-    run.halted()
-    recorded = len(run.steps)
+    run.begin(name)
+    recorded, before = len(run.steps), run.iterations
     try:
         result = solve(problem, run)
     finally:
@@ -24,38 +27,71 @@ def once(name: str, solve: Solver, problem: Problem, run: Run) -> Result:
         halt = run.halted()
     if not isinstance(result, Result):
         raise TypeError(f"Solver {name!r} returned a {type(result).__name__}, not a Result.")
+    run.count(result)
     if halt is not None:
         result = replace(result, status=halt[0], message=halt[1])
-    if result.iterations is None:
-        result = replace(result, iterations=max(len(run.steps) - recorded - 1, 0))
-    run.iterations += result.iterations or 0
+    if result.iterations != run.iterations - before:
+        result = replace(result, iterations=run.iterations - before)
     if len(run.steps) == recorded and run.watch and np.size(result.x) == problem.n:
         run.show(np.array(result.x, dtype=float).ravel())
         run.halted()
     return result
 
 
-def _guarded(solve: Solver, units: Units | None) -> Solver:
-    """An adapter that works in these units, builds no longer than it may, and keeps the bounds."""
+def _in_units(
+    solve: Solver, traits: Traits, problem: Problem, run: Run, units: Units | None
+) -> tuple[Problem, Result]:
+    """The problem in these units, and the adapter's result in the same."""
+    posed = problem if units is None else units.express(problem)
+    if posed.multipliers is not None and not traits.warm_duals:
+        posed = replace(posed, multipliers=None)
+    run.units = units
+    try:
+        found = solve(unseen.as_seen(posed, traits), run)
+        x = np.asarray(found.x, dtype=float)
+        if not np.isfinite(x).all():
+            x = run.last_point(posed.x0)
+            found = replace(found, y=None, z=None)
+        return posed, replace(found, x=x)
+    finally:
+        run.units = None
 
-    def guarded(problem: Problem, run: Run) -> Result:
-        run.units = units
-        try:
-            with deadline(run.time_left()), np.errstate(all="ignore"):
-                found = solve(problem if units is None else units.express(problem), run)
-            found = found if units is None else units.restore(found)
-        except OutOfTime:
-            run.should_stop()
-            found = Result(problem.x0, Status.TIME_LIMIT)
-        finally:
-            run.units = None
-        return replace(found, x=np.clip(found.x, problem.lower, problem.upper))
 
-    return guarded
+def _seeing_all(
+    solve: Solver, traits: Traits, problem: Problem, run: Run, units: Units | None
+) -> Result:
+    """Run an adapter, and again in other units if it overlooked numbers that matter."""
+    if problem.integer is not None and problem.discrete.any():
+        return solve(problem, run)  # Whole numbers have no other units.
+    posed, found = _in_units(solve, traits, problem, run, units)
+    for zoom in range(_ZOOMS):
+        if found.status is Status.TIME_LIMIT:
+            break
+        better, what = None, "took a far bound for none"
+        if units is None and not zoom:
+            better = unseen.coefficient_units(posed, traits, found, run.tol)
+            what = "cannot take coefficients of such sizes" if better else what
+        better = better or unseen.bound_units(posed, traits, found)
+        if better is None or not run.restart(found, f"it {what}, so it ran again in other units"):
+            break
+        units = better if units is None else units.then(better)
+        posed, found = _in_units(solve, traits, replace(problem, multipliers=None), run, units)
+    return found if units is None else units.restore(found)
 
 
 def drive(
     name: str, solve: Solver, traits: Traits, problem: Problem, run: Run, units: Units | None
 ) -> Result:
-    """Run an adapter."""
-    return once(name, _guarded(solve, units), problem, run)
+    """Run an adapter, which builds no longer than it may, and ends within the bounds."""
+
+    def guarded(problem: Problem, run: Run) -> Result:
+        try:
+            with deadline(run.time_left()), np.errstate(all="ignore"):
+                checkpoint()
+                found = _seeing_all(solve, traits, problem, run, units)
+        except OutOfTime:
+            run.should_stop()
+            found = Result(run.last_point(problem.x0), Status.TIME_LIMIT)
+        return replace(found, x=np.minimum(np.maximum(found.x, problem.lower), problem.upper))
+
+    return once(name, guarded, problem, run)

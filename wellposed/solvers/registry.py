@@ -2,17 +2,18 @@
 
 import difflib
 import importlib
-import os
-import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
+from wellposed._interrupt import OutOfTime, deadline
 from wellposed.solvers import driver
 from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result, UnsupportedModelError
 from wellposed.solvers.run import Run, Solver
+from wellposed.solvers.turns import turn
 from wellposed.solvers.units import Units
 
 # name: (adapter, description). An adapter is a module with `solve` and `TRAITS`.
@@ -41,19 +42,6 @@ _RESERVED = {
     "ipopt", "cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", "highs", "osqp",
 }  # fmt: skip
 _registered: dict[str, tuple[Solver, str]] = {}
-
-# CasADi's solvers, MUMPS and HiGHS crash or hang when threads share them.
-_lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    """A forked child has none of the threads that might hold the lock."""
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
 
 
 @cache
@@ -91,10 +79,14 @@ def register_solver(name: str, solve: Solver, *, description: str = "") -> None:
     _registered[name] = (solve, description or "registered by the user")
 
 
+@cache
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(name if "." in name else f".{name}", _ADAPTERS)
+
+
 def _adapter(name: str) -> ModuleType:
     """A solver's adapter. "auto" is built on top of this layer, and takes what Ipopt takes."""
-    module = _BUILT_IN[name][0] or _BUILT_IN[built_in("ipopt").name][0]
-    return importlib.import_module(module if "." in module else f".{module}", _ADAPTERS)
+    return _module(_BUILT_IN[name][0] or _BUILT_IN[built_in("ipopt").name][0])
 
 
 @dataclass(frozen=True)
@@ -169,7 +161,7 @@ def call(
     With `units`, a built-in solver sees the problem in those. What comes back is in the model's.
     """
     began = time.perf_counter()
-    with _lock:
+    with turn():
         with run.building():
             name, function = resolve(solver)
             adapter = _adapter(name) if isinstance(function, BuiltIn) else None
@@ -179,7 +171,8 @@ def call(
             if units is not None:
                 raise ValueError(f"Only built-in solvers take units, and {name!r} is not one.")
             return name, driver.once(name, function, problem, run)
-        with run.building():
+        reason = None  # If time runs out on the way to one, the driver says so.
+        with run.building(), suppress(OutOfTime), deadline(run.time_left()):
             reason = adapter.TRAITS.refusal(problem)
         if reason:
             able = [n for n in available_solvers() if is_built_in(n) and not refusal(n, problem)]

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from wellposed.expressions.bridge import Array, callback_failed
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.stage import Stage, StagedStep
 from wellposed.solvers.status import Status
+from wellposed.solvers.turns import make_way
 from wellposed.solvers.units import Units
 
 # Past this many numbers, the history keeps each iterate's objective and violation but not its x.
@@ -96,6 +98,7 @@ class Run:
         self._end = self._share_end = self._began + (self.time_limit or math.inf)
         self._last_iteration = math.inf if self.max_iter is None else self.max_iter
         self._shown = 0
+        self._current = "", self._began, 0  # the solver at work, and the time and step it began at
         self._halt: tuple[Status, str] | None = None  # why the solver at work was told to stop
         self._error: BaseException | None = None
 
@@ -130,6 +133,7 @@ class Run:
 
     def should_stop(self) -> bool:
         """Whether time is up, the callback asked to stop, or the user pressed Ctrl-C."""
+        make_way()
         now = time.perf_counter()
         if self.stopped is None and now > self._end:
             self.stopped = Status.TIME_LIMIT
@@ -160,11 +164,43 @@ class Run:
             return
         try:
             with deadline(math.inf):
-                if self.watch(x.copy(), self._shown, self.elapsed):
+                answer = self.watch(x.copy(), self._shown, self.elapsed)
+                # A lambda that plots or writes returns something, and does not mean to stop.
+                if isinstance(answer, bool | np.bool_) and answer:
                     self.stopped = Status.ITERATION_LIMIT
         except BaseException as error:
             self._error = error
         self._shown += 1
+
+    def begin(self, solver: str) -> None:
+        """Note that a solver is about to run."""
+        self.halted()
+        self._current = solver, time.perf_counter(), len(self.steps)
+
+    def count(self, result: Result) -> int:
+        """Add the iterations of the run that has just ended, and return them."""
+        recorded = max(len(self.steps) - self._current[2] - 1, 0)
+        iterations = recorded if result.iterations is None else result.iterations
+        self.iterations += iterations
+        return iterations
+
+    def restart(self, result: Result, reason: str) -> bool:
+        """Give up a result for another run of its solver, if the limits leave room for one."""
+        if self.should_stop() or self.iterations + (result.iterations or 0) >= self._last_iteration:
+            return False
+        (solver, began, _), now = self._current, time.perf_counter()
+        given_up = replace(result, iterations=self.count(result))
+        self.restarts.append(Restart(solver, given_up, reason, now - began))
+        self._current = solver, now, len(self.steps)
+        return True
+
+    def last_point(self, start: Array) -> Array:
+        """The latest finite iterate of the solver at work, in its units, or else `start`."""
+        for _, x in reversed(self.steps[self._current[2] :]):
+            if isinstance(x, np.ndarray) and np.isfinite(x).all():
+                x = x if self.columns is None else x / self.columns
+                return np.concatenate([x, start[len(x) :]])
+        return start
 
     def halted(self) -> tuple[Status, str] | None:
         """Why the solver was told to stop since this was last asked. Raises what `watch` raised."""

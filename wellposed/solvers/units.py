@@ -36,6 +36,16 @@ class Units:
         for name in ("objective", "columns", "rows"):
             object.__setattr__(self, name, _power_of_two(getattr(self, name)))
 
+    def then(self, inner: Units) -> Units:
+        """These units, followed by others for `express`'s problem."""
+        parts: Any = (
+            self.objective * inner.objective,
+            self.columns * inner.columns,
+            self.rows * inner.rows,
+        )
+        objective, columns, rows = (np.clip(part, 1e-300, 1e300) for part in parts)
+        return Units(float(objective), columns, rows)
+
     def express(self, problem: Problem) -> Problem:
         """The problem in x / columns, with the objective f / objective and the rows g / rows."""
         columns, rows, multipliers = self.columns, self.rows, problem.multipliers

@@ -14,7 +14,9 @@ from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-TRAITS = Traits(quadratic_only=True, iterates=False, uses_start=False, infinity=1e20)
+TRAITS = Traits(
+    quadratic_only=True, iterates=False, uses_start=False, infinity=1e19, coefficients=(1e-9, 1e15)
+)
 
 _INSTANT = 500  # variables and rows of a QP that ends before anyone could press Ctrl-C
 _Native = highspy.HighsModelStatus
@@ -60,9 +62,17 @@ def _set_options(highs: Any, run: Run) -> None:
             raise ValueError(f"HiGHS has no option {key!r}, or it does not take {value!r}.")
 
 
+def _run(highs: Any) -> None:
+    """HiGHS's pool of threads is ended too: a forked child would wait for them for ever."""
+    try:
+        highs.run()
+    finally:
+        highspy.Highs.resetThreadScheduler(True)
+
+
 def _run_in_background(highs: Any) -> None:
     """HiGHS's QP solver polls no callback, so on Ctrl-C it is left to finish by itself."""
-    worker = threading.Thread(target=highs.run, daemon=True)
+    worker = threading.Thread(target=_run, args=[highs], daemon=True)
     worker.start()
     while worker.is_alive():
         worker.join(0.1)
@@ -76,14 +86,15 @@ def solve(problem: Problem, run: Run) -> Result:
         if not qp.finite:
             return Result(problem.x0, Status.EVALUATION_ERROR, "A coefficient is not finite")
         model, factor = _model(problem, qp)
-        highs.passModel(model)
+        if highs.passModel(model) == highspy.HighsStatus.kError:
+            return Result(problem.x0, Status.FAILED, "A coefficient or a bound is too large")
     for event in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
         event.subscribe(lambda asked: asked.interrupt(run.should_stop()))
     if qp.P.nnz and problem.n + problem.m > _INSTANT:
         _run_in_background(highs)
     else:
         with interruptible(defer=True):
-            highs.run()
+            _run(highs)
     native, found, info = highs.getModelStatus(), highs.getSolution(), highs.getInfo()
     counts = (info.simplex_iteration_count, info.ipm_iteration_count, info.qp_iteration_count)
     return Result(

@@ -47,9 +47,22 @@ _STATUS = {
 _BY_NAME = {NAMES[code]: status for code, status in _STATUS.items()}
 
 
-def options(run: Run) -> dict[str, Any]:
+# By default Ipopt ignores given multipliers, and pushes the start well inside the bounds.
+_WARM = {
+    "warm_start_init_point": "yes",
+    "warm_start_bound_push": 1e-9,
+    "warm_start_bound_frac": 1e-9,
+    "warm_start_slack_bound_push": 1e-9,
+    "warm_start_slack_bound_frac": 1e-9,
+    "warm_start_mult_bound_push": 1e-9,
+    # Before its first step Ipopt lowers this further, as far as the start's residuals allow.
+    "mu_init": 1e-4,
+}
+
+
+def options(problem: Problem, run: Run) -> dict[str, Any]:
     """Ipopt's options for this run."""
-    return {
+    ours = {
         "print_level": 5 if run.verbose else 0,
         "sb": "yes",
         "tol": run.tol,
@@ -70,7 +83,8 @@ def options(run: Run) -> dict[str, Any]:
         # Units that were chosen for it are better than those that it would choose.
         "nlp_scaling_method": "gradient-based" if run.columns is None else "none",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
-    } | run.options
+    }
+    return ours | ({} if problem.multipliers is None else _WARM) | run.options
 
 
 def _padded(solve: Solver, problem: Problem, run: Run) -> Result:
@@ -90,13 +104,14 @@ def allowing_redundancy(solve: Solver) -> Solver:
 
     def attempts(problem: Problem, run: Run) -> Result:
         found = _padded(solve, problem, run)
-        ended = found.status in (Status.CONVERGED, Status.FAILED) and not run.should_stop()
+        ended = found.status in (Status.CONVERGED, Status.FAILED)
         exploded = np.abs(found.y[problem.row_lower == problem.row_upper]) > 1e12
         if ended and exploded.sum() > 1 and "perturb_always_cd" not in run.options:
             # Rounding hid that the rows are dependent. This regularizes them regardless.
-            run.options["perturb_always_cd"] = "yes"
-            run.steps.clear()
-            found = _padded(solve, problem, run)
+            why = "its multipliers exploded, so it ran again with the equalities regularized"
+            if run.restart(found, why):
+                with run.attempt(options=run.options | {"perturb_always_cd": "yes"}):
+                    found = _padded(solve, replace(problem, multipliers=None), run)
         return found
 
     return attempts

@@ -14,7 +14,7 @@ TRAITS = ipopt.TRAITS
 
 @ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:
-    options = ipopt.options(run)
+    options = ipopt.options(problem, run)
 
     def derivatives(f: Functions) -> list[Any]:
         exact = options["hessian_approximation"] == "exact"

@@ -8,7 +8,7 @@ from typing import Any
 import cyipopt
 import numpy as np
 
-from wellposed._interrupt import interruptible
+from wellposed._interrupt import checkpoint, interruptible
 from wellposed.expressions.bridge import Array
 from wellposed.solvers.adapters import ipopt
 from wellposed.solvers.form import Problem, Result
@@ -69,10 +69,12 @@ class _Session:
             intermediate=lambda _, iteration, *rest: session.watch(iteration),
         )
         if options["hessian_approximation"] == "exact":
+            checkpoint()
             hessian = functions.evaluate_hessian
             callbacks.hessian = _guarded(session, lambda x, p, y, sigma: hessian(x, p, sigma, y))
             # Ipopt wants the lower triangle.
             callbacks.hessianstructure = lambda pattern=functions.hessian_pattern: pattern[::-1]
+        checkpoint()
         self.nlp = cyipopt.Problem(problem.n, problem.m, callbacks, *_bounds(problem))
         for key, setting in options.items():
             _add_option(self.nlp, key, setting)
@@ -85,8 +87,12 @@ class _Session:
 
     def solve(self, problem: Problem, run: Run) -> Result:
         self.p, self.run, self.iterations, self.evaluations = problem.p, run, 0, 0
+        duals: tuple[Array, ...] = ()
+        if problem.multipliers is not None:
+            y, z = problem.multipliers[: problem.m], problem.multipliers[problem.m :]
+            duals = y, np.maximum(-z, 0), np.maximum(z, 0)
         with interruptible(defer=True):
-            x, info = self.nlp.solve(np.array(problem.x0))
+            x, info = self.nlp.solve(problem.x0, *duals)
         self.run = None
         if self.errors:
             raise self.errors[0]
@@ -108,7 +114,7 @@ def _bounds(problem: Problem) -> tuple[Array, ...]:
 
 @ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:
-    options, kept = ipopt.options(run), problem.functions.solvers
+    options, kept = ipopt.options(problem, run), problem.functions.solvers
     key = (
         repr(options),
         id(problem.functions) if run.columns is None else object(),

@@ -8,7 +8,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed._interrupt import interruptible
+from wellposed._interrupt import checkpoint, interruptible
 from wellposed.expressions.bridge import NumpyCallback, raise_pending
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
@@ -16,6 +16,7 @@ from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
 NO_STATUS = "It stopped without giving a reason"
+_GAVE_UP = "An exception was raised in the solver"  # whatever error_on_fail says
 _QUIET = {
     "print_time": False,
     "show_eval_warnings": False,
@@ -31,7 +32,31 @@ def function(functions: Functions, name: str, *outputs: Any) -> Any:
     inputs = [functions.x, functions.p]
     if name == "nlp_hess_l":
         inputs += [functions.sigma, functions.y]
+    checkpoint()
     return ca.Function(name, inputs, list(outputs))
+
+
+def _clipping(given: Any, p: Any) -> Any:
+    """The function at the nearest point within the bounds, which follow the parameters in p."""
+    x, _, *others = given.mx_in()
+    own, lower, upper = ca.vertsplit(p, np.cumsum([0, given.nnz_in(1), x.numel(), x.numel()]))
+    outputs = given.call([ca.fmin(ca.fmax(x, lower), upper), own, *others])
+    return ca.Function(given.name(), [x, p, *others], outputs)
+
+
+def _build(
+    plugin: str, functions: Functions, options: dict[str, Any], given: list[Any], clip: bool
+) -> tuple[Any, NumpyCallback]:
+    # CasADi passes x, f, g and three multipliers, less those declared empty.
+    watcher = NumpyCallback(bool, [functions.n, 0, 0, 0, 0, 0], (1, 1))
+    x, p, f, g = functions.x, functions.p, functions.f, functions.g
+    if clip:
+        x, p = ca.MX.sym("x", functions.n), ca.MX.sym("p", p.numel() + 2 * functions.n)
+        f, g = function(functions, "nlp", f, g)(x, p[: functions.p.numel(), 0])
+        given = [_clipping(one, p) for one in given]
+    ours = _QUIET | {"cache": {one.name(): one for one in given}, "iteration_callback": watcher}
+    checkpoint()
+    return ca.nlpsol("solver", plugin, {"x": x, "p": p, "f": f, "g": g}, ours | options), watcher
 
 
 @contextmanager
@@ -40,7 +65,7 @@ def _naming_options(plugin: str, run: Run) -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise_pending()
-        if not run.options:
+        if not run.options or _GAVE_UP in str(error):
             raise
         detail = re.split(r"\.[ch]pp:\d+: ?", str(error))[-1].strip().splitlines()[0]
         raise ValueError(f"{plugin} refused the options {run.options}: {detail}") from error
@@ -53,32 +78,38 @@ def solve_with(
     options: dict[str, Any],
     derivatives: Callable[[Functions], list[Any]],
     read: Callable[[dict[str, Any]], tuple[Status, str]],
+    *,
+    clip: bool = False,
 ) -> Result:
-    """Run a plugin. `derivatives` lists its functions, and `read` interprets its statistics."""
-    functions = problem.functions
+    """Run a plugin. `derivatives` lists its functions, and `read` interprets its statistics.
+
+    `clip` is for one that oversteps a bound by rounding, where a function may be undefined.
+    """
+    functions, lower, upper = problem.functions, problem.lower, problem.upper
+    place = f"{plugin}, {'cold' if problem.multipliers is None else 'warm'}"
     with run.building(), _naming_options(plugin, run):
-        key, solver, watcher = functions.solvers.get(plugin, (None, None, None))
+        # It is taken out while in use, since a callback may solve the same model.
+        key, solver, watcher = functions.solvers.pop(place, (None, None, None))
         if key != repr(options):
-            # CasADi passes x, f, g and three multipliers, less those declared empty.
-            watcher = NumpyCallback(bool, [problem.n, 0, 0, 0, 0, 0], (1, 1))
-            nlp = {"x": functions.x, "p": functions.p, "f": functions.f, "g": functions.g}
-            cache = {given.name(): given for given in derivatives(functions)}
-            ours = _QUIET | {"cache": cache, "iteration_callback": watcher}
-            solver = ca.nlpsol("solver", plugin, nlp, ours | options)
-            functions.solvers[plugin] = repr(options), solver, watcher
-    watcher.function = lambda x, *_: run.record(x)
+            solver, watcher = _build(plugin, functions, options, derivatives(functions), clip)
+    given = {"x0": problem.x0, "p": problem.p, "lbx": lower, "ubx": upper}
+    given |= {"lbg": problem.row_lower, "ubg": problem.row_upper}
+    if problem.multipliers is not None:
+        given["lam_g0"], given["lam_x0"] = np.split(problem.multipliers, [problem.m])
+    if clip:
+        given["p"] = np.concatenate([problem.p, lower, upper])
+    watcher.function = lambda x, *_: run.record(np.clip(x, lower, upper) if clip else x)
     try:
+        checkpoint()
         with interruptible(defer=True), _naming_options(plugin, run):
-            found = solver(
-                x0=problem.x0,
-                p=problem.p,
-                lbx=problem.lower,
-                ubx=problem.upper,
-                lbg=problem.row_lower,
-                ubg=problem.row_upper,
-            )
+            found = solver(**given)
+    except RuntimeError as error:
+        if _GAVE_UP not in str(error):
+            raise
+        return Result(run.last_point(problem.x0), Status.FAILED, "It ended in a numerical error")
     finally:
         watcher.function = bool
+        functions.solvers[place] = repr(options), solver, watcher
     raise_pending()
     x, y, z = (np.ravel(found[name].full()) for name in ("x", "lam_g", "lam_x"))
     try:

@@ -15,9 +15,10 @@ from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-TRAITS = Traits(quadratic_only=True, iterates=False, warm_duals=True, infinity=1e20)
+TRAITS = Traits(quadratic_only=True, iterates=False, warm_duals=True, infinity=1e19)
 
 _Native = osqp.SolverStatus
+_BAD_SETTINGS = (osqp.SolverError.OSQP_SETTINGS_VALIDATION_ERROR,)
 _STATUS = {
     _Native.OSQP_SOLVED: Status.CONVERGED,
     _Native.OSQP_PRIMAL_INFEASIBLE: Status.LOCALLY_INFEASIBLE,
@@ -59,6 +60,8 @@ def solve(problem: Problem, run: Run) -> Result:
                 **settings,
             )
         except (ValueError, TypeError, osqp.OSQPException) as error:
+            if isinstance(error, osqp.OSQPException) and error.args[0] not in _BAD_SETTINGS:
+                return Result(problem.x0, Status.FAILED, "It could not factorize the problem")
             raise ValueError(f"OSQP refused the options {run.options}: {error}") from error
         solver.warm_start(x=problem.x0, y=problem.multipliers)
         found = solver.solve(raise_error=False)

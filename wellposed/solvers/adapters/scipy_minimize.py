@@ -1,5 +1,6 @@
 """What SciPy's two methods share: one quiet call of `minimize`."""
 
+import traceback
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning, minimize
 
-from wellposed.expressions.bridge import Array
+from wellposed.expressions.bridge import Array, raise_pending
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run
+
+
+def _is_users(error: Exception) -> bool:
+    """Whether it came from a function that the user gave for the model."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code is raise_pending.__code__ for frame, _ in frames)
 
 
 def run_method(
@@ -37,7 +44,8 @@ def run_method(
             raise StopIteration
 
     arguments["options"] |= run.options
-    run.record(x0)
+    if run.record(x0):
+        return OptimizeResult(x=x0, status=None, message="")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         if not run.verbose:
             warnings.simplefilter("ignore")
@@ -58,9 +66,10 @@ def run_method(
             if not run.options:
                 raise
             raise ValueError(f"{method} refused the options {run.options}: {error}") from error
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, ArithmeticError) as error:
             # SciPy's linear algebra raises on NaN and on singular matrices.
-            if not any(word in str(error) for word in ("NaN", "ingular", "converge", "finite")):
+            numerical = any(word in str(error) for word in ("NaN", "ingular", "converge", "finite"))
+            if _is_users(error) or (run.options and not numerical):
                 raise
             return OptimizeResult(x=last[0], status=None, message=str(error))
     if "callback" in found.message:

@@ -13,7 +13,7 @@ from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-TRAITS = Traits(max_variables=2000, max_entries=20_000_000, surplus_equalities=False)
+TRAITS = Traits(max_variables=2000, max_entries=20_000_000, surplus_equalities=False, infinity=1e19)
 _STATUS = {0: Status.CONVERGED, 9: Status.ITERATION_LIMIT}
 
 

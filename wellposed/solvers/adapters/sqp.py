@@ -11,7 +11,7 @@ from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-TRAITS = Traits(max_variables=2000, warm_duals=True)
+TRAITS = Traits(max_variables=2000, warm_duals=True, infinity=1e19)
 _STATUS = {
     "Solve_Succeeded": Status.CONVERGED,
     "Maximum_Iterations_Exceeded": Status.ITERATION_LIMIT,
@@ -47,10 +47,10 @@ def solve(problem: Problem, run: Run) -> Result:
             *([function(f, "nlp_hess_l", ca.triu2symm(f.hessian))] if exact else []),
         ]
 
-    found = solve_with("sqpmethod", problem, run, options, derivatives, _read)
+    found = solve_with("sqpmethod", problem, run, options, derivatives, _read, clip=True)
     if found.message == NO_STATUS and "convexify_strategy" not in run.options:
-        # Its eigenvalue iteration did not converge. A diagonal shift needs none.
-        run.steps.clear()
-        options["convexify_strategy"] = "regularize"
-        found = solve_with("sqpmethod", problem, run, options, derivatives, _read)
+        why = "it found no eigenvalues of the Hessian, so it ran again with a diagonal shift"
+        if run.restart(found, why):
+            with run.attempt(options=run.options | {"convexify_strategy": "regularize"}):
+                return solve(problem, run)
     return found

@@ -21,6 +21,7 @@ class Traits:
         surplus_equalities: It takes more equalities than variables.
         fixed_as_equalities: A fixed variable counts as an equality.
         infinity: From this size on, it takes a bound for no bound.
+        coefficients: It drops those up to the first size, and refuses those from the second.
         iterates: It reports each iterate.
         uses_start: It begins at the start that it is given.
         warm_duals: It begins from given multipliers too.
@@ -34,6 +35,7 @@ class Traits:
     surplus_equalities: bool = True
     fixed_as_equalities: bool = False
     infinity: float = math.inf
+    coefficients: tuple[float, float] = (0.0, math.inf)
     iterates: bool = True
     uses_start: bool = True
     warm_duals: bool = False

@@ -12,7 +12,7 @@ from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-TRAITS = Traits(surplus_equalities=False, fixed_as_equalities=True)
+TRAITS = Traits(surplus_equalities=False, fixed_as_equalities=True, infinity=1e19)
 _DIVERGED = 1e20
 _STATUS = {0: Status.ITERATION_LIMIT, 1: Status.CONVERGED, 2: Status.CONVERGED}
 

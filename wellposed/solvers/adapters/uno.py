@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import casadi as ca
+import numpy as np
 
 from wellposed.solvers.adapters.nlpsol import function, solve_with
 from wellposed.solvers.adapters.traits import Traits
@@ -13,7 +14,7 @@ from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
-TRAITS = Traits(warm_duals=True)
+TRAITS = Traits(infinity=1e19)  # CasADi's interface passes it no multipliers.
 _STATUS = {
     "Converged with feasible KKT point": Status.CONVERGED,
     "Converged with infeasible stationary point": Status.LOCALLY_INFEASIBLE,
@@ -70,5 +71,7 @@ def solve(problem: Problem, run: Run) -> Result:
         "max_iterations": run.iteration_limit(),
         "hessian_model": "exact" if run.hessian == "exact" else "LBFGS",
     } | _typed(run.options)
-    run.record(problem.x0)
+    x0 = np.clip(problem.x0, problem.lower, problem.upper)
+    if run.record(x0):  # Uno does not report its start.
+        return Result(x0, Status.FAILED)
     return solve_with("uno", problem, run, {"uno": options}, _derivatives, _read)

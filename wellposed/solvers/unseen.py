@@ -1,0 +1,116 @@
+"""Numbers that a solver does not see as they are, and units in which it does.
+
+Solvers take a far bound for none, and HiGHS drops small coefficients. Mostly that is what the user
+means, and it spares the solver. So other units are tried only if the answer may depend on them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed.expressions.bridge import Array
+from wellposed.solvers import quadratic
+from wellposed.solvers.adapters.traits import Traits
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.status import Status
+from wellposed.solvers.units import Units
+
+# A far bound is brought down to this size. Less would hide the ordinary numbers beside it, and
+# more would put its rounding error above a solver's absolute tolerance.
+_ORDINARY = 1e3
+_LARGEST_POWER = 300  # of two, for a unit: a product of three must not overflow
+
+
+def as_seen(problem: Problem, traits: Traits) -> Problem:
+    """The problem without the bounds that are too far for the solver."""
+    far, sides = traits.infinity, dict[str, Any]()
+    for name, sign in [("lower", -1), ("upper", 1), ("row_lower", -1), ("row_upper", 1)]:
+        bound = getattr(problem, name)
+        if np.count_nonzero(hidden := (sign * bound >= far) & np.isfinite(bound)):
+            other = getattr(problem, name[:-5] + ("upper" if sign < 0 else "lower"))
+            sides[name] = np.where(hidden & (bound != other), sign * np.inf, bound)
+    return replace(problem, **sides) if sides else problem
+
+
+def coefficient_units(problem: Problem, traits: Traits, found: Result, tol: float) -> Units | None:
+    """Units that bring the coefficients of a QP into range, unless `found` holds with them all."""
+    least, most = traits.coefficients
+    if (least == 0 and most == np.inf) or not (qp := quadratic.extract(problem)).finite:
+        return None
+    small = [(np.abs(matrix.data) <= least) & (matrix.data != 0) for matrix in (qp.A, qp.P)]
+    large = any(np.abs(part).max(initial=0) >= most for part in (qp.A.data, qp.P.data, qp.q))
+    if not (large or small[0].any() or small[1].any()):
+        return None
+    if found.status is Status.CONVERGED and found.y is not None and not large:
+        A, P, x, y = abs(qp.A), abs(qp.P), np.abs(found.x), np.abs(found.y)
+        lost_a, lost_p = A.copy(), P.copy()
+        lost_a.data *= small[0]
+        lost_p.data *= small[1]
+        forces, lost = np.abs(qp.q) + P @ x + A.T @ y, lost_p @ x + lost_a.T @ y
+        if (lost_a @ x <= tol * (A @ x)).all() and (lost <= tol * forces).all():
+            return None
+    return _balanced(problem, qp)
+
+
+def _balanced(problem: Problem, qp: quadratic.QuadraticProgram) -> Units:
+    """Curtis and Reid's least squares of the logarithms of all the numbers in a QP.
+
+    The objective is one more row, and the sides and bounds tie the units to the number 1.
+    """
+    m, n, A, P = problem.m, problem.n, qp.A.tocoo(), qp.P.tocoo()
+    each = np.arange(n)
+    # Each number is divided by its row's unit and multiplied by two columns' units. Index -1 is 1.
+    parts = [(A.data, A.row, A.col, -1), (qp.q, m, each, -1), (P.data, m, P.row, P.col)]
+    parts += [(side, np.arange(m), -1, -1) for side in (qp.lower, qp.upper)]
+    parts += [(1 / side, -1, each, -1) for side in (problem.lower, problem.upper)]
+    values, *places = np.concatenate([np.broadcast_arrays(*part) for part in parts], axis=1)
+    told = np.isfinite(values) & (values != 0)
+    rows, first, second = (place[told].astype(np.intp) for place in places)
+    count, unknowns = len(rows), m + 1 + n
+    where = np.concatenate([rows, *(np.where(j < 0, -1, m + 1 + j) for j in (first, second))])
+    powers, used = np.repeat([-1.0, 1.0, 1.0], count), where >= 0
+    index = np.tile(np.arange(count), 3)[used], where[used]
+    system = sp.csr_array((powers[used], index), shape=(count, unknowns))
+    logarithms = sp.linalg.lsqr(system, -np.log2(np.abs(values[told])), iter_lim=200)[0]
+    sizes = np.exp2(logarithms.clip(-_LARGEST_POWER, _LARGEST_POWER))
+    return Units(sizes[m], sizes[m + 1 :], sizes[:m])
+
+
+def _far(problem: Problem, traits: Traits) -> Array:
+    """For each row and then each variable, the size of its nearer far bound, or infinity."""
+    sides = np.abs(problem.all_bounds())
+    return np.asarray(np.where(sides >= traits.infinity, sides, np.inf).min(axis=0))
+
+
+def _may_bind(problem: Problem, traits: Traits, found: Result) -> bool:
+    """Whether a far bound may be why the solver ended as it did."""
+    lower, upper = problem.all_bounds()
+    if found.status is Status.UNBOUNDED or max(lower.max(), -upper.min()) >= traits.infinity:
+        return found.status is not Status.CONVERGED
+    values = np.concatenate([problem.constraints(found.x), found.x])
+    return bool((np.abs(values) >= traits.infinity).any())
+
+
+def bound_units(problem: Problem, traits: Traits, found: Result) -> Units | None:
+    """Units that bring the nearest far bounds into range, if they may matter to `found`.
+
+    Rows and variables that are tied together shrink together, which keeps the Jacobian as it is.
+    """
+    if found.status is Status.CONVERGED and np.abs(found.x).max() < traits.infinity**0.5:
+        return None
+    far = _far(problem, traits)
+    if np.isinf(far).all() or not _may_bind(problem, traits, found):
+        return None
+    from scipy.sparse.csgraph import connected_components
+
+    (i, j), m, size = problem.functions.jacobian_pattern, problem.m, len(far)
+    ties = sp.coo_array((np.ones(len(i), bool), (i, m + j)), (size, size))
+    count, group = connected_components(ties, directed=False)
+    nearest = np.full(count, np.inf)
+    np.minimum.at(nearest, group, far)
+    sizes = np.where(nearest < np.inf, nearest / _ORDINARY, 1)[group]
+    x = np.clip(np.where(sizes[m:] > 1, sizes[m:], problem.x0), problem.lower, problem.upper)
+    slopes = np.nan_to_num(np.abs(problem.gradient(x)) * sizes[m:], posinf=0)
+    return Units(slopes.max() or 1.0, sizes[m:], sizes[:m])
