@@ -139,11 +139,11 @@ def compare(
     from wellposed.analysis import compare as comparing
     from wellposed.analysis.comparison import SOLVED
     from wellposed.cli.solve_input import assignments, read_models
-    from wellposed.files.atomic import to_json
+    from wellposed.files.atomic import check_writable, to_json
 
     names = [name.strip() for text in solver or [] for name in text.split(",") if name.strip()]
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)  # A bad folder fails before the work, not after.
+        check_writable(out, ["comparison.csv", "convergence.png", "profile.png"])
     with redirect_stdout(sys.stderr):
         found = comparing.labelled(
             (item for source in sources for item in read_models(source, several=True).items()),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from wellposed._interrupt import interruptible
@@ -39,6 +41,39 @@ class Model(Builder):
         translated = cls(getattr(model, "name", ""))
         translate(model, translated)
         return translated
+
+    @interruptible()
+    def to_pyomo(self, *, parameters: Mapping[Any, Any] | None = None) -> Any:
+        """This model as a Pyomo ConcreteModel, with the same names and labels.
+
+        Parameters become mutable ones. `read_point` brings a solution back.
+        """
+        from wellposed.modeling.interchange.pyomo_export import export
+
+        return export(self._declared(), parameters, mutable=True).model
+
+    @interruptible()
+    def write(
+        self, path: str | PathLike[str], *, parameters: Mapping[Any, Any] | None = None
+    ) -> None:
+        """Write an .nl file with its .row and .col names, or an .mps or .lp file.
+
+        The last two take linear constraints and a linear or quadratic objective. Parameters are
+        written as their values. `read_point` brings a solution back.
+        """
+        from wellposed.modeling.interchange.writing import write
+
+        write(self._declared(), Path(path), parameters)
+
+    def read_point(self, source: Any) -> dict[str, Any]:
+        """Another tool's answer as values by variable, for `wp.audit(model, point)` or `start=`.
+
+        `source` is the model from `to_pyomo`, or a dict of numbers under the names in a file from
+        `write`.
+        """
+        from wellposed.modeling.interchange.writing import point
+
+        return point(self._declared(), source)
 
     def check_derivatives(
         self,

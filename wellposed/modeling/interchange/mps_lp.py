@@ -1,4 +1,4 @@
-"""The .mps and .lp formats, as HiGHS parses them, held to what the file says."""
+"""The .mps and .lp formats, as HiGHS reads and writes them, with nothing left out."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed.modeling.interchange import spelling
 from wellposed.modeling.interchange.listing import TRUNCATED, Listing, chosen_objective
 
 # The widest range of coefficients that HiGHS can be made to keep. It warns of one that it drops.
@@ -21,6 +22,8 @@ _OPTIONS = {
 }
 # Every other warning of the parsers says that a part of the file was left out or changed.
 _HARMLESS = re.compile("coefficients are summed|with spaces")
+_INFINITE = 1e20  # HiGHS, CPLEX and Gurobi take a bound of this size for none.
+_LONGEST_NAME = 255
 _KINDS = {
     "kInteger": "integer",
     "kSemiContinuous": "semi-continuous",
@@ -28,27 +31,44 @@ _KINDS = {
 }
 
 
+class _Session:
+    """A silent HiGHS, whose warnings are errors."""
+
+    def __init__(self) -> None:
+        import highspy
+
+        self.highspy, self.highs = highspy, highspy.Highs()
+        for option, value in _OPTIONS.items():
+            self.highs.setOptionValue(option, value)
+        self._log = log = list[str]()
+        self.highs.cbLogging.subscribe(lambda event: log.append(event.message.strip()))
+
+    def complaint(self, status: Any) -> str | None:
+        """What has gone wrong so far, if anything."""
+        lines = [line for line in self._log if line.startswith(("ERROR:", "WARNING:"))]
+        if status != self.highspy.HighsStatus.kError:
+            lines = [line for line in lines if not _HARMLESS.search(line)]
+            if not lines:
+                return None
+        said = [line.partition(":")[2].strip() for line in lines if "Parser error" not in line]
+        return "\n".join(said[:3]) or "it gives no reason"
+
+
 def _parsed(text: str, path: Path, suffix: str) -> Any:
     """HiGHS's model of a text. It reads only files, and tells their format by the suffix."""
-    import highspy
-
-    highs = highspy.Highs()
-    for option, value in _OPTIONS.items():
-        highs.setOptionValue(option, value)
-    log: list[str] = []
-    highs.cbLogging.subscribe(lambda event: log.append(event.message.strip()))
+    session = _Session()
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"model{suffix}")
         copy.write_text(text, "utf-8")
-        status = highs.readModel(str(copy))
-    complaints = [line for line in log if line.startswith(("ERROR:", "WARNING:"))]
-    if status != highspy.HighsStatus.kError:
-        complaints = [line for line in complaints if not _HARMLESS.search(line)]
-        if not complaints:
-            return highs.getModel()
-    said = [line.partition(":")[2].strip() for line in complaints if "Parser error" not in line]
-    message = "\n".join(said[:3]).replace(str(copy), path.name)
-    raise ValueError(f"HiGHS's parser cannot read all of it: {message}")
+        if complaint := session.complaint(session.highs.readModel(str(copy))):
+            complaint = complaint.replace(str(copy), path.name)
+            raise ValueError(f"HiGHS's parser cannot read all of it: {complaint}")
+    model = session.highs.getModel()
+    if text[2:].startswith(spelling.NOTICE):
+        lp = model.lp_
+        lp.col_names_ = list(map(spelling.decode, lp.col_names_))
+        lp.row_names_ = list(map(spelling.decode, lp.row_names_))
+    return model
 
 
 def _listing(model: Any, maximize: bool, objective_name: str) -> Listing:
@@ -130,3 +150,64 @@ def read_mps(path: Path, content: bytes, objective: str | int | None) -> Listing
         lines.insert(0, free[chosen])
     text = f"{head}ROWS\n{''.join(lines)}{text[rows.end(1) :]}"
     return _listing(_parsed(text, path, ".mps"), sense.upper().startswith("MAX"), names[chosen])
+
+
+def _bounded_rows(listing: Listing, split: bool) -> list[tuple[Any, ...]]:
+    """The position, name and bounds of each row that has any. A range can be `split` in two."""
+    names, rows = listing.row_names or [], []
+    taken = set(names)
+    for k, row in enumerate(zip(names, listing.row_lower, listing.row_upper, strict=True)):
+        name, low, high = row
+        if split and -np.inf < low < high < np.inf:
+            if taken & {f"{name}.lower", f"{name}.upper"}:
+                raise ValueError(f"The two sides of {name!r} would take the name of another row.")
+            rows += [(k, f"{name}.lower", low, np.inf), (k, f"{name}.upper", -np.inf, high)]
+        elif np.isfinite([low, high]).any():
+            rows.append((k, *row))
+    return rows
+
+
+def text_of(listing: Listing, name: str, suffix: str) -> str:
+    """A listing with names and without nonlinear parts, as an .mps or .lp file."""
+    session = _Session()
+    highspy, highs = session.highspy, session.highs
+    rows = _bounded_rows(listing, split=suffix == ".lp")
+    kept, row_names, row_lower, row_upper = ([row[k] for row in rows] for k in range(4))
+    bounds = np.abs(np.r_[listing.lower, listing.upper, row_lower, row_upper])
+    if ((bounds >= _INFINITE) & np.isfinite(bounds)).any():
+        raise ValueError(f"A bound of size {_INFINITE:g} or more would be infinite in {suffix}.")
+    model, matrix = highspy.HighsModel(), sp.csc_array(listing.matrix[np.array(kept, int)])
+    lp, kinds = model.lp_, highspy.HighsVarType
+    lp.model_name_ = spelling.encode(name or "model")
+    lp.num_row_, lp.num_col_ = matrix.shape
+    lp.col_names_ = columns = list(map(spelling.encode, listing.column_names or []))
+    lp.row_names_ = list(map(spelling.encode, row_names))
+    if len(longest := max(columns + lp.row_names_, key=len)) > _LONGEST_NAME:
+        raise ValueError(f"{suffix} allows names of {_LONGEST_NAME} characters, unlike {longest}.")
+    lp.sense_ = highspy.ObjSense.kMaximize if listing.maximize else highspy.ObjSense.kMinimize
+    lp.col_cost_, lp.offset_ = listing.cost, listing.offset
+    lp.col_lower_, lp.col_upper_ = listing.lower, listing.upper
+    lp.row_lower_, lp.row_upper_ = row_lower, row_upper
+    if (whole := listing.kinds["integer"]).any():
+        lp.integrality_ = [kinds.kInteger if flag else kinds.kContinuous for flag in whole]
+    matrix.eliminate_zeros()
+    stored = lp.a_matrix_
+    stored.start_, stored.index_, stored.value_ = matrix.indptr, matrix.indices, matrix.data
+    if listing.quadratic is not None and listing.quadratic.count_nonzero():
+        half, stored = sp.tril(listing.quadratic, format="csc"), model.hessian_
+        half.eliminate_zeros()
+        stored.dim_ = lp.num_col_
+        stored.start_, stored.index_, stored.value_ = half.indptr, half.indices, half.data
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"model{suffix}")
+        complaint = session.complaint(highs.passModel(model))
+        if complaint := complaint or session.complaint(highs.writeModel(str(path))):
+            raise ValueError(f"HiGHS cannot write all of the model, so write .nl: {complaint}")
+        text = path.read_text("utf-8")
+    if suffix == ".mps":
+        return f"* {spelling.NOTICE}\n{text}"
+    # HiGHS states no default bounds, and so would lose a variable that appears nowhere else.
+    idle = (listing.cost == 0) & (np.diff(matrix.indptr) == 0)
+    idle &= (listing.lower == 0) & (listing.upper == np.inf)
+    stated = "".join(f" {columns[k]} >= 0\n" for k in np.flatnonzero(idle))
+    return f"\\ {spelling.NOTICE}\n" + text.replace("\nbounds\n", f"\nbounds\n{stated}")
