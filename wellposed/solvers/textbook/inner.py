@@ -10,6 +10,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import interruptible
+from wellposed.expressions import differentiate
 from wellposed.expressions.bridge import Array, Evaluator, NumpyCallback, raise_pending
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
@@ -70,8 +71,8 @@ class Inner:
 
         # ψ with its first and second derivative in each entry of v = (h, c).
         psi = term(*ca.vertsplit(v, [0, form.equalities, v.numel()]), *weights)
-        first = ca.gradient(psi, v)
-        second = ca.jtimes(first, v, ca.DM.ones(v.shape)) if v.numel() else first
+        first = differentiate.gradient(psi, v)
+        second = differentiate.jtimes(first, v, ca.DM.ones(v.shape)) if v.numel() else first
         derivatives = ca.Function("psi", [v, *weights], [*map(ca.densify, (psi, first, second))])
 
         # The chain rule, on the derivatives that the model already has.
