@@ -153,6 +153,11 @@ def pieced(seed):
         yield Case(kind, where, audit, minimum, best=minimum)
 
 
+def cases(seed):
+    family = FAMILIES[seed // 3 % len(FAMILIES)] if seed % 3 == 0 else pieced
+    return family(seed)
+
+
 def mistake(case):
     """The claim of this audit that is false, if any."""
     if case.audit.verdict == ("NOT_OPTIMUM" if case.optimum else "LOCAL_OPTIMUM"):
@@ -165,8 +170,7 @@ def mistake(case):
 def main(problems=1200, first=10_000):
     counts, wrong = defaultdict(Counter), Counter()
     for seed in range(first, first + problems):
-        family = FAMILIES[seed // 3 % len(FAMILIES)] if seed % 3 == 0 else pieced
-        for case in family(seed):
+        for case in cases(seed):
             counts[case.kind][case.audit.verdict] += 1
             if claim := mistake(case):
                 wrong[claim] += 1

@@ -2,6 +2,8 @@ from . import models as models
 from . import plots as plots
 from . import problems as problems
 from .analysis.audit import audit as audit
+from .analysis.certify import Certificate as Certificate
+from .analysis.certify import certify as certify
 from .analysis.compare import compare as compare
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import sensitivity as sensitivity

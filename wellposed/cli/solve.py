@@ -49,6 +49,10 @@ def solve(
     starts: Annotated[
         int | None, typer.Option(help="Search from this many random starts.", min=1)
     ] = None,
+    certify: Annotated[
+        bool,
+        typer.Option("--certify", help="Also try to prove the optimum, in interval arithmetic."),
+    ] = False,
     seed: Seed = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -93,6 +97,11 @@ def solve(
             found = audit(solution)
             shown += [solution, found]
             report |= _content(solution) | {"verdict": found.verdict, "audit": found.to_dict()}
+            if certify:
+                from wellposed.analysis.certify import certify as prove
+
+                shown.append(certificate := prove(solution))
+                report["certificate"] = certificate.to_dict()
             unrefuted = solution.status.name == "CONVERGED" and found.direction is None
             passed = found.verdict == "LOCAL_OPTIMUM" or (
                 found.verdict == "UNDECIDED" and unrefuted

@@ -18,7 +18,9 @@ from wellposed.expressions.dense import Lifted, Sparse, lift
 from wellposed.expressions.differentiate import gradient, hessian, jacobian
 from wellposed.expressions.graph import pattern
 from wellposed.expressions.properties import Properties
+from wellposed.expressions.record import record
 from wellposed.expressions.scalars import as_scalars
+from wellposed.expressions.tape import Tape
 
 Pattern = tuple[NDArray[np.int32], NDArray[np.int32]]
 Evaluate = Callable[..., Array]
@@ -73,8 +75,9 @@ class Functions(Properties):
             plain, g = expanded(x, p)
             blocks = [g]
         super().__init__(x, p, sum((term.expression for term in structured), plain), g)
-        if expanded is None and not structured:
-            self._function = whole
+        self._declared = self._function if structured else whole
+        if expanded is None:
+            self._function = self._declared
         self.sigma, self.y = type(x).sym("sigma"), type(x).sym("y", self.m)
         self.solvers: dict[str, Any] = {}  # What adapters keep from one solve to the next.
         self._plain, self._blocks, self._structured = plain, blocks, structured
@@ -88,6 +91,11 @@ class Functions(Properties):
             wider = ca.vertcat(x, idle), p, plain + ca.sumsqr(idle)
             self.solvers[key] = Functions(*wider, blocks, self._structured)
         return self.solvers[key]
+
+    @cached_property
+    def declared_tape(self) -> Tape:
+        """The tape of the model as it was given. Expanding it to SX folds and rounds constants."""
+        return self.tape if self._declared is self._function else record(self._declared)
 
     @cached_property
     def _lifted(self) -> Lifted | None:

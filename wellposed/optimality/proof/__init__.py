@@ -1,0 +1,1 @@
+"""A proof of optimality in ball arithmetic. Floating point only proposes; Arb checks."""

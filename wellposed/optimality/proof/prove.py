@@ -1,0 +1,117 @@
+"""From an audit's finding to a proof. The finding only says where to look."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from flint import arb
+
+from wellposed.expressions.bridge import Array
+from wellposed.optimality.finding import Finding
+from wellposed.optimality.local import Local
+from wellposed.optimality.proof.balls import precise
+from wellposed.optimality.proof.convexity import is_convex
+from wellposed.optimality.proof.failure import OBJECTIVE, Cause, NoProof
+from wellposed.optimality.proof.kkt import MAX_UNKNOWNS, KKTPoint, System
+from wellposed.optimality.proof.sweep import Program, Sweep
+from wellposed.optimality.qualification import classify
+from wellposed.optimality.verdict import Verdict
+from wellposed.solvers.form import Problem
+from wellposed.solvers.tolerances import reach
+
+# Floating point can misjudge a row that is barely active, so this many active sets are tried.
+_ACTIVE_SETS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """A strict local minimum, which is global if the model is `convex`."""
+
+    point: KKTPoint
+    convex: bool
+
+
+def check_size(problem: Problem) -> None:
+    """Refuse what is too large whichever inequalities are active, without any work."""
+    unknowns = (problem.lower != problem.upper).sum() + (
+        problem.row_lower == problem.row_upper
+    ).sum()
+    if unknowns > MAX_UNKNOWNS:
+        raise NoProof(Cause.TOO_LARGE)
+
+
+def with_integers_fixed(problem: Problem, x: Array, tolerance: float) -> tuple[Problem, Array]:
+    """The continuous problem that is left at x, and x with those entries rounded."""
+    if not (discrete := problem.discrete).any():
+        return problem, x
+    rounded = np.where(discrete, np.round(x) + 0.0, x)
+    outside = (rounded < problem.lower) | (rounded > problem.upper)
+    for cause, wrong in [
+        (Cause.FRACTIONAL, ~(np.abs(x - rounded) <= tolerance)),
+        (Cause.INFEASIBLE, outside),
+    ]:
+        if (discrete & wrong).any():
+            raise NoProof(cause, (problem.m + np.flatnonzero(discrete & wrong)).tolist())
+    lower, upper = (np.where(discrete, rounded, side) for side in (problem.lower, problem.upper))
+    return replace(problem, lower=lower, upper=upper, integer=None), rounded
+
+
+def _unpromising(found: Finding, tolerance: float) -> NoProof:
+    at, problem = found.at, found.at.problem
+    if found.verdict is Verdict.INFEASIBLE:
+        return NoProof(Cause.INFEASIBLE, np.flatnonzero(found.violated).tolist())
+    if found.verdict is Verdict.NOT_OPTIMUM:
+        return NoProof(Cause.NOT_OPTIMUM)
+    around = at.x - tolerance * at.size, at.x + tolerance * at.size
+    if len(rows := np.flatnonzero(np.append(*problem.functions.kinked(problem.p, *around)))):
+        return NoProof(Cause.ROUGH, (rows + OBJECTIVE).tolist())
+    return NoProof(Cause.NOT_STATIONARY if at.finite else Cause.NOT_A_NUMBER)
+
+
+def _kkt_point(local: Local, program: Program) -> KKTPoint:
+    at, side, failures = local.at, local.side.copy(), []
+    for _ in range(_ACTIVE_SETS):
+        try:
+            return System(at.problem, program, at.x, side).prove(local.y, at.size)
+        except NoProof as failure:
+            failures.append(failure)
+            if failure.cause not in (Cause.VIOLATED, Cause.WRONG_SIGN):
+                break
+            side[failure.rows] = at.room()[0][failure.rows] * (failure.cause is Cause.VIOLATED)
+    raise failures[0]
+
+
+def _explained(failure: NoProof, found: Finding, tolerance: float) -> NoProof:
+    """Beside a cusp the KKT matrix does not show that its rows are to blame."""
+    if failure.cause is Cause.FLAT:
+        rows = classify(found, [slice(0, found.at.problem.m)], tolerance)
+        if (blamed := rows.dependent & ~rows.constant).any():
+            return NoProof(Cause.DEPENDENT, np.flatnonzero(blamed).tolist())
+    return failure
+
+
+def _is_beside(found: Finding, point: KKTPoint, program: Program, tolerance: float) -> bool:
+    """Whether the answer is as good as the box. The audit's tests of that may have failed."""
+    at = found.at
+    if not at.length(np.clip(at.x, *point.x) - at.x) <= reach(tolerance):
+        return False
+    if found.verdict is Verdict.LOCAL_OPTIMUM or (np.clip(at.x, *point.x) == at.x).all():
+        return True
+    given = Sweep(program, list(map(arb, at.x.tolist())), [False] * len(at.x)).objective
+    return bool(abs(given - point.objective[0]) <= tolerance * abs(point.objective[0]))
+
+
+@np.errstate(all="ignore")
+def prove(found: Finding, tolerance: float) -> Proof:
+    """Prove the optimum beside an examined point of a continuous problem, or raise `NoProof`."""
+    problem = found.at.problem
+    if found.local is None or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
+        raise _unpromising(found, tolerance)
+    with precise():
+        program = Program(problem.functions.declared_tape, problem.p)
+        try:
+            point = _kkt_point(found.local, program)
+        except NoProof as failure:
+            raise _explained(failure, found, tolerance) from None
+        if not _is_beside(found, point, program, tolerance):
+            raise NoProof(Cause.FAR)
+        return Proof(point, is_convex(problem, program))
