@@ -10,6 +10,7 @@ import numpy as np
 
 from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions.bridge import Array
+from wellposed.optimality import warm
 from wellposed.optimality.campaign import Campaign, Trial
 from wellposed.optimality.examine import examine
 from wellposed.optimality.finding import Reason
@@ -110,15 +111,17 @@ class Auto:
         return _LATER_SHARE * self.run.time_left()
 
     def _try(self, solver: registry.BuiltIn, plan: Plan, seed: int) -> Trial:
-        problem, units = self.problem, None
+        problem, units = replace(self.problem, multipliers=None), None
         if plan.shake or plan.rescaled:
             at = Point(problem, np.clip(problem.x0, problem.lower, problem.upper))
             at = at.shaken(plan.shake * at.size, seed)
-            problem = replace(problem, x0=at.x, multipliers=None)
+            problem = replace(problem, x0=at.x)
             with suppress(OutOfTime), deadline(self.run.time_left()), np.errstate(all="ignore"):
                 none = Balance(at, np.zeros(len(at.lower)), TOLERANCE)
                 units = units_at(none, self.run, zoom=False) if plan.rescaled else None
         with self.run.attempt(seconds=self._share(), **plan.settings or {}):
+            if not self.campaign.trials:
+                return warm.begin(self.campaign, solver, plan.reason)
             return self.campaign.pursue(solver, plan.reason, problem, units)
 
     def _audited(self, trial: Trial) -> Trial:

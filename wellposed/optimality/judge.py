@@ -73,7 +73,7 @@ def judge(
         found = _beyond_residuals(found, run, SLIGHT * tolerance * slight)
     elif finished or claim is Status.EVALUATION_ERROR:
         found = replace(found, status=_failure(at, run, claim, primal))
-    elif claim is Status.ITERATION_LIMIT and run.max_iter is None and run.stopped is None:
+    elif claim is Status.ITERATION_LIMIT and not run.capped and run.stopped is None:
         failure = _failure(at, run, claim, primal)
         found = replace(found, status=claim if failure is Status.FAILED else failure)
     if found.status is Status.FAILED and claim in _CLAIMS:

@@ -1,5 +1,6 @@
 """One solve, from the solver's claim to a checked outcome."""
 
+from wellposed.optimality import warm
 from wellposed.optimality.campaign import Campaign
 from wellposed.optimality.outcome import Outcome
 from wellposed.solvers import registry
@@ -14,4 +15,4 @@ def solve(solver: str | Solver, problem: Problem, run: Run) -> Outcome:
         from wellposed.optimality.auto import Auto  # A plain solve need not load the audit.
 
         return Auto(campaign).solve()
-    return campaign.outcome(campaign.pursue(solver, "as asked"))
+    return campaign.outcome(warm.begin(campaign, solver, "as asked"))

@@ -127,6 +127,18 @@ class Run:
         return int(min(left, default) if self.max_iter is None else left)
 
     @property
+    def own_limit(self) -> bool:
+        """Whether `options` hold an iteration limit, which is then for the whole solve."""
+        return any(
+            ("iter" in key and "max" in key) or "iteration_limit" in key for key in self.options
+        )
+
+    @property
+    def capped(self) -> bool:
+        """Whether the solver has fewer iterations than it takes to tell why it does not end."""
+        return self._last_iteration < math.inf or self.own_limit
+
+    @property
     def spent(self) -> bool:
         """Whether another attempt is out of the question."""
         return self.should_stop() or self.iterations >= self._last_iteration
