@@ -42,6 +42,23 @@ def compile_latex(tmp_path):
     return run
 
 
+@pytest.fixture
+def model():
+    """`model(objective, *constraints, n=shape, **bounds)`: x, and constraints c0, c1, ..."""
+
+    import wellposed as wp
+
+    def build(objective, *constraints, n=(), **options):
+        m = wp.Model("test")
+        x = m.variable("x", n, **options)
+        m.minimize(objective(x))
+        for i, constraint in enumerate(constraints):
+            m.constraint(f"c{i}", constraint(x))
+        return m
+
+    return build
+
+
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="fail if any test is skipped")
 

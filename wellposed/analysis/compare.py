@@ -20,7 +20,7 @@ from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.optimality.finding import Reason
 from wellposed.optimality.verdict import Verdict
-from wellposed.solvers import registry
+from wellposed.solvers import registry, sizes
 from wellposed.solvers.form import Problem, UnsupportedModelError
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
@@ -39,6 +39,7 @@ class _Run(NamedTuple):
     standing: str
     cells: dict[str, Any]
     solution: Solution | None = None
+    error: float = 0.0  # in the objective, by the step that is left
 
 
 @interruptible()
@@ -83,12 +84,12 @@ def compare(
         for name, model in named.items()
     }
     rows = [
-        {"model": model, "solver": solver, "outcome": _outcome(run, best[model])} | run.cells
+        {"model": model, "solver": solver, "outcome": _outcome(run, *best[model])} | run.cells
         for (model, solver), run in runs.items()
     ]
     table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     solutions = {pair: run.solution for pair, run in runs.items() if run.solution is not None}
-    return Comparison(table, solutions, best)
+    return Comparison(table, solutions, {name: value for name, (value, _) in best.items()})
 
 
 def labelled(items: Iterable[tuple[str, Any]], what: str) -> dict[str, Any]:
@@ -192,22 +193,25 @@ def _run(job: _Job) -> _Run:
         standing = "not an optimum" if beaten else "undecided"
     else:
         standing = "failed"
-    return _Run(standing, cells, solution)
+    return _Run(standing, cells, solution, 0.0 if found.near is None else found.near.improvement)
 
 
-def _best(runs: list[_Run], known: float | None, model: Model) -> float:
-    """The best optimal value in sight. Only a confirmed optimum can overrule a known one."""
+def _best(runs: list[_Run], known: float | None, model: Model) -> tuple[float, float]:
+    """The best optimal value in sight, and its error. Only a confirmed one beats a known one."""
     trusted = ("optimum", "undecided") if known is None else ("optimum",)
-    values = [run.cells["objective"] for run in runs if run.standing in trusted]
-    values += [] if known is None else [float(known)]
-    return float((min if model.sense == "minimize" else max)(values, default=np.nan))
+    values = [(run.cells["objective"], run.error) for run in runs if run.standing in trusted]
+    values += [] if known is None else [(float(known), 0.0)]
+    return (min if model.sense == "minimize" else max)(values, default=(np.nan, 0.0))
 
 
-def _outcome(run: _Run, best: float) -> str:
+def _outcome(run: _Run, best: float, error: float) -> str:
     if run.solution is None or run.standing not in ("optimum", "undecided"):
         return run.standing
-    if abs(run.solution.objective - best) <= 10 * run.solution._outcome.tolerance * max(
-        1, abs(best)
-    ):
+    solution, allowed = run.solution, 10 * run.solution._outcome.tolerance
+    problem = solution._problem
+    # Where the optimal value is zero, the way from the start stands in for its size.
+    way = abs(solution._declared.sign * problem.objective(sizes.origin(problem)) - best)
+    size = max(abs(best), allowed * float(np.nan_to_num(way, posinf=0)))
+    if abs(solution.objective - best) <= allowed * size + 2 * (run.error + error):
         return "best"
     return "another local optimum" if run.standing == "optimum" else "undecided"

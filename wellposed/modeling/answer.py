@@ -18,6 +18,8 @@ from wellposed.modeling.parts import Constraint
 from wellposed.modeling.shapes import shape_of, unflatten
 from wellposed.optimality.outcome import Outcome
 from wellposed.solvers.form import Problem
+from wellposed.solvers.point import Point
+from wellposed.solvers.residuals import infeasibility
 from wellposed.solvers.status import Status
 
 
@@ -131,16 +133,24 @@ class Answer:
     def violations(self, tolerance: float | None = None) -> dict[str, float]:
         """The largest violation of each violated constraint or variable's bounds, worst first.
 
-        Where one has labels, each violated entry is listed, as in 'demand[Chicago]'. The default
-        `tolerance` is the one that decided the status.
+        Where one has labels, each violated entry is listed, as in 'demand[Chicago]'. By default a
+        violation counts as it did for the status, against its row's own size. A `tolerance` is an
+        amount in the rows' own units.
         """
         return self._violations(tolerance, by_label=True)
 
     def _violations(
         self, tolerance: float | None = None, by_label: bool = False
     ) -> dict[str, float]:
-        amounts, declared = self._problem.violation(self._outcome.x), self._declared
-        limit = self._outcome.tolerance if tolerance is None else tolerance
+        at, declared, limit = Point(self._problem, self._outcome.x), self._declared, tolerance or 0
+        with np.errstate(all="ignore"):
+            amounts = at.violation
+            if tolerance is None:
+                allowed = self._outcome.tolerance
+                excused = infeasibility(at, allowed) <= allowed
+                if self.status is Status.LOCALLY_INFEASIBLE and excused.all():
+                    excused = at.excess == 0  # It is slight, but no move repairs it.
+                amounts = np.where(excused, 0, amounts)
         worst: dict[str, float] = {}
         for layout, flat in [
             (declared.rows, amounts),

@@ -86,6 +86,12 @@ def model_text(model: Declaration) -> str:
     return "\n".join(lines)
 
 
+def _advice(s: Answer) -> str:
+    if s._outcome.automatic or s.status in (Status.UNBOUNDED, Status.TIME_LIMIT):
+        return s.status.explain()
+    return f'{s.status.explain()} Or call solve("auto"), which tries other ways by itself.'
+
+
 def _solution_tables(s: Answer) -> list[Table]:
     r, declared = s.residuals, s._declared
     facts: list[list[Any]] = [["objective", f"{s.objective:.10g}"]]
@@ -99,8 +105,12 @@ def _solution_tables(s: Answer) -> list[Table]:
         ["solver", f"{s.solver}, {count(s.iterations, 'iteration')}: {s.message}"],
         ["time", f"{s.build_time:.3f} s to build, {s.solve_time:.3f} s to solve"],
     ]
+    if len(s.attempts) > 1:
+        facts.append(["attempts", f"{len(s.attempts)}, which `attempts` lists"])
+    if s._outcome.finding is not None:
+        facts.append(["audit", s._outcome.finding.verdict])
     if s.status is not Status.CONVERGED:
-        facts.append(["advice", s.status.explain()])
+        facts.append(["advice", _advice(s)])
     violated = s._violations()
 
     def constraint(name: str, part: Constraint) -> list[str]:

@@ -13,8 +13,9 @@ from wellposed.expressions.bridge import Array
 from wellposed.optimality import warm
 from wellposed.optimality.campaign import Campaign, Trial
 from wellposed.optimality.examine import examine
-from wellposed.optimality.finding import Reason
+from wellposed.optimality.finding import Finding, Reason
 from wellposed.optimality.local import Local, curved_rows
+from wellposed.optimality.nearness import Nearness
 from wellposed.optimality.outcome import Outcome
 from wellposed.optimality.polish import likely_active, polish
 from wellposed.optimality.rescale import units_at
@@ -24,7 +25,7 @@ from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.point import Point
 from wellposed.solvers.residuals import Balance
 from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import LOCAL, TOLERANCE, WIDE, reach
+from wellposed.solvers.tolerances import LOCAL, MARGIN, TOLERANCE, WIDE, reach, shortfall
 
 _FIRST_SHARE, _LATER_SHARE = 0.5, 0.3  # of the time that is left, for one attempt
 # With no time limit, a later attempt may take this many times the first, and these many seconds.
@@ -161,6 +162,8 @@ class Auto:
             near = trial.judgement.residuals.within(reach(balance.tolerance))
             if trial.status is Status.CONVERGED or not (near and balance.at.finite):
                 return trial
+        elif found.verdict is Verdict.LOCAL_OPTIMUM:
+            return self._sharpened(trial, found)
         elif found.settled or (found.near is not None and found.near.within() and found.exact):
             return trial
         began, end = time.perf_counter(), None
@@ -174,13 +177,33 @@ class Auto:
             end = polish(local or Local(balance.at, np.where(side != 0, balance.y, 0), side), LOCAL)
         if end is None or self.run.stopped is not None:
             return trial
-        y, m = _signed(end), self.problem.m
-        result = Result(end.at.x, Status.FAILED, "Polished", y=y[:m], z=y[m:], iterations=0)
-        self.run.record(end.at.x)
         why = "the point was close to a stationary one, but not close enough"
-        polished = self._audited(self.campaign.enter(_NEWTON, why, result, began))
-        self._source[polished] = trial.record.solver
+        polished = self._audited(self._enter(end, trial, why, began))
         return polished if polished.rank[0] < trial.rank[0] else trial
+
+    def _sharpened(self, trial: Trial, found: Finding) -> Trial:
+        """The KKT point that the audit reached and confirmed, if it is visibly better."""
+        near, tolerance = found.near, trial.judgement.balance.tolerance
+        if near is None or not near.gain > MARGIN * tolerance / shortfall(tolerance):
+            return trial
+        why = "the audit had found the last digits"
+        sharp = self._enter(near.local, trial, why, time.perf_counter())
+        if sharp.status is not Status.CONVERGED:
+            return trial
+        at, judged = sharp.judgement.at, sharp.judgement
+        near = Nearness(at, near.local, tolerance)
+        y, residuals = judged.balance.y, judged.residuals
+        sharp.finding = replace(found, at=at, y=y, residuals=residuals, near=near)
+        sharp.record = replace(sharp.record, verdict=found.verdict)
+        return sharp
+
+    def _enter(self, end: Local, source: Trial, why: str, began: float) -> Trial:
+        y, m = _signed(end), self.problem.m
+        result = Result(end.at.x, Status.FAILED, source.judgement.message, y=y[:m], z=y[m:])
+        self.run.record(end.at.x)
+        trial = self.campaign.enter(_NEWTON, why, result, began)
+        self._source[trial] = source.record.solver
+        return trial
 
     def _is_final(self, ends: list[Trial]) -> bool:
         """Whether no other plan is likely to give a better answer."""

@@ -122,9 +122,11 @@ def _feasible_after(local: Local, step: Array) -> Point | None:
         crossed = ~(distance >= -CLEAR * ROUNDING)
         if not crossed.any():
             return there if at.length(there.x - at.x - step) <= at.length(step) / 2 else None
-        if not (crossed & ~held).any():
+        # Of dependent rows that disagree, those that are left with slack must give way.
+        freed = held & ~at.equal & (distance > CLEAR * ROUNDING) & (crossed & held).any()
+        if not (crossed & ~held | freed).any():
             return None
-        side = np.where(crossed & ~held, nearer, side)
+        side = np.where(crossed & ~held, nearer, side * ~freed)
     return None
 
 

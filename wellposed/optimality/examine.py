@@ -20,7 +20,7 @@ from wellposed.optimality.second_order import SecondOrder
 from wellposed.solvers.form import Problem
 from wellposed.solvers.point import Point
 from wellposed.solvers.residuals import Balance, infeasibility
-from wellposed.solvers.tolerances import CLEAR, EXACT, reach
+from wellposed.solvers.tolerances import CLEAR, EXACT, reach, shortfall
 
 _REWEIGHINGS = 6  # Each adds one direction that the multipliers must serve.
 
@@ -46,7 +46,8 @@ def examine(problem: Problem, x: Array, y: Array | None, tolerance: float) -> Fi
         violated = (at.excess > 0) & (side != 0)
         violated = violated if violated.any() else at.excess > 0
         return Finding(Reason.IRREPARABLE, at, balance.y, residuals, estimated, violated)
-    if near is not None and found.exact and near.local.error <= EXACT and near.gain > 1:
+    exact = near is not None and found.exact and near.local.error <= EXACT
+    if near is not None and exact and near.gain * shortfall(tolerance) > reach(tolerance):
         # A violation that is small beside its row's terms can still buy much of the objective.
         bought = np.maximum(near.local.y * at.room()[0], 0) * at.excess
         if bought.sum() > near.improvement / 2:

@@ -17,7 +17,7 @@ from wellposed.optimality.reduced_sparse import reduce
 from wellposed.solvers.form import Problem
 from wellposed.solvers.point import Mask, Point, jitter, positive
 from wellposed.solvers.residuals import groups
-from wellposed.solvers.tolerances import CLEAR, FLAT, ROUNDING, WIDE
+from wellposed.solvers.tolerances import CLEAR, FLAT, ROUNDING, TINY, WIDE
 
 _SWEEPS = 10  # of equilibration, each of which halves the logarithm of what is left
 _CHORDS = 60  # Steps on one factorization. Each at least halves the last, so these reach rounding.
@@ -112,13 +112,27 @@ class Local:
         idle[self.A.indices] = False
         return np.asarray(idle & (row_max(self.H) == 0))
 
+    def _units(self) -> tuple[float, Array]:
+        """The objective's unit, and a stretch of each tied set that makes its share as large.
+
+        Rows keep their variables from being rescaled one by one, so each set is treated as a whole.
+        """
+        size, sets, m = self.at.size, groups(self.problem.functions), self.problem.m
+        curved, steep = row_max(scaled(self.bulk, size, size)), np.abs(self.at.gradient) * size
+        share = sets.largest(np.maximum(curved, steep))
+        tied = np.isin(sets.of_rows, sets.of_rows[:m]) & (share > TINY)
+        if not tied.any():
+            return max(_middle(curved), _middle(steep)) or 1.0, np.ones(len(share))
+        gain = np.where(tied, share[tied].max() / positive(share), 1)
+        unit = max(_middle((part * gain[m:])[tied[m:]]) for part in (curved, steep))
+        return unit or 1.0, np.sqrt(gain)
+
     @cached_property
     def scales(self) -> tuple[float, Array, Array]:
         """The objective's unit, and factors for the held rows and the variables (Ruiz's method)."""
-        columns, H, A = self.at.size, self.bulk.tocoo(), abs(self.A).tocoo()
-        curved = row_max(scaled(self.bulk, columns, columns))
-        unit = max(_middle(curved), _middle(np.abs(self.at.gradient) * columns)) or 1.0
-        rows = 1 / positive(self.at.steepness[self.held])
+        (unit, stretch), H, A = self._units(), self.bulk.tocoo(), abs(self.A).tocoo()
+        columns = self.at.size * stretch[self.problem.m :]
+        rows = 1 / (positive(self.at.steepness) * stretch)[self.held]
         for _ in range(_SWEEPS):
             across, down = np.zeros(len(rows)), np.zeros(len(columns))
             entries = A.data * rows[A.row] * columns[A.col]
@@ -217,10 +231,13 @@ class Local:
         """The equilibrated gradient along the flat directions, and how many times its noise."""
         unit, _, columns = self.scales
         flat_part, m = self.reduced.flat_part, self.problem.m
-        slope, grain = flat_part(at.stationarity(y) * columns / unit), self._grain(at, y)[m:]
+        force = at.stationarity(y) * columns / unit
+        slope, grain = flat_part(force), self._grain(at, y)[m:]
         if (np.abs(slope) <= grain).all():
             return slope, 0.0
         noise = max(np.abs(flat_part(t * columns / unit)).max() for t in self.tremors(at, y))
+        # Away from here the flat directions have turned, and catch some of what is left across.
+        noise += min(1, at.length(at.x - self.at.x)) * np.abs(force - slope).max()
         return slope, float((np.abs(slope) / positive(noise + grain)).max())
 
     def is_level(self, at: Point, y: Array) -> bool:

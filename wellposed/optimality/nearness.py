@@ -11,7 +11,7 @@ from wellposed.optimality.reduced import row_max, scaled
 from wellposed.solvers import sizes
 from wellposed.solvers.point import Mask, Point, positive, ratio
 from wellposed.solvers.residuals import Groups
-from wellposed.solvers.tolerances import CLEAR, ROUNDING, reach
+from wellposed.solvers.tolerances import CLEAR, ROUNDING, reach, shortfall
 
 
 class Nearness:
@@ -35,7 +35,7 @@ class Nearness:
         self._value = sizes.within_bounds(given.problem, np.abs(self.target))
 
     def within(self, share: float = 1.0) -> bool:
-        return self.distance <= share and self.harm <= share and self.gain <= 1
+        return self.distance <= share and self.harm <= share and self.gain <= share
 
     @cached_property
     def distances(self) -> Array:
@@ -105,7 +105,7 @@ class Nearness:
             return 0.0
         left = gain if at is self.given else Nearness(at, local, self._tolerance).improvement
         best = at.objective - left
-        allowed = self._reach * abs(best)
+        allowed = shortfall(self._tolerance) * abs(best)
         if gain <= allowed:
             return gain / allowed
         # An optimal value of zero is no yardstick, and the way from the start stands in for it.

@@ -20,6 +20,7 @@ from wellposed.solvers.tolerances import (
     STIFF,
     WIDE,
     reach,
+    shortfall,
 )
 
 
@@ -141,7 +142,7 @@ class Balance:
         beside = self.gaps[m:] < WIDE * np.abs(self.y[m:]) * at.size
         return bool(
             worst <= self.tolerance
-            and self.gaps.sum() <= near * abs(at.objective)
+            and self.gaps.sum() <= MARGIN * shortfall(self.tolerance) * abs(at.objective)
             and not (far & (beside | (self._slope > 0))).any()
         )
 

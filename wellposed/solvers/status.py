@@ -28,8 +28,8 @@ _EXPLANATIONS = {
     "wp.audit(solution) tells which this is.",
     Status.LOCALLY_INFEASIBLE: "No feasible point was found near here. That is a local finding: "
     "try another start, or ask wp.audit(solution) which constraints conflict.",
-    Status.UNBOUNDED: "The objective seems to improve without limit. Look for a missing bound or "
-    "constraint, or a wrong sign.",
+    Status.UNBOUNDED: "The objective improves without limit along feasible points. Look for a "
+    "missing bound or constraint, or a wrong sign.",
     Status.ITERATION_LIMIT: "The solver ran out of iterations, or the callback stopped it. Raise "
     "max_iter, go on with start=solution, or rescale the model.",
     Status.TIME_LIMIT: "The solver ran out of time. Raise time_limit, or go on with "

@@ -36,6 +36,11 @@ def reach(tolerance: float) -> float:
     return float(tolerance**0.5)
 
 
+def shortfall(tolerance: float) -> float:
+    """The share of an optimal value that may still be gained: each active row adds to it."""
+    return min(100 * tolerance, reach(tolerance))
+
+
 # --- Rounding ---
 
 # The error of a short sum, relative to its terms: about ten units in the last place.

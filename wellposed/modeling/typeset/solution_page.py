@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,54 @@ from wellposed.modeling.typeset.kkt_page import Lagrangian, Side
 from wellposed.modeling.typeset.latex import SIGNS, bracket
 from wellposed.modeling.typeset.page import Page, Row, limited, wrapped
 from wellposed.modeling.typeset.symbols import decimal, word
+from wellposed.optimality.examine import examine
+from wellposed.optimality.finding import Finding, Reason
+from wellposed.optimality.qualification import activity
+from wellposed.solvers.point import Point, positive
+from wellposed.solvers.residuals import Balance, infeasibility
+from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import CLEAR
 
 _SHORT = 6  # entries of a vector that is written out
 
 
 class _Filled:
-    """Numbers have four digits, and those below the solution's tolerance are shown as 0."""
+    """Numbers have four digits. Those that are negligible beside their own scale are shown as 0."""
 
     def __init__(self, solution: Answer) -> None:
         self.solution, self.declared = solution, solution._declared
-        self.outcome, self.problem = solution._outcome, solution._problem
-        self.lagrangian = Lagrangian(self.declared)
-        self.gradient = self.declared.sign * self.problem.gradient(self.outcome.x)
-        self.jacobian = self.problem.jacobian(self.outcome.x).tocsr()
-        self.values = self.problem.constraints(self.outcome.x)
+        self.outcome, self.problem = outcome, problem = solution._outcome, solution._problem
+        self.lagrangian, self.tolerance = Lagrangian(self.declared), outcome.tolerance
+        self.at, y = Point(problem, outcome.x), np.append(outcome.y, outcome.z)
+        self.balance = Balance(self.at, y, self.tolerance)
+        self.gradient = self.declared.sign * self.at.gradient
+        self.jacobian, self.values = self.at.normals[: problem.m], self.at.values[: problem.m]
         self.violated = solution._violations()
+        outside = infeasibility(self.at, self.tolerance) > self.tolerance
+        found = outcome.finding or Finding(
+            Reason.SLOPE, self.at, y, outcome.residuals, False, outside
+        )
+        if outcome.finding is None and solution.status is Status.CONVERGED:
+            with suppress(RuntimeError):  # A user's callback may have no second derivatives.
+                found = examine(problem, outcome.x, y, self.tolerance)
+        _, self.active, weak = activity(found, self.tolerance)
+        # A multiplier is shown where it pulls, or where it breaks complementarity.
+        self.pulls = self.active & ~weak | (self.balance.complementarity > self.tolerance)
+        self.y = self.declared.sign * np.where(self.pulls | found.violated, y, 0)
+
+    def rows(self, name: str) -> slice:
+        """Where a constraint or a variable's bounds stand among all the rows."""
+        declared = self.declared
+        if name in declared.constraints:
+            return declared.rows.slices[name]
+        where = declared.columns.slices[name]
+        return slice(self.problem.m + where.start, self.problem.m + where.stop)
+
+    def cleaned(self, values: Any, scale: Any) -> Any:
+        return np.where(np.abs(values) <= self.tolerance * scale, 0.0, values)
 
     def number(self, value: float) -> str:
-        return decimal(0.0 if abs(value) <= self.outcome.tolerance else value, 4)
+        return decimal(float(value) + 0.0, 4)
 
     def column(self, values: Any) -> str:
         return self.number(values[0]) if len(values) == 1 else bracket(map(self.number, values))
@@ -49,7 +80,9 @@ class _Filled:
         part = self.declared.constraints.get(side.name)
         one_sided = part is not None and part.sides is not None
         dual = self.solution.dual(side.name, side=None if one_sided else which)
-        return np.reshape(np.asarray(dual), (part or self.declared.variables[side.name]).shape)
+        shape = (part or self.declared.variables[side.name]).shape
+        shown = (self.y[self.rows(side.name)] != 0).reshape(shape, order="F")
+        return np.where(shown, np.reshape(np.asarray(dual), shape), 0.0)
 
     def slack(self, side: Side) -> Any:
         """How far each row is inside this side's limit, column by column."""
@@ -64,20 +97,23 @@ class _Filled:
         return value - part.lower if side.relation == ">=" else part.upper - value
 
     def point(self, name: str) -> Iterable[Row]:
-        yield self.equals(self.lagrangian.writer.name(name), self.solution[name]), ""
+        where = self.declared.columns.slices[name]
+        shape = self.declared.variables[name].shape
+        value = self.cleaned(self.at.x[where], self.at.size[where]).reshape(shape, order="F")
+        yield self.equals(self.lagrangian.writer.name(name), value), ""
 
     def multiplier(self, side: Side) -> Iterable[Row]:
         yield self.equals(self.lagrangian.writer.write(side.multiplier), self.dual(side)), ""
 
     def stationarity(self, name: str) -> Iterable[Row]:
-        declared, outcome = self.declared, self.outcome
+        declared, m = self.declared, self.problem.m
         where, by = declared.columns.slices[name], self.lagrangian.writer.name(name)
-        block = self.jacobian[:, where]
-        y, z = declared.sign * outcome.y, declared.sign * outcome.z[where]
+        block, y, z = self.jacobian[:, where], self.y[:m], self.y[m:][where]
+        residual = declared.sign * self.balance.imbalance[where]
+        holds = self.balance.dual[where].max() <= self.tolerance
         gradient = self.gradient[where]
-        residual = gradient + block.T @ y + z
-        scale = max(1.0, np.abs(self.gradient).max(), (abs(block).T @ np.abs(y)).max())
-        holds = np.abs(residual).max() <= outcome.tolerance * scale
+        if holds:  # What is no larger than the imbalance is the solver's noise.
+            gradient = np.where(np.abs(gradient) <= CLEAR * np.abs(residual), 0, gradient)
         label = rf"(\nabla_{{{by}}} \mathcal{{L}})"
         if len(gradient) > _SHORT or self.lagrangian.hidden:
             norm = rf"\| \nabla_{{{by}}} \mathcal{{L}} \|_\infty"
@@ -89,12 +125,18 @@ class _Filled:
             if block[rows].nnz:
                 weights, normals = y[rows], block[rows].toarray()
                 if len(weights) == 1:
-                    sign = "-" if weights[0] < -outcome.tolerance else "+"
-                    normal = self.column(normals[0])
+                    sign = "-" if weights[0] < 0 else "+"
+                    sizes = self.at.size[where] / positive(self.at.steepness[rows])
+                    normal = self.column(self.cleaned(normals[0], 1 / sizes))
                     normal = rf"\cdot ({normal})" if len(gradient) == 1 else normal
                     pull = f"{self.number(abs(weights[0]))} {normal}"
                 else:
-                    sign, pull = "+", self.column(weights @ normals)
+                    sign, pull = (
+                        "+",
+                        self.column(
+                            self.cleaned(weights @ normals, np.abs(weights) @ np.abs(normals))
+                        ),
+                    )
                 pieces.append(rf"{sign} \underbrace{{{pull}}}_{{{word(row_name)}}}")
         if any(side.name == name for side in self.lagrangian.sides):
             pieces.append(rf"+ \underbrace{{{self.column(z)}}}_{{{word('bounds')}}}")
@@ -108,6 +150,8 @@ class _Filled:
             text = rf"\text{{violated by }} {decimal(self.violated[name], 4)}"
         if part is not None and not part.shape and part.sides is not None:
             left, right = (self.solution.value(side) for side in part.sides[::2])
+            if name not in self.violated:
+                left, right = self.cleaned([left, right], self.at.steepness[self.rows(name)])
             (relation,) = self.lagrangian.condition(name).limits
             left, right = (left, right) if relation == part.sides[1] else (right, left)
             text = rf"{self.number(left)} {SIGNS[relation]} {self.number(right)} \quad {text}"
@@ -115,19 +159,22 @@ class _Filled:
 
     def complementarity(self, side: Side) -> Iterable[Row]:
         dual, slack = np.ravel(self.dual(side), order="F"), self.slack(side)
-        finite = np.isfinite(slack)
+        finite, rows = np.isfinite(slack), self.rows(side.name)
+        # Of a row's two sides, the nearer one is the active one.
+        nearer = np.abs(slack) <= np.abs(self.at.values - self.at.target(self.at.room()[0]))[rows]
+        active = self.active[rows] & nearer
+        slack = np.where(active, 0, slack)
         worst = np.abs(dual[finite] * slack[finite]).max(initial=0)
-        steepest = max(1.0, np.abs(self.gradient).max())
-        holds = finite.any() and worst <= self.outcome.tolerance * steepest
+        within = (self.balance.complementarity[rows] <= self.tolerance).all()
+        holds = finite.any() and (worst == 0 or (within and side.name not in self.violated))
         result = r"\approx 0" if holds else rf"= {decimal(worst, 4)} \ne 0"
         multiplier = self.lagrangian.writer.write(side.multiplier)
-        active = int((np.abs(slack) <= self.outcome.tolerance**0.5).sum())
         if len(dual) == 1:
             filled = rf"{self.number(dual[0])} \cdot {self.number(slack[0])}"
             text = rf"{multiplier} \cdot \text{{slack}} = {filled} {result}"
         else:
             text = rf"\| {multiplier} \odot \text{{slack}} \|_\infty {result}"
-            text += rf" \quad \text{{{active:,} of {finite.sum():,} active}}"
+            text += rf" \quad \text{{{active.sum():,} of {finite.sum():,} active}}"
         yield text, self.lagrangian.note(side.name)
 
 
