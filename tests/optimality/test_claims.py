@@ -63,3 +63,13 @@ def test_an_infeasible_model_written_in_loops():
     s = m.solve()
     assert (s.status, wp.audit(s).verdict) == ("LOCALLY_INFEASIBLE", "INFEASIBLE")
     assert np.all(s["x"] <= 1)
+
+
+def test_rounding_in_a_right_hand_side_of_zero_is_no_conflict(model):
+    m = model(lambda x: ca.sumsqr(x - 1), lambda x: x[0] + x[1] <= 0.3 - 3 * 0.1, n=3, lower=0)
+    assert wp.audit(m, {"x": [0, 0, 1]}).verdict == "LOCAL_OPTIMUM"
+
+
+def test_curved_rows_that_conflict_only_to_first_order(model):
+    m = model(lambda x: x, lambda x: x**2 >= 1, lower=-1.2, upper=1.2, start=0.4)
+    assert m.solve(claiming("FAILED")).status == "FAILED"

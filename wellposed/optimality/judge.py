@@ -12,7 +12,7 @@ from wellposed.expressions.bridge import Array
 from wellposed.optimality import multipliers
 from wellposed.optimality.local import Local
 from wellposed.optimality.nearness import Nearness
-from wellposed.optimality.obstruction import SECONDS, obstruction
+from wellposed.optimality.obstruction import SECONDS, is_stuck, obstruction
 from wellposed.optimality.polish import likely_active, polish
 from wellposed.optimality.rays import falling_ray, nears_pole
 from wellposed.solvers.form import Problem, Result
@@ -125,15 +125,13 @@ def _failure(at: Point, run: Run, claim: Status, primal: float) -> Status:
     path = [Point(problem, x) for _, x in run.steps[-20:] if isinstance(x, np.ndarray)]
     # An LP can take as long to confirm a claim as the solver took to make it.
     seconds = SECONDS + (2 * run.elapsed if claim in _CLAIMS else 0)
-    infeasible = at.finite and (primal > tolerance or claim is Status.LOCALLY_INFEASIBLE)
-    if infeasible and claim is not Status.UNBOUNDED:
-        if obstruction(at, seconds=seconds) is not None:
-            return Status.LOCALLY_INFEASIBLE
-        infeasible = False
-    if falling_ray([*path, at], tolerance) is not None:
-        return Status.UNBOUNDED
-    if infeasible and obstruction(at, seconds=seconds) is not None:
+    claimed = claim is Status.LOCALLY_INFEASIBLE
+    if claim is Status.UNBOUNDED and falling_ray([*path, at], tolerance) is not None:
+        return claim
+    if at.finite and (primal > tolerance or claimed) and is_stuck(at, seconds, claimed=claimed):
         return Status.LOCALLY_INFEASIBLE
+    if claim is not Status.UNBOUNDED and falling_ray([*path, at], tolerance) is not None:
+        return Status.UNBOUNDED
     return (
         Status.FAILED
         if at.finite and claim is not Status.EVALUATION_ERROR

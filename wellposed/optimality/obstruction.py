@@ -25,13 +25,18 @@ from wellposed.solvers.tolerances import (
 )
 
 SECONDS = 2.0  # for the LP, unless the caller has more to spend
+_MOST = 0.8  # of a violation. A curved row is allowed WIDE of it, so this is nearly all.
 
 
 class Repair(NamedTuple):
-    """The point of least violation, and the sides of the rows and bounds that resist, if any."""
+    """The point of least violation, and the sides of the rows and bounds that resist, if any.
+
+    `left` is the share of the largest violation that remains there.
+    """
 
     x: Array
     side: Array
+    left: float = 0.0
 
 
 def repair(at: Point, seconds: float = SECONDS) -> Repair | None:
@@ -50,7 +55,8 @@ def repair(at: Point, seconds: float = SECONDS) -> Repair | None:
     unit = (at.excess[:m] / scale).max()
     # A curved row is allowed what its linearization leaves out.
     hidden = (HIDDEN_ROUNDING + CLEAR * min(unit, PROBE) ** 2) * at.steepness + WIDE * at.violation
-    allowance = (at.rounding + curved_rows(problem) * hidden)[:m]
+    rounding = np.maximum(at.rounding, ROUNDING * at.steepness)
+    allowance = (rounding + curved_rows(problem) * hidden)[:m]
     J = scaled(at.normals[:m], 1 / scale, at.size)
     stretch = 1 / positive(row_max(sp.csr_array(J.T)))
     J, lengths = scaled(J, np.ones(m), stretch), unit * at.size * stretch
@@ -85,10 +91,10 @@ def repair(at: Point, seconds: float = SECONDS) -> Repair | None:
     y = np.zeros(2 * m)
     y[kept] = weights > DEPENDENT * weights.max()
     on_bound = np.where(pull > 0, limits[0] == box[0], limits[1] == box[1])
-    return Repair(x, np.concatenate([y[:m] - y[m:], -np.sign(pull) * on_bound]))
+    return Repair(x, np.concatenate([y[:m] - y[m:], -np.sign(pull) * on_bound]), found.fun)
 
 
-def obstruction(at: Point, after: Point | None = None, seconds: float = SECONDS) -> Array | None:
+def obstruction(at: Point, after: Point | None = None) -> Array | None:
     """The sides of rows and bounds that no move satisfies together, if a certificate shows any.
 
     `after` is where Newton's method led. If that is feasible, no LP is needed.
@@ -99,5 +105,17 @@ def obstruction(at: Point, after: Point | None = None, seconds: float = SECONDS)
         before, left = (ratio(point.excess, at.steepness).max() for point in (at, after))
         if left <= min(before / CLEAR, EXACT) or left <= CLEAR * ROUNDING < before:
             return None
-    found = repair(at, seconds)
+    found = repair(at)
     return found.side if found is not None and found.side.any() else None
+
+
+def is_stuck(at: Point, seconds: float, *, claimed: bool) -> bool:
+    """Whether a solver ended where no move is feasible.
+
+    Curved rows often conflict to first order on the way to a feasible point. So they count only if
+    the solver gave up on them, or if little of the violation can be removed.
+    """
+    found = repair(at, seconds) if at.excess.any() else None
+    if found is None or not found.side.any():
+        return False
+    return claimed or found.left > _MOST or not curved_rows(at.problem)[found.side != 0].any()

@@ -64,12 +64,13 @@ def classify(found: Finding, blocks: list[slice], tolerance: float) -> Rows:
         for rows in blocks:
             faint = lengths[rows] <= _FAINT * (WIDE if found.settled else 1) * lengths[rows].max()
             vanishing[rows] |= faint & (active | near)[rows] & (lasts[rows] <= _SHORT_LIVED)
+        threshold = DEPENDENT if found.settled else SOFT  # A solver stalls short of a cusp's tip.
         if local is not None and not found.settled and 0 < local.error < WIDE / 10:
             # Newton's method creeps towards a degenerate point: judge by where it is heading.
             change = _change(at, CLEAR * local.step[0])
             vanishing |= active & (lengths <= change)
             drift = (change / positive(lengths))[active & ~vanishing].max(initial=0)
-            threshold = float(np.clip(drift, DEPENDENT, reach(SOFT)))
+            threshold = float(np.clip(drift, SOFT, reach(SOFT)))
     others, dependent = active & ~vanishing, nothing.copy()
     if others.any():
         if local and local.at is at and threshold == DEPENDENT and (others == local.held).all():

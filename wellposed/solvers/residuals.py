@@ -16,6 +16,7 @@ from wellposed.solvers.point import Point, ratio
 from wellposed.solvers.tolerances import (
     CANCELLING,
     MARGIN,
+    ROUNDING,
     SHARED_FORCE,
     STIFF,
     WIDE,
@@ -83,7 +84,9 @@ def infeasibility(at: Point, tolerance: float) -> Array:
         around = [at.shaken(WIDE * at.size, 0, sign).values - at.values for sign in (1, -1)]
         bend = np.nan_to_num(np.abs(around).min(axis=0), posinf=0) / WIDE
         by_size = np.minimum(by_size, ratio(at.excess, bend))
-        zeroed = ratio(at.zeroed(reach(tolerance)).excess, terms)
+        # A right-hand side such as 1e-16, beside variables of ordinary size, stands for zero.
+        left = at.zeroed(reach(tolerance)).excess - ROUNDING * at.steepness
+        zeroed = ratio(np.maximum(left, 0), terms)
         by_value = np.where(zeroed < by_value, zeroed, by_value)
     return np.maximum(np.minimum(by_size, 1), by_value**2)
 
