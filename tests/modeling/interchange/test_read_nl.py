@@ -62,6 +62,13 @@ def test_without_name_files_the_parts_are_vectors(plan):
     assert m.solve().objective == pytest.approx(6)
 
 
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_other_line_ends_and_a_byte_order_mark(plan, ending):
+    for path in plan.parent.iterdir():
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", ending))
+    assert wp.read(plan).solve()["x[b c]"] == pytest.approx(2, abs=1e-6)
+
+
 def test_names_of_another_model_are_refused(plan):
     plan.with_suffix(".col").write_text("u\nv\n")
     with pytest.raises(ValueError, match=r"plan\.col has 2 names for 3 variables"):

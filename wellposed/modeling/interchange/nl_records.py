@@ -5,6 +5,7 @@ a real number, "h" a short integer and "s" a name.
 """
 
 import math
+import re
 import struct
 from typing import Any
 
@@ -15,7 +16,7 @@ class TextRecords:
     """One record a line, which a comment may follow."""
 
     def __init__(self, content: bytes) -> None:
-        self._lines = content.decode("utf-8-sig", "replace").split("\n")
+        self._lines = re.split(r"\r\n?|\n", content.decode("utf-8-sig", "replace"))
         self._number, self._rest = 0, ""
 
     def where(self) -> str:

@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from wellposed._interrupt import interruptible
-from wellposed.modeling.interchange.listing import TRUNCATED, declare
+from wellposed.modeling.interchange.declaring import declare
+from wellposed.modeling.interchange.listing import TRUNCATED
 from wellposed.modeling.interchange.mps_lp import read_lp, read_mps
 from wellposed.modeling.interchange.nl import read_nl
 from wellposed.modeling.model import Model
