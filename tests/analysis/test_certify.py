@@ -123,6 +123,14 @@ def test_a_minimum_whose_curvature_is_far_below_rounding_error():
     assert c.scope == "global" and holds(c.box["v"], 0, 0)
 
 
+def test_a_row_whose_slack_is_below_rounding_error():
+    assert Fraction(0.1) + Fraction(0.2) < Fraction(0.1 + 0.2)
+    m = model("x + y", ["x + y <= 0.1 + 0.2"], lower=[0.1, 0.2])
+    assert wp.certify(m, {"v": [0.1, 0.2]}).scope == "global"
+    m = model("x + y", ["x + y <= 0.3"], lower=[0.1, 0.2])
+    assert not wp.certify(m, {"v": [0.1, 0.2]})
+
+
 def test_convexity_that_holds_only_up_to_rounding_is_not_global():
     m = model("x**2 + 0.2 * x * y + 0.01 * y**2 + x + y", lower=0)
     assert Fraction(0.2) ** 2 > 4 * Fraction(0.01)

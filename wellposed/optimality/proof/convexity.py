@@ -27,6 +27,7 @@ from wellposed.solvers.form import Problem
 UP, DOWN = 1, -1  # convex and concave; also rising and falling
 _BOTH, _NEITHER = frozenset({UP, DOWN}), frozenset[int]()
 _UNIT = {CONSTANT: ONE}
+_DEFINED_EVERYWHERE = (ca.OP_SIN, ca.OP_COS, ca.OP_ATAN, ca.OP_SINH, ca.OP_TANH, ca.OP_ERF)
 Signs = frozenset[int]
 
 
@@ -97,8 +98,6 @@ def _sum(weights: Sequence[Ball], terms: Sequence[Shape]) -> Shape:
         low, high = low + weight * least, high + weight * most
     forms: list[Any] = [term.affine for term in terms]
     if all(form is not None for form in forms):
-        if sum(map(len, forms)) > MAX_PRODUCTS:
-            return Shape()
         return _affine(combination(weights, forms), down(low), up(high))
     found = Shape(down(low), up(high), _BOTH, True, _signs(up=True), True, rest=_BOTH)
     found.quadratic = all(term.quadratic for term in terms)
@@ -183,7 +182,7 @@ def _product(a: Shape, b: Shape) -> Shape:
     for factor, other in [(a, b), (b, a)]:
         if factor.number is not None:
             if factor.number.is_zero():
-                return _number(ZERO) if other.total else Shape(0, 0, _BOTH)
+                return _number(ZERO) if other.total else Shape()
             return _sum([factor.number], [other])
         if factor.affine and other.log_of and _is_multiple(factor.affine, other.log_of):
             return Shape(bend=_signs(up=True))
@@ -225,7 +224,7 @@ def _by_derivatives(op: int, inner: Shape) -> Shape:
             jet = apply(op, span, span, True, True)
             bend, slope = (_signs(part >= 0, part <= 0) for part in (jet.aa, jet.a))
             return Shape(*enclosure(jet.value), _compose(inner, bend, slope), inner.total)
-    return Shape()
+    return Shape(total=inner.total and op in _DEFINED_EVERYWHERE)
 
 
 def _apply(op: int, a: Shape, b: Shape) -> Shape:
@@ -275,9 +274,13 @@ def shapes(program: Program, lower: Sequence[float], upper: Sequence[float]) -> 
             known[entry] = _number(program.values[entry])
         return known[entry]
 
+    spent = 0
     for entry, op, operands, weights in program.steps:
         checkpoint()
         terms = list(map(shape, operands))
+        spent += sum(len(term.affine or term.products) for term in terms)
+        if spent > MAX_PRODUCTS:
+            return [Shape() for _ in program.outputs]
         try:
             known[entry] = _sum(weights, terms) if op == SUM else _apply(op, terms[0], terms[-1])
         except NoProof:
@@ -287,6 +290,9 @@ def shapes(program: Program, lower: Sequence[float], upper: Sequence[float]) -> 
 
 def is_convex(problem: Problem, program: Program) -> bool:
     """Whether the objective and the feasible set are proved to be convex."""
+    guess = problem.functions.convexity(problem.p, problem.lower, problem.upper)
+    if not (guess.objective and (guess.convex | guess.concave).all()):
+        return False  # The audit's rules are wider and far quicker.
     objective, *rows = shapes(program, problem.lower.tolist(), problem.upper.tolist())
     return objective.bends(UP) and all(
         (upper == math.inf or row.bends(UP)) and (lower == -math.inf or row.bends(DOWN))

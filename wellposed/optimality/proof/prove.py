@@ -16,6 +16,7 @@ from wellposed.optimality.proof.sweep import Program, Sweep
 from wellposed.optimality.qualification import classify
 from wellposed.optimality.verdict import Verdict
 from wellposed.solvers.form import Problem
+from wellposed.solvers.point import Point
 from wellposed.solvers.tolerances import reach
 
 # Floating point can misjudge a row that is barely active, so this many active sets are tried.
@@ -67,16 +68,29 @@ def _unpromising(found: Finding, tolerance: float) -> NoProof:
     return NoProof(Cause.NOT_STATIONARY if at.finite else Cause.NOT_A_NUMBER)
 
 
+def _revised(at: Point, side: Array, failure: NoProof) -> Array:
+    """The active set to try after a failure."""
+    side, rows = side.copy(), np.array(failure.rows, np.intp)
+    if failure.cause is Cause.VIOLATED:
+        side[rows] = at.room()[0][rows]
+    elif failure.cause is Cause.WRONG_SIGN:
+        side[rows] = 0
+    elif failure.cause is Cause.DEPENDENT:  # One of them may have slack below rounding error.
+        loose = rows[(rows < at.problem.m) & ~at.equal[rows]]
+        side[loose[-1:]] = 0
+    return side
+
+
 def _kkt_point(local: Local, program: Program) -> KKTPoint:
-    at, side, failures = local.at, local.side.copy(), []
+    at, side, failures = local.at, local.side, []
     for _ in range(_ACTIVE_SETS):
         try:
             return System(at.problem, program, at.x, side).prove(local.y, at.size)
         except NoProof as failure:
             failures.append(failure)
-            if failure.cause not in (Cause.VIOLATED, Cause.WRONG_SIGN):
-                break
-            side[failure.rows] = at.room()[0][failure.rows] * (failure.cause is Cause.VIOLATED)
+        side, tried = _revised(at, side, failures[-1]), side
+        if (side == tried).all():
+            break
     raise failures[0]
 
 
