@@ -5,6 +5,8 @@ from .analysis.audit import audit as audit
 from .analysis.certify import Certificate as Certificate
 from .analysis.certify import certify as certify
 from .analysis.compare import compare as compare
+from .analysis.dual import dual as dual
+from .analysis.kkt_points import kkt_points as kkt_points
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import sensitivity as sensitivity
 from .modeling.arrays import Array as Array

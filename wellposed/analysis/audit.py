@@ -12,9 +12,9 @@ import numpy as np
 
 from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
-from wellposed.analysis import wording
+from wellposed.analysis import hand_check, wording
 from wellposed.analysis.jobs import examine_solution
-from wellposed.analysis.naming import labels, named_dual
+from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
@@ -58,6 +58,8 @@ class Audit:
         scaling: A sentence for each sign of bad scaling.
         conflict: For an infeasible point, a small set of rows that cannot all hold near it.
         feasible_point: For an infeasible point, a feasible one by variable, if any was found.
+        duals: If multipliers were given, whether they are `.correct`, the conditions that they have
+            `.broken`, and the `.slips` that explain it. Otherwise None.
     """
 
     def __init__(
@@ -83,6 +85,7 @@ class Audit:
         )
         self.scaling = scaling_remarks(found, declared, rows.vanishing)
         self.scaling += assumed_sizes(found, declared, tolerance)
+        self.duals: hand_check.HandCheck | None = None
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None
         sentences = [wording.grounds(found, declared, self.violated)]
@@ -108,17 +111,7 @@ class Audit:
         return dict(zip(names, amounts[rows].tolist(), strict=True))
 
     def _labels(self, found: Finding, rows: np.ndarray, side: Array) -> list[str]:
-        declared, m, at = self._declared, self._declared.rows.size, found.at
-        bounds = rows[rows >= m]
-        relations = np.where(at.equal[bounds], "==", np.where(side[bounds] < 0, ">=", "<="))
-        named = zip(
-            labels(declared.columns, bounds - m), relations, at.target(side)[bounds], strict=True
-        )
-        both = (
-            iter(labels(declared.rows, rows[rows < m])),
-            (f"{name} {relation} {value:.10g}" for name, relation, value in named),
-        )
-        return [next(both[is_bound]) for is_bound in (rows >= m).tolist()]
+        return row_labels(self._declared, found.at, rows, side)
 
     def _check_direction(self, found: Finding, direction: Array) -> list[str]:
         """Withdraw a direction of steepest descent that leads nowhere."""
@@ -156,6 +149,7 @@ class Audit:
         """Every attribute, as plain data and arrays."""
         content = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         first = {"verdict": self.verdict.name, "scope": self.scope, "summary": self.summary}
+        content["duals"] = self.duals and asdict(self.duals)
         return first | content | first | {"residuals": asdict(self.residuals)}
 
     def _facts(self) -> list[list[Any]]:
@@ -186,10 +180,14 @@ class Audit:
 
     def __repr__(self) -> str:
         sentences = textwrap.fill(self.summary, 96, initial_indent="  ", subsequent_indent="  ")
+        if self.duals is not None:
+            sentences += f"\n\n{self.duals}"
         return f"{self._title()}\n{sentences}\n\n{text_table([], self._facts())}"
 
     def _repr_html_(self) -> str:
         rows = [["" if i else "finding", text] for i, text in enumerate(self._sentences)]
+        given = self.duals.sentences if self.duals else []
+        rows += [["" if i else "your multipliers", text] for i, text in enumerate(given)]
         return html_table([], rows + self._facts(), caption=self._title())
 
 
@@ -200,12 +198,16 @@ def audit(
     *,
     parameters: Mapping[Any, Any] | None = None,
     tolerance: float | None = None,
+    duals: Mapping[Any, Any] | None = None,
 ) -> Audit:
     """Judge a Solution, or a Model at a `point` that gives every variable's value by name.
 
     `tolerance` bounds the scaled residuals. It is 1e-6, or for a Solution the one that decided its
     status. `LOCAL_OPTIMUM` means that an optimum lies within its square root, relative to each
     variable's size. Raise it for a point that was rounded to a few digits.
+
+    `duals` are multipliers to be checked, by name and with the signs of `Solution.dual`. They have
+    no say in the verdict. A constraint that is left out has a zero, and a bound what it needs.
     """
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
@@ -226,7 +228,10 @@ def audit(
             "Call audit(solution), or audit(model, point) with a dict of the variables' values."
         )
     with np.errstate(all="ignore"):
-        return Audit(declared, found, tolerance, search)
+        result = Audit(declared, found, tolerance, search)
+    if duals is not None:
+        result.duals = hand_check.check(declared, found, duals, tolerance)
+    return result
 
 
 def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:

@@ -9,11 +9,27 @@ from wellposed.modeling import labels as tables
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.layout import Layout
 from wellposed.modeling.parts import Parameter
+from wellposed.solvers.point import Point
 
 
 def labels(layout: Layout, indices: np.ndarray) -> list[str]:
     """`layout.label` of many entries at once."""
     return layout.labels(indices)
+
+
+def row_labels(declared: Declaration, at: Point, rows: np.ndarray, side: Array) -> list[str]:
+    """Rows like 'links[3]', and the bounds that follow them like 'x[0] >= 1'."""
+    m = declared.rows.size
+    bounds = rows[rows >= m]
+    relations = np.where(at.equal[bounds], "==", np.where(side[bounds] < 0, ">=", "<="))
+    named = zip(
+        labels(declared.columns, bounds - m), relations, at.target(side)[bounds], strict=True
+    )
+    both = (
+        iter(labels(declared.rows, rows[rows < m])),
+        (f"{name} {relation} {value:.10g}" for name, relation, value in named),
+    )
+    return [next(both[is_bound]) for is_bound in (rows >= m).tolist()]
 
 
 def shaped(block: Array, shape: tuple[int, ...]) -> Any:
