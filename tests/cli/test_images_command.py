@@ -84,13 +84,15 @@ def test_a_split_keeps_every_class_and_ignores_earlier_results(tmp_path):
     assert (scores["class"][0], scores.photos.tolist()) == ("'=SUM($A$1)", [2, 2, 2])
 
 
-def test_voc_is_scored_by_average_precision(tmp_path):
-    root = write_voc(tmp_path / "VOC2009", {"train": 12, "val": 6, "test": 1})
+@pytest.mark.parametrize(("options", "rule"), [([], "all"), (["--voc-year", "2009"], "11")])
+def test_voc_is_scored_by_average_precision(tmp_path, options, rule):
+    root = write_voc(tmp_path / "VOC2012", {"train": 12, "val": 6, "test": 1})
     for withheld in root.glob("ImageSets/Main/*_test.txt"):
         withheld.write_text("2_000000  0\n")
     (out := tmp_path / "out").mkdir()
     (out / "confusion.png").touch()
-    assert "(val of" in train(root, out)
+    assert "(val of" in train(root, out, *options)
+    assert report(out)["average_precision_over"] == f"{rule} points"
     assert report(out)["mean_average_precision"] == 1
     scores = pd.read_csv(out / "scores.csv")
     assert (scores.photos.tolist(), scores.difficult.tolist()) == ([3, 4, 3], [1, 0, 1])
@@ -108,7 +110,7 @@ def test_voc_is_scored_by_average_precision(tmp_path):
     ],
 )
 def test_which_voc_lists_are_used(tmp_path, splits, other, counts):
-    from wellposed.cli.images_input import read
+    from wellposed.files.image_splits import read_splits as read
 
     test = other and write_voc(tmp_path / "other", other)
     chosen = read(write_voc(tmp_path / "voc", splits), test, None, 0, [])

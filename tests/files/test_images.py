@@ -1,5 +1,9 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -110,3 +114,46 @@ def test_unreadable_files_are_named_with_the_cause(tmp_path, monkeypatch):
 def test_bad_arrays_are_refused(image, message):
     with pytest.raises(ValueError, match=message):
         read_grey(image)
+
+
+def png(path, samples, bits, key):
+    """Pillow cannot write every depth, so this follows the PNG specification."""
+    colour = samples.ndim == 3
+    digits = samples.reshape(len(samples), -1, 1).astype(int) >> np.arange(bits)[::-1] & 1
+    rows = np.packbits(digits.reshape(len(samples), -1), axis=1)
+    chunks = [
+        b"IHDR" + struct.pack(">2I5B", *samples.shape[1::-1], bits, 2 * colour, 0, 0, 0),
+        b"tRNS" + struct.pack(">H", key) * (3 if colour else 1),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)),
+        b"IEND",
+    ]
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    return path
+
+
+@pytest.mark.parametrize(("bits", "channels"), [(2, 1), (4, 1), (8, 1), (16, 1), (8, 3), (16, 3)])
+def test_a_level_that_is_declared_transparent_becomes_white(tmp_path, bits, channels):
+    third = (2**bits - 1) // 3
+    samples = np.dstack([third * np.tile([0, 1, 2, 1], (2, 1))] * channels).squeeze()
+    found = read_grey(png(tmp_path / "keyed.png", samples, bits, key=third))
+    assert found.tolist() == [[0, 255, 170, 255]] * 2
+
+
+@pytest.mark.parametrize(
+    ("stored", "photometric"),
+    [
+        (255 - GREY, "miniswhite"),
+        (65535 - 257 * GREY.astype(np.uint16), "miniswhite"),
+        (255 - GREY.astype(np.float32), "miniswhite"),
+        (GREY.astype(np.uint32) << 24, "minisblack"),
+        (GREY.astype(np.uint32) + 4_000_000_000, "minisblack"),
+        (GREY.astype(np.int32) - 128, "minisblack"),
+        ((GREY.astype(int) - 128).astype(np.int8), "minisblack"),
+    ],
+    ids=lambda value: str(getattr(value, "dtype", value)),
+)
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_is_read_as_its_tags_say(tmp_path, stored, photometric, compression):
+    tifffile.imwrite(tmp_path / "t.tif", stored, photometric=photometric, compression=compression)
+    np.testing.assert_array_equal(read_grey(tmp_path / "t.tif"), CLEAN)

@@ -41,6 +41,15 @@ def images(
     ] = None,
     step: Annotated[int, typer.Option(help="Pixels between patches.", min=1)] = 8,
     max_side: Annotated[int, typer.Option(help="Shrink larger photos to this.", min=1)] = 320,
+    voc_year: Annotated[
+        int | None,
+        typer.Option(
+            metavar="YEAR",
+            help="Whose average precision to use; by default that of the folder's name.",
+            min=2005,
+            max=2012,
+        ),
+    ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -49,12 +58,15 @@ def images(
 
     A photo that cannot be read is named and left out. `wellposed apply` labels new photos.
     """
-    from wellposed.cli import images_input, images_output
+    from wellposed.cli import images_output
+    from wellposed.files.image_splits import read_splits
     from wellposed.models.images import ImageClassifier
 
     check_writable(out, ["model.npz", *images_output.RESULTS])
     own = [out / name for name in images_output.RESULTS]
-    train, held = images_input.read(folder, test, test_fraction, seed, ignore=own)
+    train, held = read_splits(folder, test, test_fraction, seed, ignore=own)
+    if voc_year and train.labels.ndim == 1:
+        raise ValueError("--voc-year applies only to a data set in the VOC layout")
     model = ImageClassifier(
         coding,
         anchors,
@@ -66,14 +78,14 @@ def images(
     )
     typer.echo(f"Training on {train}, to test on {held}.")
     with workers(scheduler, jobs) as n_jobs:
-        images_output.run(model, train, held, out, n_jobs)
+        images_output.run(model, train, held, out, n_jobs, voc_year)
 
 
 def label_photos(model: Any, paths: Sequence[Path], target: Path, n_jobs: int | None) -> None:
     """Label photos, and those in folders, and write the table `target`."""
-    from wellposed.cli import images_output
     from wellposed.files.image_folders import find_images
     from wellposed.files.tables import write_table
+    from wellposed.models.images.evaluation import Predictions
 
     photos = []
     for path in paths:
@@ -82,6 +94,6 @@ def label_photos(model: Any, paths: Sequence[Path], target: Path, n_jobs: int | 
         if not found:
             raise ValueError(f"{path} has no photos")
         photos += found
-    scores, unreadable = images_output.score(model, photos, n_jobs)
-    write_table(target, images_output.predictions(model, photos, scores, unreadable))
-    typer.echo(f"Wrote {target}: labels for {len(photos) - len(unreadable):,} photo(s)")
+    predictions = Predictions(model.set_params(n_jobs=n_jobs, progress=True), photos)
+    write_table(target, predictions.columns())
+    typer.echo(f"Wrote {target}: labels for {predictions.read.sum():,} photo(s)")

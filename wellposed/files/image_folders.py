@@ -1,6 +1,7 @@
 """Find labelled photos: in a folder for each class, or in the layout of PASCAL VOC."""
 
 import os
+import re
 import unicodedata
 import warnings
 from collections import Counter
@@ -110,6 +111,7 @@ def read_voc(
     Returns:
         The paths, and a table with a row for each and a column for each class: 1 for present, 0
         for absent, and NaN for difficult, which training and average precision both pass over.
+        Its `attrs["year"]` is the challenge's year, or None, and sets the average precision's rule.
     """
     root = voc_root(folder)
     if root is None:
@@ -130,7 +132,17 @@ def read_voc(
         by_stem.get(photo) or photos / (photo if _is_photo(photos / photo) else f"{photo}.jpg")
         for photo in listed
     ]
-    return paths, labels.set_axis(list(listed))
+    labels = labels.set_axis(list(listed))
+    labels.attrs["year"] = _year(root, list(listed))
+    return paths, labels
+
+
+def _year(root: Path, photos: list[str]) -> int | None:
+    """The year in a folder's name such as VOC2012, or else the latest in names like 2010_000001."""
+    if named := re.search(r"VOC\W?_?(20(?:0[5-9]|1[0-2]))", root.resolve().name, re.IGNORECASE):
+        return int(named[1])
+    dated = (re.fullmatch(r"(20(?:0[7-9]|1[0-2]))_\d{6}", photo) for photo in photos)
+    return max((int(found[1]) for found in dated if found), default=None)
 
 
 def _read_list(path: Path) -> dict[str, float]:

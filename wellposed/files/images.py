@@ -19,6 +19,8 @@ SUFFIXES = frozenset(
 )
 MAX_FILE_BYTES = 2**30
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_BITS, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF's tags, and values of the last two
+_WHITE_IS_ZERO, _UNSIGNED, _SIGNED = 0, 1, 2
 
 
 class UnreadableImageError(ValueError):
@@ -59,7 +61,7 @@ def read_grey(image: Any, max_side: int | None = None) -> NDArray[np.uint8]:
     if isinstance(image, ImageFile):
         grey = _decode(image, max_side)
     else:
-        grey = _grey(_pixels(image) if isinstance(image, Image.Image) else np.asarray(image))
+        grey = _grey(pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image))
     if max_side is not None and max(grey.shape) > max_side:
         height, width = (max(1, round(side * max_side / max(grey.shape))) for side in grey.shape)
         grey = np.asarray(Image.fromarray(grey).resize((width, height), Image.Resampling.BICUBIC))
@@ -73,7 +75,7 @@ def _decode(file: ImageFile, max_side: int | None) -> NDArray[np.float32]:
         with Image.open(io.BytesIO(file.content), formats=formats) as opened:
             if max_side is not None:
                 opened.draft(None, (max_side, max_side))  # a JPEG decodes faster at a smaller size
-            return _grey(_pixels(opened))
+            return _grey(pixels_of(opened))
     except UnidentifiedImageError:
         cause = "not an image in a format that Pillow reads" if file.content else "an empty file"
     except Exception as error:  # Pillow's decoders raise many kinds
@@ -81,11 +83,38 @@ def _decode(file: ImageFile, max_side: int | None) -> NDArray[np.float32]:
     raise UnreadableImageError(f"{file.name}: {cause}")
 
 
-def _pixels(image: Image.Image) -> NDArray[Any]:
+def pixels_of(image: Image.Image) -> NDArray[Any]:
+    """Return upright pixels at their full depth, with black lowest and any alpha last."""
+    tags = getattr(image, "tag_v2", {})
+    # Pillow scales greys of 2 and 4 bits, and colours of 16, to 8 bits, but not their key.
+    tiles = getattr(image, "tile", None)
+    stored = tiles[0][3] if image.format == "PNG" and tiles else None
     upright = ImageOps.exif_transpose(image)
-    if upright.mode.startswith(("I", "F", "L")) and upright.mode != "LAB":
-        return np.asarray(upright)
-    return np.asarray(upright.convert("RGBA" if upright.has_transparency_data else "RGB"))
+    key = upright.info.get("transparency")
+    if key is not None and stored == "RGB;16B":
+        upright.info["transparency"] = tuple(level >> 8 for level in key)
+    if upright.mode in ("La", "LA"):
+        return np.asarray(upright.convert("LA"))
+    if not upright.mode.startswith(("I", "F")) and upright.mode != "L":
+        return np.asarray(upright.convert("RGBA" if upright.has_transparency_data else "RGB"))
+    grey = _as_tagged(np.asarray(upright), tags) if tags else np.asarray(upright)
+    if not isinstance(key, int):
+        return grey
+    if stored in ("L;2", "L;4"):
+        most = 2 ** int(str(stored)[-1]) - 1
+        key = (key & most) * 255 // most
+    opaque = 255 if upright.mode == "L" else 65535
+    return np.dstack([grey, np.where(grey == key, 0, opaque)]).astype(np.min_scalar_type(opaque))
+
+
+def _as_tagged(grey: NDArray[Any], tags: Any) -> NDArray[Any]:
+    """Obey the two TIFF tags that Pillow passes over for some depths."""
+    bits, kind = tags.get(_BITS, (1,))[0], tags.get(_SAMPLE_FORMAT, (_UNSIGNED,))[0]
+    if (bits, kind) in [(32, _UNSIGNED), (8, _SIGNED)]:
+        grey = grey.view(np.uint32 if kind == _UNSIGNED else np.int8)
+    if bits > 8 and tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO:
+        return grey.max() - grey if grey.dtype.kind == "f" else ~grey
+    return grey
 
 
 def _grey(pixels: NDArray[Any]) -> NDArray[np.float32]:
@@ -101,6 +130,8 @@ def _grey(pixels: NDArray[Any]) -> NDArray[np.float32]:
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ValueError("An image holds NaN or infinite values.")
     channels = pixels.shape[2]
+    if channels == 1 and pixels.dtype.itemsize >= 4:  # float32 would lose a narrow range far from 0
+        pixels = pixels - np.float64(pixels.min())
     grey = pixels[..., 0].astype(np.float32)
     if channels > 2:
         # As differences from red, so that grey stored as colour keeps its exact levels.

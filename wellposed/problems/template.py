@@ -11,10 +11,11 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy import ndimage
 from skimage import color, data, feature, transform, util
 
+from wellposed.files.images import pixels_of
 from wellposed.models.lme.landscape import Landscape, Samples
 from wellposed.models.lme.landscape.probe import Floats
 from wellposed.problems.landscapes import searched
@@ -160,9 +161,8 @@ def _grey(image: Picture, role: str) -> Floats:
         try:
             with Image.open(image) as opened:
                 _check_size(opened.size, role)
-                upright = ImageOps.exif_transpose(opened)
-                deep = upright.mode.startswith(("I", "F"))
-                image = np.asarray(upright if deep else upright.convert("RGBA"))
+                stored = pixels_of(opened)
+                image = stored[..., [0, 0, 0, 1]] if stored.shape[2:] == (2,) else stored
         except Image.DecompressionBombError as error:
             raise ValueError(f"{role} is too large: {error}") from None
     pixels = np.asarray(image)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.svm import LinearSVC
 
-from wellposed.models.images import average_precision
+from wellposed.models.images import average_precision, read_voc
 from wellposed.models.images.linear import fit_machines
 
 
@@ -48,3 +48,31 @@ def test_both_routes_to_the_svm_agree_with_liblinear(shape):
         known = ~np.isnan(y)
         svm = LinearSVC(C=3, dual=False, intercept_scaling=100, tol=1e-10).fit(X[known], y[known])
         np.testing.assert_allclose(machine, [*svm.coef_[0], *svm.intercept_], atol=5e-3)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 9)), max_size=40))
+def test_from_2010_it_is_the_mean_over_every_positive(pairs):
+    truth, scores = np.array([*pairs, (1, 4)]).T
+    best = [
+        max(truth[scores >= level].mean() for level in scores[scores <= own])
+        for own in scores[truth == 1]
+    ]
+    assert average_precision(truth, scores, year=2010) == pytest.approx(np.mean(best))
+
+
+@pytest.mark.parametrize(
+    ("folder", "prefix", "expected"),
+    [
+        ("VOC2009", "2008_", 8 / 11),
+        ("VOC2012", "2008_", 13 / 18),
+        ("renamed", "2011_", 13 / 18),
+        ("renamed", "", 8 / 11),
+    ],
+)
+def test_a_data_set_is_scored_by_the_rule_of_its_year(tmp_path, folder, prefix, expected):
+    for part in ("ImageSets/Main", "JPEGImages"):
+        (tmp_path / folder / part).mkdir(parents=True)
+    lines = [f"{prefix}{i:06} {flag}\n" for i, flag in enumerate([1, -1, 1, -1, -1, 1])]
+    (tmp_path / folder / "ImageSets/Main/cat_val.txt").write_text("".join(lines))
+    truth = read_voc(tmp_path / folder, "val")[1]
+    assert average_precision(truth, -np.arange(6)[:, None]) == pytest.approx([expected])

@@ -15,10 +15,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from wellposed.files.images import UnreadableImageError, read_grey
+from wellposed.files.shapes import Shapes
 from wellposed.models.images.coding import DescriptorCoder
 from wellposed.models.images.linear import fit_machines
 from wellposed.models.images.pooling import PyramidPooling
-from wellposed.models.images.scores import average_precision, indicators
+from wellposed.models.images.scores import average_precision, indicators, year_of
 from wellposed.models.images.sift import DenseSIFT
 from wellposed.models.images.stream import Stream, describe, report
 from wellposed.models.lcc import state
@@ -26,6 +27,7 @@ from wellposed.models.lcc.blocks import check_weight
 
 Array = NDArray[Any]
 _ANCHORS = ("components_", "centres_", "parts_")
+_SIFT_WIDTH = 128
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):
@@ -170,7 +172,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
                 raise ValueError("Average precision takes no sample_weight.")
             if hasattr(y, "columns") and set(y.columns) == set(self.classes_):
                 labels = indicators(y[list(self.classes_)])
-            return float(np.nanmean(average_precision(labels, self.decision_function(images))))
+            precisions = average_precision(labels, self.decision_function(images), year=year_of(y))
+            return float(np.nanmean(precisions))
         scores = self.decision_function(images)
         read = ~np.isnan(scores.reshape(len(scores), -1)[:, 0])
         weights = None if sample_weight is None else np.asarray(sample_weight)[read]
@@ -224,9 +227,17 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         for name, value in self.get_params().items():
             setattr(self, name, tuple(value) if isinstance(value, list) else value)
         self.coder_ = state.restored(DescriptorCoder, saved["coder"])
-        width = len(self.coder_.components_) * self._part(PyramidPooling)._cells()
-        if self.coef_.shape != (len(self.intercept_), width):
-            raise TypeError("the weights do not fit the anchors")
+        coder, shapes = self.coder_, Shapes()
+        shapes.check("components_", coder.components_, "L", _SIFT_WIDTH)
+        shapes.check("centres_", coder.centres_, "parts", _SIFT_WIDTH)
+        shapes.check("parts_", coder.parts_, "L", kinds="iu")
+        if not np.array_equal(np.unique(coder.parts_), np.arange(len(coder.centres_))):
+            raise ValueError("parts_ does not give each of the centres_ its anchors")
+        shapes.check("classes_", self.classes_, "classes", kinds="biufOSUmM")
+        machines = 1 if len(self.classes_) == 2 and not self.multilabel_ else len(self.classes_)
+        width = len(coder.components_) * self._part(PyramidPooling)._cells()
+        shapes.check("coef_", self.coef_, machines, width)
+        shapes.check("intercept_", self.intercept_, machines)
         return self
 
 

@@ -1,8 +1,10 @@
-"""Which photos `wellposed images` trains on, and which it tests on."""
+"""Which of a folder's photos to train on, and which to test on."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,7 +37,7 @@ class Photos:
         return Photos(paths, self.labels[np.asarray(mask)], origin or self.origin)
 
 
-def read(
+def read_splits(
     folder: Path, test: Path | None, fraction: float | None, seed: int, ignore: Sequence[Path]
 ) -> tuple[Photos, Photos]:
     """Return the training and test photos, without the files in `ignore`."""
@@ -61,6 +63,18 @@ def read(
     if held.labels.ndim == 2:
         held.labels = held.labels.reindex(columns=train.labels.columns)
     return train, held
+
+
+def count_copies(train: Photos, test: Photos) -> int:
+    """Count the test files that have the same bytes as a training file."""
+
+    def digest(path: Path) -> bytes | None:
+        with suppress(OSError), path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest() if path.stat().st_size else None
+        return None
+
+    seen = set(map(digest, train.paths)) - {None}
+    return sum(digest(path) in seen for path in test.paths)
 
 
 def _folder(folder: Path, ignore: Sequence[Path]) -> Photos:
