@@ -60,7 +60,7 @@ def test_apply_refuses_a_missing_column_and_its_own_input(fitted, tmp_path):
     FRAME[["a"]].to_csv(path, index=False)
     assert "needs: 'b', 'c'" in run("apply", model, path, "--out", tmp_path / "out", status=2)
     assert "overwrite" in run("apply", model, path, "--out", path, status=2)
-    assert "one CSV table" in run("apply", model, tmp_path, status=2)
+    assert "one table" in run("apply", model, tmp_path, status=2)
     assert "not a saved" in run("apply", path, model, status=2)
     assert list(tmp_path.iterdir()) == [path]
 

@@ -75,18 +75,14 @@ def _inputs(estimator: Any, table: Table) -> Any:
         typer.echo("The model has no column names, so the columns are taken in order.")
         return table.numbers(names)
     names = estimator.feature_names_in_.tolist()
-    found = [table.find(name) for name in names]
-    missing = [name for name, at in zip(names, found, strict=True) if at is None]
-    # Inputs named "a" and "A" must not both be read from one of those columns.
-    missing += [n for n, at in zip(names, found, strict=True) if at != n and at in names]
-    if missing:
+    if missing := table.lacks(names):
         shown = ", ".join(map(repr, missing[:12])) + ", ..." * (len(missing) > 12)
         raise ValueError(f"{table.path} lacks columns that the model needs: {shown}")
     return pd.DataFrame(table.numbers(names), columns=names)
 
 
 def _results(estimator: Any, X: Any, table: Table) -> tuple[dict[str, Any], str]:
-    from wellposed.cli.lcc_output import beside, code_columns
+    from wellposed.cli.lcc_output import code_columns
 
     if hasattr(estimator, "components_") and not hasattr(estimator, "predict"):
         return code_columns(estimator.transform(X)), "the codes"
@@ -98,5 +94,5 @@ def _results(estimator: Any, X: Any, table: Table) -> tuple[dict[str, Any], str]
         values = estimator.predict(X).reshape(len(X), -1).T
         numbers = [""] if len(values) == 1 else range(1, len(values) + 1)
         results = {f"prediction{i}": column for i, column in zip(numbers, values, strict=True)}
-    columns = beside(table, results)
+    columns = table.beside(results)
     return columns, ", ".join(list(columns)[len(table.columns) :])

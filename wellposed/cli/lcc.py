@@ -43,7 +43,8 @@ def lcc(
         Path | None, _option("mnist: the folder of idx files. They are downloaded by default.")
     ] = None,
     anchors: Annotated[
-        list[int] | None, _option("The number of anchors. For mnist, repeat it for a table.", min=1)
+        list[int] | None,
+        _option("How many; chosen for a table by default. For mnist, repeat it to compare.", min=1),
     ] = None,
     locality: Annotated[
         float | None, _option("The weight λ; chosen on labeled data by default.", min=0)

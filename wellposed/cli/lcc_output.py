@@ -8,18 +8,8 @@ import typer
 
 from wellposed._display import text_table
 from wellposed.files.atomic import write_json
-from wellposed.files.tables import Table, write_table
+from wellposed.files.tables import write_table
 from wellposed.models.saving import save
-
-
-def beside(table: Table, results: Mapping[str, Any]) -> dict[str, Any]:
-    """The table's own columns as they were typed, and then the results under unused names."""
-    columns = {name: table.text(name) for name in table.columns}
-    for name, values in results.items():
-        while name in columns or table.find(name) is not None:
-            name = f"new_{name}"
-        columns[name] = values
-    return columns
 
 
 def code_columns(codes: Any) -> dict[str, Any]:

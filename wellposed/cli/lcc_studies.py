@@ -17,8 +17,7 @@ from wellposed.models.lcc.coder.coding import MAX_ANCHORS
 from wellposed.plots import lcc as plots
 from wellposed.problems.mnist import load_mnist
 from wellposed.problems.studies.mnist import MnistStudy, Score
-from wellposed.problems.studies.swiss_roll import compare_on_swiss_roll
-from wellposed.problems.swiss_roll import make_swiss_roll
+from wellposed.problems.studies.swiss_roll import compare_on_swiss_roll, shapes_of_known_dimension
 
 
 def _section(title: str, header: list[str], rows: list[Any]) -> None:
@@ -45,15 +44,9 @@ def run_swiss_roll(out: Path, baselines: bool, seed: int, settings: dict[str, An
     )
     _side_by_side("Regression: RMSE / std", clean.errors, noisy.errors)
     _side_by_side("Three classes: error rate", clean.class_errors, noisy.class_errors)
-    rng = np.random.default_rng(seed)
-    roll = make_swiss_roll(6000, seed=rng).X
-    shapes = {
-        "the roll's edge, a curve": roll * [1, 0, 1],
-        "the roll, a surface": roll,
-        "the roll, turned into 50 dimensions": roll @ np.linalg.qr(rng.normal(size=(50, 3)))[0].T,
-        "a solid cube": 20 * rng.random(roll.shape),
-    }
-    quality = plots.lcc_quality(shapes, (32, 64, 128, 256), solver="direct", random_state=seed)
+    quality = plots.lcc_quality(
+        shapes_of_known_dimension(seed), (32, 64, 128, 256), solver="direct", random_state=seed
+    )
     coders = {name: clean.coders[name] for name in ("sparse coding", "LCC")}
     clean.regressor.feature_names_in_ = np.array(["x1", "x2", "x3"], dtype=object)
     report: dict[str, Any] = {"passed": max(clean.errors["LCC"], noisy.errors["LCC"]) < 1}
@@ -125,8 +118,7 @@ def run_mnist(
     }
     rows = [[name, *(f"{error:.2f}" for error in row)] for name, row in errors.items()]
     _section("Test error (%) by the number of anchors", ["method", *map(str, sizes)], rows)
-    constant = 100 * np.mean(digits.test_labels != np.bincount(digits.train_labels).argmax())
-    passed = bool(max(errors["LCC"]) < constant)
+    passed = max(errors["LCC"]) < study.constant_error
     coders = {"sparse coding": models["sparse coding"], "LCC": models["LCC"].lcc_}
     grid = plots.lcc_locality(coders, study.X_test, image_shape=digits.test_images.shape[1:])
     files = {

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import typer
-from sklearn.base import clone, is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.model_selection import ParameterGrid
 
 from wellposed._display import text_table
-from wellposed._parallel import progress_bar
-from wellposed.cli.lcc_output import beside, code_columns, write_all
+from wellposed.cli.lcc_output import code_columns, write_all
 from wellposed.files.tables import Table, read_table
 from wellposed.models.lcc import LCC, LCCClassifier, LCCRegressor
+from wellposed.models.lcc.assessment import assess, task_of
+from wellposed.models.lcc.settings import N_ANCHORS
 from wellposed.plots import lcc as plots
 from wellposed.plots import style
 
-MIN_LABELED, MAX_CLASSES = 10, 1000
-_FEW = 20  # whole numbers with at most this many values are taken for classes
-_GAIN = 0.05  # the share of a constant's held-out error that a model must remove to pass
-_TUNING_ROWS = 4000
+# The estimator, its score in words and as a key, and its penalty.
+_TASKS: dict[str, tuple[Any, str, str, str]] = {
+    "regression": (LCCRegressor, "R²", "r2", "alpha"),
+    "classification": (LCCClassifier, "accuracy", "accuracy", "C"),
+}
 
 
 def run_table(
@@ -58,42 +58,46 @@ def run_table(
     if task == "coding" or target is None:
         _code(X, out, settings)
         return True
-    y, labeled, task = _target(table, target, task)
-    typer.echo(
-        f"LCC {task} of {target!r} on {len(names)} inputs: {len(y):,} labeled and "
-        f"{len(X) - len(y):,} unlabeled rows"
-    )
-    kind = LCCRegressor if task == "regression" else LCCClassifier
-    model = kind(int(np.clip(len(y) // 4, 4, 512))).set_params(**settings)
+    return _learn(table, X, target, task, out, settings)
+
+
+def _learn(
+    table: Table, X: Any, target: str, task: str | None, out: Path, settings: dict[str, Any]
+) -> bool:
+    y, labeled = table.target(target)
+    if task == "regression":
+        table.numbers(target, missing=True)  # raises, naming the first cell that is not a number
+    try:
+        task, y = task_of(y[labeled], task)
+    except ValueError as error:
+        raise ValueError(f"{table.path}, column {target!r}: {error}") from None
     known, unlabeled = X[labeled], X[~labeled]
+    typer.echo(
+        f"LCC {task} of {target!r} on {X.shape[1]} inputs: {len(y):,} labeled and "
+        f"{len(unlabeled):,} unlabeled rows"
+    )
+    kind, measure, key, penalty = _TASKS[task]
+    model = kind(**settings).fit(known, y, unlabeled)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the first fit has given them
+        trial = assess(model, known, y, unlabeled, settings["random_state"])
+    held = trial.held
 
-    test = _parts(model, y, 5, seed) == 0
-    localities = [settings["locality"]] if "locality" in settings else [0.01, 0.1, 0.5]
-    model.set_params(**_tuned(model, known[~test], y[~test], unlabeled, localities))
-    trial = clone(model).fit(known[~test], y[~test], unlabeled)
-    dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-    constant = dummy.fit(known[~test], y[~test]).score(known[test], y[test])
-    score = trial.score(known[test], y[test])
-    model.fit(known, y, unlabeled)
-
-    passed = bool(1 - score < (1 - _GAIN) * (1 - constant))
-    measure = "accuracy" if is_classifier(model) else "R²"
-    chosen = {name: getattr(model, name) for name in ("n_anchors", "locality", "standardize")}
-    chosen |= {"C": model.C_} if is_classifier(model) else {"alpha": float(model.alpha_)}
+    chosen = model.settings_ | {penalty: float(getattr(model, f"{penalty}_"))}
     typer.echo(text_table([], [*chosen.items(), ("solver", model.lcc_.solver_)]))
-    typer.echo(f"\nOn {test.sum():,} held-out rows, {measure} is {score:.4f}", nl=False)
-    typer.echo(f"; a constant gets {constant:.4f}.")
-    if not passed:
+    typer.echo(f"\nOn {held.sum():,} held-out rows, {measure} is {trial.score:.4f}", nl=False)
+    typer.echo(f"; a constant gets {trial.constant:.4f}.")
+    if not trial.passed:
         typer.secho("The model is little or no better than a constant.", fg="red")
     figure, (left, right) = style.panels(1, 2)
     plots.lcc_history(model, ax=left).set_title("Learning the anchors")
-    plots.lcc_predictions(trial, known[test], y[test], target=target, ax=right)
-    right.set_title(f"Held-out rows: {measure} {score:.3f}")
-    report = {"task": task, "target": target, "inputs": names, "passed": passed, **chosen}
-    report |= {"labeled": len(y), "unlabeled": len(unlabeled), "held_out": test.sum()}
-    key = "accuracy" if is_classifier(model) else "r2"
-    report |= {f"held_out_{key}": score, f"constant_{key}": constant, **_progress(model.lcc_)}
-    predictions = beside(table, {"prediction": model.predict(X)})
+    plots.lcc_predictions(trial.model, known[held], y[held], target=target, ax=right)
+    right.set_title(f"Held-out rows: {measure} {trial.score:.3f}")
+    report = {"task": task, "target": target, "inputs": list(X), "passed": trial.passed, **chosen}
+    report |= {"labeled": len(y), "unlabeled": len(unlabeled), "held_out": held.sum()}
+    report |= {f"held_out_{key}": trial.score, f"constant_{key}": trial.constant}
+    report |= _progress(model.lcc_) | {"search": model.search_.to_dict("records")}
+    predictions = table.beside({"prediction": model.predict(X)})
     files = {
         "fit.png": (figure, "the objective, and the held-out predictions"),
         "predictions.csv": (predictions, "every row with its prediction"),
@@ -101,69 +105,7 @@ def run_table(
         "report.json": (report, "the settings and scores"),
     }
     write_all(out, files)
-    return passed
-
-
-def _target(table: Table, name: str, task: str | None) -> tuple[Any, Any, str]:
-    """The labels, which rows have one, and the task."""
-    y, labeled = table.target(name)
-    if task == "regression" and y.dtype.kind != "f":
-        table.numbers(name, missing=True)  # raises, naming the first cell that is not a number
-    y, where = y[labeled], f"{table.path}, column {name!r}"
-    if len(y) < MIN_LABELED:
-        raise ValueError(f"{where}: {len(y)} rows are labeled, and at least {MIN_LABELED} must be")
-    if (distinct := len(np.unique(y))) == 1:
-        raise ValueError(f"{where}: every label is the same, so there is nothing to learn")
-    numeric = y.dtype.kind == "f"
-    whole = numeric and (y == np.round(y)).all() and np.abs(y).max() < 2**53
-    if task is None:
-        few = whole and distinct <= min(_FEW, len(y) // 5)
-        task = "classification" if few or not numeric else "regression"
-    if task == "classification":
-        if distinct > min(MAX_CLASSES, len(y) // 2):
-            raise ValueError(f"{where}: {distinct:,} classes are too many for {len(y):,} labels")
-        y = y.astype(int) if whole else y.astype(str)
-    return y, labeled, task
-
-
-def _parts(model: Any, y: Any, count: int, seed: int) -> Any:
-    """Deal rows at random into `count` parts, each class evenly."""
-    order = np.random.default_rng(seed).permutation(len(y))
-    if is_classifier(model):
-        order = order[np.argsort(y[order], kind="stable")]
-    parts = np.empty(len(y), int)
-    parts[order] = np.arange(len(y)) % count
-    if is_classifier(model):
-        _, first, sizes = np.unique(y, return_index=True, return_counts=True)
-        parts[first[sizes == 1]] = count  # a class of one row is never held out
-    return parts
-
-
-def _tuned(model: Any, X: Any, y: Any, unlabeled: Any, localities: list[float]) -> dict[str, Any]:
-    """Choose the locality, and whether to standardize, by cross-validating short fits."""
-    rng = np.random.default_rng(model.random_state)
-    some = rng.permutation(len(y))[:_TUNING_ROWS]
-    X, y = X.iloc[some], y[some]
-    unlabeled = unlabeled.iloc[rng.permutation(len(unlabeled))[:_TUNING_ROWS]]
-    quick = clone(model).set_params(max_iter=3, solver="direct", progress=False, n_jobs=1)
-    quick.set_params(n_anchors=min(model.n_anchors, 256))
-    if is_classifier(model):
-        quick.set_params(Cs=[3.0])
-    parts = _parts(model, y, 3, model.random_state)
-    folds = [parts == part for part in range(3) if len(set(y[parts != part])) > 1]
-
-    def loss(candidate: dict[str, Any]) -> float:
-        total = 0.0
-        for held in folds:
-            guess = (
-                quick.set_params(**candidate).fit(X[~held], y[~held], unlabeled).predict(X[held])
-            )
-            total += np.sum(guess != y[held] if is_classifier(model) else (guess - y[held]) ** 2)
-        return total
-
-    grid = ParameterGrid({"locality": localities, "standardize": [False, True]})
-    with progress_bar(grid, label="Choosing settings", show=True) as candidates:
-        return min(candidates, key=loss)
+    return trial.passed
 
 
 def _progress(lcc: LCC) -> dict[str, Any]:
@@ -171,7 +113,7 @@ def _progress(lcc: LCC) -> dict[str, Any]:
 
 
 def _code(X: pd.DataFrame, out: Path, settings: dict[str, Any]) -> None:
-    lcc = LCC(int(np.clip(len(X) // 4, 1, 128))).set_params(**settings).fit(X)
+    lcc = LCC(int(np.clip(len(X) // 4, 1, N_ANCHORS))).set_params(**settings).fit(X)
     codes, (first, last) = lcc.transform(X), lcc.objective_history_[[0, -1]]
     typer.echo(f"LCC of {len(X):,} rows and {X.shape[1]} inputs, on {lcc.n_anchors} anchors")
     typer.echo(f"The objective fell from {first:.6g} to {last:.6g} in {lcc.n_iter_} rounds.")

@@ -141,6 +141,21 @@ class Table:
         labels = self.text(name)
         return labels, labels != ""
 
+    def lacks(self, names: Sequence[str]) -> list[str]:
+        """Return those of `names` that have no column of their own."""
+        found = {name: self.find(name) for name in names}
+        # Inputs named "a" and "A" must not both be read from one of those columns.
+        return [name for name, at in found.items() if at is None or (at != name and at in found)]
+
+    def beside(self, results: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the columns as they were typed, and then the results under unused names."""
+        columns = {name: self.text(name) for name in self.columns}
+        for name, values in results.items():
+            while name in columns or self.find(name) is not None:
+                name = f"new_{name}"
+            columns[name] = values
+        return columns
+
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from wellposed.models.lcc.codebook.update import CodebookUpdate
 from wellposed.models.lcc.coder.coding import Coder
 from wellposed.models.lcc.learner import AnchorLearner, Array
 from wellposed.models.lcc.rows import Rows
+from wellposed.models.lcc.settings import LOCALITY, N_ANCHORS, LCCSettings
 from wellposed.models.lcc.sparse_coding import SparseCoding
 
 
-class LCC(AnchorLearner):
+@dataclass(repr=False, eq=False)
+class LCC(LCCSettings, AnchorLearner):
     """Local Coordinate Coding: write each point as a combination of a few nearby anchors.
 
     `fit` minimizes Σᵢ ‖xᵢ - Σⱼ φᵢⱼBⱼ‖² + locality Σᵢⱼ |φᵢⱼ| ‖xᵢ - Bⱼ‖² over the codes Φ and the
@@ -49,36 +51,8 @@ class LCC(AnchorLearner):
         solver_: The solver that ran.
     """
 
-    def __init__(
-        self,
-        n_anchors: int = 128,
-        locality: float = 0.1,
-        *,
-        sum_to_one: bool = True,
-        positive: bool = False,
-        init: Any = "k-means",
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        bounds: tuple[Any, Any] | None = None,
-        constraints: Callable[[Any], Any] | None = None,
-        solver: Any = "auto",
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_anchors = n_anchors
-        self.locality = locality
-        self.sum_to_one = sum_to_one
-        self.positive = positive
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.bounds = bounds
-        self.constraints = constraints
-        self.solver = solver
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
+    n_anchors: int = N_ANCHORS
+    locality: float = LOCALITY
 
     def codebook_model(self, X: Any) -> Any:
         """Return the next codebook update for the rows of X, as a Pyomo model to print or solve."""

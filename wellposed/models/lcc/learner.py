@@ -17,20 +17,17 @@ from wellposed.models.lcc import blocks, state
 from wellposed.models.lcc.codebook.statistics import Statistics
 from wellposed.models.lcc.coder.coding import MAX_ANCHORS, Coder
 from wellposed.models.lcc.rows import Rows, encode, is_dask, validated
+from wellposed.models.lcc.settings import LearningSettings
 
 Array = NDArray[np.float64]
 
 
-class AnchorLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class AnchorLearner(
+    LearningSettings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
     """The base of `LCC` and `SparseCoding`. A subclass supplies the coder and the update."""
 
     n_anchors: int
-    init: Any
-    max_iter: int
-    tol: float
-    n_jobs: int | None
-    progress: bool
-    random_state: Any
     n_iter_: int
 
     def _coder_for(self, anchors: Array) -> Coder:
@@ -178,7 +175,14 @@ class AnchorLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
         self = state.restored(cls, saved)
         B, total = self.components_, saved["statistics"]
-        H = sparse.csr_matrix(tuple(total["hessian"]), shape=(len(B), len(B)))
+        shapes, (values, columns, starts) = state.shapes_of(self), total["hessian"]
+        shapes.check("components_", B, "L", "d")
+        shapes.check("objective_history_", self.objective_history_, "rounds", finite=False)
+        shapes.check("the pull", total["pull"], "L", "d")
+        shapes.check("the Hessian's rows", starts, len(B) + 1, kinds="i")
+        shapes.check("the Hessian's columns", columns, int(starts[-1]), kinds="i")
+        shapes.check("the Hessian's values", values, len(columns))
+        H = sparse.csr_matrix((values, columns, starts), shape=(len(B), len(B)))
         H.check_format()
         self._statistics = Statistics(total["count"], 0.0, H, total["pull"], B[:0], np.empty(0))
         self._prepared = [self._coder_for(B)]

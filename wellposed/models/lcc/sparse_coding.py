@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from wellposed.models.lcc import starts
 from wellposed.models.lcc.codebook.statistics import Statistics
 from wellposed.models.lcc.coder.coding import Coder
 from wellposed.models.lcc.learner import AnchorLearner, Array
+from wellposed.models.lcc.settings import N_ANCHORS
 
 _SWEEPS = 3
 _GROUP = 128  # anchors whose gradients come from one matrix product
@@ -40,6 +42,7 @@ class _UnitBallUpdate:
         return moved
 
 
+@dataclass(repr=False, eq=False)
 class SparseCoding(AnchorLearner):
     """Learn anchors of length at most 1 that minimize Σᵢ ‖xᵢ - Σⱼ φᵢⱼBⱼ‖² + sparsity Σᵢⱼ |φᵢⱼ|.
 
@@ -48,28 +51,10 @@ class SparseCoding(AnchorLearner):
     the attributes are those of `LCC`.
     """
 
-    def __init__(
-        self,
-        n_anchors: int = 128,
-        sparsity: float = 0.15,
-        *,
-        positive: bool = False,
-        init: Any = "random",
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_anchors = n_anchors
-        self.sparsity = sparsity
-        self.positive = positive
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
+    n_anchors: int = N_ANCHORS
+    sparsity: float = 0.15
+    _: KW_ONLY
+    init: Any = "random"
 
     def _coder_for(self, anchors: Array) -> Coder:
         return Coder(anchors, 0.0, sparsity=self.sparsity, positive=self.positive)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from wellposed.files.shapes import Shapes
+
 # What is saved in place of a setting that is code. Only another fit would use it.
 _INSTEAD = {"constraints": None, "solver": "auto", "cv": 5}
 
@@ -22,6 +24,8 @@ def of(estimator: Any, *attributes: str) -> dict[str, Any]:
     settings = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
     if isinstance(settings["random_state"], np.random.RandomState):
         settings["random_state"] = None
+    if isinstance(settings.get("class_weight"), dict):  # JSON's keys can only be text
+        settings["class_weight"] = list(settings["class_weight"].items())
     for name in _INSTEAD.keys() & settings.keys():
         if not isinstance(settings[name], str | int | np.integer | None):
             settings[name] = _INSTEAD[name]
@@ -37,6 +41,16 @@ def restored(kind: type, saved: dict[str, Any]) -> Any:
     settings = saved["settings"]
     if settings.get("bounds") is not None:
         settings = settings | {"bounds": tuple(settings["bounds"])}
+    if isinstance(settings.get("class_weight"), list):
+        settings = settings | {"class_weight": dict(settings["class_weight"])}
     estimator = kind(**settings)
     vars(estimator).update(saved["fitted"])
     return estimator
+
+
+def shapes_of(estimator: Any) -> Shapes:
+    """Begin the check of a restored estimator's arrays. The size "d" is its number of inputs."""
+    shapes = Shapes(d=estimator.n_features_in_)
+    if hasattr(estimator, "feature_names_in_"):
+        shapes.check("feature_names_in_", estimator.feature_names_in_, "d", kinds="OU")
+    return shapes

@@ -3,60 +3,77 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from wellposed.models.lcc import linear, state
-from wellposed.models.lcc.blocks import float_type
+from wellposed.files.shapes import Shapes
+from wellposed.models.lcc import labels, linear, scaling, state, tuning
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.rows import Rows, encode, is_dask, validated
+from wellposed.models.lcc.settings import LCCSettings
 
 _SCALE_SAMPLE = 20_000
+_SEARCH_COLUMNS = [*tuning.Choice._fields, "loss"]
 
 
-class _Supervised(BaseEstimator):
-    _fitted: tuple[str, ...]
-    n_jobs: int | None
-    standardize: bool
-    coef_: Any
-    intercept_: Any
+@dataclass(repr=False, eq=False)
+class _Supervised(LCCSettings, BaseEstimator):
+    n_anchors: int | Literal["auto"] = "auto"
+    locality: float | Literal["auto"] = "auto"
+    _: KW_ONLY
+    standardize: bool | Literal["auto", "range", "relevance"] = "auto"
+    smoothing: float | Literal["auto"] = "auto"
 
-    def _codes(self, X: Any, X_unlabeled: Any) -> Any:
-        """Learn `lcc_` from all rows, and return the codes of the labeled ones."""
+    def _unlabeled(self, X_unlabeled: Any) -> list[Any]:
+        """No table or one, checked against the labeled rows."""
+        if X_unlabeled is None or np.shape(X_unlabeled)[:1] == (0,):
+            return []
+        try:
+            return [validated(self, X_unlabeled, reset=False)]
+        except ValueError as error:
+            raise ValueError(f"X_unlabeled: {error}") from error
+
+    def _learn(self, task: labels.Task) -> tuple[Any, Any]:
+        """Choose settings and learn `lcc_`. Return the labeled rows' features, and their basis."""
         self.__dict__.pop("coef_", None)  # so that an interrupted refit leaves no stale weights
-        tables = [X]
-        if X_unlabeled is not None and np.shape(X_unlabeled)[:1] != (0,):
-            try:
-                tables.append(validated(self, X_unlabeled, reset=False))
-            except ValueError as error:
-                raise ValueError(f"X_unlabeled: {error}") from error
-        self.scale_ = None
-        if self.standardize:
+        lcc = LCC(**{field.name: getattr(self, field.name) for field in fields(LCCSettings)})
+        given = tuning.Choice(*(getattr(self, name) for name in tuning.Choice._fields))
+        choice, losses = tuning.choose(given, lcc, task)
+        self._note(choice, [[*trial, loss] for trial, loss in losses.items()])
+
+        tables, self.scale_ = [task.X, *task.unlabeled], None
+        if choice.standardize:
             sample = Rows(*tables, n_jobs=1).sample(_SCALE_SAMPLE, np.random.default_rng(0))
-            self.scale_ = StandardScaler(with_mean=False).fit(sample).scale_
-        tables = [self._scaled(table) for table in tables]
-        lcc = LCC(**{name: getattr(self, name) for name in LCC().get_params()})
-        lcc.n_features_in_ = X.shape[1]
+            self.scale_ = scaling.scale_of(sample, choice.standardize, task)
+        tables = [scaling.scaled(table, self.scale_) for table in tables]
+        lcc.set_params(n_anchors=choice.n_anchors, locality=choice.locality)
+        lcc.n_features_in_ = task.X.shape[1]
         self.lcc_ = lcc._fit(Rows(*tables, n_jobs=self.n_jobs))
         self.n_iter_ = lcc.n_iter_
-        return lcc.transform(tables[0])
+        shared = lcc._statistics.hessian
+        basis = linear.smooth_basis(shared, choice.smoothing) if choice.smoothing else None
+        return linear.features(lcc.transform(tables[0]), basis, task.split_signs), basis
 
-    def _scaled(self, X: Any) -> Any:
-        if self.scale_ is None:
-            return X
-        factor = (1 / self.scale_).astype(float_type(X))
-        return X.multiply(factor).tocsr() if sparse.issparse(X) else X * factor
+    def _note(self, choice: tuning.Choice, trials: list[list[Any]]) -> None:
+        self.settings_ = choice._asdict()
+        self.search_ = pd.DataFrame(trials, columns=_SEARCH_COLUMNS)
+
+    def _keep(self, model: Any, basis: Any) -> Self:
+        self.intercept_, self.coef_ = model.intercept_, linear.of_codes(model.coef_, basis)
+        return self
 
     def _each(self, X: Any, finish: Callable[[Any], Any]) -> Any:
         """Return `finish` of the linear function's values: lazily, if X is a Dask array."""
         check_is_fitted(self)
-        X = self._scaled(validated(self, X, reset=False))
+        X = scaling.scaled(validated(self, X, reset=False), self.scale_)
         codes = encode(self.lcc_._coder(), X, self.n_jobs)
         weights, intercept = self.coef_.T, self.intercept_
 
@@ -78,156 +95,144 @@ class _Supervised(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _saved_state(self) -> dict[str, Any]:
-        saved = state.of(self, "coef_", "intercept_", "n_iter_", "scale_", *self._fitted)
-        return saved | {"lcc": self.lcc_._saved_state()}
+    def _state_with(self, *attributes: str) -> dict[str, Any]:
+        saved = state.of(self, "coef_", "intercept_", "n_iter_", "scale_", *attributes)
+        search = {"choice": self.settings_, "trials": self.search_.astype(object).values.tolist()}
+        return saved | {"lcc": self.lcc_._saved_state(), "search": search}
+
+    def _check_weights(self, shapes: Shapes) -> None:
+        raise NotImplementedError
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
         self = state.restored(cls, saved)
-        self.lcc_ = LCC._from_saved(saved["lcc"])
+        self.lcc_ = lcc = LCC._from_saved(saved["lcc"])
+        if "search" in saved:
+            self._note(tuning.Choice(**saved["search"]["choice"]), saved["search"]["trials"])
+        else:  # format 1, in which nothing was chosen or smoothed
+            self.smoothing = 0.0
+            self._note(tuning.Choice(len(lcc.components_), lcc.locality, self.standardize, 0.0), [])
+        shapes = state.shapes_of(self)
+        shapes.check("the anchors", lcc.components_, "L", "d")
+        if self.scale_ is not None:
+            shapes.check("scale_", self.scale_, "d")
+            if not (self.scale_ > 0).all():
+                raise ValueError("scale_ is not positive")
+        self._check_weights(shapes)
         return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
     """Ridge regression on local coordinate codes.
 
-    The penalty is the best of `alphas` by leave-one-out, or by `cv` if that is given.
-    `standardize` first divides each column by its standard deviation, for columns in different
-    units. The other settings are those of `LCC`.
+    Each of the first four settings is chosen from the training data if it is "auto". Those that
+    are not listed here are as in `LCC`.
+
+    Args:
+        n_anchors: L.
+        locality: λ.
+        standardize: True divides each column by its standard deviation, and "range" by its range.
+            "relevance" standardizes, and then shrinks the columns that say little about y.
+        smoothing: How strongly anchors that share rows are held to like weights, which lets few
+            labels reach many unlabeled rows.
+        alphas: The ridge penalty is the best of these.
+        cv: A number of folds or a splitter, to choose the penalty; None is leave-one-out.
 
     Attributes:
+        settings_: The four settings as they were used, in a dict that `set_params` takes.
+        search_: A DataFrame of the settings that were tried, with the held-out `loss` of each.
         lcc_: The fitted `LCC`, of X / `scale_`.
-        scale_: The columns' standard deviations if `standardize` is set, and otherwise None.
+        scale_: What the columns are divided by, or None.
         coef_, intercept_: The linear function of the codes.
         alpha_: The chosen penalty.
     """
 
-    _fitted = ("alpha_",)
+    alphas: Sequence[float] = (1e-6, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
+    cv: Any = None
 
-    def __init__(
-        self,
-        n_anchors: int = 128,
-        locality: float = 0.1,
-        *,
-        alphas: Sequence[float] = (1e-6, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100),
-        cv: Any = None,
-        standardize: bool = False,
-        sum_to_one: bool = True,
-        positive: bool = False,
-        init: Any = "k-means",
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        bounds: tuple[Any, Any] | None = None,
-        constraints: Callable[[Any], Any] | None = None,
-        solver: Any = "auto",
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_anchors = n_anchors
-        self.locality = locality
-        self.alphas = alphas
-        self.cv = cv
-        self.standardize = standardize
-        self.sum_to_one = sum_to_one
-        self.positive = positive
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.bounds = bounds
-        self.constraints = constraints
-        self.solver = solver
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
+    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None) -> Self:
+        """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y.
 
-    def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Self:
-        """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y."""
+        `sample_weight` weighs each row's error. A row of weight 0 is left out altogether.
+        """
         alphas = linear.penalties("alphas", self.alphas)
         X, y = validate_data(
             self, X, y, accept_sparse="csr", y_numeric=True, multi_output=True, ensure_min_samples=2
         )
-        model = linear.ridge(self._codes(X, X_unlabeled), y, alphas, self.cv)
-        self.coef_, self.intercept_, self.alpha_ = model.coef_, model.intercept_, model.alpha_
-        return self
+        y = np.asarray(y.toarray() if sparse.issparse(y) else y, float)
+        weights = labels.weights(sample_weight, len(y))
+        if (kept := weights > 0).sum() < 2:
+            raise ValueError("Only 1 sample has a weight above zero; two are needed.")
+        task = labels.Task(_rows(X, kept), y[kept], weights[kept], self._unlabeled(X_unlabeled))
+        features, basis = self._learn(task)
+        model = linear.ridge(features, task.y, alphas, linear.among(self.cv, kept), task.weights)
+        self.alpha_ = model.alpha_
+        return self._keep(model, basis)
 
     def predict(self, X: Any) -> Any:
         """Return the predicted targets."""
         return self._each(X, lambda values: values)
 
+    def _saved_state(self) -> dict[str, Any]:
+        return self._state_with("alpha_")
 
+    def _check_weights(self, shapes: Shapes) -> None:
+        # Of one target in a column, scikit-learn flattens the weights but not the intercept.
+        shapes.check("coef_", np.atleast_2d(self.coef_), "targets", "L")
+        shapes.check("intercept_", np.atleast_1d(self.intercept_), "targets")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
 class LCCClassifier(ClassifierMixin, _Supervised):
     """A linear SVM on local coordinate codes, one class against the rest.
 
-    The SVM's C is the best of `Cs` by cross-validation with `cv`, a number of folds or a
-    splitter. `split_signs` gives the positive and the negative part of each coefficient a weight
-    of its own. `standardize` is as in `LCCRegressor`, and the other settings are those of `LCC`.
+    `n_anchors`, `locality`, `standardize` and `smoothing` are as in `LCCRegressor`, and settings
+    that are not listed here as in `LCC`. For probabilities, wrap it in `CalibratedClassifierCV`.
+
+    Args:
+        Cs: The SVM's C is the best of these.
+        cv: A number of folds or a splitter, to choose C.
+        split_signs: Give the positive and the negative part of each coefficient its own weight.
+        class_weight: A dict of classes' weights, or "balanced" for the same total in each class.
+        unlabeled: The label that marks unlabeled rows, such as scikit-learn's -1. With None every
+            label is a class. So it is with "warn", which warns if -1 looks like a marker.
 
     Attributes:
-        lcc_: The fitted `LCC`, of X / `scale_`.
-        scale_: The columns' standard deviations if `standardize` is set, and otherwise None.
+        settings_, search_, lcc_, scale_: As in `LCCRegressor`.
         classes_: The labels.
         coef_, intercept_: The linear functions of the codes.
         C_: The chosen C.
     """
 
-    _fitted = ("C_", "classes_")
+    Cs: Sequence[float] = (0.1, 1, 10, 100)
+    cv: Any = 3
+    split_signs: bool = False
+    class_weight: dict[Any, float] | Literal["balanced"] | None = None
+    unlabeled: Any = "warn"
 
-    def __init__(
-        self,
-        n_anchors: int = 128,
-        locality: float = 0.1,
-        *,
-        Cs: Sequence[float] = (0.1, 1, 10, 100),
-        cv: Any = 3,
-        split_signs: bool = False,
-        standardize: bool = False,
-        sum_to_one: bool = True,
-        positive: bool = False,
-        init: Any = "k-means",
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        bounds: tuple[Any, Any] | None = None,
-        constraints: Callable[[Any], Any] | None = None,
-        solver: Any = "auto",
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_anchors = n_anchors
-        self.locality = locality
-        self.Cs = Cs
-        self.cv = cv
-        self.split_signs = split_signs
-        self.standardize = standardize
-        self.sum_to_one = sum_to_one
-        self.positive = positive
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.bounds = bounds
-        self.constraints = constraints
-        self.solver = solver
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
+    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None) -> Self:
+        """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y.
 
-    def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Self:
-        """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y."""
+        `sample_weight` weighs each row's error. A row of weight 0 is left out altogether.
+        """
         Cs = linear.penalties("Cs", self.Cs)
         X, y = validate_data(self, X, y, accept_sparse="csr")
-        check_classification_targets(y)
-        classes, numbers = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed.")
-        splits = linear.folds(numbers, self.cv)
-        codes = self._codes(X, X_unlabeled)
-        codes = linear.signs_apart(codes) if self.split_signs else codes
-        self.C_ = linear.best_c(codes, numbers, Cs, splits, self.n_jobs, self.progress)
-        model = linear.svm(codes, numbers, self.C_)
-        self.coef_, self.intercept_, self.classes_ = model.coef_, model.intercept_, classes
-        return self
+        weights, known = labels.weights(sample_weight, len(y)), labels.labeled(y, self.unlabeled)
+        if self.unlabeled == "warn":
+            labels.warn_of_minus_one(y)
+        kept, others = known & (weights > 0), ~known & (weights > 0)
+        classes, numbers = _classes(y[kept])
+        weights = weights[kept]
+        totals = np.bincount(numbers, weights)
+        weights *= labels.class_weights(self.class_weight, classes, totals)[numbers]
+        splits = linear.folds(numbers, linear.among(self.cv, kept))
+        unlabeled = ([X[others]] if others.any() else []) + self._unlabeled(X_unlabeled)
+        task = labels.Task(_rows(X, kept), numbers, weights, unlabeled, True, self.split_signs)
+        features, basis = self._learn(task)
+        self.C_ = linear.best_c(features, numbers, Cs, splits, self.n_jobs, self.progress, weights)
+        self.classes_ = classes
+        return self._keep(linear.svm(features, numbers, self.C_, weights), basis)
 
     def decision_function(self, X: Any) -> Any:
         """Return a score for each class or, with two classes, for the second."""
@@ -243,3 +248,40 @@ class LCCClassifier(ClassifierMixin, _Supervised):
             return classes[(scores[:, 0] > 0).astype(int) if binary else scores.argmax(axis=1)]
 
         return self._each(X, label)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a label."""
+        predicted, y = np.asarray(self.predict(X)), column_or_1d(y)
+        if len(y) != len(predicted):
+            raise ValueError(f"X has {len(predicted):,} rows, but y has {len(y):,}.")
+        if not (known := labels.labeled(y, self.unlabeled)).any():
+            raise ValueError("No row has a label to score.")
+        weights = labels.weights(sample_weight, len(y))[known]
+        return accuracy_score(y[known], predicted[known], sample_weight=weights)
+
+    def _saved_state(self) -> dict[str, Any]:
+        return self._state_with("C_", "classes_")
+
+    def _check_weights(self, shapes: Shapes) -> None:
+        shapes.check("classes_", self.classes_, "classes", kinds="biufOSUmM")
+        count, size = shapes.sizes["classes"], shapes.sizes["L"]
+        if count < 2:
+            raise ValueError("classes_ has fewer than two labels")
+        width = 2 * size if np.shape(self.coef_)[1:] == (2 * size,) else size  # signs apart
+        shapes.check("coef_", self.coef_, 1 if count == 2 else count, width)
+        shapes.check("intercept_", self.intercept_, len(self.coef_))
+
+
+def _rows(X: Any, kept: Any) -> Any:
+    return X if kept.all() else X[kept]  # a memory map is not copied without need
+
+
+def _classes(y: Any) -> tuple[Any, Any]:
+    """The distinct labels, and each row's number among them."""
+    if len(y) == 0:
+        raise ValueError("No row has a label and a weight above zero; two classes are needed.")
+    check_classification_targets(y)
+    classes, numbers = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed.")
+    return classes, numbers

@@ -74,6 +74,11 @@ class MnistStudy:
         }
         self._clock = time.process_time()
 
+    @property
+    def constant_error(self) -> float:
+        """The test error, in percent, of always naming the commonest training label."""
+        return 100 * float(np.mean(self.digits.test_labels != np.bincount(self.y).argmax()))
+
     def codes(
         self, size: int, locality: float | None = None, solver: Any = "auto"
     ) -> Iterator[Score]:

@@ -20,7 +20,7 @@ from wellposed.models.lcc.sparse_coding import SparseCoding
 from wellposed.models.lcc.supervised import LCCClassifier, LCCRegressor
 from wellposed.problems.swiss_roll import RollSample, make_swiss_roll
 
-NOISE_COLUMNS = 253
+N_ANCHORS, NOISE_COLUMNS = 128, 253
 LOCALITY, NOISY_LOCALITY = 0.05, 0.5
 SMOOTHING = "local linear smoothing"
 
@@ -106,7 +106,8 @@ def compare_on_swiss_roll(
         make_swiss_roll(n, noise_columns=NOISE_COLUMNS * noisy, seed=rng)
         for n in (n_labeled, n_unlabeled, n_test)
     )
-    settings.setdefault("locality", NOISY_LOCALITY if noisy else LOCALITY)
+    paper = {"n_anchors": N_ANCHORS, "standardize": False, "smoothing": 0.0}
+    settings = paper | {"locality": NOISY_LOCALITY if noisy else LOCALITY} | settings
     regressor = LCCRegressor(random_state=seed, progress=progress, **settings)
     study = RollStudy(test, regressor.fit(train.X, train.y, X_unlabeled=unlabeled.X))
     study.coders["LCC"] = regressor.lcc_
@@ -125,3 +126,15 @@ def compare_on_swiss_roll(
         search = GridSearchCV(model, grid, scoring="neg_mean_squared_error", n_jobs=1)
         study.predictions[name] = search.fit(train.X, train.y).predict(test.X)
     return study
+
+
+def shapes_of_known_dimension(seed: int) -> dict[str, Any]:
+    """Points on which the coding quality should fall at the rates of dimensions 1, 2, 2 and 3."""
+    rng = np.random.default_rng(seed)
+    roll = make_swiss_roll(6000, seed=rng).X
+    return {
+        "the roll's edge, a curve": roll * [1, 0, 1],
+        "the roll, a surface": roll,
+        "the roll, turned into 50 dimensions": roll @ np.linalg.qr(rng.normal(size=(50, 3)))[0].T,
+        "a solid cube": 20 * rng.random(roll.shape),
+    }
