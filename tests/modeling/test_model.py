@@ -100,8 +100,10 @@ def test_matrices_keep_numpys_shape_and_order(rows, columns, seed):
 def test_a_new_solve_builds_nothing_again(route, monkeypatch):
     m = hs071()
     first = m.solve(route)
-    for builder in ("gradient", "jacobian", "hessian", "nlpsol"):
+    for builder in ("gradient", "jacobian", "hessian"):
         monkeypatch.delattr(ca, builder)
+    m.solve(route, start=first)  # CasADi fixes a solver's options, and a warm one has others.
+    monkeypatch.delattr(ca, "nlpsol")
     second = m.solve(route, parameters={"c": 25.001}, start=first)
     assert second.objective - first.objective == pytest.approx(1e-3 * first.dual("product"), 1e-2)
     assert m.solve(route, start={"x": [2, 4, 4, 2]}).objective == pytest.approx(first.objective)

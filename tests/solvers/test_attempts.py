@@ -6,9 +6,12 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 import pytest
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 import wellposed as wp
 from wellposed.solvers import registry
+from wellposed.solvers.residuals import Groups
 from wellposed.solvers.run import Run
 from wellposed.solvers.units import Units
 
@@ -77,3 +80,12 @@ def test_building_counts_against_the_time_limit():
     with run.building():
         time.sleep(0.02)
     assert run.should_stop() and run.stopped is wp.Status.TIME_LIMIT
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tied_sets_are_the_connected_components(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.integers(60, size=20 * seed), rng.integers(40, size=20 * seed)
+    graph = sp.coo_array((np.ones(len(rows)), (rows, 60 + columns)), (100, 100))
+    ours, theirs = Groups(rows, columns, 60, 40).of_rows, connected_components(graph, False)[1]
+    assert (np.equal.outer(ours, ours) == np.equal.outer(theirs, theirs)).all()

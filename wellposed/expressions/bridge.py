@@ -32,26 +32,39 @@ def raise_pending() -> None:
         raise error
 
 
+class Buffered:
+    """A CasADi function on arrays of its own: fill `inputs`, `call()`, and read `outputs`.
+
+    `failed()` then tells whether it broke off. Nothing is copied, checked or locked.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self.buffer, self.call = function.buffer()
+        self.failed = self.buffer.ret
+        self.inputs = [np.zeros(function.nnz_in(k)) for k in range(function.n_in())]
+        self.outputs = [np.zeros(function.nnz_out(k)) for k in range(function.n_out())]
+        for index, array in enumerate(self.inputs):
+            self.buffer.set_arg(index, array.data)
+        for index, array in enumerate(self.outputs):
+            self.buffer.set_res(index, array.data)
+
+
 class Evaluator:
     """A CasADi expression as a NumPy function that returns the expression's nonzeros."""
 
     def __init__(self, inputs: Sequence[Any], output: Any) -> None:
-        self._function = ca.Function("evaluate", list(inputs), [output])
-        self._buffer, self._call = self._function.buffer()
-        self._inputs = [np.zeros(symbol.nnz()) for symbol in inputs]
-        self._output = np.zeros(output.nnz())
+        self.function = ca.Function("evaluate", list(inputs), [output])
+        self._own: Buffered | None = None
         self._lock = threading.Lock()
-        for index, array in enumerate(self._inputs):
-            self._buffer.set_arg(index, array.data)
-        self._buffer.set_res(0, self._output.data)
 
     def __call__(self, *values: Any) -> Array:
         with self._lock:
-            for array, value in zip(self._inputs, values, strict=True):
+            own = self._own = self._own or Buffered(self.function)
+            for array, value in zip(own.inputs, values, strict=True):
                 array[:] = value
-            self._call()
+            own.call()
             raise_pending()
-            return np.full_like(self._output, np.nan) if self._buffer.ret() else self._output.copy()
+            return np.full_like(own.outputs[0], np.nan) if own.failed() else own.outputs[0].copy()
 
 
 class NumpyCallback(ca.Callback):

@@ -174,8 +174,8 @@ def _by_columns(rows: Indices, columns: Indices, values: Array, shape: tuple[int
 
 
 @np.errstate(all="ignore")
-def read_matrices(function: Any) -> tuple[Any, Any] | None:
-    """The upper triangle of f's Hessian and the Jacobian of g, for a function (x, p) -> (f, g).
+def read_matrices(function: Any) -> tuple[Any, Any, Any] | None:
+    """For (x, p) -> (f, g): the upper triangle of f's Hessian, g's Jacobian, and the x in f.
 
     None unless it is a QP of this kind in which p has no part.
     """
@@ -213,4 +213,6 @@ def read_matrices(function: Any) -> tuple[Any, Any] | None:
         return None
     i, j, weights = (part[f.j >= 0] for part in f[2:])
     hessian = _by_columns(np.minimum(i, j), np.maximum(i, j), weights * (1 + (i == j)), (n, n))
-    return hessian, _by_columns(g.owners, g.i, g.weights, (m, n))
+    support = np.zeros(n + 1, bool)  # The last takes the -1 of the linear terms.
+    support[f.i[f.weights != 0]] = support[f.j[f.weights != 0]] = True
+    return hessian, _by_columns(g.owners, g.i, g.weights, (m, n)), support[:n]

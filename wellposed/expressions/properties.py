@@ -51,7 +51,7 @@ class Properties:
         return record(self._function)
 
     @cached_property
-    def _matrices(self) -> tuple[Any, Any] | None:
+    def _matrices(self) -> tuple[Any, Any, Mask] | None:
         return read_matrices(self._function)
 
     @cached_property
@@ -78,6 +78,8 @@ class Properties:
     @cached_property
     def column_support(self) -> Mask:
         """Which variables the objective depends on."""
+        if self._matrices:
+            return self._matrices[2]
         return self.tape.reached(self.tape.outputs[:1])[: self.n]
 
     @cached_property

@@ -114,13 +114,13 @@ def launch(
     problem = declared.problem(x0, declared.flat_parameters(parameters))
     if isinstance(start, Earlier) and multipliers is not None:
         usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
-        problem = replace(problem, multipliers=multipliers if usable else None)
+        problem = replace(problem, multipliers=multipliers) if usable else problem
     integrality.check_solver(declared, solver, problem)
     assembly = time.perf_counter() - began
     run = Run(problem, **settings)
     run.allow(-assembly)
     if isinstance(start, Earlier):
-        run.cold_start = declared.flat_point(None)
+        run.cold_start = problem.origin
     if callback is not None:
         run.watch = lambda *seen: callback(Iterate(declared, problem, *seen))
     return problem, solving.solve(solver, problem, run), assembly

@@ -32,7 +32,9 @@ def _candidates(at: Point, given: Array | None, tolerance: float) -> Iterator[tu
     if given is not None and np.isfinite(given).all():
         functions = at.problem.functions
         # No multiplier pushes against a missing bound, or where there is no objective to resist.
-        resists = groups(functions).largest(functions.column_support.astype(float)) > 0
+        resists = groups(functions).largest((at.gradient != 0).astype(float)) > 0
+        if given[~resists].any():  # Only the graph tells a slope of zero from none.
+            resists |= groups(functions).largest(functions.column_support.astype(float)) > 0
         y = np.where(resists & np.isfinite(at.target(given)), given, 0)
         yield y, False
         # An interior-point method leaves small ones on the rows that are far from active.

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from wellposed.expressions.bridge import Array, Evaluator, NumpyCallback
 from wellposed.expressions.dense import Lifted, Sparse, lift
 from wellposed.expressions.differentiate import gradient, hessian, jacobian
-from wellposed.expressions.graph import pattern
+from wellposed.expressions.graph import operations, pattern
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.record import record
 from wellposed.expressions.scalars import as_scalars
@@ -24,6 +24,9 @@ from wellposed.expressions.tape import Tape
 
 Pattern = tuple[NDArray[np.int32], NDArray[np.int32]]
 Evaluate = Callable[..., Array]
+
+# Up to this many variables and rows, a graph with no product of matrices is light.
+_LIGHT = 500
 
 
 @dataclass(frozen=True)
@@ -98,14 +101,27 @@ class Functions(Properties):
         return self.tape if self._declared is self._function else record(self._declared)
 
     @cached_property
+    def _is_light(self) -> bool:
+        """Whether CasADi differentiates it in less time than it takes to read the graph."""
+        if self.n + self.m > _LIGHT or isinstance(self.x, ca.SX):
+            return isinstance(self.x, ca.SX)
+        ops, node = operations(self._function), self._function.instruction_MX
+        if ((ops == ca.OP_BILIN) | (ops == ca.OP_CALL)).any():
+            return False
+        # CasADi writes a sum as a product of a row and a column.
+        return all(node(k).is_scalar() for k in np.flatnonzero(ops == ca.OP_MTIMES).tolist())
+
+    @cached_property
     def _lifted(self) -> Lifted | None:
-        return None if self._structured or self._matrices else lift(self.x, self.p, self.f, self.g)
+        if self._structured or self._is_light or self._matrices:
+            return None
+        return lift(self.x, self.p, self.f, self.g)
 
     @cached_property
     def _split(self) -> tuple[NDArray[np.bool_], Any, Any]:
         """Which rows lie in blocks with a constant Jacobian, that Jacobian, and the other rows."""
         fixed = np.zeros(self.m, bool)
-        if isinstance(self.x, ca.SX) or not (affine := self.degrees[1] <= 1).any():
+        if self._is_light or not (affine := self.degrees[1] <= 1).any():
             return fixed, None, self.g
         fixed[affine], slopes = self.coefficients.slopes(self.tape.outputs[1:][affine])
         if fixed.all():
@@ -118,7 +134,7 @@ class Functions(Properties):
 
     @cached_property
     def _constant_jacobian(self) -> Any:
-        if self._matrices:
+        if not self._is_light and self._matrices:
             return self._matrices[1]
         if self._lifted or not self._split[0].all():
             return None
@@ -127,7 +143,7 @@ class Functions(Properties):
     @cached_property
     def _constant_hessian(self) -> Any:
         """The upper triangle for the objective, if it is constant and the rows add nothing."""
-        if self._lifted or self._structured or isinstance(self.x, ca.SX):
+        if self._lifted or self._structured or self._is_light:
             return None
         if self._matrices:
             return self._matrices[0]

@@ -19,15 +19,20 @@ _NEARLY_CONVEX = 1e-9
 class QuadraticProgram:
     """min ½ x'Px + q'x subject to lower <= Ax <= upper and the problem's bounds on x."""
 
-    P: sp.csc_array
+    triangle: sp.csc_array  # the upper one of P
     q: Array
     A: sp.csc_array
     lower: Array
     upper: Array
 
+    @cached_property
+    def P(self) -> sp.csc_array:
+        return _symmetric(self.triangle).T
+
     @property
     def finite(self) -> bool:
-        return all(np.isfinite(part).all() for part in (self.P.data, self.q, self.A.data)) and not (
+        parts = self.triangle.data, self.q, self.A.data
+        return all(np.isfinite(part).all() for part in parts) and not (
             np.isnan(self.lower).any() or np.isnan(self.upper).any()
         )
 
@@ -35,6 +40,18 @@ class QuadraticProgram:
 def _by_columns(values: Array, pattern: Any, height: int, width: int) -> sp.csc_array:
     starts = np.searchsorted(pattern[1], np.arange(width + 1)).astype(np.int32)
     return sp.csc_array((values, pattern[0].copy(), starts), (height, width))
+
+
+def _symmetric(triangle: sp.csc_array) -> sp.csr_array:
+    """The whole of a matrix, from its upper triangle by sorted columns."""
+    rows, size = triangle.indices, triangle.shape[0]
+    columns = np.arange(size, dtype=rows.dtype).repeat(np.diff(triangle.indptr))
+    above = rows != columns
+    i, j = np.append(columns, rows[above]), np.append(rows, columns[above])
+    order = np.argsort(i, kind="stable")
+    starts = np.searchsorted(i[order], np.arange(size + 1)).astype(rows.dtype)
+    values = np.append(triangle.data, triangle.data[above])[order]
+    return sp.csr_array((values, j[order], starts), triangle.shape)
 
 
 class _Matrices:
@@ -47,10 +64,7 @@ class _Matrices:
         slopes = functions.evaluate_jacobian(origin, self.p)
         self.A = _by_columns(slopes, functions.jacobian_pattern, m, n)
         curvature = functions.evaluate_hessian(origin, self.p, 1.0, np.zeros(m))
-        rows, columns = functions.hessian_pattern
-        halved = np.where(rows == columns, curvature / 2, curvature)
-        upper = _by_columns(halved, (rows, columns), n, n)
-        self.P = upper + upper.T
+        self.triangle = _by_columns(curvature, functions.hessian_pattern, n, n)
 
     @classmethod
     def of(cls, problem: Problem) -> "_Matrices":
@@ -62,8 +76,8 @@ class _Matrices:
     @cached_property
     def is_convex(self) -> bool:
         """Entries that are not finite are left for the solve to report."""
-        finite = np.isfinite(self.P.data).all()
-        return bool(not finite or semidefinite(self.P.T, _NEARLY_CONVEX).all())
+        finite = np.isfinite(self.triangle.data).all()
+        return bool(not finite or semidefinite(_symmetric(self.triangle), _NEARLY_CONVEX).all())
 
 
 def extract(problem: Problem) -> QuadraticProgram:
@@ -71,7 +85,7 @@ def extract(problem: Problem) -> QuadraticProgram:
     found = _Matrices.of(problem)
     with np.errstate(invalid="ignore"):
         lower, upper = problem.row_lower - found.offset, problem.row_upper - found.offset
-    return QuadraticProgram(found.P, found.q, found.A, lower, upper)
+    return QuadraticProgram(found.triangle, found.q, found.A, lower, upper)
 
 
 def check(problem: Problem) -> str | None:

@@ -1,10 +1,15 @@
 """How large a variable is, by its start, its bounds and its value."""
 
+import operator
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from wellposed.expressions.bridge import Array
 from wellposed.solvers.form import Problem
 from wellposed.solvers.tolerances import NO_BOUND, ROUNDING
+
+_kept: WeakKeyDictionary[object, tuple[Array, ...]] = WeakKeyDictionary()
 
 
 def _declared_size(start: Array, lower: Array, upper: Array) -> Array:
@@ -27,7 +32,14 @@ def origin(problem: Problem) -> Array:
 
 
 def _typical(problem: Problem) -> Array:
-    return _declared_size(origin(problem), problem.lower, problem.upper)
+    given = origin(problem), problem.lower, problem.upper
+    if problem.origin is None:
+        return _declared_size(*given)
+    # A declaration hands the same arrays to each of its solves, and never changes them.
+    kept = _kept.get(problem.functions)
+    if kept is None or not all(map(operator.is_, given, kept)):
+        kept = _kept[problem.functions] = (*given, _declared_size(*given))
+    return kept[-1]
 
 
 def within_bounds(problem: Problem, size: Array) -> Array:

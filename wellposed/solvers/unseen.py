@@ -26,6 +26,11 @@ _LARGEST_POWER = 300  # of two, for a unit: a product of three must not overflow
 def as_seen(problem: Problem, traits: Traits) -> Problem:
     """The problem without the bounds that are too far for the solver."""
     far, sides = traits.infinity, dict[str, Any]()
+    sizes = np.abs(
+        np.concatenate([problem.lower, problem.upper, problem.row_lower, problem.row_upper])
+    )
+    if np.count_nonzero(sizes >= far) == np.count_nonzero(sizes == np.inf):
+        return problem
     for name, sign in [("lower", -1), ("upper", 1), ("row_lower", -1), ("row_upper", 1)]:
         bound = getattr(problem, name)
         if np.count_nonzero(hidden := (sign * bound >= far) & np.isfinite(bound)):

@@ -57,6 +57,8 @@ _WARM = {
     "warm_start_mult_bound_push": 1e-9,
     # Before its first step Ipopt lowers this further, as far as the start's residuals allow.
     "mu_init": 1e-4,
+    # It still refines a step whose residual is poor, and a colder start follows a failure.
+    "min_refinement_steps": 0,
 }
 
 

@@ -9,7 +9,7 @@ import cyipopt
 import numpy as np
 
 from wellposed._interrupt import checkpoint, interruptible
-from wellposed.expressions.bridge import Array
+from wellposed.expressions.bridge import Array, Buffered, Evaluator
 from wellposed.solvers.adapters import ipopt
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
@@ -31,13 +31,37 @@ def _add_option(nlp: Any, key: str, value: Any) -> None:
 def _guarded(session: "_Session", evaluate: Callable[..., Any]) -> Callable[..., Any]:
     """Keep an exception for after the solve: cyipopt loses those of the Hessian."""
 
-    def call(x: Array, *others: Any) -> Any:
+    def call(x: Array, y: Array | None = None, sigma: float = 1.0) -> Any:
         try:
             if not session.errors:
-                return evaluate(x, session.p, *others)
+                return evaluate(x, session.p) if y is None else evaluate(x, session.p, sigma, y)
         except BaseException as error:
             session.errors.append(error)
         raise cyipopt.CyIpoptEvaluationError
+
+    return call
+
+
+def _callback(session: "_Session", evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """One of the problem's functions, as cyipopt calls it.
+
+    On a small model the Python around a call costs more than the call. So a graph that calls no
+    user's code gets buffers of its own, and cyipopt copies straight from them.
+    """
+    if not isinstance(evaluate, Evaluator) or evaluate.function.find_functions():
+        return _guarded(session, evaluate)
+    own = Buffered(evaluate.function)
+    (point, p, *weights), output, run, failed = own.inputs, own.outputs[0], own.call, own.failed
+    session.buffers.append((own, p))
+
+    def call(x: Array, y: Array | None = None, sigma: float = 1.0) -> Array:
+        point[:] = x
+        if weights:
+            weights[0][0], weights[1][:] = sigma, y
+        run()
+        if failed():
+            raise cyipopt.CyIpoptEvaluationError
+        return output
 
     return call
 
@@ -53,25 +77,24 @@ class _Session:
         self.run: Any = None
         self.errors: list[BaseException] = []
         self.iterations = self.evaluations = 0
-        value, gradient = functions.evaluate_value, functions.evaluate_gradient
-        rows, jacobian = functions.evaluate_rows, functions.evaluate_jacobian
+        self.buffers: list[tuple[Buffered, Array]] = []  # each with its copy of the parameters
+        value = _callback(session, functions.evaluate_value)
 
-        def objective(x: Array, p: Array) -> float:
+        def objective(x: Array) -> Any:
             session.evaluations += 1
-            return float(value(x, p)[0])
+            return value(x)[0]
 
         callbacks = SimpleNamespace(
-            objective=_guarded(session, objective),
-            gradient=_guarded(session, gradient),
-            constraints=_guarded(session, rows),
-            jacobian=_guarded(session, jacobian),
+            objective=objective,
+            gradient=_callback(session, functions.evaluate_gradient),
+            constraints=_callback(session, functions.evaluate_rows),
+            jacobian=_callback(session, functions.evaluate_jacobian),
             jacobianstructure=lambda pattern=functions.jacobian_pattern: pattern,
             intermediate=lambda _, iteration, *rest: session.watch(iteration),
         )
         if options["hessian_approximation"] == "exact":
             checkpoint()
-            hessian = functions.evaluate_hessian
-            callbacks.hessian = _guarded(session, lambda x, p, y, sigma: hessian(x, p, sigma, y))
+            callbacks.hessian = _callback(session, functions.evaluate_hessian)
             # Ipopt wants the lower triangle.
             callbacks.hessianstructure = lambda pattern=functions.hessian_pattern: pattern[::-1]
         checkpoint()
@@ -87,6 +110,8 @@ class _Session:
 
     def solve(self, problem: Problem, run: Run) -> Result:
         self.p, self.run, self.iterations, self.evaluations = problem.p, run, 0, 0
+        for _, p in self.buffers:
+            p[:] = problem.p
         duals: tuple[Array, ...] = ()
         if problem.multipliers is not None:
             y, z = problem.multipliers[: problem.m], problem.multipliers[problem.m :]

@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint, interruptible
-from wellposed.expressions.bridge import NumpyCallback, raise_pending
+from wellposed.expressions.bridge import Buffered, NumpyCallback, raise_pending
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
@@ -46,7 +46,7 @@ def _clipping(given: Any, p: Any) -> Any:
 
 def _build(
     plugin: str, functions: Functions, options: dict[str, Any], given: list[Any], clip: bool
-) -> tuple[Any, NumpyCallback]:
+) -> tuple[Buffered, NumpyCallback]:
     # CasADi passes x, f, g and three multipliers, less those declared empty.
     watcher = NumpyCallback(bool, [functions.n, 0, 0, 0, 0, 0], (1, 1))
     x, p, f, g = functions.x, functions.p, functions.f, functions.g
@@ -56,7 +56,8 @@ def _build(
         given = [_clipping(one, p) for one in given]
     ours = _QUIET | {"cache": {one.name(): one for one in given}, "iteration_callback": watcher}
     checkpoint()
-    return ca.nlpsol("solver", plugin, {"x": x, "p": p, "f": f, "g": g}, ours | options), watcher
+    solver = ca.nlpsol("solver", plugin, {"x": x, "p": p, "f": f, "g": g}, ours | options)
+    return Buffered(solver), watcher
 
 
 @contextmanager
@@ -92,17 +93,17 @@ def solve_with(
         key, solver, watcher = functions.solvers.pop(place, (None, None, None))
         if key != repr(options):
             solver, watcher = _build(plugin, functions, options, derivatives(functions), clip)
-    given = {"x0": problem.x0, "p": problem.p, "lbx": lower, "ubx": upper}
-    given |= {"lbg": problem.row_lower, "ubg": problem.row_upper}
-    if problem.multipliers is not None:
-        given["lam_g0"], given["lam_x0"] = np.split(problem.multipliers, [problem.m])
-    if clip:
-        given["p"] = np.concatenate([problem.p, lower, upper])
+    duals, m = problem.multipliers, problem.m
+    p = np.concatenate([problem.p, lower, upper]) if clip else problem.p
+    given: list[Any] = [problem.x0, p, lower, upper, problem.row_lower, problem.row_upper]
+    given += (0, 0) if duals is None else (duals[m:], duals[:m])
+    for array, value in zip(solver.inputs, given, strict=True):
+        array[:] = value
     watcher.function = lambda x, *_: run.record(np.clip(x, lower, upper) if clip else x)
     try:
         checkpoint()
         with interruptible(defer=True), _naming_options(plugin, run):
-            found = solver(**given)
+            solver.call()
     except RuntimeError as error:
         if _GAVE_UP not in str(error):
             raise
@@ -111,9 +112,9 @@ def solve_with(
         watcher.function = bool
         functions.solvers[place] = repr(options), solver, watcher
     raise_pending()
-    x, y, z = (np.ravel(found[name].full()) for name in ("x", "lam_g", "lam_x"))
+    x, _, _, z, y, _ = (output.copy() for output in solver.outputs)
     try:
-        stats = solver.stats()
+        stats = solver.buffer.stats()
     except RuntimeError:  # The SQP method sets no status when it cannot convexify a Hessian.
         return Result(x, Status.FAILED, NO_STATUS, y=y, z=z)
     calls = sum(stats.get(f"n_call_nlp_{name}", 0) for name in ("f", "fg", "jac_fg"))

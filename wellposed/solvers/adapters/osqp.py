@@ -52,7 +52,7 @@ def solve(problem: Problem, run: Run) -> Result:
     with contextlib.redirect_stdout(sys.stdout if run.verbose else io.StringIO()):
         try:
             solver.setup(
-                _matrix(sp.triu(qp.P)),
+                _matrix(qp.triangle.copy()),
                 qp.q,
                 _matrix(sp.vstack([qp.A, sp.eye_array(problem.n)])),
                 np.concatenate([qp.lower, problem.lower]),

@@ -50,14 +50,14 @@ def _set_up(problem: Problem, qp: quadratic.QuadraticProgram, run: Run) -> tuple
     equal = qp.lower == qp.upper
     ranged = ~equal & (np.isfinite(qp.lower) | np.isfinite(qp.upper))
     entries = problem.n * (problem.n + problem.m)
-    dense = qp.P.nnz + qp.A.nnz > _DENSE * entries and "kkt_solver" not in run.options
+    dense = 2 * qp.triangle.nnz + qp.A.nnz > _DENSE * entries and "kkt_solver" not in run.options
     solver = piqp.DenseSolver() if dense else piqp.SparseSolver()
     _set_options(solver.settings, run)
     if dense:
         A = qp.A.toarray()
-        P, A, G = (np.asfortranarray(part) for part in (qp.P.toarray(), A[equal], A[ranged]))
+        P, A, G = (np.asfortranarray(part) for part in (qp.triangle.toarray(), A[equal], A[ranged]))
     else:
-        P, A, G = sp.csc_matrix(qp.P), _rows(qp.A, equal), _rows(qp.A, ranged)
+        P, A, G = sp.csc_matrix(qp.triangle), _rows(qp.A, equal), _rows(qp.A, ranged)
     sides = qp.lower[ranged], qp.upper[ranged], problem.lower, problem.upper
     solver.setup(P, qp.q, A, qp.lower[equal], G, *sides)
     return solver, equal, ranged
