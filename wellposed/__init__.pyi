@@ -6,6 +6,7 @@ from .analysis.certify import Certificate as Certificate
 from .analysis.certify import certify as certify
 from .analysis.compare import compare as compare
 from .analysis.dual import dual as dual
+from .analysis.exercise import check_answer as check_answer
 from .analysis.kkt_points import kkt_points as kkt_points
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import sensitivity as sensitivity

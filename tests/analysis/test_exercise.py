@@ -1,0 +1,35 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import wellposed as wp
+
+PRICES = pd.Series({"oak": 4.0, "pine": 1e-9})
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "message"),
+    [
+        (0.6667, 2 / 3, "Correct"),
+        (0, 0.0, "Correct"),
+        ({"pine": 0, "oak": 4}, PRICES, "Correct"),
+        (["b", "a"], {"a", "b"}, "Correct"),
+        ("CONVERGED", wp.Status.CONVERGED, "Correct"),
+        (..., 1, "Not answered"),
+        ({"oak": ..., "pine": 0}, PRICES, "Not answered"),
+        (0.67, 2 / 3, "more digits"),
+        (-2, 2, "sign"),
+        (3e-9, 1e-9, "too large"),
+        (np.nan, 1, "NaN"),
+        ([1, 5], [1, 2], "1 of its 2"),
+        (1, [1, 1], "shape"),
+        ({"oak": 4}, PRICES, "'pine'"),
+        ("four", 4, "a number"),
+        ("ab", {"a", "b"}, "Not yet"),
+        (False, True, "Not yet"),
+    ],
+)
+def test_feedback(answer, expected, message):
+    found = wp.check_answer(answer, expected, hint="Think.")
+    assert message in repr(found) and bool(found) == (message == "Correct")
+    assert ("Think." in found.message) == found.message.startswith("Not yet")
