@@ -16,6 +16,12 @@ m.minimize((x**2 - m.parameter("p", value=1)) ** 2)
 if __name__ == "__main__":
     raise SystemExit("only for python well.py")
 """
+FLAT = """
+import wellposed as wp
+m = wp.Model("flat")
+x, y = m.variable("x"), m.variable("y")
+m.minimize((y - x**2) ** 4 + x**8 - x**9)
+"""
 PYOMO = """
 import pyomo.environ as pyo
 def build():
@@ -32,6 +38,7 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "well.py").write_text(WELL)
+    (tmp_path / "flat.py").write_text(FLAT)
     (tmp_path / "plan.py").write_text(PYOMO)
 
 
@@ -55,7 +62,7 @@ def test_the_exit_status_follows_the_verdict_and_not_the_solver():
     assert (report["status"], report["verdict"]) == ("CONVERGED", "NOT_OPTIMUM")
     moved = run("solve well.py --start x=1 --parameter p=9 --json")
     assert moved["values"]["x"] == pytest.approx(3)
-    assert run("solve hs26 --json")["verdict"] == "UNDECIDED"
+    assert run("solve flat.py --json")["verdict"] == "UNDECIDED"
     assert run("solve hs71 --option max_iter=1 --json", 1)["status"] == "ITERATION_LIMIT"
 
 
