@@ -79,6 +79,29 @@ def _seeing_all(
     return found if units is None else units.restore(found)
 
 
+def _on_varying_rows(
+    solve: Solver, traits: Traits, problem: Problem, run: Run, units: Units | None
+) -> Result:
+    """Leave out the rows of data alone, on which solvers raise, fail or hang. They are judged."""
+    with run.building():
+        varying = problem.functions.varying
+    if varying is None:
+        return _seeing_all(solve, traits, problem, run, units)
+    (kept, functions), given = varying, problem.multipliers
+    smaller = replace(
+        problem,
+        functions=functions,
+        row_lower=problem.row_lower[kept],
+        row_upper=problem.row_upper[kept],
+        multipliers=None if given is None else np.delete(given, np.flatnonzero(~kept)),
+    )
+    units = units and replace(units, rows=units.rows[kept])
+    found, y = _seeing_all(solve, traits, smaller, run, units), np.zeros(problem.m)
+    if found.y is not None:
+        y[kept] = np.ravel(found.y)
+    return found if found.y is None else replace(found, y=y)
+
+
 def drive(
     name: str, solve: Solver, traits: Traits, problem: Problem, run: Run, units: Units | None
 ) -> Result:
@@ -88,7 +111,7 @@ def drive(
         try:
             with deadline(run.time_left()), np.errstate(all="ignore"):
                 checkpoint()
-                found = _seeing_all(solve, traits, problem, run, units)
+                found = _on_varying_rows(solve, traits, problem, run, units)
         except OutOfTime:
             run.should_stop()
             found = Result(run.last_point(problem.x0), Status.TIME_LIMIT)

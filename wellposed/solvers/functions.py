@@ -112,6 +112,16 @@ class Functions(Properties):
         return all(node(k).is_scalar() for k in np.flatnonzero(ops == ca.OP_MTIMES).tolist())
 
     @cached_property
+    def varying(self) -> tuple[NDArray[np.bool_], Functions] | None:
+        """The rows that hold a variable, and the functions with those alone; None if all do."""
+        kept = np.bincount(self.jacobian_pattern[0], minlength=self.m) > 0
+        if kept.all() or (kept := kept | (self.degrees[1] > 0)).all():
+            return None
+        x, p, plain, blocks = self._given
+        rows = [column(blocks, type(x))[np.flatnonzero(kept).tolist()]] if kept.any() else []
+        return kept, Functions(x, p, plain, rows, self._structured)
+
+    @cached_property
     def _lifted(self) -> Lifted | None:
         if self._structured or self._is_light or self._matrices:
             return None
