@@ -2,7 +2,6 @@
 
 from numbers import Integral
 
-import casadi as ca
 import numpy as np
 
 from wellposed.modeling.model import Model
@@ -26,11 +25,11 @@ def hanging_chain(links: int = 40) -> Model:
     n = _count(links, "links", 2)
     along = np.arange(1, n) / n
     m = Model("hanging chain")
-    x = m.variable("x", n - 1, start=along)
-    y = m.variable("y", n - 1, start=-2 * along * (1 - along))
-    length = m.parameter("length", value=1.5)
-    dx, dy = ca.diff(ca.vertcat(0, x, 1)), ca.diff(ca.vertcat(0, y, 0))
-    m.minimize(ca.sum1(y) / n)
+    x = m.continuous("x", n - 1, start=along)
+    y = m.continuous("y", n - 1, start=-2 * along * (1 - along))
+    length = m.data("length", 1.5)
+    dx, dy = np.diff(x, prepend=0, append=1), np.diff(y, prepend=0, append=0)
+    m.minimize(y.sum() / n)
     m.constraint("links", n**2 * (dx**2 + dy**2) == length**2)
     return m
 
@@ -44,15 +43,15 @@ def rocket_car(steps: int = 40) -> Model:
     """
     n = _count(steps, "steps", 2)
     m = Model("rocket car")
-    time = m.variable("time", lower=0, start=3)
-    position = m.variable("position", n + 1, start=np.linspace(0, 1, n + 1))
-    speed = m.variable("speed", n + 1, start=1 / 3)
-    thrust = m.variable("thrust", n, lower=-1, upper=1)
-    distance, limit = m.parameter("distance", value=1), m.parameter("speed_limit", value=0.8)
+    time = m.continuous("time", lower=0, start=3)
+    position = m.continuous("position", n + 1, start=np.linspace(0, 1, n + 1))
+    speed = m.continuous("speed", n + 1, start=1 / 3)
+    thrust = m.continuous("thrust", n, lower=-1, upper=1)
+    distance, limit = m.data("distance", 1), m.data("speed_limit", 0.8)
     m.minimize(time)
-    m.constraint("motion", ca.diff(position) == time / n * (speed[:-1] + speed[1:]) / 2)
-    m.constraint("acceleration", ca.diff(speed) == time / n * thrust)
-    m.constraint("departure", ca.vertcat(position[0], speed[0]) == 0)
+    m.constraint("motion", np.diff(position) == time / n * (speed[:-1] + speed[1:]) / 2)
+    m.constraint("acceleration", np.diff(speed) == time / n * thrust)
+    m.constraint("departure", np.stack([position[0], speed[0]]) == 0)
     m.constraint("arrival", position[n] == distance)
     m.constraint("halt", speed[n] == 0)
     m.constraint("limit", speed <= limit)
@@ -66,9 +65,9 @@ def tin_can() -> Model:
     tin that one more millilitre costs.
     """
     m = Model("tin can")
-    r = m.variable("r", lower=1, upper=8, start=2)
-    h = m.variable("h", lower=1, upper=16, start=14)
-    volume = m.parameter("volume", value=330)
+    r = m.continuous("r", lower=1, upper=8, start=2)
+    h = m.continuous("h", lower=1, upper=16, start=14)
+    volume = m.data("volume", 330)
     m.minimize({"lids": 2 * np.pi * r**2, "wall": 2 * np.pi * r * h})
     m.constraint("capacity", np.pi * r**2 * h >= volume)
     return m
@@ -83,12 +82,12 @@ def portfolio() -> Model:
     volatility = np.array([0.05, 0.12, 0.2, 0.3])
     correlation = 0.3 + 0.7 * np.eye(4)
     m = Model("portfolio")
-    w = m.variable("w", 4, lower=0, start=0.25)
+    w = m.continuous("w", 4, lower=0, start=0.25)
     sigma = m.constant("Sigma", correlation * np.outer(volatility, volatility))
     mu = m.constant("mu", [0.03, 0.07, 0.1, 0.12])
-    m.minimize(ca.bilin(sigma, w, w))
-    m.constraint("budget", ca.sum1(w) == 1)
-    m.constraint("return", ca.dot(mu, w) >= m.parameter("target", value=0.08))
+    m.minimize(w @ sigma @ w)
+    m.constraint("budget", w.sum() == 1)
+    m.constraint("return", w @ mu >= m.data("target", 0.08))
     return m
 
 
@@ -102,12 +101,12 @@ def circle_packing(circles: int = 6) -> Model:
     if n > 1000:
         raise ValueError(f"circles must be at most 1,000, since every pair is a constraint: {n}")
     m = Model("circle packing")
-    centres = m.variable(
+    centres = m.continuous(
         "centres", (n, 2), lower=0, upper=1, start=np.random.default_rng(0).random((n, 2))
     )
-    radius = m.variable("radius", lower=0, upper=0.5)
-    a, b = (pair.tolist() for pair in np.triu_indices(n, 1))
+    radius = m.continuous("radius", lower=0, upper=0.5)
+    a, b = np.triu_indices(n, 1)
     m.maximize(radius)
-    m.constraint("apart", ca.sum2((centres[a, :] - centres[b, :]) ** 2) >= 4 * radius**2)
-    m.constraint("inside", ca.horzcat(centres, 1 - centres) >= radius)
+    m.constraint("apart", ((centres[a] - centres[b]) ** 2).sum(axis=1) >= 4 * radius**2)
+    m.constraint("inside", np.hstack([centres, 1 - centres]) >= radius)
     return m

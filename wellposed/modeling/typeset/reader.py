@@ -10,6 +10,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed.expressions.graph import positions
 from wellposed.modeling.parts import Parts
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
@@ -40,12 +41,8 @@ def _selection(indices: Any, length: int) -> range | tuple[int, ...] | None:
     return tuple(indices.tolist())
 
 
-def _positions(info: dict[str, Any]) -> Any:
-    """The nonzeros that a GETNONZEROS node takes."""
-    if "nz" in info:
-        return np.array(info["nz"])
-    spans = [np.arange(s["start"], s["stop"], s["step"]) for s in info.values()]
-    return spans[0] if len(spans) == 1 else np.add.outer(spans[1], spans[0]).ravel()
+def _is_dense(node: Any) -> bool:
+    return bool(node.is_dense() and node.dep(0).is_dense())
 
 
 class Reader:
@@ -158,6 +155,9 @@ class Reader:
             blocks[-1] = e.dep(e.n_dep() - 1)
             parts = tuple(fm.dots(e) if block is None else read(block) for block in blocks)
             return Formula("stack", e.shape, parts, "rows" if op == "vertcat" else "columns")
+        if op == "reshape" and (taken := e.dep(0)).op() == ca.OP_GETNONZEROS and _is_dense(taken):
+            places = positions(taken.info()).reshape(e.shape, order="F")
+            return self._index(read(taken.dep(0)), places)
         args = [read(e.dep(k)) for k in range(e.n_dep())]
         if isinstance(e, ca.SX) or e.is_unary() or e.is_binary():
             return entrywise(op, e.shape, unfilled(args))
@@ -241,8 +241,8 @@ class Reader:
                 return fm.call("diag", e.shape, first)
             case "horzrepmat" if source.is_column():
                 return fm.matmul([first, fm.ones((1, e.size2()))])
-            case "getnonzeros" if source.is_dense() and e.is_dense():
-                return self._index(first, _positions(e.info()).reshape(e.shape, order="F"))
+            case "getnonzeros" if _is_dense(e):
+                return self._index(first, positions(e.info()).reshape(e.shape, order="F"))
             case _ if op in _PLAIN:
                 return fm.call(RENAMED.get(op, op), e.shape, *args)
         raise Unreadable
