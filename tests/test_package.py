@@ -1,3 +1,4 @@
+import importlib.metadata
 import inspect
 import json
 import os
@@ -69,3 +70,16 @@ def test_the_wheel_runs_outside_the_checkout_without_extras_or_cyipopt(tmp_path)
     assert (report["minima_kept"], report["extra_minima"]) == (3, 0)
     refused = run(command, "lme", "camel", "--out", "camel", "--scheduler", "unused")
     assert refused.returncode == 2 and 'pip install ".[dask]"' in refused.stderr
+
+
+def test_results_errors_and_the_version_have_public_names():
+    m = wp.Model()
+    m.minimize((m.continuous("x", ["a"]) - m.data("p", 1)).sum() ** 4 + m["x"]["a"] ** 2)
+    s = m.solve()
+    results = wp.audit(s), wp.sensitivity(s), s.history, s.residuals, s.attempts[0]
+    assert [*map(type, results)] == [wp.Audit, wp.Sensitivity, wp.History, wp.Residuals, wp.Attempt]
+    with pytest.raises(wp.UnsupportedModelError):
+        m.solve("highs")
+    with pytest.raises(wp.LabelError):
+        m.solve(start={"x": {"b": 1}})
+    assert wp.__version__ == importlib.metadata.version("wellposed")

@@ -117,7 +117,7 @@ def test_a_slope_in_small_units_is_still_a_slope(model, objective):
     [
         lambda x: x**2 - ca.fabs(x),
         lambda x: -ca.fabs(x),
-        lambda x: 0.01 * ca.fabs(x) - x**2,
+        lambda x: 0.01 * ca.tanh(ca.fabs(x)) - x**2,
         lambda x: x**2 + 2 * x * ca.fabs(x),
         lambda x: x**2 + ca.floor(x),
     ],

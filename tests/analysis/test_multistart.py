@@ -81,3 +81,12 @@ def test_settings_reach_the_solver():
 def test_wrong_calls(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         wp.multistart(wp.problems.tin_can(), **arguments)
+
+
+def test_the_declared_start_is_among_the_starts():
+    m = wp.Model()
+    x = m.continuous("x", ["a"], lower=-100, upper=100, start=70)
+    m.minimize((x**2 / 1e4 - np.exp(-1e4 * (x - 70) ** 2)).sum())  # Draws miss this narrow well.
+    found = wp.multistart(m, 3, progress=False)
+    assert found.starts == 3 and found[0]["x"]["a"] == pytest.approx(70)
+    assert len(wp.multistart(m, 3, box={"x": ({"a": -9}, {"a": 9})}, progress=False)) == 1

@@ -152,3 +152,14 @@ def test_the_dict_survives_json_and_starts_a_model_whose_labels_are_in_another_o
     assert model(days[::-1]).solve("slsqp", start=stored, max_iter=0).objective < 1e-9
     with pytest.raises(ValueError, match="2024-01-04"):
         model(days.shift(1)).solve(start=stored)
+
+
+def test_sensitivities_come_back_under_the_labels():
+    s = transport().solve()
+    slopes = wp.sensitivity(s)
+    assert slopes.objective["demand"].to_dict() == pytest.approx(s.dual("need").to_dict())
+    moves = slopes["ship", "demand"]["Chicago"].unstack()  # Seattle is full, so it gives way.
+    expected = pd.DataFrame([[-1, 1, 0], [1, 0, 0]], COST.index, COST.columns, float)
+    pd.testing.assert_frame_equal(moves, expected, check_like=True, atol=1e-7)
+    assert slopes.dual("need", "demand").loc["Topeka", "Chicago"] == pytest.approx(0, abs=1e-9)
+    assert "demand" in repr(slopes)

@@ -1,6 +1,9 @@
+import random
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from pyomo import dae
 
 import wellposed as wp
 
@@ -112,3 +115,130 @@ def test_a_solution_is_not_half_written_into_another_model():
     with pytest.raises(ValueError, match="no variable 'ship'"):
         s.to_pyomo(p)
     assert p.x[2].value == 5
+
+
+@pytest.mark.parametrize("sense", [pyo.minimize, pyo.maximize])
+def test_indices_become_labels_and_duals_find_their_way_back(sense):
+    ours, plain = transport(sense), transport(sense)
+    m = wp.Model.from_pyomo(ours, labels=True)
+    s, positional = m.solve("highs"), wp.Model.from_pyomo(plain).solve("highs")
+    assert s["ship"].to_dict() == dict(zip(ours.routes, positional["ship"], strict=True))
+    assert {"supply.upper[oslo]", "ship[oslo, 3] == 0.5"} <= set(wp.audit(s).active)
+    assert (
+        isinstance(m["ship"].loc["rome"], wp.Array) and "supply[2]" in wp.audit(positional).active
+    )
+    s.to_pyomo(ours), positional.to_pyomo(plain)
+    assert {c.name: y for c, y in ours.dual.items()} == {c.name: y for c, y in plain.dual.items()}
+
+
+def shop(goods=("tea", "jam", "oil")):
+    p = pyo.ConcreteModel()
+    p.goods = pyo.Set(initialize=goods)
+    p.x = pyo.Var(p.goods, domain=pyo.NonNegativeReals, bounds=(0, 10))
+    p.cost = pyo.Objective(expr=(p.x["tea"] - 3) ** 2 + (p.x["jam"] - 4) ** 2)
+    return p
+
+
+def test_labelled_values_are_written_back_by_index_and_unused_ones_are_left_alone():
+    p, other = shop(), shop(["oil", "jam", "tea"])
+    p.x["oil"].domain = pyo.Integers
+    s = wp.Model.from_pyomo(p, labels=True).solve()
+    assert s["x"].index.name == "goods" and not s.model.constraints
+    assert wp.audit(s).verdict is wp.Verdict.LOCAL_OPTIMUM
+    s.to_pyomo(other)
+    assert other.x.extract_values() == pytest.approx({"tea": 3, "jam": 4, "oil": None})
+    with pytest.raises(ValueError, match="with these labels"):
+        s.to_pyomo(shop(["tea", "jam", "gin"]))
+
+
+@pytest.mark.parametrize("solver", ["ipopt", "highs", "slsqp", "uno", "osqp"])
+def test_a_row_of_data_alone_holds_or_makes_the_model_infeasible(solver):
+    p = shop()
+    p.stock = pyo.Param(initialize=5, mutable=True)
+    p.enough = pyo.Constraint(expr=p.stock >= 1)
+    p.same = pyo.Constraint(expr=p.stock * 2 == p.stock + p.stock)
+    m = wp.Model.from_pyomo(p)
+    assert m.solve(solver).status is wp.Status.CONVERGED
+    short = m.solve(solver, parameters={"stock": 0})
+    assert short.status is not wp.Status.CONVERGED and "enough" in short.violations()
+
+
+@pytest.mark.parametrize("solver", ["ipopt", "highs"])
+def test_a_mutable_bound_may_be_infinite_until_it_is_given_a_value(solver):
+    p = shop()
+    p.cap = pyo.Param(p.goods, initialize={"tea": np.inf, "jam": 1, "oil": 1}, mutable=True)
+    p.floor = pyo.Param(initialize=-np.inf, mutable=True)
+    p.total = pyo.Constraint(expr=(p.floor, p.x["tea"] + p.x["jam"], 9))
+    for good in p.goods:
+        p.x[good].setub(p.cap[good])
+    m = wp.Model.from_pyomo(p)
+    for parameters, best in [
+        ({}, [3, 1]),
+        ({"cap": [2, np.inf, 1]}, [2, 4]),
+        ({"floor": 6}, [5, 1]),
+    ]:
+        s = m.solve(solver, parameters=parameters)
+        assert s.status is wp.Status.CONVERGED and s["x"][:2] == pytest.approx(best, abs=1e-5)
+
+
+def test_an_entry_that_nothing_uses_needs_no_value():
+    p = shop()
+    p.level = pyo.Var([1, 2], initialize={1: 2.0})
+    p.level.fix()
+    p.x["oil"].fix()
+    p.cap = pyo.Constraint(expr=p.x["tea"] <= p.level[1])
+    assert wp.Model.from_pyomo(p).solve()["x"][0] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("name", ["rate", "area"])
+def test_a_derivative_or_an_integral_must_be_discretized(name):
+    p = pyo.ConcreteModel()
+    p.t = dae.ContinuousSet(bounds=(0, 1))
+    p.y = pyo.Var(p.t)
+    p.rate = dae.DerivativeVar(p.y)
+    p.area = dae.Integral(p.t, rule=lambda p, t: p.y[t])
+    p.decay = pyo.Constraint(p.t, rule=lambda p, t: p.rate[t] == -p.y[t])
+    p.first = pyo.Constraint(expr=p.y[0] == 1)
+    p.cost = pyo.Objective(expr=p.area if name == "area" else p.y[1])
+    with pytest.raises(ValueError, match=f"'{name}'.*never discretized"):
+        wp.Model.from_pyomo(p)
+    pyo.TransformationFactory("dae.collocation").apply_to(p, nfe=10)
+    s = wp.Model.from_pyomo(p, labels=True).solve()
+    assert s["y"].loc[1] == pytest.approx(np.exp(-1), 1e-5)
+
+
+@pytest.mark.parametrize("count", [3, 120])
+def test_random_rows_have_pyomos_values_one_by_one_and_as_vectors(count):
+    r, p = random.Random(count), pyo.ConcreteModel()
+    p.x = pyo.Var(range(70), initialize=lambda *_: r.uniform(-1, 1))
+    p.y = pyo.Var(initialize=0.3)
+    p.q = pyo.Param(range(3), initialize=lambda *_: r.uniform(1, 2), mutable=True)
+    p.shared = pyo.Expression(range(40), rule=lambda p, k: p.x[k] * p.y + k)
+    leaves = [*p.x.values(), *p.q.values(), *p.shared.values(), *[p.y, 1.5, -2] * 9]
+    steps = [
+        lambda a, b: a + b - 1,
+        lambda a, b: -a * b,
+        lambda a, b: 3 * a - b / 2,
+        lambda a, b: a / (2 + b**2),
+        lambda a, b: pyo.log10(1 + abs(a)) * pyo.sin(b),
+        lambda a, b: (2 + pyo.cos(a)) ** pyo.tanh(b),
+        lambda a, b: pyo.Expr_if(pyo.inequality(-0.5, p.y * a, 0.5), 2 * a, b**3),
+    ]
+
+    def draw(depth):
+        return r.choice(steps)(draw(depth - 1), draw(depth - 1)) if depth else r.choice(leaves)
+
+    for name in ("first", "second"):
+        rows = pyo.Constraint(range(count), rule=lambda *_: p.y + draw(r.randint(0, 3)) <= 0)
+        p.add_component(name, rows)
+    s = wp.Model.from_pyomo(p).solve(lambda problem, _: wp.Result(problem.x0, wp.Status.FAILED))
+    for name, part in s.model.constraints.items():
+        expected = [pyo.value(row.body) for row in p.component(name).values()]
+        np.testing.assert_allclose(s.value(part.body), expected, rtol=1e-11, atol=1e-12)
+
+
+def test_a_solution_goes_back_into_the_models_own_export():
+    m, target = wp.Model(), np.arange(6.0).reshape(2, 3)
+    m.minimize(((m.continuous("X", (2, 3)) - target) ** 2).sum())
+    m.solve("highs").to_pyomo(p := m.to_pyomo())
+    assert p.X.extract_values() == pytest.approx(dict(np.ndenumerate(target)), abs=1e-6)

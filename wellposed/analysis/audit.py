@@ -13,9 +13,10 @@ import numpy as np
 from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
 from wellposed.analysis import hand_check, wording
-from wellposed.analysis.jobs import examine_solution
+from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
+from wellposed.analysis.smoothing import Examined, examined, kinks_near, own_entries, source
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import summary
@@ -23,7 +24,6 @@ from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.optimality.conflict import relax
 from wellposed.optimality.evidence import meets_kink
-from wellposed.optimality.examine import examine
 from wellposed.optimality.finding import Finding, Reason
 from wellposed.optimality.local import curved_rows
 from wellposed.optimality.qualification import classify
@@ -66,6 +66,7 @@ class Audit:
         self, declared: Declaration, found: Finding, tolerance: float, search: bool
     ) -> None:
         self._declared, self._y = declared, found.y
+        self._own, columns = own_entries(declared), source(declared).columns
         at = found.at
         self.verdict, self.objective = found.verdict, declared.sign * at.objective + 0.0
         self.scope = "global" if found.convex else "local"
@@ -75,7 +76,8 @@ class Audit:
         if found.direction is not None:
             real = np.abs(found.direction / at.size) > CLEAR * ROUNDING * at.length(found.direction)
             unit = np.where(real, found.direction / np.abs(found.direction).max(), 0)
-            self.direction = declared.columns.split(unit / np.linalg.norm(unit))
+            if (unit := unit[: columns.size]).any():
+                self.direction = columns.split(unit / np.linalg.norm(unit))
         self.violated = self._violations(found, found.violated)
 
         rows = classify(found, list(declared.rows.slices.values()), tolerance)
@@ -95,6 +97,8 @@ class Audit:
             sentences.append(wording.excused(excused))
         if found.reason is Reason.SLOPE and found.direction is not None:
             sentences += self._check_direction(found, found.direction)
+        if found.reason is Reason.KINK or wording.AT_A_KINK in sentences:
+            sentences.append(kinks_near(Examined(declared, found), tolerance) or wording.RESTATE)
         missed = tolerance < max(asdict(self.residuals).values()) < reach(tolerance)
         if self.estimated and missed and not self.conflict:
             sentences.append(wording.ROUNDED)
@@ -105,13 +109,13 @@ class Audit:
         self.summary = " ".join(self._sentences)
 
     def _violations(self, found: Finding, mask: Mask) -> dict[str, float]:
-        amounts, rows = found.at.violation, np.flatnonzero(mask)
+        amounts, rows = found.at.violation, np.flatnonzero(mask & self._own)
         rows = rows[np.argsort(-amounts[rows], kind="stable")]
         names = self._labels(found, rows, found.at.room()[0])
         return dict(zip(names, amounts[rows].tolist(), strict=True))
 
     def _labels(self, found: Finding, rows: np.ndarray, side: Array) -> list[str]:
-        return row_labels(self._declared, found.at, rows, side)
+        return row_labels(self._declared, found.at, rows[self._own[rows]], side)
 
     def _check_direction(self, found: Finding, direction: Array) -> list[str]:
         """Withdraw a direction of steepest descent that leads nowhere."""
@@ -129,7 +133,7 @@ class Audit:
         declared, problem = self._declared, found.at.problem
         relaxed = relax(found.at, list(declared.rows.slices.values()), tolerance)
         if relaxed is not None and relaxed.feasible:
-            self.feasible_point = declared.columns.split(relaxed.x)
+            self.feasible_point = source(declared).columns.split(relaxed.x)
         if relaxed is None or relaxed.feasible or not relaxed.side.any():
             return [wording.relaxation(relaxed, [], False)]
         members, closest = relaxed.side != 0, Point(problem, relaxed.x)
@@ -157,8 +161,8 @@ class Audit:
         residuals = (
             f"primal {r.primal:.1e}, dual {r.dual:.1e}, complementarity {r.complementarity:.1e}"
         )
-        moves = [(name, d) for name, d in (self.direction or {}).items() if np.any(d)]
-        moves.sort(key=lambda move: -np.abs(move[1]).max())
+        moves = [(name, d) for name, d in (self.direction or {}).items() if np.asarray(d).any()]
+        moves.sort(key=lambda move: -np.abs(np.asarray(move[1])).max())
         facts = {
             "objective": f"{self.objective:.10g}",
             "residuals": residuals + (" (multipliers estimated)" if self.estimated else ""),
@@ -213,8 +217,8 @@ def audit(
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
     search = True
     if isinstance(subject, Solution) and point is None and parameters is None:
-        declared, tolerance = subject._declared, tolerance or subject._outcome.tolerance
-        found = examine_solution(subject, tolerance)
+        tolerance = tolerance or subject._outcome.tolerance
+        declared, found = examined_solution(subject, tolerance)
         # A re-solve would take longer than the limit that was set on this large model.
         limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)
         search = not (limited and declared.columns.size > _SEARCHED)
@@ -222,7 +226,7 @@ def audit(
         declared, tolerance = subject._declared(), tolerance or TOLERANCE
         x = _flat(declared, point)
         problem = declared.problem(x, declared.flat_parameters(parameters))
-        found = examine(problem, x, None, tolerance)
+        declared, found = examined(declared, problem, x, None, tolerance)
     else:
         raise TypeError(
             "Call audit(solution), or audit(model, point) with a dict of the variables' values."
@@ -230,6 +234,11 @@ def audit(
     with np.errstate(all="ignore"):
         result = Audit(declared, found, tolerance, search)
     if duals is not None:
+        if declared is not source(declared):
+            raise ValueError(
+                "A kink has no gradient for these duals to balance. Audit model.reformulated(), "
+                "with the duals of its new rows too."
+            )
         result.duals = hand_check.check(declared, found, duals, tolerance)
     return result
 
@@ -238,7 +247,7 @@ def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:
     x = declared._flat(
         declared.columns, dict.fromkeys(declared.variables, np.zeros(0)), point, "variable", "value"
     )
-    given = {key if isinstance(key, str) else key.name() for key in point}
+    given = declared.by_name(point)
     if missing := [name for name in declared.variables if name not in given]:
         raise ValueError(f"The point lacks a value for {wording.listing(missing)}.")
     return x

@@ -16,6 +16,7 @@ from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
 from wellposed.analysis.jobs import examine_solution, portable
+from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.optimality.finding import Reason
@@ -63,7 +64,7 @@ def compare(
         settings: `tol`, `time_limit`, `start` and the other arguments of `Model.solve`.
     """
     named = _models(models)
-    problems = [_problem(model, settings) for model in named.values()]
+    problems = [_forms(model, settings) for model in named.values()]
     entries = _solvers(_able(problems) if solvers is None else solvers, settings)
     for entry in entries.values():
         for model in named.values():
@@ -140,11 +141,22 @@ def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
     return declared.problem(x0, declared.flat_parameters(settings.get("parameters")))
 
 
-def _able(problems: list[Problem]) -> list[str]:
+def _forms(model: Model, settings: Mapping[str, Any]) -> list[Problem]:
+    """The standard form, and that of the smooth model if a solver may be given that."""
+    problem = _problem(model, settings)
+    smooth = smoothed(model._declared(), problem.p) if settings.get("reformulate", True) else None
+    return [problem] if smooth is None else [problem, smooth.posed(problem, None)]
+
+
+def _able(problems: list[list[Problem]]) -> list[str]:
     names = (name for name in registry.available_solvers() if name not in _ROUTES)
     names = (name for name in names if not registry.is_auto(name))
     names = (name for name in names if not registry.traits(name).on_request)
-    return [name for name in names if not any(registry.refusal(name, p) for p in problems)]
+    return [
+        name
+        for name in names
+        if not any(all(registry.refusal(name, p) for p in forms) for forms in problems)
+    ]
 
 
 def _check(model: Model, settings: dict[str, Any]) -> None:

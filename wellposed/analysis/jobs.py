@@ -2,21 +2,29 @@
 
 import numpy as np
 
+from wellposed.analysis.smoothing import Examined, examined
+from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.solution import Solution
-from wellposed.optimality.examine import examine
 from wellposed.optimality.finding import Finding
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 
 
-def examine_solution(solution: Solution, tolerance: float | None = None) -> Finding:
+def examined_solution(solution: Solution, tolerance: float | None = None) -> Examined:
     """Examine where a solver stopped, by default at the tolerance that decided its status."""
-    outcome = solution._outcome
-    if outcome.finding is not None and tolerance in (None, outcome.tolerance):
-        return outcome.finding
+    declared, outcome = solution._declared, solution._outcome
+    same = tolerance in (None, outcome.tolerance)
+    if same and outcome.finding is not None and smoothed(declared, solution._p) is None:
+        return Examined(declared, outcome.finding)
     y = np.concatenate([outcome.y, outcome.z])
-    return examine(solution._problem, outcome.x, y, tolerance or outcome.tolerance)
+    given, tolerance = y if np.isfinite(y).all() else None, tolerance or outcome.tolerance
+    return examined(declared, solution._problem, outcome.x, given, tolerance, outcome)
+
+
+def examine_solution(solution: Solution, tolerance: float | None = None) -> Finding:
+    """The finding alone. For a model with kinks, its x goes on past the declared variables."""
+    return examined_solution(solution, tolerance).found
 
 
 class _Named:

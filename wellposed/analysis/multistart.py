@@ -124,7 +124,8 @@ def multistart(
     Every end is audited, and saddles, maxima and failed solves are left out.
 
     Args:
-        starts: How many starts to draw as a Latin hypercube, or the starts themselves.
+        starts: How many starts to try, or the starts themselves. The first is the declared start,
+            unless `box` leaves that out, and the others are drawn as a Latin hypercube.
         seed: The same seed gives the same result, whatever `n_jobs` is.
         box: `(lower, upper)` by variable name: where to draw, within the bounds. Without it or a
             bound, a side lies 3 max(1, |start|) from the declared start.
@@ -144,7 +145,8 @@ def multistart(
     )
     points: Any
     if isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS:
-        points = _Draws(*_box(model, problem, box), int(starts), seed)
+        first = np.clip(problem.x0, problem.lower, problem.upper)
+        points = _Draws(first, *_box(model, problem, box), int(starts), seed)
     elif isinstance(starts, Sequence) and not isinstance(starts, str) and starts:
         points = [declared.flat_point(start) for start in starts]
     else:
@@ -185,7 +187,8 @@ def _box(
         if not isinstance(sides, Sequence | np.ndarray) or len(sides) != 2:
             raise ValueError(f"The box of {name!r} must be a pair (lower, upper), not {sides!r}.")
         where, shape = declared.columns.slices[name], declared.columns.shapes[name]
-        first, last = (flatten(side, shape, f"The box of {name!r}") for side in sides)
+        what, axes = f"The box of {name!r}", declared.columns.axes[name]
+        first, last = (flatten(side, shape, what, axes) for side in sides)
         low[where] = np.maximum(first, problem.lower[where])
         high[where] = np.minimum(last, problem.upper[where])
         if (low[where] > high[where]).any():
@@ -194,15 +197,17 @@ def _box(
 
 
 class _Draws:
-    def __init__(self, low: Array, high: Array, number: int, seed: int | None) -> None:
-        self.low, self.high, self.number = low, high, number
+    def __init__(self, first: Array, low: Array, high: Array, number: int, seed: int | None):
+        self.first, self.low, self.high, self.number = first, low, high, number
         self.sampler = qmc.LatinHypercube(len(low), rng=np.random.default_rng(seed))
 
     def __len__(self) -> int:
         return self.number
 
     def __iter__(self) -> Iterator[Array]:
-        for done in range(0, self.number, _BLOCK):
+        if inside := bool(((self.low <= self.first) & (self.first <= self.high)).all()):
+            yield self.first
+        for done in range(inside, self.number, _BLOCK):
             unit = self.sampler.random(min(_BLOCK, self.number - done))
             yield from self.low + unit * (self.high - self.low)
 
@@ -221,7 +226,8 @@ def _descend(
         return Verdict.NOT_OPTIMUM
     if found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
         return found.verdict
-    return _End(solution, found.verdict, *found.whereabouts, found.isolated)
+    x, blur = found.whereabouts
+    return _End(solution, found.verdict, x[: len(start)], blur, found.isolated)
 
 
 def _rank(end: _End) -> tuple[bool, float]:

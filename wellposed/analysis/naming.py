@@ -8,7 +8,6 @@ from wellposed.expressions.bridge import Array
 from wellposed.modeling import labels as tables
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.layout import Layout
-from wellposed.modeling.parts import Parameter
 from wellposed.solvers.point import Point
 
 
@@ -51,10 +50,10 @@ def tabled(block: Array, *parts: Any) -> Any:
     return tables.to_pandas(values, axes)
 
 
-def named_dual(declared: Declaration, y: Array, side: Array, name: str, extra: Any = ()) -> Any:
+def named_dual(declared: Declaration, y: Array, side: Array, name: str, *by: Any) -> Any:
     """One constraint's or variable's part of y, in the sign convention of `Solution.dual`.
 
-    For a derivative, `extra` is the parameter.
+    For a derivative, `by` is the parameter.
     """
     if name in declared.constraints:
         part: Any = declared.constraints[name]
@@ -66,6 +65,4 @@ def named_dual(declared: Declaration, y: Array, side: Array, name: str, extra: A
         known = ", ".join(list(declared.constraints)[:20]) or "none"
         raise KeyError(f"There is no constraint or variable {name!r}. Constraints: {known}.")
     signs = np.where(part.lower == part.upper, 1, side[where])
-    if isinstance(extra, tuple):
-        extra = Parameter(None, extra, None)
-    return tabled((y[where].T * signs).T, part, extra)
+    return tabled((y[where].T * signs).T, part, *by)

@@ -13,11 +13,13 @@ import numpy as np
 
 from wellposed._display import MAX_ROWS, html_table, text_table
 from wellposed._interrupt import interruptible
-from wellposed.analysis.jobs import examine_solution
-from wellposed.analysis.naming import labels, named_dual, shaped
+from wellposed.analysis.jobs import examined_solution
+from wellposed.analysis.naming import labels, named_dual, tabled
+from wellposed.analysis.smoothing import source
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Array, Evaluator
 from wellposed.expressions.differentiate import gradient, jtimes
+from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import summary
 from wellposed.modeling.solution import Solution
 from wellposed.optimality.finding import Finding, Reason
@@ -35,10 +37,11 @@ class Sensitivity:
 
     `objective["p"]` is that of the optimal value, `self["x", "p"]` that of a variable, and
     `dual("row", "p")` that of a dual. A derivative's shape is its quantity's, then the parameter's.
+    With labels it is a Series or a DataFrame, whose rows are the quantity's entries.
     """
 
-    def __init__(self, solution: Solution, found: Finding, local: Local) -> None:
-        self._declared, self._found, self._local = solution._declared, found, local
+    def __init__(self, declared: Declaration, found: Finding, local: Local) -> None:
+        self._declared, self._found, self._local = declared, found, local
         self._moves: dict[str, tuple[Array, Array]] = {}
         functions, m = local.problem.functions, local.problem.m
         self._inputs = [functions.x, functions.p, functions.y]
@@ -51,7 +54,7 @@ class Sensitivity:
         )
 
     def __getitem__(self, names: tuple[str, str]) -> Any:
-        declared = self._declared
+        declared = source(self._declared)
         if not (isinstance(names, tuple) and len(names) == 2):
             raise KeyError("Name a variable and a parameter, as in sensitivity['x', 'p'].")
         variable, parameter = names
@@ -59,12 +62,12 @@ class Sensitivity:
             known = ", ".join(list(declared.variables)[:20])
             raise KeyError(f"There is no variable {variable!r}. The model has: {known}.")
         block = self._move(parameter)[0][declared.columns.slices[variable]]
-        return shaped(block, declared.columns.shapes[variable] + declared.inputs.shapes[parameter])
+        return tabled(block, declared.variables[variable], declared.parameters[parameter])
 
     def dual(self, name: str, parameter: str) -> Any:
         """The derivative of `solution.dual(name)`."""
-        dy, shape = self._move(parameter)[1], self._declared.inputs.shapes[parameter]
-        return named_dual(self._declared, dy, self._local.side, name, shape)
+        dy, by = self._move(parameter)[1], self._declared.parameters[parameter]
+        return named_dual(self._declared, dy, self._local.side, name, by)
 
     @cached_property
     def _forcing(self) -> Evaluator:
@@ -155,7 +158,7 @@ class Sensitivity:
         return listing(labels(declared.rows, np.flatnonzero(mask[:m])) + bounds)
 
     def _table(self) -> tuple[list[str], list[list[Any]]]:
-        declared = self._declared
+        declared = source(self._declared)
         names = list(islice(declared.parameters, 6))
         rows = [["objective", *(summary(self.objective[name]) for name in names)]]
 
@@ -189,17 +192,17 @@ def sensitivity(solution: Solution) -> Sensitivity:
         raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")
     if not solution._declared.parameters:
         raise ValueError(
-            f"Model {solution.model.name!r} has no parameters. Declare one with model.parameter, "
-            "or read solution.dual for the effect of a constraint's bound."
+            f"Model {solution.model.name!r} has no parameters. Declare one with model.data or "
+            "model.parameter, or read solution.dual for the effect of a constraint's bound."
         )
-    found = examine_solution(solution)
+    declared, found = examined_solution(solution)
     flat = found.reason is Reason.FLAT and found.direction is None
     if found.local is None or not (found.verdict is Verdict.LOCAL_OPTIMUM or flat):
         raise ValueError(
             f"Sensitivities need an optimum, and the audit's verdict here is {found.verdict}. "
             "wp.audit(solution) says why."
         )
-    result = Sensitivity(solution, found, found.local)
+    result = Sensitivity(declared, found, found.local)
     if doubt := result._doubt_about_value():
         warnings.warn(doubt, stacklevel=2)
     return result

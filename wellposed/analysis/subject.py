@@ -13,6 +13,7 @@ from wellposed.analysis.jobs import examine_solution
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.optimality.examine import examine
@@ -51,7 +52,8 @@ class Subject:
         )
 
     def examine(self) -> Finding:
-        if self.solution is not None:
+        """The finding for the model as it was declared, whose kinks stay."""
+        if self.solution is not None and smoothed(self.declared, self.problem.p) is None:
             return examine_solution(self.solution, self.tolerance)
         return examine(self.problem, self.x, None, self.tolerance)
 
@@ -60,7 +62,7 @@ def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:
     x = declared._flat(
         declared.columns, dict.fromkeys(declared.variables, np.zeros(0)), point, "variable", "value"
     )
-    given = {key if isinstance(key, str) else key.name() for key in point}
+    given = declared.by_name(point)
     if missing := [name for name in declared.variables if name not in given]:
         raise ValueError(f"The point lacks a value for {listing(missing)}.")
     return x

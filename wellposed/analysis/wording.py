@@ -17,8 +17,9 @@ _SHOWN = 6
 
 AT_A_KINK = (
     "The slope reverses within a tiny step, so the point sits on a kink (as of abs or a norm) and "
-    "may still be an optimum. Restate the kink with constraints."
+    "may still be an optimum."
 )
+RESTATE = "Restate the kink with constraints."
 STOPPED_EARLY = (
     "The solver was stopped by a limit. To look for conflicting constraints all the same, call "
     "audit(model, solution.values)."
@@ -50,7 +51,7 @@ _GROUNDS = {
     Reason.FLAT: "The first-order conditions hold, but the point is degenerate: second derivatives "
     "cannot tell whether it is a {optimum}.",
     Reason.KINK: "The model is not smooth here (abs, fmin, fmax, if_else or the like), so its "
-    "derivatives cannot tell whether this is a {optimum}. Restate the kink with constraints.",
+    "derivatives cannot tell whether this is a {optimum}.",
     Reason.FAR: "The residuals are small, but only because the model is nearly flat or badly "
     "scaled: Newton's method still has a way to go, most of all in {variable}. Solve with a "
     'smaller tol, or with "auto".',

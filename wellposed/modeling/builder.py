@@ -401,10 +401,18 @@ class Builder:
             self._place(name, "variable", old, new, replace)
 
     def _add_parameter(
-        self, name: str, shape: Shape, axes: Axes, value: Any, replace: bool, *, is_array: bool
+        self,
+        name: str,
+        shape: Shape,
+        axes: Axes,
+        value: Any,
+        replace: bool,
+        *,
+        is_array: bool,
+        finite: bool = True,
     ) -> None:
         old, what = self._earlier(name, "parameter"), f"The value of {name!r}"
-        flat = None if value is None else shapes.flatten(value, shape, what, axes)
+        flat = None if value is None else shapes.flatten(value, shape, what, axes, finite=finite)
         new = Parameter(None, shape, flat, axes, is_array)
         alike = old is not None and old.is_array == is_array and _same_layout(old, new)
         if not (alike and _same_numbers(old, new, "value")):

@@ -125,7 +125,11 @@ class Declaration(Parts):
                 known = ", ".join(list(defaults)[:20]) or "none"
                 raise ValueError(f"Model {self.name!r} has no {kind} {name!r}. It has: {known}.")
             what = f"The {role} of {name!r}"
-            defaults[name] = flatten(value, layout.shapes[name], what, layout.axes[name])
+            # A parameter that Pyomo declared with an infinite value, as a bound, may keep one.
+            finite = defaults[name] is None or bool(np.isfinite(defaults[name]).all())
+            defaults[name] = flatten(
+                value, layout.shapes[name], what, layout.axes[name], finite=finite
+            )
         for name, value in defaults.items():
             if value is None:
                 raise ValueError(

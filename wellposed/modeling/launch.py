@@ -13,9 +13,11 @@ import numpy as np
 from wellposed.expressions.bridge import Array
 from wellposed.modeling import integrality
 from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.kinks.advice import advice
+from wellposed.modeling.kinks.smooth import Smooth, for_solver, smoothed
 from wellposed.optimality import solving
 from wellposed.optimality.outcome import Outcome
-from wellposed.solvers.form import Problem
+from wellposed.solvers.form import Problem, UnsupportedModelError
 from wellposed.solvers.run import Run, Solver, measure
 from wellposed.solvers.status import Status
 from wellposed.solvers.turns import turn
@@ -100,6 +102,7 @@ def launch(
     start: Mapping[Any, Any] | Earlier | None,
     parameters: Mapping[Any, Any] | None,
     callback: Callable[[Iterate], Any] | None,
+    reformulate: bool,
     **settings: Any,
 ) -> tuple[Problem, Outcome, float]:
     """Solve, and return the standard form, the outcome and the seconds that assembly took."""
@@ -115,12 +118,33 @@ def launch(
     if isinstance(start, Earlier) and multipliers is not None:
         usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
         problem = replace(problem, multipliers=multipliers) if usable else problem
-    integrality.check_solver(declared, solver, problem)
+    smooth = smoothed(declared, problem.p) if reformulate else None
+    if smooth is not None and not for_solver(solver, smooth, problem):
+        smooth = None
+    earlier = start.outcome if isinstance(start, Earlier) else None
+    posed = problem if smooth is None else smooth.posed(problem, earlier)
+    integrality.check_solver(declared, solver, posed)
     assembly = time.perf_counter() - began
-    run = Run(problem, **settings)
+    run = Run(posed, **settings)
     run.allow(-assembly)
-    if isinstance(start, Earlier):
-        run.cold_start = problem.origin
+    if earlier is not None:
+        run.cold_start = posed.origin
     if callback is not None:
-        run.watch = lambda *seen: callback(Iterate(declared, problem, *seen))
-    return problem, solving.solve(solver, problem, run), assembly
+        run.watch = lambda x, *seen: callback(Iterate(declared, problem, x[: problem.n], *seen))
+    try:
+        outcome = solving.solve(solver, posed, run)
+    except UnsupportedModelError as error:
+        if remark := _on_kinks(smooth or declared, posed):
+            raise UnsupportedModelError(f"{error} {remark}") from None
+        raise
+    stuck = outcome.status is Status.ITERATION_LIMIT and run.stopped is run.max_iter is None
+    if (stuck or outcome.status is Status.FAILED) and (
+        remark := _on_kinks(smooth or declared, posed)
+    ):
+        outcome = replace(outcome, message=f"{outcome.message.rstrip('.')}. {remark}".lstrip(". "))
+    return problem, outcome if smooth is None else smooth.lowered(outcome, problem), assembly
+
+
+def _on_kinks(declared: Declaration, posed: Problem) -> str:
+    rewrote = isinstance(declared, Smooth) or smoothed(declared, posed.p) is None
+    return advice(declared, posed.p, posed.lower, posed.upper, rewrote=rewrote)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from wellposed._interrupt import interruptible
 from wellposed.modeling import display, integrality
 from wellposed.modeling.builder import Builder
 from wellposed.modeling.culprits import derivative_error
+from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.launch import Iterate, launch
+from wellposed.modeling.parts import Parts
 from wellposed.modeling.solution import Solution
 from wellposed.modeling.typeset.kkt_page import kkt_page, lagrangian_page
 from wellposed.modeling.typeset.model_page import model_page
@@ -30,16 +33,17 @@ class Model(Builder):
 
     @classmethod
     @interruptible()
-    def from_pyomo(cls, model: Any) -> Model:
+    def from_pyomo(cls, model: Any, *, labels: bool = False) -> Model:
         """Translate a Pyomo model, keeping its names.
 
         Mutable parameters and fixed variables become parameters, and integer variables stay
-        integer. `Solution.to_pyomo` writes a solution back.
+        integer. With `labels`, Pyomo's indices become labels and the symbols are Arrays; without,
+        entries go by position. `Solution.to_pyomo` writes a solution back.
         """
         from wellposed.modeling.interchange.pyomo_import import translate
 
         translated = cls(getattr(model, "name", ""))
-        translate(model, translated)
+        translate(model, translated, labels)
         return translated
 
     @interruptible()
@@ -100,6 +104,7 @@ class Model(Builder):
         options: Mapping[str, Any] | None = None,
         verbose: bool = False,
         callback: Callable[[Iterate], Any] | None = None,
+        reformulate: bool = True,
     ) -> Solution:
         """Solve, and return a Solution however the solver ended.
 
@@ -107,6 +112,9 @@ class Model(Builder):
         be an earlier Solution, whose duals are then used too. `time_limit` is in seconds. `hessian`
         is "exact" or "limited-memory". `options` are the solver's own. `callback` sees each
         iterate, and stops the solve by returning True. A wrong model or call raises.
+
+        A built-in solver gets the model of `reformulated` if it takes that, unless `reformulate`
+        is False. The Solution is in this model's terms either way.
         """
         problem, outcome, assembly = launch(
             self._declared(),
@@ -114,6 +122,7 @@ class Model(Builder):
             start._earlier() if isinstance(start, Solution) else start,
             parameters,
             callback,
+            reformulate,
             tol=tol,
             max_iter=max_iter,
             time_limit=time_limit,
@@ -135,6 +144,20 @@ class Model(Builder):
         for name, part in self.variables.items():
             twin._parts.variables[name] = integrality.marked(part, False)
         twin._renumbered()
+        return twin
+
+    def reformulated(self, *, parameters: Mapping[Any, Any] | None = None) -> Model:
+        """A copy in which each abs, max and min in a convex position is a variable with rows.
+
+        A position can depend on the bounds, and on the signs of the parameters, which the copy
+        takes from `parameters`. The variable for the abs in the term 'fit' is named 'fit.abs'.
+        """
+        declared = self._declared()
+        p = declared.flat_parameters(parameters)
+        twin = self.copy()
+        twin._parts, twin._frozen = Parts(**(smoothed(declared, p) or declared).copied()), None
+        for name, part in declared.parameters.items():
+            twin._parts.parameters[name] = replace(part, value=p[declared.inputs.slices[name]])
         return twin
 
     def latex(self, *, document: bool = False) -> str:

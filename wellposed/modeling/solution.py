@@ -11,6 +11,7 @@ from wellposed.expressions.bridge import Array
 from wellposed.modeling import display, export
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.builder import Builder
+from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.typeset.page import Page
 from wellposed.modeling.typeset.solution_page import solution_page
 from wellposed.optimality.outcome import Outcome
@@ -77,8 +78,14 @@ class Solution(Answer, Generic[Solved]):
         write_back(self, model)
 
     def kkt(self) -> Page:
-        """The KKT conditions with this solution's numbers, typeset; `.source()` gives the LaTeX."""
-        return solution_page(self)
+        """The KKT conditions with this solution's numbers, typeset; `.source()` gives the LaTeX.
+
+        Where kinks were rewritten, they are those of `Model.reformulated`, which has gradients.
+        """
+        smooth = smoothed(self._declared, self._p)
+        if smooth is None or (lifted := smooth.lifted(self._outcome)) is None:
+            return solution_page(self)
+        return solution_page(Answer(smooth, smooth.point(self._x0), self._p, lifted, 0.0))
 
     def __repr__(self) -> str:
         return display.solution_text(self)

@@ -1,0 +1,84 @@
+"""Examine a point of a model with kinks through its smooth model, which has the same optima."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wellposed.expressions.bridge import Array
+from wellposed.expressions.graph import Mask
+from wellposed.modeling.declaration import Declaration
+from wellposed.modeling.kinks.advice import advice
+from wellposed.modeling.kinks.smooth import Smooth, smoothed
+from wellposed.optimality.examine import examine
+from wellposed.optimality.finding import Finding
+from wellposed.optimality.outcome import Outcome
+from wellposed.optimality.qualification import activity
+from wellposed.optimality.verdict import Verdict
+from wellposed.solvers.form import Problem
+from wellposed.solvers.tolerances import reach
+
+
+class Examined(NamedTuple):
+    """A finding, and the declaration whose standard form it is about."""
+
+    declared: Declaration
+    found: Finding
+
+
+def source(declared: Declaration) -> Declaration:
+    """The model that the user declared."""
+    return declared.source if isinstance(declared, Smooth) else declared
+
+
+def own_entries(declared: Declaration) -> Mask:
+    """Among the rows and then the variables, those that the user declared."""
+    own = source(declared)
+    pairs = (declared.rows, own.rows), (declared.columns, own.columns)
+    return np.concatenate([np.arange(every.size) < some.size for every, some in pairs])
+
+
+def kinks_near(examined: Examined, tolerance: float) -> str:
+    """Advice that names the kinks which are left beside the point."""
+    at = examined.found.at
+    margin = reach(tolerance) * at.size
+    return advice(examined.declared, at.problem.p, at.x - margin, at.x + margin, rewrote=True)
+
+
+def _through(
+    declared: Declaration, problem: Problem, x: Array, y: Array | None, tolerance: float
+) -> Examined:
+    if not isinstance(declared, Smooth):
+        return Examined(declared, examine(problem, x, y, tolerance))
+    found = examine(declared.posed(problem, None), declared.point(x), y, tolerance)
+    return Examined(declared, replace(found, convex="") if declared.skips_nan else found)
+
+
+def examined(
+    declared: Declaration,
+    problem: Problem,
+    x: Array,
+    y: Array | None,
+    tolerance: float,
+    outcome: Outcome | None = None,
+) -> Examined:
+    """Examine x, with the multipliers `y` of the declared rows and bounds if there are any."""
+    if (smooth := smoothed(declared, problem.p)) is None:
+        return _through(declared, problem, x, y, tolerance)
+    first = _through(smooth, problem, x, smooth.multipliers(y, outcome), tolerance)
+    found = first.found
+    if found.isolated or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
+        return first
+    # A variable for a kink that nothing presses on is free to rise, which looks like a flat
+    # optimum. Such a kink is best left as it was declared.
+    with np.errstate(all="ignore"):
+        _, active, weak = activity(found, tolerance)
+    narrow = smooth.narrowed(active & ~weak)
+    if narrow is smooth:
+        return first
+    second = _through(narrow, problem, x, None, tolerance)
+    if found.verdict is Verdict.UNDECIDED:
+        return second if second.found.settled else first
+    if not second.found.isolated:
+        return first
+    return Examined(narrow, replace(second.found, convex=found.convex or second.found.convex))

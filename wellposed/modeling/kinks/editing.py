@@ -1,0 +1,125 @@
+"""Finding nodes in CasADi graphs, and building the graphs again around other nodes."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from wellposed.expressions import graph
+
+ENTRYWISE = (ca.OP_FABS, ca.OP_FMAX, ca.OP_FMIN)
+EXTREMES = (ca.OP_MMAX, ca.OP_MMIN)
+KINKS = (*ENTRYWISE, *EXTREMES, ca.OP_NORM1, ca.OP_NORMINF)
+
+# A call is written out if that adds no more operations than this, which takes a few seconds.
+MAX_INLINED = 200_000
+
+# Given a node and its new operands: its results, or None to apply the same operation to them.
+Edit = Callable[[Any, list[Any]], list[Any] | None]
+
+
+def _function(expressions: Sequence[Any]) -> Any:
+    return ca.Function("graph", [], list(expressions), {"allow_free": True})
+
+
+def _has_kinks(function: Any) -> bool:
+    inner = (f for f in [function, *function.find_functions()] if graph.callee(f) == (f, 1))
+    return any(np.isin(graph.operations(f), KINKS).any() for f in inner)
+
+
+def has_kinks(expressions: Sequence[Any]) -> bool:
+    """Whether one of `KINKS` occurs, in a called function or outside."""
+    return _has_kinks(_function(expressions))
+
+
+def located(expressions: Sequence[Any], ops: Collection[int]) -> Iterator[tuple[Any, int]]:
+    """Each node of these operations, operands first, with the first expression that uses it."""
+    function = _function(expressions)
+    found = graph.operations(function)
+    ends = np.flatnonzero(found == ca.OP_OUTPUT)
+    for k in np.flatnonzero(np.isin(found, list(ops))).tolist():
+        end = function.instruction_MX(int(ends[ends.searchsorted(k)]))
+        yield function.instruction_MX(k), end.info()["ind"]
+
+
+def edited(expressions: Sequence[Any], ops: Collection[int], edit: Edit) -> list[Any]:
+    """The expressions after `edit` has seen each node of these operations, operands first.
+
+    What uses no edited node stays the very same object.
+    """
+    changed: dict[int, Any] = {}  # by slot
+    pieces: dict[int, dict[int, Any]] = {}  # CasADi takes an output apart where it is a stack.
+    for op, inputs, outputs, node in graph.steps(_function(expressions)):
+        touched = any(slot in changed for slot in inputs)
+        if op == ca.OP_OUTPUT:
+            if touched:
+                info = node.info()
+                pieces.setdefault(info["ind"], {})[info["segment"]] = changed[inputs[0]]
+            continue
+        results = None
+        if touched or op in ops:
+            operands = [changed[s] if s in changed else node.dep(k) for k, s in enumerate(inputs)]
+            results = edit(node, operands) if op in ops else None
+            if results is None and touched:
+                results = node.eval_mx(operands)
+        for k, slot in enumerate(outputs):
+            if results is None:
+                changed.pop(slot, None)
+            elif slot >= 0:
+                changed[slot] = results[k]
+    whole = list(expressions)
+    for k, new in pieces.items():
+        old = whole[k].primitives()
+        whole[k] = whole[k].join_primitives([new.get(j, piece) for j, piece in enumerate(old)])
+    return whole
+
+
+def column(expression: Any) -> Any:
+    """The nonzeros, as a dense column."""
+    if expression.is_dense():
+        return expression if expression.is_column() else ca.vec(expression)
+    return ca.sparsity_cast(expression, ca.Sparsity.dense(expression.nnz(), 1))
+
+
+def like(entries: Any, model: Any) -> Any:
+    """These nonzeros in the pattern of another expression."""
+    if model.is_dense():
+        return entries if entries.shape == model.shape else ca.reshape(entries, *model.shape)
+    return ca.sparsity_cast(entries, model.sparsity())
+
+
+def _written_out(function: Any, operands: list[Any]) -> list[Any] | None:
+    if (found := graph.callee(function)) is None:
+        return None
+    inner, copies = found
+    if copies * inner.n_instructions() > MAX_INLINED or not _has_kinks(inner):
+        return None
+    operands = [ca.project(a, function.sparsity_in(k)) for k, a in enumerate(operands)]
+    split = [ca.horzsplit_n(a, copies) for a in operands]
+    calls = [inner.call([parts[k] for parts in split], True, False) for k in range(copies)]
+    results = [ca.hcat(list(parts)) for parts in zip(*calls, strict=True)]
+    return [ca.project(result, function.sparsity_out(k)) for k, result in enumerate(results)]
+
+
+def plain(expressions: Sequence[Any]) -> list[Any]:
+    """The same values, where each kink is one of `ENTRYWISE` or `EXTREMES` and outside any call."""
+    inlined = False
+
+    def edit(node: Any, operands: list[Any]) -> list[Any] | None:
+        nonlocal inlined
+        if (op := node.op()) == ca.OP_CALL:
+            results = _written_out(node.which_function(), operands)
+            inlined |= results is not None
+            return results
+        (first,) = operands
+        if op in EXTREMES:
+            if first.is_scalar():
+                return [ca.densify(first)]
+            return None if first.is_dense() else node.eval_mx([ca.vertcat(column(first), 0)])
+        sizes = ca.fabs(column(first))
+        return [ca.mmax(sizes) if op == ca.OP_NORMINF and first.nnz() > 1 else ca.sum1(sizes)]
+
+    ops = (ca.OP_CALL, ca.OP_NORM1, ca.OP_NORMINF, *EXTREMES)
+    found = edited(expressions, ops, edit) if graph.nodes(expressions, ops) else list(expressions)
+    return plain(found) if inlined else found
