@@ -21,7 +21,7 @@ PRICES = pd.Series({"oak": 4.0, "pine": 1e-9})
         (-2, 2, "sign"),
         (3e-9, 1e-9, "too large"),
         (np.nan, 1, "NaN"),
-        ([1, 5], [1, 2], "1 of its 2"),
+        ([1, 5], [1, 2], "1 of 2"),
         (1, [1, 1], "shape"),
         ({"oak": 4}, PRICES, "'pine'"),
         ("four", 4, "a number"),

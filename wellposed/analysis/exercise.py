@@ -57,7 +57,7 @@ def _numeric_fault(answer: Any, expected: Any, tolerance: float) -> str:
     if (np.abs(given - wanted) <= 10 * allowed).all():
         return "That is close. Keep more digits."
     if wanted.ndim:
-        return f"{right.sum()} of its {right.size} entries {'is' if right.sum() == 1 else 'are'} right."
+        return f"Entries that are right: {right.sum()} of {right.size}."
     return (
         f"That is too {'large' if given > wanted else 'small'}." if given == given else "It is NaN."
     )
