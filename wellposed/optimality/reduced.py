@@ -57,9 +57,9 @@ class Reduced(ABC):
     def lowest(self) -> tuple[float, Array | None]:
         """The least curvature and its direction; infinity and None if there is no direction."""
 
+    @abstractmethod
     def lowest_in(self, units: Array) -> Array | None:
-        """The direction of least curvature, if lengths are those of `units * v`."""
-        return self.lowest[1]
+        """A cheap guess at that direction, if lengths are those of `units * v`."""
 
 
 class Dense(Reduced):

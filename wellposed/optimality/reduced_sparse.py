@@ -203,8 +203,16 @@ class Sparse(Reduced):
         return bool((schur < -CLEAR * ROUNDING * np.abs(schur).max()).sum() == negative)
 
     @cached_property
+    def _softest(self) -> tuple[float, Array | None]:
+        """The curvature nearest to zero, which is the least unless some is negative."""
+        return self._ritz(self._factors, 8)
+
+    def lowest_in(self, units: Array) -> Array | None:
+        return self._softest[1]
+
+    @cached_property
     def lowest(self) -> tuple[float, Array | None]:
-        best = self._ritz(self._factors, 8)
+        best = self._softest
         if any(self._known.values()):
             return best
         # Inverse iteration finds the curvature nearest to -shift: sweep from steep to flat.

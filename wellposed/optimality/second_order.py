@@ -144,7 +144,7 @@ class SecondOrder:
             curved
             and self._is_smooth
             and relaxed.error <= max(PROBE, reach(self.tolerance) / CLEAR)
-            and evidence.contracts(relaxed)
+            and (is_qp(relaxed.problem) or evidence.contracts(relaxed))
         )
 
     @cached_property
