@@ -122,7 +122,8 @@ class Campaign:
                 last = self.attempt(solver, why, self.resumed(last), units)
             # The later of two equals has come further.
             best = last if last.rank[0] <= best.rank[0] or last.rank < best.rank else best
-            if best is not last or np.array_equal(last.judgement.at.x, before.judgement.at.x):
+            stuck = np.array_equal(last.judgement.at.x, before.judgement.at.x)
+            if converged or stuck or best is not last:
                 break
         return best
 

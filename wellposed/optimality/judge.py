@@ -22,6 +22,7 @@ from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 from wellposed.solvers.tolerances import LOCAL, MARGIN, SLIGHT, acceptance
 
+_ROUNDS = 8  # of a polish. A status must cost little beside the solve.
 _CLAIMS = {
     Status.CONVERGED: "The solver reported success, but our residuals say otherwise.",
     Status.UNBOUNDED: "The solver reported no limit to the objective, but we found no such ray.",
@@ -107,7 +108,8 @@ def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
             return converged
         steps = [Nearness(at, local, tolerance)]
         # One step is enough if it is short. A long one may only have missed an active row.
-        if not steps[0].within(MARGIN) and local.exact and (end := polish(local, LOCAL)):
+        long = not steps[0].within(MARGIN) and local.exact
+        if long and (end := polish(local, LOCAL, _ROUNDS)):
             steps.append(Nearness(at, end, tolerance))
         if suspect and obstruction(at, at.moved(steps[-1].step)) is not None:
             return replace(found, status=Status.LOCALLY_INFEASIBLE)

@@ -38,10 +38,10 @@ def surely_active(balance: Balance) -> Array:
     return np.where(at.equal | (at.room()[1] <= PROBE / CLEAR), likely_active(balance), 0)
 
 
-def polish(local: Local, radius: float) -> Local | None:
+def polish(local: Local, radius: float, rounds: int = _MOST) -> Local | None:
     """The last iterate, which stays within about `radius`; None if a derivative is not a number."""
     start, unchanged, stalled, least = local.at, 0, 0, np.inf
-    for _ in range(int(np.clip(_EFFORT / len(start.x), _FEWEST, _MOST))):
+    for _ in range(min(rounds, max(_EFFORT // len(start.x), _FEWEST))):
         checkpoint()
         if not local.finite:
             return None

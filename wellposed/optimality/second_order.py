@@ -92,8 +92,10 @@ class SecondOrder:
         local, (unit, rows, columns) = self.local, self.local.scales
         weights = local.y[local.held] / rows / unit
         steepest = np.abs(self.at.gradient * columns / unit).max()
-        if not np.abs(weights).max(initial=0) > CANCELLING * max(steepest, 1):
+        if not (largest := np.abs(weights).max(initial=0)) > CANCELLING * max(steepest, 1):
             return False
+        if not curved_rows(local.problem)[local.held].any():  # These need no qualification.
+            return bool(CANCELLING * ROUNDING * largest > steepest)
         needed = local.reduced.solve(self.at.gradient * columns / unit, np.zeros(len(rows)))[1]
         return bool(np.abs((weights - needed) @ local.reduced.A).max() > steepest / CANCELLING)
 
