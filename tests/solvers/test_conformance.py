@@ -17,7 +17,10 @@ from wellposed.solvers import registry
 
 TEXTBOOK = ["penalty", "augmented-lagrangian", "barrier"]
 NLP = ["cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", *TEXTBOOK]
-every = pytest.mark.parametrize("solver", [*NLP, "highs", "osqp", "piqp"])
+ITERATING = [*NLP, "highs", "osqp", "piqp"]
+BRANCHING = ["scip", "bonmin"]  # They count nodes: test_branching.py has their limits and starts.
+every = pytest.mark.parametrize("solver", ITERATING + BRANCHING)
+iterating = pytest.mark.parametrize("solver", ITERATING)
 nonlinear = pytest.mark.parametrize("solver", NLP)
 senses = pytest.mark.parametrize("sign", [1, -1], ids=["min", "max"])
 
@@ -80,8 +83,8 @@ def long_job(solver):
 
 
 def test_the_suite_covers_every_solver():
-    assert {*NLP, "highs", "osqp", "piqp", "ipopt", "auto"} <= set(wp.available_solvers())
-    assert {*NLP, "highs", "osqp", "piqp", "ipopt", "auto"} == set(registry._BUILT_IN)
+    assert {*ITERATING, *BRANCHING, "ipopt", "auto"} <= set(wp.available_solvers())
+    assert {*ITERATING, *BRANCHING, "ipopt", "auto"} == set(registry._BUILT_IN)
 
 
 @every
@@ -243,19 +246,19 @@ def test_nan_derivative_is_named(solver):
     assert "gradient of term 'size'" in s.message
 
 
-@every
+@iterating
 def test_iteration_limit(solver):
     s = (hs071() if solver in NLP else random_qp(30, 40)).solve(solver, max_iter=2)
     assert s.status is Status.ITERATION_LIMIT
     assert s.iterations <= 3 or solver == "highs"  # It also counts its search for a vertex.
 
 
-@every
+@iterating
 def test_time_limit(solver):
     assert long_job(solver).solve(solver, time_limit=0.02).status is Status.TIME_LIMIT
 
 
-@every
+@iterating
 def test_ctrl_c_raises_and_the_model_still_solves(solver):
     m, few = long_job(solver), int(solver not in TEXTBOOK)  # Their one step is a whole solve.
     m.solve(solver, max_iter=few)
@@ -284,7 +287,7 @@ def test_unknown_option_is_named(solver):
         random_qp(3, 2).solve(solver, options={"no_such_option": 1})
 
 
-@every
+@iterating
 def test_native_option_reaches_the_solver(solver):
     native = {"uno": "max_iterations", "slsqp": "maxiter", "trust-constr": "maxiter"}
     key = (native | {"highs": "qp_iteration_limit"}).get(solver, "max_iter")

@@ -12,7 +12,7 @@ import numpy as np
 
 from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
-from wellposed.analysis import hand_check, wording
+from wellposed.analysis import hand_check, scope, wording
 from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
@@ -22,12 +22,15 @@ from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import summary
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
+from wellposed.optimality import integers
+from wellposed.optimality.claim import Claim
 from wellposed.optimality.conflict import relax
 from wellposed.optimality.evidence import meets_kink
 from wellposed.optimality.finding import Finding, Reason
 from wellposed.optimality.local import curved_rows
 from wellposed.optimality.qualification import classify
 from wellposed.optimality.verdict import Verdict
+from wellposed.solvers.form import Problem
 from wellposed.solvers.point import Mask, Point, ratio
 from wellposed.solvers.status import Status
 from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE, reach
@@ -41,7 +44,8 @@ class Audit:
 
     Attributes:
         verdict: A `Verdict`.
-        scope: "global" for an optimum of a model that is known to be convex, and else "local".
+        scope: "global" for an optimum of a model that is known to be convex, or one that meets a
+            solver's bound and passes our checks; else "local".
         summary: The verdict and its causes, in a few sentences.
         objective: The objective's value.
         residuals: The scaled `.primal`, `.dual` and `.complementarity` residuals.
@@ -63,11 +67,18 @@ class Audit:
     """
 
     def __init__(
-        self, declared: Declaration, found: Finding, tolerance: float, search: bool
+        self,
+        declared: Declaration,
+        found: Finding,
+        tolerance: float,
+        search: bool,
+        claim: Claim | None = None,
     ) -> None:
         self._declared, self._y = declared, found.y
         self._own, columns = own_entries(declared), source(declared).columns
         at = found.at
+        problem = declared.problem(at.x, at.problem.p)
+        whole = np.append(np.zeros(problem.m, bool), problem.discrete)
         self.verdict, self.objective = found.verdict, declared.sign * at.objective + 0.0
         self.scope = "global" if found.convex else "local"
         self.residuals, self.estimated = found.residuals, found.estimated
@@ -78,11 +89,13 @@ class Audit:
             unit = np.where(real, found.direction / np.abs(found.direction).max(), 0)
             if (unit := unit[: columns.size]).any():
                 self.direction = columns.split(unit / np.linalg.norm(unit))
-        self.violated = self._violations(found, found.violated)
+        own = found.reason is Reason.FRACTIONAL
+        self.violated = {} if own else self._violations(found, found.violated)
+        self.violated |= scope.fractions(declared, problem, at.x)
 
         rows = classify(found, list(declared.rows.slices.values()), tolerance)
         self.active, self.weakly_active, self.dependent, self.vanishing, constant = (
-            self._labels(found, np.flatnonzero(mask), rows.side)
+            self._labels(found.at, np.flatnonzero(mask & ~whole), rows.side)
             for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing, rows.constant)
         )
         self.scaling = scaling_remarks(found, declared, rows.vanishing)
@@ -90,15 +103,22 @@ class Audit:
         self.duals: hand_check.HandCheck | None = None
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None
-        sentences = [wording.grounds(found, declared, self.violated)]
+        sentences = [self._grounds(found, problem)]
         if self.verdict is Verdict.INFEASIBLE:
-            sentences += self._relax(found, tolerance) if search else [wording.STOPPED_EARLY]
+            if found.reason is not Reason.FRACTIONAL:
+                sentences += (
+                    self._explain(at, problem, tolerance) if search else [wording.STOPPED_EARLY]
+                )
         elif excused := self._violations(found, at.excess > tolerance):
             sentences.append(wording.excused(excused))
         if found.reason is Reason.SLOPE and found.direction is not None:
             sentences += self._check_direction(found, found.direction)
         if found.reason is Reason.KINK or wording.AT_A_KINK in sentences:
             sentences.append(kinks_near(Examined(declared, found), tolerance) or wording.RESTATE)
+        claimed, said = scope.assess(found, declared, problem, claim, self.direction is not None)
+        self._claimant = claim.solver if claim and claimed and self.scope == "local" else ""
+        self.scope = "global" if claimed else self.scope
+        sentences += said
         missed = tolerance < max(asdict(self.residuals).values()) < reach(tolerance)
         if self.estimated and missed and not self.conflict:
             sentences.append(wording.ROUNDED)
@@ -108,14 +128,21 @@ class Audit:
         self._sentences = sentences + self.scaling
         self.summary = " ".join(self._sentences)
 
+    def _grounds(self, found: Finding, problem: Problem) -> str:
+        if own := scope.grounds(found, self._declared, problem):
+            return own
+        sentence = wording.grounds(found, self._declared, self.violated)
+        fixed = problem.discrete.any() and self.verdict is not Verdict.INFEASIBLE
+        return scope.with_integers_fixed(sentence) if fixed else sentence
+
     def _violations(self, found: Finding, mask: Mask) -> dict[str, float]:
         amounts, rows = found.at.violation, np.flatnonzero(mask & self._own)
         rows = rows[np.argsort(-amounts[rows], kind="stable")]
-        names = self._labels(found, rows, found.at.room()[0])
+        names = self._labels(found.at, rows, found.at.room()[0])
         return dict(zip(names, amounts[rows].tolist(), strict=True))
 
-    def _labels(self, found: Finding, rows: np.ndarray, side: Array) -> list[str]:
-        return row_labels(self._declared, found.at, rows[self._own[rows]], side)
+    def _labels(self, at: Point, rows: np.ndarray, side: Array) -> list[str]:
+        return row_labels(self._declared, at, rows[self._own[rows]], side)
 
     def _check_direction(self, found: Finding, direction: Array) -> list[str]:
         """Withdraw a direction of steepest descent that leads nowhere."""
@@ -129,15 +156,31 @@ class Audit:
             self.direction = None
         return []
 
-    def _relax(self, found: Finding, tolerance: float) -> list[str]:
-        declared, problem = self._declared, found.at.problem
-        relaxed = relax(found.at, list(declared.rows.slices.values()), tolerance)
+    def _explain(self, at: Point, problem: Problem, tolerance: float) -> list[str]:
+        """Look for a conflict. One in the relaxation holds for any choice of the integers."""
+        if not problem.discrete.any():
+            return self._relax(at, tolerance)
+        sentences = self._relax(Point(integers.relaxed(problem), at.x), tolerance)
+        self.feasible_point = None
+        if self.conflict or integers.fractional(problem, at.x).any():
+            return sentences if self.conflict else [scope.NOT_THE_ROWS_ALONE]
+        first, *others = self._relax(at, tolerance)
+        if self.feasible_point is None:
+            return [scope.with_integers_fixed(first), *others]
+        if integers.is_feasible(problem, self._declared.flat_point(self.feasible_point), tolerance):
+            return [first]
+        self.feasible_point = None
+        return [scope.NOT_THE_ROWS_ALONE]
+
+    def _relax(self, at: Point, tolerance: float) -> list[str]:
+        declared, problem = self._declared, at.problem
+        relaxed = relax(at, list(declared.rows.slices.values()), tolerance)
         if relaxed is not None and relaxed.feasible:
             self.feasible_point = source(declared).columns.split(relaxed.x)
         if relaxed is None or relaxed.feasible or not relaxed.side.any():
             return [wording.relaxation(relaxed, [], False)]
         members, closest = relaxed.side != 0, Point(problem, relaxed.x)
-        self.conflict = self._labels(found, np.flatnonzero(members), relaxed.side)
+        self.conflict = self._labels(at, np.flatnonzero(members), relaxed.side)
         linear = not curved_rows(problem)[members].any()
         sentences = [wording.relaxation(relaxed, self.conflict, linear)]
         share = ratio(closest.violation, closest.change(np.abs(closest.x)))[members].max()
@@ -179,8 +222,9 @@ class Audit:
         return [[key, value] for key, value in facts.items() if value]
 
     def _title(self) -> str:
-        scope = ", and global" if self.scope == "global" else ""
-        return f"Audit of {self._declared.name!r}: {self.verdict}{scope}"
+        wide = ", and global" if self.scope == "global" else ""
+        wide += f" by the bound of {self._claimant}" if self._claimant else ""
+        return f"Audit of {self._declared.name!r}: {self.verdict}{wide}"
 
     def __repr__(self) -> str:
         sentences = textwrap.fill(self.summary, 96, initial_indent="  ", subsequent_indent="  ")
@@ -215,10 +259,11 @@ def audit(
     """
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
-    search = True
+    search, claim = True, None
     if isinstance(subject, Solution) and point is None and parameters is None:
         tolerance = tolerance or subject._outcome.tolerance
         declared, found = examined_solution(subject, tolerance)
+        claim = subject._outcome.claim
         # A re-solve would take longer than the limit that was set on this large model.
         limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)
         search = not (limited and declared.columns.size > _SEARCHED)
@@ -232,7 +277,7 @@ def audit(
             "Call audit(solution), or audit(model, point) with a dict of the variables' values."
         )
     with np.errstate(all="ignore"):
-        result = Audit(declared, found, tolerance, search)
+        result = Audit(declared, found, tolerance, search, claim)
     if duals is not None:
         if declared is not source(declared):
             raise ValueError(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import time
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,9 +17,11 @@ from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
 from wellposed.analysis.jobs import examine_solution, portable
+from wellposed.analysis.multistart import multistart
 from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
+from wellposed.optimality.claim import Claim, margin
 from wellposed.optimality.finding import Reason
 from wellposed.optimality.verdict import Verdict
 from wellposed.solvers import registry, sizes
@@ -26,6 +29,8 @@ from wellposed.solvers.form import Problem, UnsupportedModelError
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
+_MULTISTART = "multistart"
+_SEARCH_SETTINGS = ("starts", "seed", "box", "distance")
 _ROUTES = ("cyipopt", "casadi-ipopt")
 
 
@@ -41,6 +46,7 @@ class _Run(NamedTuple):
     cells: dict[str, Any]
     solution: Solution | None = None
     error: float = 0.0  # in the objective, by the step that is left
+    reached: float = np.inf  # the standard form's objective, if the point is feasible
 
 
 @interruptible()
@@ -59,6 +65,8 @@ def compare(
         models: A Model, a list of them, or a dict that labels them.
         solvers: Names; by default, all that can take every model. A dict gives each a label and
             settings of its own: `{"L-BFGS": {"solver": "ipopt", "hessian": "limited-memory"}}`.
+            "multistart" stands for the best optimum of `multistart`, and takes its arguments.
+            SCIP and Bonmin are in the default list only if a model has integers.
         optima: Known optimal values by model, to measure against.
         n_jobs: Parallel jobs, on joblib's active back end. They share cores, which skews times.
         settings: `tol`, `time_limit`, `start` and the other arguments of `Model.solve`.
@@ -84,8 +92,11 @@ def compare(
         name: _best([runs[name, solver] for solver in entries], known.get(name), model)
         for name, model in named.items()
     }
+    claims = {name: _tightest([runs[name, solver] for solver in entries]) for name in named}
     rows = [
-        {"model": model, "solver": solver, "outcome": _outcome(run, *best[model])} | run.cells
+        {"model": model, "solver": solver, "outcome": _outcome(run, *best[model])}
+        | run.cells
+        | _against(claims[model], run, named[model])
         for (model, solver), run in runs.items()
     ]
     table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
@@ -131,8 +142,14 @@ def _solvers(solvers: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
     else:
         listed = [solvers] if isinstance(solvers, str) or callable(solvers) else solvers
         items = [(registry.resolve(s)[0] if callable(s) else s, {"solver": s}) for s in listed]
-    entries = [(label, shared | own | {"solver": portable(own["solver"])}) for label, own in items]
-    return labelled(entries, "solvers")
+    return labelled(((label, _entry(shared | own)) for label, own in items), "solvers")
+
+
+def _entry(settings: dict[str, Any]) -> dict[str, Any]:
+    solver = settings["solver"]
+    if solver == _MULTISTART and solver not in registry.available_solvers():
+        return settings
+    return settings | {"solver": portable(solver)}
 
 
 def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
@@ -152,6 +169,8 @@ def _able(problems: list[list[Problem]]) -> list[str]:
     names = (name for name in registry.available_solvers() if name not in _ROUTES)
     names = (name for name in names if not registry.is_auto(name))
     names = (name for name in names if not registry.traits(name).on_request)
+    if not any(forms[0].discrete.any() for forms in problems):
+        names = (name for name in names if not registry.traits(name).searches)
     return [
         name
         for name in names
@@ -161,6 +180,8 @@ def _able(problems: list[list[Problem]]) -> list[str]:
 
 def _check(model: Model, settings: dict[str, Any]) -> None:
     """Raise for a wrong call, which is no solver's failure."""
+    if settings["solver"] == _MULTISTART:
+        settings = {key: value for key, value in settings.items() if key not in _SEARCH_SETTINGS}
     call = inspect.signature(model.solve).bind(**settings)
     call.apply_defaults()
     own = inspect.signature(Run).parameters
@@ -182,9 +203,13 @@ def _run(job: _Job) -> _Run:
     fresh = job.model.copy()
     fresh._edit()
     try:
-        if isinstance(job.settings["solver"], str):
-            _warm_up(job.settings["solver"])
-        solution = fresh.solve(**job.settings)
+        if (solver := job.settings["solver"]) == _MULTISTART:
+            _warm_up("ipopt")
+            solution, totals = _multistart(fresh, job.settings)
+        else:
+            if isinstance(solver, str):
+                _warm_up(solver)
+            solution, totals = fresh.solve(**job.settings), {}
         found = examine_solution(solution)
     except UnsupportedModelError as error:
         return _Run("unsupported", {"message": str(error)})
@@ -195,8 +220,14 @@ def _run(job: _Job) -> _Run:
     solution.model, solution._declared = job.model.copy(), job.model._declared()
     copied = ("objective", "iterations", "evaluations", "build_time", "solve_time", "message")
     cells = {name: getattr(solution, name) for name in copied} | asdict(found.residuals)
-    cells |= {"status": solution.status.name, "verdict": found.verdict.name}
-    if found.verdict is Verdict.LOCAL_OPTIMUM:
+    cells |= {"status": solution.status.name, "verdict": found.verdict.name} | totals
+    outcome, claim = solution._outcome, solution._outcome.claim
+    feasible = found.verdict is not Verdict.INFEASIBLE and np.isfinite(outcome.objective)
+    if solution.status is not Status.CONVERGED and solution._problem.discrete.any():
+        standing = "undecided" if feasible else "failed"  # Fixing the integers says too little.
+    elif found.verdict is Verdict.LOCAL_OPTIMUM or (
+        claim and claim.closed and feasible and np.isnan(outcome.z).all()
+    ):
         standing = "optimum"
     elif found.verdict is Verdict.NOT_OPTIMUM:
         standing = "not an optimum"
@@ -205,7 +236,43 @@ def _run(job: _Job) -> _Run:
         standing = "not an optimum" if beaten else "undecided"
     else:
         standing = "failed"
-    return _Run(standing, cells, solution, 0.0 if found.near is None else found.near.improvement)
+    left = 0.0 if found.near is None else found.near.improvement
+    return _Run(standing, cells, solution, left, outcome.objective if feasible else np.inf)
+
+
+def _multistart(model: Model, settings: dict[str, Any]) -> tuple[Solution, dict[str, Any]]:
+    """The best optimum, and the cells that describe the whole search. It draws its own starts."""
+    own = {key: value for key, value in settings.items() if key not in ("solver", "start")}
+    began = time.perf_counter()
+    optima = multistart(model, progress=False, **own)
+    return optima[0], {
+        "iterations": None,
+        "evaluations": None,
+        "build_time": 0.0,
+        "solve_time": time.perf_counter() - began,
+        "message": optima._title(),
+    }
+
+
+def _tightest(runs: list[_Run]) -> Claim | None:
+    """The best bound that any solver claims, of those that no run's point refutes."""
+    reached = min(run.reached for run in runs)
+    claims = (run.solution._outcome.claim for run in runs if run.solution is not None)
+    standing = (
+        claim
+        for claim in claims
+        if claim and not claim.refuted
+        if reached == np.inf or claim.bound <= reached + margin(reached, claim.resolution)
+    )
+    return max(standing, key=lambda claim: claim.bound, default=None)
+
+
+def _against(claim: Claim | None, run: _Run, model: Model) -> dict[str, float]:
+    """The model's bound, and how far a run's point is from it."""
+    if claim is None:
+        return {}
+    gap = replace(claim, reached=run.reached).gap if run.reached < np.inf else np.nan
+    return {"bound": model._declared().sign * claim.bound + 0.0, "gap": gap}
 
 
 def _best(runs: list[_Run], known: float | None, model: Model) -> tuple[float, float]:

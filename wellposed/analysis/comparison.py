@@ -16,6 +16,7 @@ COLUMNS = {
     **dict.fromkeys(["iterations", "evaluations"], "Int64"),
     **dict.fromkeys(["build_time", "solve_time"], "float64"),
     "message": "object",
+    **dict.fromkeys(["bound", "gap"], "float64"),
 }
 SOLVED = ("best", "another local optimum")
 _OUTCOMES = (*SOLVED, "undecided", "not an optimum", "failed", "unsupported")
@@ -30,6 +31,7 @@ class Comparison:
     Attributes:
         table: A DataFrame with a row for each model and solver. Its `outcome` is 'best',
             'another local optimum', 'undecided', 'not an optimum', 'failed' or 'unsupported'.
+            `bound` is the best that any solver claims for the model, and `gap` is each run's.
         solutions: The Solutions by `(model, solver)`, without the runs that raised.
         best: For each model, the value that counts as 'best'; NaN if no optimum is known.
     """
@@ -81,6 +83,10 @@ class Comparison:
             ]
             for run in table.itertuples()
         ]
+        if self.table.bound.notna().any():
+            header.insert(6, "gap")
+            for row, gap in zip(rows, table.gap, strict=True):
+                row.insert(6, shown(gap, ".2g"))
         first = int(len(self.best) == 1)
         return header[first:], [row[first:] for row in rows]
 
@@ -89,6 +95,8 @@ class Comparison:
         table = self.table
         subject = repr(next(iter(self.best))) if len(self.best) == 1 else f"{len(self.best)} models"
         title = f"{count(table.solver.nunique(), 'solver')} on {subject}"
+        if len(self.best) == 1 and pd.notna(bound := table.bound.iloc[0]):
+            title += f", with a claimed bound of {bound:.8g}"
         if len(table) <= MAX_ROWS:
             tables = [(title, self._runs(table))]
         else:

@@ -30,6 +30,7 @@ def examine_solution(solution: Solution, tolerance: float | None = None) -> Find
 class _Named:
     def __init__(self, name: str, solve: registry.Solver) -> None:
         self.__name__, self._solve = name, solve
+        self.integers = registry.traits(solve).integers
 
     def __call__(self, problem: Problem, run: Run) -> Result:
         return self._solve(problem, run)

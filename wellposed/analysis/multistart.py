@@ -112,7 +112,7 @@ def multistart(
     starts: int | Sequence[Mapping[Any, Any]] = 50,
     *,
     seed: int | None = 0,
-    solver: str | registry.Solver = "ipopt",
+    solver: str | registry.Solver | None = None,
     box: Mapping[str, tuple[Any, Any]] | None = None,
     distance: float = 1e-4,
     n_jobs: int | None = None,
@@ -127,6 +127,7 @@ def multistart(
         starts: How many starts to try, or the starts themselves. The first is the declared start,
             unless `box` leaves that out, and the others are drawn as a Latin hypercube.
         seed: The same seed gives the same result, whatever `n_jobs` is.
+        solver: By default Ipopt, or Bonmin for a model with integers.
         box: `(lower, upper)` by variable name: where to draw, within the bounds. Without it or a
             bound, a side lies 3 max(1, |start|) from the declared start.
         distance: Optima are one if they differ by less than this of its size in every entry.
@@ -153,6 +154,8 @@ def multistart(
         raise ValueError(
             f"starts must be a number from 1 to {MAX_STARTS:,}, or a list of dicts: {starts!r}"
         )
+    if solver is None:
+        solver = registry.built_in("bonmin") if problem.discrete.any() else "ipopt"
     descend = partial(_descend, model, portable(solver), settings)
     ends: list[_End] = []
     counts: list[int] = []
@@ -241,6 +244,8 @@ def _find(
     gaps = (np.abs(places - end.x) / size_at(problem, end.x)).max(axis=1)
     for i in np.argsort(gaps, kind="stable")[:10].tolist():
         known = ends[i]
+        if (known.x != end.x)[problem.discrete].any():
+            continue
         if gaps[i] <= distance or (
             not (known.isolated or end.isolated) and _level(problem, known, end)
         ):

@@ -8,6 +8,7 @@ from wellposed.expressions.bridge import Array
 from wellposed.modeling import labels as tables
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.layout import Layout
+from wellposed.modeling.parts import is_held
 from wellposed.solvers.point import Point
 
 
@@ -64,5 +65,5 @@ def named_dual(declared: Declaration, y: Array, side: Array, name: str, *by: Any
     else:
         known = ", ".join(list(declared.constraints)[:20]) or "none"
         raise KeyError(f"There is no constraint or variable {name!r}. Constraints: {known}.")
-    signs = np.where(part.lower == part.upper, 1, side[where])
+    signs = np.where(is_held(part), 1, side[where])
     return tabled((y[where].T * signs).T, part, *by)

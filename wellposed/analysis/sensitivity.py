@@ -29,7 +29,7 @@ from wellposed.solvers.point import jitter
 from wellposed.solvers.tolerances import TOLERANCE
 
 MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
-_REGULAR = (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE)
+_REGULAR = (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE, Reason.RIGID)
 
 
 class Sensitivity:
@@ -174,11 +174,15 @@ class Sensitivity:
             rows.append([variable, *(cell(variable, p) if i < MAX_ROWS else "" for p in names)])
         return ["derivative of", *(f"by {name}" for name in names)], rows
 
+    def _title(self) -> str:
+        fixed = "" if self._declared.integer is None else ", with the integers fixed"
+        return f"Sensitivity of {self._declared.name!r}{fixed}"
+
     def __repr__(self) -> str:
-        return f"Sensitivity of {self._declared.name!r}\n{text_table(*self._table())}"
+        return f"{self._title()}\n{text_table(*self._table())}"
 
     def _repr_html_(self) -> str:
-        return html_table(*self._table(), caption=f"Sensitivity of {self._declared.name!r}")
+        return html_table(*self._table(), caption=self._title())
 
 
 @interruptible()
@@ -187,6 +191,7 @@ def sensitivity(solution: Solution) -> Sensitivity:
 
     They hold while the active set stays the same, and a warning says where it is about to change.
     The solution must be an optimum; if it is not a unique one, only the value has derivatives.
+    Integer variables stay fixed, so the derivatives hold while the same whole numbers are best.
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")

@@ -36,7 +36,10 @@ Parameters = Annotated[list[str] | None, _pairs("--parameter", "A parameter's va
 
 def solve(
     source: Annotated[str, typer.Argument(metavar="NAME|FILE", help=_SOURCES)],
-    solver: Annotated[str, typer.Option(help="One of `wellposed solvers`.")] = "ipopt",
+    solver: Annotated[
+        str | None,
+        typer.Option(help="One of `wellposed solvers`. By default Ipopt, or one for integers."),
+    ] = None,
     parameter: Parameters = None,
     start: Annotated[list[str] | None, _pairs("--start", "A variable's start.")] = None,
     option: Annotated[list[str] | None, _pairs("--option", "One of the solver's own.")] = None,
@@ -57,6 +60,7 @@ def solve(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
+    relax: Annotated[bool, typer.Option("--relax", help="Let integers take any value.")] = False,
 ) -> None:
     """Solve a model and audit the answer. Exit with 1 if it is not an optimum."""
     from wellposed.analysis.audit import audit
@@ -79,6 +83,7 @@ def solve(
     }
     with redirect_stdout(sys.stderr):  # whatever the user's file prints
         ((model, published),) = read_models(source, several=False).values()
+        model, published = (model.relaxed(), None) if relax else (model, published)
         report: dict[str, Any] = {"model": model.name}
         shown: list[Any] = []
         if starts is None:
@@ -106,6 +111,11 @@ def solve(
             passed = found.verdict == "LOCAL_OPTIMUM" or (
                 found.verdict == "UNDECIDED" and unrefuted
             )
+            if (
+                solution._problem.discrete.any()
+            ):  # Any feasible point is optimal once they are fixed.
+                passed = passed and solution.status.name == "CONVERGED"
+            passed = passed or found.scope == "global"
     if published is not None:
         report["published_optimum"] = published
         shown.append(f"The published optimum is {published:.10g}.")
@@ -117,7 +127,7 @@ def _content(s: Solution) -> dict[str, Any]:
     facts = ("solver", "message", "objective", "values", "parameters", "iterations", "evaluations")
     return {
         "status": s.status.name,
-        **{name: getattr(s, name) for name in (*facts, "build_time", "solve_time")},
+        **{name: getattr(s, name) for name in (*facts, "bound", "gap", "build_time", "solve_time")},
         "duals": {name: s.dual(name) for name in s.model.constraints},
         "residuals": asdict(s.residuals),
     }

@@ -14,17 +14,17 @@ from wellposed.modeling.culprits import not_a_number
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.history import History
 from wellposed.modeling.launch import Earlier
-from wellposed.modeling.parts import Constraint
+from wellposed.modeling.parts import Constraint, is_held
 from wellposed.modeling.shapes import shape_of, unflatten
+from wellposed.optimality import integers
 from wellposed.optimality.outcome import Outcome
 from wellposed.solvers.form import Problem
 from wellposed.solvers.point import Point
-from wellposed.solvers.residuals import infeasibility
 from wellposed.solvers.status import Status
 
 
 def _duals(part: Any, multipliers: Array) -> Array:
-    return np.where(part.lower == part.upper, multipliers, np.abs(multipliers)) + 0.0
+    return np.where(is_held(part), multipliers, np.abs(multipliers)) + 0.0
 
 
 class Answer:
@@ -47,6 +47,18 @@ class Answer:
             worst = [f"{name!r} by {amount:.3g}" for name, amount in list(violated.items())[:5]]
             more = f" and {len(violated) - 5} more" if len(violated) > 5 else ""
             self.message = f"{self.message.rstrip('.')}. Violated: {', '.join(worst)}{more}."
+
+    @property
+    def bound(self) -> float | None:
+        """The objective that the solver claims no feasible point can beat; None without a claim."""
+        claim = self._outcome.claim
+        return None if claim is None or claim.refuted else self._declared.sign * claim.bound + 0.0
+
+    @property
+    def gap(self) -> float | None:
+        """|objective - bound| over the larger of the two in size; infinite without a point."""
+        claim = self._outcome.claim
+        return None if claim is None or claim.refuted else claim.gap
 
     @property
     def _problem(self) -> Problem:
@@ -113,6 +125,8 @@ class Answer:
         loosened. For `lhs == rhs` it is how much the objective improves per unit that `rhs` rises;
         a plain number counts as `rhs` on either side. With two sides, the dual is that of the
         active one, and `side="lower"` or `"upper"` picks one.
+
+        With integer variables, duals are those of the model with the integers fixed.
         """
         declared, outcome = self._declared, self._outcome
         part = declared.constraints.get(name) or declared.variables.get(name)
@@ -147,10 +161,12 @@ class Answer:
             amounts = at.violation
             if tolerance is None:
                 allowed = self._outcome.tolerance
-                excused = infeasibility(at, allowed) <= allowed
+                excused = ~integers.violated(at.problem, at.x, allowed)
                 if self.status is Status.LOCALLY_INFEASIBLE and excused.all():
                     excused = at.excess == 0  # It is slight, but no move repairs it.
                 amounts = np.where(excused, 0, amounts)
+        broken = integers.fractions(at.problem, at.x) * integers.fractional(at.problem, at.x)
+        amounts = np.maximum(amounts, np.append(np.zeros(declared.rows.size), broken))
         worst: dict[str, float] = {}
         for layout, flat in [
             (declared.rows, amounts),

@@ -97,6 +97,8 @@ def _solution_tables(s: Answer) -> list[Table]:
     facts: list[list[Any]] = [["objective", f"{s.objective:.10g}"]]
     if len(declared.terms) > 1:
         facts += [[f"· {name}", value] for name, value in list(s.terms.items())[:12]]
+    if s.bound is not None:
+        facts.append(["bound", f"{s.bound:.10g}, as {s.solver} claims; gap {s.gap:.3g}"])
     facts += [
         [
             "residuals",
@@ -125,7 +127,12 @@ def _solution_tables(s: Answer) -> list[Table]:
         ([], facts),
         (["variable", "value"], _rows(declared.variables, lambda name, _: [summary(s[name])])),
         (
-            ["constraint", "kind", "state", "dual"],
+            [
+                "constraint",
+                "kind",
+                "state",
+                "dual" + ", integers fixed" * (declared.integer is not None),
+            ],
             _rows(ordered | declared.constraints, constraint),
         ),
     ]

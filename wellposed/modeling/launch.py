@@ -98,7 +98,7 @@ def _warm(declared: Declaration, earlier: Earlier) -> tuple[Array, Array]:
 @turn()
 def launch(
     declared: Declaration,
-    solver: str | Solver,
+    solver: str | Solver | None,
     start: Mapping[Any, Any] | Earlier | None,
     parameters: Mapping[Any, Any] | None,
     callback: Callable[[Iterate], Any] | None,
@@ -123,6 +123,7 @@ def launch(
         smooth = None
     earlier = start.outcome if isinstance(start, Earlier) else None
     posed = problem if smooth is None else smooth.posed(problem, earlier)
+    solver = solving.default_solver(posed) if solver is None else solver
     integrality.check_solver(declared, solver, posed)
     assembly = time.perf_counter() - began
     run = Run(posed, **settings)

@@ -93,7 +93,7 @@ class Model(Builder):
     @interruptible()
     def solve(
         self,
-        solver: str | registry.Solver = "ipopt",
+        solver: str | registry.Solver | None = None,
         *,
         start: Mapping[Any, Any] | Solution | None = None,
         parameters: Mapping[Any, Any] | None = None,
@@ -107,6 +107,9 @@ class Model(Builder):
         reformulate: bool = True,
     ) -> Solution:
         """Solve, and return a Solution however the solver ended.
+
+        The default `solver` is Ipopt or, for a model with integers, the first of HiGHS, SCIP and
+        Bonmin that is installed and can take it.
 
         `start` and `parameters` map names to values and hold for this solve only; `start` can also
         be an earlier Solution, whose duals are then used too. `time_limit` is in seconds. `hessian`

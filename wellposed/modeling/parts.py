@@ -67,6 +67,13 @@ class Constraint:
         return "two-sided" if both else "inequality"
 
 
+def is_held(part: Variable | Constraint) -> Mask:
+    """The entries whose dual has a sign, as an equality's does. An integer counts as fixed."""
+    equal: Mask = part.lower == part.upper
+    whole = part.integer if isinstance(part, Variable) else None
+    return equal if whole is None else equal | whole
+
+
 @dataclass(frozen=True, eq=False)
 class Derivatives:
     """A user's own value, gradient and Hessian of a term, as functions of the named symbols."""

@@ -28,6 +28,7 @@ class Solution(Answer, Generic[Solved]):
         message: The solver's own message, and the culprit where we know it.
         solver: The solver that ran; for "ipopt", its route.
         objective: The objective's value, in the model's own sense.
+        bound, gap: What a global or mixed-integer solver claims of the best objective, or None.
         residuals: `.primal`, `.dual` and `.complementarity`, recomputed from the model.
         attempts: Each run of a solver that this solve took, why it was made and how it ended.
         iterations: The solver's count of its iterations.
@@ -57,6 +58,7 @@ class Solution(Answer, Generic[Solved]):
         """
         facts = {"model": self._declared.name, "status": self.status.name}
         facts |= {key: getattr(self, key) for key in ("message", "solver", "objective", "terms")}
+        facts |= {key: getattr(self, key) for key in ("bound", "gap")}
         inputs = self._declared.inputs
         parameters = [
             export.Record(

@@ -11,7 +11,7 @@ import numpy as np
 from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions.bridge import Array
 from wellposed.optimality import warm
-from wellposed.optimality.campaign import Campaign, Trial
+from wellposed.optimality.campaign import OPTIONS_FOR_AUTO, Campaign, Trial
 from wellposed.optimality.examine import examine
 from wellposed.optimality.finding import Finding, Reason
 from wellposed.optimality.local import Local, curved_rows
@@ -85,9 +85,7 @@ class Auto:
 
     def solve(self) -> Outcome:
         if self.run.options:
-            raise ValueError(
-                'options are one solver\'s own, and "auto" may run several. Name the solver.'
-            )
+            raise ValueError(OPTIONS_FOR_AUTO)
         trials, ends = self.campaign.trials, list[Trial]()
         for number, plan in enumerate(_plans(self.problem)):
             solver = registry.built_in(plan.solver)

@@ -24,6 +24,7 @@ _RESCALINGS = 3  # Each gains four digits, and doubles have sixteen.
 _FINISHING = 100  # iterations for sharpening a point that has converged already
 # With such options the user has said when to stop, in the model's own units.
 _OWN_STOP = re.compile("tol|eps|target|scal")
+OPTIONS_FOR_AUTO = 'options are one solver\'s own, and "auto" may run several. Name the solver.'
 
 
 @dataclass(eq=False)

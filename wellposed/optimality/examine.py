@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from wellposed.expressions.bridge import Array
-from wellposed.optimality import multipliers
+from wellposed.optimality import integers, multipliers
 from wellposed.optimality.finding import Finding, Reason
 from wellposed.optimality.local import Local
 from wellposed.optimality.obstruction import obstruction
@@ -28,6 +28,8 @@ _REWEIGHINGS = 6  # Each adds one direction that the multipliers must serve.
 @np.errstate(all="ignore")
 def examine(problem: Problem, x: Array, y: Array | None, tolerance: float) -> Finding:
     """Judge x. Multipliers are estimated if there are none, or if estimates do better."""
+    if problem.discrete.any():
+        return _with_integers(problem, x, y, tolerance)
     at = Point(problem, x)
     outside = infeasibility(at, tolerance)
     violated = outside > tolerance
@@ -55,6 +57,25 @@ def examine(problem: Problem, x: Array, y: Array | None, tolerance: float) -> Fi
             return Finding(Reason.VIOLATED, at, balance.y, residuals, estimated, violated)
     if found.reason is Reason.SLOPE:
         return replace(found, direction=_downhill(at))
+    return found
+
+
+def _with_integers(problem: Problem, x: Array, y: Array | None, tolerance: float) -> Finding:
+    """Check the whole numbers, fix them, and judge what remains. Its convexity proves no more."""
+    if (fractional := integers.fractional(problem, x)).any():
+        found = replace(examine(integers.relaxed(problem), x, y, tolerance), convex="")
+        if found.violated.any() or not np.isfinite(x).all():
+            return found
+        primal = float(integers.fractions(problem, x).max())
+        residuals, rows = replace(found.residuals, primal=primal), np.zeros(problem.m, bool)
+        violated = np.append(rows, fractional)
+        return Finding(Reason.FRACTIONAL, found.at, found.y, residuals, True, violated)
+    rest = integers.fixed(problem, x, tolerance)
+    found = replace(examine(rest, rest.x0, y, tolerance), convex="")
+    if (violated := integers.violated(problem, rest.x0, tolerance) | found.violated).any():
+        return Finding(Reason.VIOLATED, found.at, found.y, found.residuals, True, violated)
+    if (rest.lower == rest.upper).all() and np.isfinite(found.at.objective):
+        return replace(found, reason=Reason.RIGID, direction=None)
     return found
 
 

@@ -17,6 +17,7 @@ class Reason(Enum):
 
     VIOLATED = auto()
     IRREPARABLE = auto()  # The violation is within the tolerance, but no small move repairs it.
+    FRACTIONAL = auto()
     SLOPE = auto()
     NEGATIVE = auto()
     # A sufficient condition holds.
@@ -27,6 +28,7 @@ class Reason(Enum):
     FLOOR = auto()
     MANIFOLD = auto()
     VALLEY = auto()
+    RIGID = auto()  # With the integers fixed, nothing is left to move.
     # Nothing is decided.
     NOT_A_NUMBER = auto()
     FLAT = auto()
@@ -41,6 +43,8 @@ _SUFFICIENT = ("VERTEX", "CURVED", "CURVED_ON_CONE", "CONVEX", "FLOOR", "MANIFOL
 _VERDICTS = {
     Reason.VIOLATED: Verdict.INFEASIBLE,
     Reason.IRREPARABLE: Verdict.INFEASIBLE,
+    Reason.FRACTIONAL: Verdict.INFEASIBLE,
+    Reason.RIGID: Verdict.LOCAL_OPTIMUM,
     Reason.SLOPE: Verdict.NOT_STATIONARY,
     Reason.NEGATIVE: Verdict.NOT_OPTIMUM,
 } | {Reason[name]: Verdict.LOCAL_OPTIMUM for name in _SUFFICIENT}

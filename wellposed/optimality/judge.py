@@ -45,7 +45,7 @@ class Judgement:
         return self.balance.at
 
 
-def _flat(values: Any, size: int, what: str, solver: str) -> Array:
+def flat(values: Any, size: int, what: str, solver: str) -> Array:
     array = np.array(values, dtype=float).ravel()
     if array.size != size:
         raise ValueError(f"Solver {solver!r} returned {array.size} values of {what}, not {size}.")
@@ -58,12 +58,12 @@ def judge(
 ) -> Judgement:
     """Recompute the residuals of a result and settle its status."""
     tolerance, claim = acceptance(run.tol), result.status
-    at, given = Point(problem, _flat(result.x, problem.n, "x", solver)), None
+    at, given = Point(problem, flat(result.x, problem.n, "x", solver)), None
     if result.y is not None and result.z is not None:
-        y, z = _flat(result.y, problem.m, "y", solver), _flat(result.z, problem.n, "z", solver)
+        y, z = flat(result.y, problem.m, "y", solver), flat(result.z, problem.n, "z", solver)
         given = np.concatenate([y, z])
     elif result.y is not None:
-        given = multipliers.completed(at, _flat(result.y, problem.m, "y", solver), tolerance)
+        given = multipliers.completed(at, flat(result.y, problem.m, "y", solver), tolerance)
     primal = float(infeasibility(at, tolerance).max())
     finished = claim is Status.FAILED or claim in _CLAIMS
     balance = multipliers.best(at, given, tolerance, search=finished and primal <= tolerance)[0]

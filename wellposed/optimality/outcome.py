@@ -7,6 +7,7 @@ from typing import Any
 
 from wellposed._display import html_table, text_table
 from wellposed.expressions.bridge import Array
+from wellposed.optimality.claim import Claim
 from wellposed.optimality.finding import Finding
 from wellposed.optimality.verdict import Verdict
 from wellposed.solvers.residuals import Residuals
@@ -70,6 +71,7 @@ class Outcome:
     """A checked result, in the standard form's order and signs.
 
     `finding` is the audit that "auto" has paid for already, and `automatic` says that it ran.
+    `claim` is the bound of a solver that searched the whole model.
     """
 
     solver: str
@@ -89,6 +91,7 @@ class Outcome:
     attempts: Attempts
     automatic: bool = False
     finding: Finding | None = None
+    claim: Claim | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"finding": None}  # It holds factorizations, which do not pickle.

@@ -1,6 +1,6 @@
 """One solve, from the solver's claim to a checked outcome."""
 
-from wellposed.optimality import warm
+from wellposed.optimality import search, warm
 from wellposed.optimality.campaign import Campaign
 from wellposed.optimality.outcome import Outcome
 from wellposed.solvers import registry
@@ -8,8 +8,18 @@ from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Run, Solver
 
 
+def default_solver(problem: Problem) -> Solver | str:
+    """Ipopt where it can take the model, and otherwise the first solver that can."""
+    return (
+        registry.built_in(next(search.candidates(problem))) if problem.discrete.any() else "ipopt"
+    )
+
+
 def solve(solver: str | Solver, problem: Problem, run: Run) -> Outcome:
     """Run a solver and check what it returns."""
+    if problem.discrete.any() or registry.traits(solver).searches:
+        searching = search.Search(problem, run)
+        return searching.choose() if registry.is_auto(solver) else searching.solve(solver)
     campaign = Campaign(problem, run)
     if registry.is_auto(solver):
         from wellposed.optimality.auto import Auto  # A plain solve need not load the audit.

@@ -2,12 +2,14 @@
 
 import difflib
 import importlib
+import importlib.util
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import ModuleType
 
+from wellposed._extras import require
 from wellposed._interrupt import OutOfTime, deadline
 from wellposed.solvers import driver
 from wellposed.solvers.adapters.traits import Traits
@@ -25,7 +27,7 @@ _BUILT_IN = {
     "sqp": ("sqp", "CasADi's SQP method (line search)"),
     "slsqp": ("slsqp", "SciPy's SLSQP (dense quasi-Newton SQP)"),
     "trust-constr": ("trust_constr", "SciPy's trust-region interior-point method"),
-    "highs": ("highs", "HiGHS, for LPs and convex QPs"),
+    "highs": ("highs", "HiGHS, for LPs, convex QPs and MILPs"),
     "osqp": ("osqp", "OSQP (operator splitting), for LPs and convex QPs"),
     "piqp": ("piqp", "PIQP (proximal interior point), for LPs and convex QPs"),
     "penalty": ("..textbook.penalty", "The quadratic penalty method, for teaching"),
@@ -34,6 +36,8 @@ _BUILT_IN = {
         "The method of multipliers, for teaching",
     ),
     "barrier": ("..textbook.barrier", "The logarithmic barrier method, for teaching"),
+    "scip": ("scip", "SCIP (spatial branch and bound), for global optima and integers"),
+    "bonmin": ("bonmin", "Bonmin, for integers; a heuristic unless the relaxation is convex"),
     "auto": ("", "Chooses a solver, audits its answer, and recovers from a failure"),
 }
 _ADAPTERS = "wellposed.solvers.adapters"
@@ -54,9 +58,17 @@ def _has_cyipopt() -> bool:
     return hasattr(cyipopt.Problem, "get_current_iterate") and cyipopt.IPOPT_VERSION >= (3, 14)
 
 
+@cache
+def _has_scip() -> bool:
+    return importlib.util.find_spec("pyscipopt") is not None
+
+
 def available_solvers() -> list[str]:
     """The names that `Model.solve` takes here."""
-    return [name for name in _BUILT_IN | _registered if name != "cyipopt" or _has_cyipopt()]
+    missing = {"cyipopt": not _has_cyipopt(), "scip": not _has_scip()}
+    return [
+        name for name in _BUILT_IN | _registered if name in _registered or not missing.get(name)
+    ]
 
 
 def describe_solvers() -> dict[str, str]:
@@ -69,8 +81,9 @@ def register_solver(name: str, solve: Solver, *, description: str = "") -> None:
 
     `problem` is a `Problem`. `run` has `tol`, `max_iter`, `time_limit`, `options` and `verbose`,
     and `run.record(x)` adds an iterate to the history and returns True when it is time to stop.
-    Registering a name again replaces the function. "piqp", "auto" and the textbook methods can
-    be replaced too; the other built-in names cannot.
+    A function that takes integer variables says so by an attribute, `solve.integers = True`.
+    Registering a name again replaces the function. "piqp", "scip", "bonmin", "auto" and the
+    textbook methods can be replaced too; the other built-in names cannot.
     """
     if not isinstance(name, str) or not name or not callable(solve):
         raise TypeError("register_solver takes a name and a function solve(problem, run).")
@@ -116,6 +129,8 @@ def built_in(solver: str) -> BuiltIn:
             "run `python tools/install_cyipopt.py` in a checkout of wellposed. "
             f"Available: {', '.join(available_solvers())}."
         )
+    if name == "scip" and not _has_scip():
+        require("pyscipopt", extra="global")
     return BuiltIn(name)
 
 
@@ -143,9 +158,12 @@ def is_built_in(solver: str | Solver) -> bool:
 
 
 def traits(solver: str | Solver) -> Traits:
-    """What a solver takes and does. Nothing is known to limit a user's."""
+    """What a solver takes and does. A user's takes any model, but integers only if it says so."""
     name, function = resolve(solver)
-    return _adapter(name).TRAITS if isinstance(function, BuiltIn) else Traits()
+    if not isinstance(function, BuiltIn):
+        return Traits(integers=bool(getattr(function, "integers", False)))
+    own = _adapter(name).TRAITS
+    return replace(own, integers=True) if name == "auto" else own
 
 
 def refusal(solver: str | Solver, problem: Problem) -> str | None:

@@ -7,7 +7,8 @@ class Status(StrEnum):
     """How a solve ended, in the same words for every solver.
 
     `CONVERGED` means that the first-order conditions hold by our own check. Whether the point is
-    an optimum is for `audit` to say.
+    an optimum is for `audit` to say. Integers count as fixed, and their search must have ended. A
+    feasible point that meets a global solver's bound has converged too, even at a kink.
     """
 
     CONVERGED = "CONVERGED"

@@ -81,6 +81,14 @@ DIVERGED = 1e15
 # People write this, and more, for "no bound". Such a bound holds, but tells nothing of a size.
 NO_BOUND = 1e19
 
+# --- Integers and bounds ---
+
+# A number this close to a whole one is taken for it, as in every mixed-integer solver.
+WHOLE = 1e-6
+# A relative gap this small is closed. Solvers aim 100 times lower, but their bounds and points are
+# off by their tolerance times the multipliers.
+CLOSED = 1e-4
+
 # --- Remarks ---
 
 # Magnitudes further apart than this strain a solver's absolute tolerances.

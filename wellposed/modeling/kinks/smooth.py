@@ -73,6 +73,8 @@ class Smooth(Declaration):
             "steps": [(at, x[:n] if isinstance(x, np.ndarray) else x) for at, x in outcome.steps],
             "finding": None,
         }
+        if (claim := outcome.claim) is not None:  # It holds only where this model is a number.
+            own["claim"] = None if self.skips_nan else claim.at(own["objective"])
         return Rewritten(**vars(outcome) | own, kink_duals=outcome.y[m:])
 
     def lifted(self, outcome: Outcome) -> Outcome | None:

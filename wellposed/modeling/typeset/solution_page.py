@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wellposed.modeling.answer import Answer
-from wellposed.modeling.typeset.kkt_page import Lagrangian, Side
+from wellposed.modeling.typeset.kkt_page import Lagrangian, Side, held_row
 from wellposed.modeling.typeset.latex import SIGNS, bracket
 from wellposed.modeling.typeset.page import Page, Row, limited, wrapped
 from wellposed.modeling.typeset.symbols import decimal, word
@@ -90,7 +90,8 @@ class _Filled:
         if side.name in declared.variables:
             variable = declared.variables[side.name]
             value = self.outcome.x[declared.columns.slices[side.name]]
-            return value - variable.lower if side.relation == ">=" else variable.upper - value
+            room = value - variable.lower if side.relation == ">=" else variable.upper - value
+            return room if variable.integer is None else np.where(variable.integer, 0, room)
         part, value = declared.constraints[side.name], self.values[declared.rows.slices[side.name]]
         if part.sides is not None:
             return np.fmin(value - part.lower, part.upper - value)
@@ -188,8 +189,9 @@ def solution_page(solution: Answer) -> Page:
         sections = {
             "point": limited(variables, filled.point),
             "multipliers": limited(sides, filled.multiplier),
-            "stationarity": limited(variables, filled.stationarity),
+            "stationarity": limited(filled.lagrangian.continuous(variables), filled.stationarity),
             "feasibility": limited(conditions, filled.feasibility),
             "complementarity": limited(inequalities, filled.complementarity),
+            "where": held_row(filled.declared),
         }
     return Page((rf"\text{{{title}}}", rows) for title, rows in sections.items())

@@ -9,13 +9,19 @@ import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
 from wellposed.solvers import quadratic
+from wellposed.solvers.adapters import highs_mip
 from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
 
 TRAITS = Traits(
-    quadratic_only=True, iterates=False, uses_start=False, infinity=1e19, coefficients=(1e-9, 1e15)
+    quadratic_only=True,
+    integers=True,
+    iterates=False,
+    uses_start=False,
+    infinity=1e19,
+    coefficients=(1e-9, 1e15),
 )
 
 _INSTANT = 500  # variables and rows of a QP that ends before anyone could press Ctrl-C
@@ -79,6 +85,8 @@ def _run_in_background(highs: Any) -> None:
 
 
 def solve(problem: Problem, run: Run) -> Result:
+    if problem.discrete.any():
+        return highs_mip.solve(problem, run, _run)
     highs = highspy.Highs()  # A new one each time: time limits add up over a kept one's solves.
     with run.building():
         qp = quadratic.extract(problem)

@@ -17,7 +17,7 @@ from wellposed.solvers.status import Status
 
 NO_STATUS = "It stopped without giving a reason"
 _GAVE_UP = "An exception was raised in the solver"  # whatever error_on_fail says
-_QUIET = {
+QUIET = {
     "print_time": False,
     "show_eval_warnings": False,
     "error_on_fail": False,
@@ -54,14 +54,14 @@ def _build(
         x, p = ca.MX.sym("x", functions.n), ca.MX.sym("p", p.numel() + 2 * functions.n)
         f, g = function(functions, "nlp", f, g)(x, p[: functions.p.numel(), 0])
         given = [_clipping(one, p) for one in given]
-    ours = _QUIET | {"cache": {one.name(): one for one in given}, "iteration_callback": watcher}
+    ours = QUIET | {"cache": {one.name(): one for one in given}, "iteration_callback": watcher}
     checkpoint()
     solver = ca.nlpsol("solver", plugin, {"x": x, "p": p, "f": f, "g": g}, ours | options)
     return Buffered(solver), watcher
 
 
 @contextmanager
-def _naming_options(plugin: str, run: Run) -> Iterator[None]:
+def naming_options(plugin: str, run: Run) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
@@ -88,7 +88,7 @@ def solve_with(
     """
     functions, lower, upper = problem.functions, problem.lower, problem.upper
     place = f"{plugin}, {'cold' if problem.multipliers is None else 'warm'}"
-    with run.building(), _naming_options(plugin, run):
+    with run.building(), naming_options(plugin, run):
         # It is taken out while in use, since a callback may solve the same model.
         key, solver, watcher = functions.solvers.pop(place, (None, None, None))
         if key != repr(options):
@@ -102,7 +102,7 @@ def solve_with(
     watcher.function = lambda x, *_: run.record(np.clip(x, lower, upper) if clip else x)
     try:
         checkpoint()
-        with interruptible(defer=True), _naming_options(plugin, run):
+        with interruptible(defer=True), naming_options(plugin, run):
             solver.call()
     except RuntimeError as error:
         if _GAVE_UP not in str(error):

@@ -1,6 +1,7 @@
 """What a solver takes and does, as data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ class Traits:
     Attributes:
         quadratic_only: It takes only LPs and convex QPs.
         integers: It takes integer variables; with `quadratic_only`, only in a linear model.
+        searches: It searches the whole model by branch and bound, even a continuous one.
+        formulas: For a solver that reads formulas, gives the reason why it cannot read these.
         max_variables: The most variables that its dense linear algebra can bear.
         max_entries: The same for the entries of the Jacobian, zeros included.
         surplus_equalities: It takes more equalities than variables.
@@ -30,6 +33,8 @@ class Traits:
 
     quadratic_only: bool = False
     integers: bool = False
+    searches: bool = False
+    formulas: Callable[[Problem], str | None] | None = None
     max_variables: float = math.inf
     max_entries: float = math.inf
     surplus_equalities: bool = True
@@ -59,4 +64,6 @@ class Traits:
                 what += " and fixed variables"
             if count > problem.n:
                 return f"it needs no more {what} than variables"
+        if self.formulas is not None:
+            return self.formulas(problem)
         return quadratic.check(problem) if self.quadratic_only else None

@@ -1,0 +1,117 @@
+"""A model's functions at given parameters, as weighted sums of variables and operations."""
+
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed.expressions import intervals
+from wellposed.expressions.bridge import Array
+from wellposed.expressions.graph import Indices, spans
+from wellposed.expressions.intervals import Ranges
+from wellposed.expressions.linear import Linear
+from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Tape
+
+_NAMES = {
+    **{getattr(ca, name): name[3:].lower() for name in dir(ca) if name.startswith("OP_")},
+    **dict.fromkeys((ca.OP_IF_ELSE_ZERO, *intervals.TESTS), "if_else or a comparison"),
+    LINEAR: "a matrix operation that is too large to write out, or has no formula",
+    SMOOTH: "a matrix function such as solve, inv or det",
+    OPAQUE: "a callback, a spline or an integrator",
+}
+
+
+def operation_name(op: int) -> str:
+    """An operation as a user knows it."""
+    return _NAMES[op]
+
+
+def _ranges(tape: Tape, lower: Array, upper: Array) -> tuple[Ranges, Any]:
+    """The ranges, and which entries are constant.
+
+    A range leaves out what is NaN, so the root of -1 would pass for 0. Such constants are computed.
+    """
+    found = intervals.ranges(tape, lower, upper)
+    constant = tape.counts == 0
+    constant[: tape.inputs] = lower == upper
+    for stage in tape.stages:
+        if stage.op in (LINEAR, SMOOTH, OPAQUE):
+            continue
+        constant[stage.entries] = stage.all(constant[stage.operands])
+        if not (doubt := constant[stage.entries] & found.partial[stage.entries]).any():
+            continue
+        if stage.op == SUM:
+            values = np.add.reduceat(stage.weights * found.lower[stage.operands], stage.starts)
+        else:
+            operands = found.lower[stage.operands].reshape(len(stage.entries), -1).T
+            apply = ca.DM.unary if len(operands) == 1 else ca.DM.binary
+            values = apply(stage.op, *map(ca.DM, operands)).full().ravel()
+        found.lower[stage.entries[doubt]] = found.upper[stage.entries[doubt]] = values[doubt]
+    return found, constant
+
+
+class Algebra:
+    """Atoms are the variables, then the nonlinear operations, each after those that it uses.
+
+    A sum is a sparse row of weights on the atoms, whose last column is a constant. Whatever the
+    outputs do not need, such as a branch that the parameters rule out, is left out.
+
+    Attributes:
+        outputs: A sum for each output of the tape.
+        ops: The operation of each atom after the variables.
+        operands: The sums that those apply to; `edges[k]` is the first of operation k.
+        lower, upper: The range of each atom over the box.
+        finite: Whether every number in all this is finite.
+
+    Raises:
+        TooLarge: If writing the sums out would take too long.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(self, tape: Tape, p: Array, lower: Array, upper: Array) -> None:
+        self.n = len(lower)
+        ranges, constant = _ranges(tape, np.append(lower, p), np.append(upper, p))
+        linear = Linear(tape, ranges)
+        inner = np.flatnonzero(tape.reached(tape.outputs) & ~linear.known & ~linear.linear)
+        inner = inner[inner >= self.n]
+        counts = tape.counts[inner]
+        outputs = linear.expand(tape.outputs)
+        operands = linear.expand(tape.operands[spans(tape.starts[inner], counts)])
+        firsts = counts.cumsum() - counts
+        kept = _needed(inner, outputs, operands, operands.indptr[np.append(firsts, counts.sum())])
+        self._entries = np.concatenate([np.arange(self.n), inner[kept]])
+        columns = np.append(self._entries, len(tape))
+        self.outputs = sp.csr_array(outputs[:, columns])
+        self.operands = sp.csr_array(operands[spans(firsts[kept], counts[kept])][:, columns])
+        self.ops: Indices = tape.ops[inner[kept]]
+        self.edges: Indices = np.append(0, counts[kept].cumsum())
+        self.lower, self.upper = ranges.of(self._entries)
+        # A constant that is left as an atom is not a number.
+        numbers = np.append(self.outputs.data, self.operands.data)
+        self.finite = bool(np.isfinite(numbers).all() and not constant[inner[kept]].any())
+        self._tape, self._p = tape, p
+
+    def values(self, x: Array) -> Array:
+        """Each atom's value at a point."""
+        inputs = np.append(x, self._p)
+        return intervals.ranges(self._tape, inputs, inputs).lower[self._entries]
+
+    @cached_property
+    def operand_floors(self) -> Array:
+        """A lower bound of each row of `operands` over the box."""
+        sums, low, high = self.operands, np.append(self.lower, 1), np.append(self.upper, 1)
+        least = sums.data * np.where(sums.data > 0, low[sums.indices], high[sums.indices])
+        rows = np.arange(sums.shape[0]).repeat(np.diff(sums.indptr))
+        return np.asarray(np.bincount(rows, least, sums.shape[0]), float)
+
+
+def _needed(inner: Indices, outputs: Any, operands: Any, edges: Indices) -> Any:
+    """Which of these operations the outputs use, directly or through later ones."""
+    used = np.zeros(outputs.shape[1], bool)
+    used[outputs.indices] = True
+    for k in reversed(range(len(inner))):
+        if used[inner[k]]:
+            used[operands.indices[edges[k] : edges[k + 1]]] = True
+    return used[inner]

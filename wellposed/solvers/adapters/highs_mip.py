@@ -1,0 +1,112 @@
+"""HiGHS's branch and cut, for linear models with integer variables."""
+
+from collections.abc import Callable
+from typing import Any
+
+import highspy
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed._interrupt import interruptible
+from wellposed.solvers import quadratic
+from wellposed.solvers.adapters import branching
+from wellposed.solvers.form import Problem, Result
+from wellposed.solvers.run import Run
+from wellposed.solvers.status import Status
+from wellposed.solvers.units import Units
+
+Launch = Callable[[Any], None]  # runs a Highs, and tidies up after it
+_Native = highspy.HighsModelStatus
+_STATUS = {
+    _Native.kOptimal: Status.CONVERGED,
+    _Native.kInfeasible: Status.LOCALLY_INFEASIBLE,
+    _Native.kUnbounded: Status.UNBOUNDED,
+    _Native.kIterationLimit: Status.ITERATION_LIMIT,
+    _Native.kSolutionLimit: Status.ITERATION_LIMIT,  # also the limit on nodes
+    _Native.kTimeLimit: Status.TIME_LIMIT,
+}
+
+
+def _model(problem: Problem, lp: quadratic.QuadraticProgram, units: Units, A: Any) -> Any:
+    model, columns = highspy.HighsLp(), units.columns
+    model.num_row_, model.num_col_ = problem.m, problem.n
+    model.col_cost_ = lp.q * columns / units.objective
+    model.offset_ = problem.objective(np.zeros(problem.n)) / units.objective
+    model.col_lower_, model.col_upper_ = problem.lower / columns, problem.upper / columns
+    model.row_lower_, model.row_upper_ = lp.lower / units.rows, lp.upper / units.rows
+    matrix = model.a_matrix_
+    matrix.start_, matrix.index_, matrix.value_ = A.indptr, A.indices, A.data
+    kinds = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger
+    model.integrality_ = [kinds[whole] for whole in problem.discrete.tolist()]
+    return model
+
+
+def _set_options(highs: Any, run: Run) -> None:
+    options = {
+        "output_flag": run.verbose,
+        "mip_feasibility_tolerance": branching.feasibility(run),
+        "mip_rel_gap": run.tol,
+        "mip_abs_gap": min(run.tol, branching.feasibility(run)),
+        "mip_max_nodes": run.iteration_limit(highspy.kHighsIInf),
+        "time_limit": run.time_left(),
+    }
+    for key, value in (options | run.options).items():
+        if highs.setOptionValue(key, value) != highspy.HighsStatus.kOk:
+            raise ValueError(f"HiGHS has no option {key!r}, or it does not take {value!r}.")
+
+
+def _search(highs: Any, problem: Problem, launch: Launch) -> tuple[Any, bool]:
+    """Its status, and whether the objective was dropped.
+
+    That is done if the relaxation has no limit, which says nothing until a point is found.
+    """
+    with interruptible(defer=True):
+        launch(highs)
+        if highs.getModelStatus() not in (_Native.kUnboundedOrInfeasible, _Native.kUnbounded):
+            return highs.getModelStatus(), False
+        highs.changeColsCost(problem.n, np.arange(problem.n, dtype=np.int32), np.zeros(problem.n))
+        launch(highs)
+    native = highs.getModelStatus()
+    return _Native.kUnbounded if native == _Native.kOptimal else native, True
+
+
+def solve(problem: Problem, run: Run, launch: Launch) -> Result:
+    highs = highspy.Highs()
+    with run.building():
+        lp = quadratic.extract(problem)
+        _set_options(highs, run)
+        if not (lp.finite and np.isfinite(problem.objective(np.zeros(problem.n)))):
+            return Result(problem.x0, Status.EVALUATION_ERROR, "A coefficient is not finite")
+        units = branching.units(problem, sp.vstack([sp.csr_array(lp.q[None]), lp.A], "csr"))
+        A = sp.csc_array(sp.diags_array(1 / units.rows) @ lp.A @ sp.diags_array(units.columns))
+        if highs.passModel(_model(problem, lp, units, A)) == highspy.HighsStatus.kError:
+            return Result(problem.x0, Status.FAILED, "HiGHS takes no coefficient above 1e15")
+        if branching.usable_start(problem, run):
+            start = highspy.HighsSolution()
+            start.col_value, start.value_valid = problem.x0 / units.columns, True
+            highs.setSolution(start)
+    highs.cbMipInterrupt.subscribe(lambda asked: asked.interrupt(run.should_stop()))
+
+    def improved(found: Any) -> None:
+        run.record(np.asarray(found.data_out.mip_solution) * units.columns)
+
+    highs.cbMipImprovingSolution.subscribe(improved)
+    native, emptied = _search(highs, problem, launch)
+    found, info, status = highs.getSolution(), highs.getInfo(), _STATUS.get(native, Status.FAILED)
+    message, bound = highs.modelStatusToString(native), None
+    if branching.drops(A):
+        message = f"{message}. {branching.DROPPED}"
+    elif status is Status.LOCALLY_INFEASIBLE:
+        bound = np.inf
+    elif emptied or not info.valid or info.mip_node_count < 0:
+        bound = -np.inf
+    else:
+        bound = info.mip_dual_bound * units.objective
+    return Result(
+        np.array(found.col_value) * units.columns if found.value_valid else problem.x0,
+        status,
+        message,
+        iterations=max(info.mip_node_count, 0),
+        bound=bound,
+        resolution=branching.resolution(units.objective),
+    )
