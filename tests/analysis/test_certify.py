@@ -123,6 +123,15 @@ def test_a_minimum_whose_curvature_is_far_below_rounding_error():
     assert c.scope == "global" and holds(c.box["v"], 0, 0)
 
 
+def test_an_ill_conditioned_fit_is_proved_only_beside_its_least_error():
+    t = np.linspace(0, 1, 60)
+    A, y, m = np.vander(t, 13), np.sin(6 * t), wp.Model()
+    m.minimize(ca.sumsqr(A @ m.variable("c", 13) - y))
+    best, truncated = (np.linalg.lstsq(A, y, rcond)[0] for rcond in (None, 1e-8))
+    assert wp.certify(m, {"c": best}).scope == "global"
+    assert "leads away" in wp.certify(m, {"c": truncated}).reason
+
+
 def test_a_row_whose_slack_is_below_rounding_error():
     assert Fraction(0.1) + Fraction(0.2) < Fraction(0.1 + 0.2)
     m = model("x + y", ["x + y <= 0.1 + 0.2"], lower=[0.1, 0.2])
