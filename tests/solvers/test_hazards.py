@@ -290,3 +290,15 @@ def test_the_callback_may_solve_the_same_model(solver):
     s = m.solve(solver, callback=lambda _: inner.append(m.solve(solver, parameters={"p": 0.25})))
     assert s["x"] == pytest.approx([0.5, 0.5]) and len(inner) == len(s.history)
     assert inner[-1]["x"] == pytest.approx([0.25, 0.25])
+
+
+def test_a_dense_hessian_of_scalars_is_built_in_steps(monkeypatch):
+    m, n, state, widths = wp.Model(), 150, 0, []
+    u = m.variable("u", n)
+    for k in range(n):
+        state += u[k]
+    m.minimize(ca.exp(state))
+    real = ca.jacobian
+    monkeypatch.setattr(ca, "jacobian", lambda f, x, o: widths.append(x.numel()) or real(f, x, o))
+    hessian = m._declared().problem(np.zeros(n), np.zeros(0)).hessian(np.zeros(n), np.zeros(0))
+    assert (hessian.toarray() == 1).all() and max(widths) < n == sum(widths)

@@ -19,6 +19,8 @@ _SHIFTS = (ca.OP_ADD, ca.OP_SUB, ca.OP_FMOD, ca.OP_REMAINDER, ca.OP_COPYSIGN, ca
 _SMALL = 40
 # Star colouring takes the cube of each row's length. It may take this much for each nonzero.
 _STAR_WORK = 200
+# No call into CasADi can be stopped, so a dense SX matrix is built so many columns at a time.
+_BLOCK = 64
 _FORWARD, _REVERSE = {"ad_weight": 0}, {"ad_weight": 1}
 
 
@@ -75,6 +77,9 @@ def _by_pattern(expression: Any, x: Any, sparsity: Any) -> Any:
     if 2 * np.bincount(columns).max() < sweeps[long]:
         return _sweep(expression, x, _REVERSE)
     if lengths.max() <= 2 * sweeps[long]:
+        if isinstance(x, ca.SX) and 2 * lengths.max() > max(x.numel(), 4 * _BLOCK):
+            blocks = (x[k : min(k + _BLOCK, x.numel())] for k in range(0, x.numel(), _BLOCK))
+            return ca.horzcat(*(_sweep(expression, block, _FORWARD) for block in blocks))
         return _sweep(expression, x, _FORWARD)
     parts = np.sort(order[:long]), np.sort(order[long:])
     flat = ca.vec(expression)
