@@ -44,6 +44,13 @@ def timed(function: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - start, result
 
 
+def cpu_timed(function: Callable[[], T]) -> tuple[float, T]:
+    """CPU seconds of one call, and its result. Other processes disturb them less."""
+    start = time.process_time()
+    result = function()
+    return time.process_time() - start, result
+
+
 def isolated(function: Callable[..., dict], *arguments: Any, seconds: float) -> dict:
     """The result of a call in a forked process, or {"crash": why} if it raised, died or hung."""
     context = multiprocessing.get_context("fork")

@@ -11,7 +11,7 @@ import sys
 
 import casadi as ca
 import numpy as np
-from _report import table, target, timed
+from _report import cpu_timed, table, target
 
 import wellposed as wp
 
@@ -81,7 +81,7 @@ def one_loop(tools, horizon, seed):
     controls = [declare(horizon, name) for name, declare in tools.items()]
     rng, state, steps = np.random.default_rng(seed), START, []
     for _ in range(STEPS + 2):
-        runs = [timed(lambda control=control, at=state: control(at)) for control in controls]
+        runs = [cpu_timed(lambda control=control, at=state: control(at)) for control in controls]
         steps.append([(seconds, *found) for seconds, found in runs])
         state = advance(state, steps[-1][0][1]).full().ravel() + 0.01 * rng.normal(size=2)
     return np.array(steps[2:])

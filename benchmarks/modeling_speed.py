@@ -6,7 +6,7 @@ Usage: python benchmarks/modeling_speed.py
 import casadi as ca
 import numpy as np
 import pyomo.environ as pyo
-from _report import table, target, timed
+from _report import cpu_timed, table, target
 
 import wellposed as wp
 from wellposed.problems.teaching import hanging_chain
@@ -60,9 +60,9 @@ def in_pyomo(links):
 
 
 def one_round(declare, links, route):
-    declaring, solve = timed(lambda: declare(links, route))
-    first, (objective, iterations) = timed(lambda: solve(LENGTHS[0]))
-    return declaring + first, timed(lambda: solve(LENGTHS[1]))[0], objective, iterations
+    declaring, solve = cpu_timed(lambda: declare(links, route))
+    first, (objective, iterations) = cpu_timed(lambda: solve(LENGTHS[0]))
+    return declaring + first, cpu_timed(lambda: solve(LENGTHS[1]))[0], objective, iterations
 
 
 def main():
@@ -84,7 +84,7 @@ def main():
                 "re-solve / Opti": again / medians[0, 1],
                 "iterations": int(iterations),
             })  # fmt: skip
-        building = np.median([timed(lambda n=links: in_pyomo(n))[0] for _ in range(3)])
+        building = np.median([cpu_timed(lambda n=links: in_pyomo(n))[0] for _ in range(3)])
         rows.append({"links": links, "tool": "Pyomo, build only", "declare and solve, s": building})
     table(rows)
     for row in rows:
