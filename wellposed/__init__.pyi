@@ -1,3 +1,4 @@
+from . import landscapes as landscapes
 from . import models as models
 from . import plots as plots
 from . import problems as problems
@@ -16,6 +17,8 @@ from .analysis.multistart import Optima as Optima
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import Sensitivity as Sensitivity
 from .analysis.sensitivity import sensitivity as sensitivity
+from .analysis.verdict import Verdict as Verdict
+from .landscapes.landscape import Landscape as Landscape
 from .modeling.arrays import Array as Array
 from .modeling.arrays.array import ChainedComparisonError as ChainedComparisonError
 from .modeling.history import History as History
@@ -30,7 +33,6 @@ from .models.lcc.estimator import LCC as LCC
 from .models.lcc.supervised import LCCClassifier as LCCClassifier
 from .models.lcc.supervised import LCCRegressor as LCCRegressor
 from .models.lme.estimator import LME as LME
-from .models.lme.landscape import Landscape as Landscape
 from .models.saving import load as load
 from .models.saving import save as save
 from .optimality.outcome import Attempt as Attempt

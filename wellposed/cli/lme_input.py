@@ -12,7 +12,7 @@ import numpy as np
 
 from wellposed import problems
 from wellposed.files.tables import read_table
-from wellposed.models.lme.landscape import Landscape, Samples
+from wellposed.landscapes import Landscape, Samples
 from wellposed.models.lme.samples import Floats, label_samples
 
 

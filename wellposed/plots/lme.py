@@ -19,7 +19,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.tri import Triangulation
 from numpy.typing import ArrayLike
 
-from wellposed.models.lme.landscape import Landscape
+from wellposed.landscapes import Landscape
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.samples import Floats, LabelledSamples
 from wellposed.plots import style

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.models.lme.landscape import Landscape, Samples
-from wellposed.models.lme.landscape.probe import Floats
-from wellposed.models.lme.samples import MAX_SAMPLES
+from wellposed.landscapes import Landscape, Samples
+from wellposed.landscapes.space import MAX_SAMPLES, Floats
 
 
 def camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:
@@ -93,7 +92,8 @@ def searched(landscape: Landscape, seed: int, n_samples: int | None, **options: 
         n_others=n_samples - k * (1 + n_neighbours),
         n_jobs=options.get("n_jobs"),
     )
-    return replace(samples, found=first.found, evaluations=first.evaluations + samples.evaluations)
+    spent = first.evaluations + samples.evaluations
+    return replace(samples, found=first.found, evaluations=spent, complete=first.complete)
 
 
 def _check_count(n_samples: int, least: int) -> None:

@@ -16,8 +16,8 @@ from scipy import ndimage
 from skimage import color, data, feature, transform, util
 
 from wellposed.files.images import pixels_of
-from wellposed.models.lme.landscape import Landscape, Samples
-from wellposed.models.lme.landscape.probe import Floats
+from wellposed.landscapes import Landscape, Samples
+from wellposed.landscapes.space import Floats
 from wellposed.problems.landscapes import searched
 
 Picture = ArrayLike | str | os.PathLike[str]

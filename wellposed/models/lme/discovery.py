@@ -11,8 +11,8 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from wellposed._interrupt import interruptible
+from wellposed.landscapes import Landscape
 from wellposed.models.lme.estimator import LME, Pair
-from wellposed.models.lme.landscape import Landscape
 from wellposed.models.lme.samples import MAX_MINIMA, Floats, LabelledSamples, label_samples
 
 _NEIGHBOURS = 20

@@ -15,7 +15,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial import KDTree
 from scipy.spatial.distance import squareform
 
-from wellposed.models.lme.graph import merge_tree
+from wellposed.landscapes.graph import merge_tree
 from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
 
 _HALF_GAP = 2.0  # the least distance from a minimum to a peak

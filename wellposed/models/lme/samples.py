@@ -12,13 +12,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from wellposed.models.lme.graph import infer_minima, infer_radius
+from wellposed.landscapes.graph import infer_minima, infer_radius
+from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
-MAX_MINIMA = 30
-MAX_SAMPLES = 500_000
 MIN_SAMPLES = 5
 
 

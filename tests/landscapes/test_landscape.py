@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from wellposed.models.lme.landscape import Landscape
+from wellposed.landscapes import Landscape
 from wellposed.models.lme.samples import label_samples
 
 

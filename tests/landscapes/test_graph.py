@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.models.lme import graph
-from wellposed.models.lme.graph import infer_minima, infer_radius, merge_tree
+from wellposed.landscapes import graph
+from wellposed.landscapes.graph import infer_minima, infer_radius, merge_tree
 from wellposed.problems import landscapes
 
 # Minima at x = 1, 3, 5, 7 and passes at 2, 4, 6.

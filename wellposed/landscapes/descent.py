@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from wellposed.models.lme.landscape.probe import Floats, OutOfBudgetError, Probe
+from wellposed.landscapes.probe import OutOfBudgetError, Probe
+from wellposed.landscapes.space import Floats
 
 SAME = 2e-3  # two minima closer than this are one
 _FIRST_MOVE = 0.01  # short, so that a descent stays in the basin where it starts
@@ -67,7 +68,7 @@ def step_over_ripples(probe: Probe, end: End, tolerance: float) -> End:
 def gradients(probe: Probe, U: Floats) -> tuple[Floats, Floats]:
     """Return f and its gradient at each row, by differences that are one-sided at any edge."""
     n, p = U.shape
-    points = (U[:, None] + probe.step * np.vstack([np.zeros(p), np.eye(p), -np.eye(p)])).clip(0, 1)
+    points = probe.box.clip(U[:, None] + probe.step * np.vstack([0 * U[0], np.eye(p), -np.eye(p)]))
     f = probe(points.reshape(-1, p)).reshape(n, -1)
     usable = np.isfinite(f[:, 1:]) & np.isfinite(f[:, :1])
     rise = np.subtract(f[:, 1:], f[:, :1], out=np.zeros((n, 2 * p)), where=usable)
@@ -89,6 +90,8 @@ class _Walk:
         self.probe, self.u, self.f = probe, start, np.inf
         self.known, self.tolerance = known, tolerance
         self.known_points = np.reshape([end.u for end in known], (-1, len(start)))
+        self.box = probe.box
+        self.walls = np.where(self.box.period[:, None], [-np.inf, np.inf], [0, 1])
         self.axes = np.vstack([np.eye(len(start)), -np.eye(len(start))])
 
     def value(self, u: Floats) -> float:
@@ -99,7 +102,7 @@ class _Walk:
     def _visit(self, u: Floats, f: float) -> None:
         if f < self.f:
             self.u, self.f = u.copy(), f
-            for i in np.flatnonzero(np.linalg.norm(self.known_points - u, axis=1) < SAME):
+            for i in np.flatnonzero(self.box.apart(self.known_points, u) < SAME):
                 if self.known[i].f <= f:
                     raise _ArrivedError(i)
 
@@ -117,7 +120,7 @@ class _Walk:
         recent = deque([np.inf], maxlen=6)
 
         def scaled(y: Floats) -> tuple[float, Floats]:
-            f, gradient = self._gradient((y * _FIRST_MOVE).clip(0, 1))
+            f, gradient = self._gradient(self.box.clip(y * _FIRST_MOVE))
             recent.append(self.f)
             if recent[0] - self.f < self.tolerance:
                 raise _StalledError
@@ -129,18 +132,18 @@ class _Walk:
                 self.u / _FIRST_MOVE,
                 jac=True,
                 method="L-BFGS-B",
-                bounds=[(0, 1 / _FIRST_MOVE)] * len(self.u),
+                bounds=self.walls / _FIRST_MOVE,
                 options={"ftol": 1e-14, "gtol": 1e-9, "maxls": 12, "maxcor": 30, "maxiter": 2000},
             )
 
     def has_settled(self) -> bool:
         """Check that f rises along every axis, and as a smooth function does at its minimum."""
         reach = min(10 * self.probe.step, 0.05)
-        points = (self.u + reach * np.vstack([self.axes, 2 * self.axes])).clip(0, 1)
+        points = self.box.clip(self.u + reach * np.vstack([self.axes, 2 * self.axes]))
         rise = (self.probe(points) - self.f).reshape(2, 2, -1)
         if not np.isfinite(rise).all() or rise.min() < -self.tolerance - 1e-12 * abs(self.f):
             return False
-        near, far = rise.sum(axis=1)[:, (self.u > 0) & (self.u < 1)]
+        near, far = rise.sum(axis=1)[:, (self.u[:, None] != self.walls).all(axis=1)]
         return bool(far.sum() >= 3 * near.sum())  # twice as far: 4 times as high, or 2 at a kink
 
     def crawl(self, size: float) -> None:
@@ -149,7 +152,7 @@ class _Walk:
             self.value,
             self.u,
             method="Nelder-Mead",
-            bounds=[(0, 1)] * len(self.u),
+            bounds=self.walls,
             options={
                 "initial_simplex": np.vstack([self.u, self.u + size * inward]),
                 "xatol": self.probe.step * (10 if self.tolerance else 0.01),

@@ -10,21 +10,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist, pdist
-from sklearn.neighbors import NearestNeighbors
 
-Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
+from wellposed.landscapes.space import TREE_INPUTS, Floats, Mask, Rows, lifted, nearest, wrapped
 
 NEIGHBOURS = 20
 MIN_DEPTH = 0.01  # as a share of the rise from the lowest sample to the median one
-_TREE_INPUTS = 7  # with more, a k-d tree is no quicker than comparing all pairs
 _MOST_NODES = 30_000  # where all pairs are compared
 
 
@@ -39,12 +37,14 @@ class MergeTree:
         passes: The height of the pass between each two consecutive minima of `order`.
         pass_rows: The sample at each of those passes.
         basin: For every sample, the position of the minimum that it drains to.
+        sampled: Whether samples lie across each pass. If not, its height is no estimate at all.
     """
 
     order: Rows
     passes: Floats
     pass_rows: Rows
     basin: Rows
+    sampled: Mask | None = None
 
     @property
     def heights(self) -> Floats:
@@ -55,7 +55,9 @@ class MergeTree:
         return np.maximum(heights, heights.T)
 
 
-def infer_minima(X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None) -> Rows:
+def infer_minima(
+    X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None, period: Any = 0
+) -> Rows:
     """Return the rows that are local minima, lowest first, and at most `max_minima` of them.
 
     A sample that is lower than all its neighbours counts if its depth exceeds `MIN_DEPTH` and
@@ -65,12 +67,12 @@ def infer_minima(X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None) -
     """
     if max_minima is not None and max_minima < 1:
         raise ValueError(f"max_minima must be at least 1, not {max_minima}")
-    graph = _Graph(X, f)
+    graph = Graph(X, f, period)
     height = graph.height
     floor = MIN_DEPTH * (np.median(height) - height[0])
     resolved = {}
     lowest = np.arange(len(height))
-    for a, b, top in graph.flood(graph.drain()):
+    for a, b, top, _ in graph.flood(graph.drain()):
         elder, younger = sorted((lowest[a], lowest[b]))
         lowest[[a, b]] = elder
         if height[top] - height[younger] > floor:
@@ -80,13 +82,14 @@ def infer_minima(X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None) -
     return graph.rows[np.sort(kept)[:max_minima]]
 
 
-def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> Floats:
+def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike, period: Any = 0) -> Floats:
     """Return a radius for each column, such that the minima's neighbourhoods are disjoint.
 
     The neighbourhoods stop short of any sample that is lower than their minimum. The exception is
     a lower sample among a minimum's very nearest: that label is wrong, so it is not hidden.
     """
-    points, spread = _standardized(X)
+    flat, spread = _standardized(X, period)
+    points = lifted(flat, period / spread)
     f, minima = np.asarray(f, dtype=float), np.asarray(minima, dtype=np.intp)
     distance = cdist(points[minima], points)
     apart = pdist(points[minima])
@@ -100,69 +103,36 @@ def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> Floats:
     return min(radius, 0.8 * to_lower[honest].min(initial=np.inf)) * spread
 
 
-def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike) -> MergeTree:
+def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike, *, period: Any = 0) -> MergeTree:
     """Return the merge tree of the given minima (row numbers), with its pass heights.
 
     A pass is the highest sample on the lowest path through the graph, so it is as accurate as
-    the samples near it are dense.
+    the samples near it are dense. `period` gives the period of each input that is an angle, and
+    0 for any other.
     """
     minima = np.asarray(minima, dtype=np.intp)
-    graph = _Graph(X, f, keep=minima)
-    node = graph.nodes()
-    leaves = node[minima]
-    if len(set(leaves)) < len(leaves):
-        raise ValueError("two of the minima are the same point")
-    sink = graph.drain(sinks=leaves)
-    points = graph.points[leaves]
-    owner = np.full(len(sink), -1)
-    owner[leaves] = np.arange(len(leaves))
-    # For each flooded region: its minima from left to right, and the passes between them.
-    chains = {leaf: ([position], list[int]()) for position, leaf in enumerate(leaves)}
-    members = {node: [node] for node in np.unique(sink)}
-    for a, b, top in graph.flood(sink):
-        if a in chains and b in chains:
-            chains[a] = _join(chains[a], chains.pop(b), top, points)
-        elif a in chains or b in chains:
-            wet, dry = (a, b) if a in chains else (b, a)
-            chains[a] = chains.pop(wet)
-            near = chains[a][0]
-            owner[members[dry]] = near[cdist(graph.points[[top]], points[near]).argmin()]
-        members[a] += members.pop(b)
-    ((order, tops),) = chains.values()
-    return MergeTree(
-        order=np.array(order, dtype=np.intp),
-        passes=graph.height[tops],
-        pass_rows=graph.rows[tops],
-        basin=owner[sink][node],
-    )
+    return Graph(X, f, period, keep=minima).tree(minima)[0]
 
 
-_Chain = tuple[list[int], list[int]]
+_Pass = tuple[int, int]  # the higher and the lower end of the edge that crosses it
+_Chain = tuple[list[int], list[_Pass]]
 
 
-def _join(left: _Chain, right: _Chain, top: int, points: Floats) -> _Chain:
+def _join(left: _Chain, right: _Chain, top: _Pass, points: Floats) -> _Chain:
     """Join two chains of minima at a pass, turned so that their closest ends meet."""
     ends = cdist(points[[left[0][-1], left[0][0]]], points[[right[0][0], right[0][-1]]])
     i, j = (1 - 2 * turned for turned in divmod(int(ends.round(9).argmin()), 2))
     return left[0][::i] + right[0][::j], [*left[1][::i], top, *right[1][::j]]
 
 
-def _standardized(X: ArrayLike) -> tuple[Floats, Floats]:
+def _standardized(X: ArrayLike, period: Any) -> tuple[Floats, Floats]:
     X = np.asarray(X, dtype=float)
     if not np.ptp(X, axis=0).any():
         raise ValueError("all samples are the same point")
     spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+    spread = np.where(period, np.divide(period, 12**0.5), spread)  # that of a uniform angle
     # Rounding makes a grid's equal distances tie in the same way whatever the units were.
     return ((X - X.mean(axis=0)) / spread).round(9), spread
-
-
-def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
-    """Return the distances and rows of each query's k nearest points."""
-    algorithm = "kd_tree" if points.shape[1] <= _TREE_INPUTS else "brute"
-    index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
-    size = min(2000, 1 + 10**10 // points.size)  # short blocks, so that Ctrl-C is heard
-    blocks = [index.kneighbors(queries[i : i + size]) for i in range(0, len(queries), size)]
-    return np.vstack([block[0] for block in blocks]), np.vstack([block[1] for block in blocks])
 
 
 def _shape(steps: Floats, rise: Floats) -> bool | None:
@@ -184,23 +154,25 @@ def _shape(steps: Floats, rise: Floats) -> bool | None:
     return None
 
 
-class _Graph:
+class Graph:
     """A connected, symmetric neighbour graph on the distinct samples, numbered by rising f.
 
     Of a large table with many inputs it holds the lowest samples, an even share of the others,
     and the rows in `keep`, so that its time is linear in the table's size.
     """
 
-    def __init__(self, X: ArrayLike, f: ArrayLike, keep: Rows | None = None) -> None:
-        points, _ = _standardized(X)
-        points = points[:, np.ptp(points, axis=0) > 0]
+    def __init__(self, X: ArrayLike, f: ArrayLike, period: Any, keep: Rows | None = None) -> None:
+        flat, spread = _standardized(X, period)
+        varies = np.ptp(flat, axis=0) > 0
+        self._flat, self._period = flat[:, varies], (period / spread)[varies]
+        points = lifted(self._flat, self._period).round(9)
         f = np.asarray(f, dtype=float)
         rising = np.argsort(f, kind="stable")
         _, first, twin = np.unique(points[rising], axis=0, return_index=True, return_inverse=True)
         self.rows = rising[np.sort(first)]
         self._twin = np.empty(len(f), dtype=np.intp)  # the lowest row at the same point
         self._twin[rising] = rising[first][twin.ravel()]
-        if points.shape[1] > _TREE_INPUTS and len(self.rows) > _MOST_NODES:
+        if points.shape[1] > TREE_INPUTS and len(self.rows) > _MOST_NODES:
             half = _MOST_NODES // 2
             held = np.isin(self.rows, [] if keep is None else self._twin[keep])
             held[:half] = held[np.linspace(half, len(held) - 1, half).astype(int)] = True
@@ -212,6 +184,45 @@ class _Graph:
         self.nearest = nearest(self.points, self.points, k + 1)[1][:, 1:]
         edges = self._bridged(np.stack([np.repeat(np.arange(n), k), self.nearest.ravel()]))
         self.low, self.high = edges.min(axis=0), edges.max(axis=0)
+
+    def basins(self, minima: Rows) -> tuple[Rows, Mask]:
+        """Return each row's position in `minima`, and whether it gets there only by flooding."""
+        tree, flooded = self.tree(minima)
+        return tree.basin, flooded
+
+    def tree(self, minima: Rows) -> tuple[MergeTree, Mask]:
+        """Return the merge tree of these rows, and the rows that drain to none of them."""
+        node = self.nodes()
+        leaves = node[minima]
+        if len(set(leaves)) < len(leaves):
+            raise ValueError("two of the minima are the same point")
+        sink, points = self.drain(sinks=leaves), self.points[leaves]
+        owner = np.full(len(sink), -1)
+        owner[leaves] = np.arange(len(leaves))
+        flooded = owner[sink] < 0
+        # For each flooded region: its minima from left to right, and the passes between them.
+        chains = {leaf: ([position], list[_Pass]()) for position, leaf in enumerate(leaves)}
+        members = {node: [node] for node in np.unique(sink)}
+        for a, b, top, foot in self.flood(sink):
+            if a in chains and b in chains:
+                chains[a] = _join(chains[a], chains.pop(b), (top, foot), points)
+            elif a in chains or b in chains:
+                wet, dry = (a, members[b]) if a in chains else (b, members[a])
+                chains[a] = chains.pop(wet)
+                near, shore = np.array(chains[a][0]), top if owner[sink[top]] >= 0 else foot
+                # It joins the minimum across the pass, or else the nearest that the water links.
+                closest = near[cdist(self.points[dry], points[near]).argmin(axis=1)]
+                owner[dry] = closest if flooded[shore] else owner[sink[shore]]
+            members[a] += members.pop(b)
+        ((order, edges),) = chains.values()
+        tops, feet = np.array(edges, dtype=np.intp).reshape(-1, 2).T
+        linked = (self.nearest[tops] == feet[:, None]) | (self.nearest[feet] == tops[:, None])
+        length = np.linalg.norm(self.points[tops] - self.points[feet], axis=1)
+        gap = np.linalg.norm(points[owner[sink[tops]]] - points[owner[sink[feet]]], axis=1)
+        sampled = linked.any(axis=1) & (length < 0.5 * gap) & ~np.isin(tops, leaves)
+        basin = owner[sink][node]
+        tree = MergeTree(np.array(order), self.height[tops], self.rows[tops], basin, sampled)
+        return tree, flooded[node]
 
     def nodes(self) -> Rows:
         """Return the node that stands for each row of the table."""
@@ -227,14 +238,14 @@ class _Graph:
 
         True is a clear bowl, False a clear slope to a lower sample, and None neither.
         """
-        n, p = self.points.shape
+        n, p = len(self.points), len(self._period)
         count = max(13, 3 * (p + 1) * (p + 2) // 2 + 1)  # three for each coefficient
-        if not nodes or p > _TREE_INPUTS or count > n / 2:
+        if not nodes or p > TREE_INPUTS or count > n / 2:
             return [None] * len(nodes)
-        X, f = self.points, self.height
-        distances, around = nearest(X, X[nodes], count)
+        X, f = self._flat[self.rows], self.height
+        distances, around = nearest(self.points, self.points[nodes], count)
         return [
-            _shape((X[near] - X[node]) / far, f[near] - f[node])
+            _shape(wrapped(X[near] - X[node], self._period) / far, f[near] - f[node])
             for node, far, near in zip(nodes, distances[:, -1], around, strict=True)
         ]
 
@@ -272,8 +283,8 @@ class _Graph:
             down = further
         return down
 
-    def flood(self, sink: Rows) -> Iterator[tuple[int, int, int]]:
-        """Yield (a, b, top) as region b joins region a at the pass `top`, lowest pass first.
+    def flood(self, sink: Rows) -> Iterator[tuple[int, int, int, int]]:
+        """Yield (a, b, top, foot) as region b joins region a over an edge, lowest top first.
 
         A region is named by one of its sinks, and the union keeps the name a.
         """
@@ -283,7 +294,7 @@ class _Graph:
         pair = np.minimum(a, b)[crossing] * len(sink) + np.maximum(a, b)[crossing]
         crossing = crossing[np.sort(np.unique(pair, return_index=True)[1])]
         regions = DisjointSet(np.unique(sink).tolist())
-        for i, j, top in np.column_stack([a, b, self.high])[crossing].tolist():
+        for i, j, top, foot in np.column_stack([a, b, self.high, self.low])[crossing].tolist():
             i, j = regions[i], regions[j]
             if regions.merge(i, j):
-                yield (i, j, top) if regions[i] == i else (j, i, top)
+                yield (i, j, top, foot) if regions[i] == i else (j, i, top, foot)

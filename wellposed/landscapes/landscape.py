@@ -13,14 +13,16 @@ from numpy.typing import ArrayLike
 
 from wellposed._interrupt import interruptible
 from wellposed._parallel import progress_bar
-from wellposed.models.lme.landscape.descent import End, descend
-from wellposed.models.lme.landscape.probe import Box, Floats, Probe
-from wellposed.models.lme.landscape.samples import Samples
-from wellposed.models.lme.landscape.sampling import Sampler
-from wellposed.models.lme.landscape.search import Search, are_copies
-from wellposed.models.lme.samples import MAX_MINIMA, MAX_SAMPLES
+from wellposed.landscapes.basins import STEPS, label
+from wellposed.landscapes.descent import End, descend
+from wellposed.landscapes.probe import Probe
+from wellposed.landscapes.samples import Samples
+from wellposed.landscapes.sampling import Sampler
+from wellposed.landscapes.search import Search, are_copies
+from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Box, Floats, chosen_inputs
 
 MAX_INPUTS = 1000
+_BUDGET = 5000  # the default evaluations for each input
 
 Points = ArrayLike | Sequence[Any]  # rows of numbers or, for a model, its Solutions
 
@@ -41,6 +43,7 @@ class Landscape:
         names: A name for each input, for figures and messages.
         vectorized: Whether the function takes an (n, p) array and returns n values.
         ceiling: Leave out points higher than this, where steep walls would dwarf the basins.
+        periodic: The inputs, by position or name, whose two bounds are the same angle.
     """
 
     def __init__(
@@ -52,13 +55,15 @@ class Landscape:
         names: Sequence[str] | None = None,
         vectorized: bool = False,
         ceiling: float = np.inf,
+        periodic: Sequence[int | str] = (),
     ) -> None:
-        self._model = None
+        self._model = self._region = None
         if not callable(objective):
-            from wellposed.models.lme.landscape.model import ModelObjective
+            from wellposed.landscapes.model import ModelObjective
 
             objective = self._model = ModelObjective(objective, lower, upper)
             lower, upper, vectorized = objective.box.lower, objective.box.upper, True
+            self._region = objective if objective.model.constraints else None
             names = objective.names if names is None else names
         if lower is None or upper is None:
             raise TypeError("a function needs a box: Landscape(objective, lower, upper)")
@@ -78,6 +83,11 @@ class Landscape:
                 )
         if not self._box.free.any():
             raise ValueError("the box is a single point: lower equals upper for every input")
+        turns = chosen_inputs(periodic, self.names) & self._box.free
+        self.periodic: list[int] = np.flatnonzero(turns).tolist()
+        self._box.period[:] = turns[self._box.free]
+        if self._model is not None:
+            self._model.box = self._box
 
     def __repr__(self) -> str:
         return f"<Landscape of {len(self.names)} inputs>"
@@ -110,11 +120,11 @@ class Landscape:
         symmetric: bool = False,
         starts: Points | None = None,
         n_neighbours: int = 20,
-        n_others: int = 200,
+        n_others: int = 400,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> Samples:
-        """Find the minima, those on the boundary too, and sample around and between them.
+        """Find the minima, those on the boundary too, sample them, and label the samples' basins.
 
         A flat valley counts as one minimum. A warning says if the budget ran out while new minima
         were still turning up, if there are more than a picture can hold, or if the objective
@@ -122,9 +132,9 @@ class Landscape:
 
         Args:
             seed: Fixes the result, whatever `n_jobs` is.
-            budget: The most evaluations of the objective, for search and samples together. The
-                default is 5,000 for each input, plus room for the samples. The search stops
-                sooner once it finds nothing new. For a model, every 200 pay for one solve.
+            budget: The most evaluations of the objective, for search, samples and labels. The
+                default is 5,000 for each input, plus room for the samples. The search stops sooner
+                once it finds nothing new. For a model, every 200 pay for one solve.
             max_minima: Keep only this many of the deepest (lowest) minima.
             min_depth: Ignore a minimum that a barrier lower than this, in the objective's units,
                 separates from lower ground. The default is a thousandth of the range of the
@@ -142,10 +152,10 @@ class Landscape:
             raise ValueError(f"max_minima must be at least 1, not {max_minima}")
         _check_counts(n_neighbours, n_others)
         reserve = 2 * n_others + (max_minima or MAX_MINIMA) * (n_neighbours + 50)
-        budget = 5000 * p + reserve if budget is None else budget
+        budget = _BUDGET * p + reserve if budget is None else budget
         if budget < 100 * (p + 1):
             raise ValueError(f"{p} inputs need a budget of at least {100 * (p + 1):,} evaluations")
-        reserve = min(reserve, max(budget // 4, budget - 5000 * p))
+        reserve = min(reserve, max(budget // 4, budget - _BUDGET * p))
         first = np.empty((0, p)) if starts is None else self._box.to_unit(self._rows(starts))
         rng = np.random.default_rng(seed)
         with progress_bar(total=budget, label="evaluations", show=progress) as bar:
@@ -153,25 +163,30 @@ class Landscape:
             if self._model is None:
                 search = Search(probe, rng, min_depth)
                 ends = search.run(first, max_minima, symmetric)
-                depth, exhausted = search.min_depth, search.exhausted
+                depth, exhausted, survey = search.min_depth, search.exhausted, (search.U, search.f)
             else:
                 ends, exhausted = self._model.search(probe, seed, first, progress)
-                depth = 1e-4 * max(1, abs(ends[0].f))
+                depth, survey = 1e-4 * max(1, abs(ends[0].f)), (first[:0], np.empty(0))
                 if symmetric:
                     ends[1:] = [b for a, b in pairwise(ends) if not are_copies(a, b, depth)]
-            kept = _deepest(ends, max_minima, exhausted, budget)
+            below = [end for end in ends if end.f < self.ceiling]
+            if ends and not below:
+                raise ValueError(f"the lowest minimum, {ends[0].f:g}, is not below the ceiling")
+            kept = _deepest(below, max_minima, exhausted, budget)
             probe.limit = budget
             samples = self._around(
                 self._sampler(probe, rng), kept, None, depth, n_neighbours, n_others
             )
+            rest, hidden = ends[len(kept) :], symmetric or not exhausted
+            samples = self._labelled(samples, probe, rest, survey, hidden=hidden)
             bar.total = probe.used
-        if probe.failures:
+        if samples.failures:
             warnings.warn(
-                f"the objective failed at {probe.failures:,} of {probe.used:,} points, which were "
-                f"left out; the first was {probe.first_failure}",
+                f"the objective failed at {samples.failures:,} of {probe.used:,} points, which "
+                f"were left out; the first was {samples.first_failure}",
                 stacklevel=2,
             )
-        return replace(samples, found=len(ends))
+        return replace(samples, found=len(ends), complete=exhausted)
 
     @interruptible()
     def around(
@@ -183,11 +198,13 @@ class Landscape:
         n_neighbours: int = 20,
         n_others: int = 200,
         n_jobs: int | None = None,
+        label_budget: int | None = None,
     ) -> Samples:
         """Sample around and between minima that are already known, one a row.
 
         For a model they may be Solutions, such as the result of `multistart`. `radius` is a number
-        or one semi-axis for each input. By default it is chosen as in `sample`.
+        or one semi-axis for each input. By default it is chosen as in `sample`. Labelling the
+        basins takes at most `label_budget` more evaluations: by default 5,000 for each input.
         """
         _check_counts(n_neighbours, n_others)
         points = self._rows(minima)
@@ -195,14 +212,31 @@ class Landscape:
             raise ValueError("the minima must lie inside the box")
         probe = self._probe(n_jobs=n_jobs)
         U = self._box.to_unit(points)
-        if len(np.unique(U, axis=0)) < len(U):
+        if np.sum(self._box.apart(U[:, None], U) == 0) > len(U):
             raise ValueError("two of the minima are the same point")
         ends = [End(u, f, True) for u, f in zip(U, probe(U), strict=True)]
         if probe.failures:
             raise ValueError(f"the objective failed at a minimum: {probe.first_failure}")
         sampler = self._sampler(probe, np.random.default_rng(seed))
         ends.sort(key=lambda end: end.f)
-        return self._around(sampler, ends, radius, 0.0, n_neighbours, n_others)
+        samples = self._around(sampler, ends, radius, 0.0, n_neighbours, n_others)
+        probe.limit = probe.used + (_BUDGET * U.shape[1] if label_budget is None else label_budget)
+        return self._labelled(samples, probe, [], (U[:0], np.empty(0)), hidden=False)
+
+    def _labelled(
+        self, s: Samples, probe: Probe, rest: list[End], survey: tuple[Floats, Floats], hidden: bool
+    ) -> Samples:
+        """Add the basins. `rest` are the minima that were not kept; if `hidden`, there are more."""
+        box, n, k = self._box, len(s.f), len(s.minima)
+        if k == 1 and not rest:
+            return replace(s, basins=np.zeros(n, dtype=np.intp), joined=np.zeros(n, dtype=bool))
+        U = np.vstack([box.to_unit(s.X), *(end.u for end in rest), survey[0]])
+        f = np.concatenate([s.f, [end.f for end in rest], survey[1]])
+        minima = np.append(np.arange(k), n + np.arange(len(rest)))
+        reach = np.broadcast_to(s.radius, len(self.lower))[box.free] / box.width
+        probe.limit = min(probe.limit, probe.used + STEPS * (U.shape[1] + 1) * n)
+        basins, joined, lost = label(probe, U, f, minima, reach, drawn=k, samples=n)
+        return replace(s, basins=basins, joined=joined | (lost & hidden), evaluations=probe.used)
 
     def _around(
         self,
@@ -273,7 +307,7 @@ def _deepest(ends: list[End], max_minima: int | None, exhausted: bool, budget: i
             f"{MAX_MINIMA}; pass max_minima=k to keep the deepest k",
             stacklevel=3,
         )
-    elif not exhausted:
+    if not exhausted:
         warnings.warn(
             f"the budget of {budget:,} evaluations ran out while new minima were still turning "
             f"up; there may be others besides the {len(ends)} found",

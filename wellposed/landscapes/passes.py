@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from wellposed.models.lme.landscape.descent import gradients
-from wellposed.models.lme.landscape.probe import Floats, Probe
+from wellposed.landscapes.descent import gradients
+from wellposed.landscapes.probe import Probe
+from wellposed.landscapes.space import Floats, unit
 
 _BEADS = 21
 _ROUNDS = 70
@@ -18,7 +18,7 @@ def pass_heights(probe: Probe, minima: Floats) -> Floats:
     Each is the top of a path that was really walked, so it errs on the high side. It is infinite
     where every path tried crosses ground on which the objective fails.
     """
-    square = cdist(minima, minima, "sqeuclidean")
+    square = probe.box.apart(minima[:, None], minima) ** 2
     # Try a pair unless a third minimum lies well within the ball that has the two as its poles.
     detour = (square[:, None] + square[None]).min(axis=2)
     pairs = np.argwhere(np.triu(detour >= 0.8 * square, 1))
@@ -26,24 +26,36 @@ def pass_heights(probe: Probe, minima: Floats) -> Floats:
     heights[tuple(pairs.T)] = probe.map(_lowest_top, minima[pairs], np.inf)
     heights = np.minimum(heights, heights.T)
     np.fill_diagonal(heights, -np.inf)
-    for via in range(len(minima)):
+    return through_others(heights)
+
+
+def through_others(heights: Floats) -> Floats:
+    """Lower each pass to the top of the lowest way, which may lead through other basins."""
+    for via in range(len(heights)):
         heights = np.minimum(heights, np.maximum(heights[:, [via]], heights[via]))
     return heights
 
 
 def _lowest_top(probe: Probe, ends: Floats) -> float:
-    string = np.linspace(ends[0], ends[1], _BEADS)
+    """Try the short way between two minima and, where it is not much longer, round an angle."""
+    step = probe.box.step(*ends)
+    turns = np.diag(np.sign(step))[(probe.box.period > 0) & (np.abs(step) > 0.25)]
+    return min(_relaxed_top(probe, ends[0], way) for way in [step, *(step - turns)])
+
+
+def _relaxed_top(probe: Probe, start: Floats, way: Floats) -> float:
+    string = np.linspace(start, start + way, _BEADS)
     straight = probe(_respaced(string, 10 * _BEADS)).max()
     drift = np.zeros_like(string[1:-1])
-    for step in np.linalg.norm(ends[1] - ends[0]) * np.geomspace(0.04, 0.001, _ROUNDS):
+    for step in np.linalg.norm(way) * np.geomspace(0.04, 0.001, _ROUNDS):
         f, slope = gradients(probe, string[1:-1])
         # Taking each bead's tangent towards its higher side keeps the string from kinking.
         around = np.pad(np.minimum(f, np.finfo(float).max), 1, constant_values=-np.inf)
-        links = _unit(np.diff(string, axis=0))
+        links = unit(np.diff(string, axis=0))
         tangent = np.where((around[2:] > around[:-2])[:, None], links[1:], links[:-1])
         across = slope - tangent * (slope * tangent).sum(axis=1, keepdims=True)
-        drift = 0.6 * drift - 0.4 * _unit(across)
-        string[1:-1] = (string[1:-1] + step * drift).clip(0, 1)
+        drift = 0.6 * drift - 0.4 * unit(across)
+        string[1:-1] = probe.box.clip(string[1:-1] + step * drift)
         string = _respaced(string, _BEADS)
     return float(min(straight, probe(_respaced(string, 10 * _BEADS)).max()))
 
@@ -52,8 +64,3 @@ def _respaced(string: Floats, count: int) -> Floats:
     along = np.append(0, np.linalg.norm(np.diff(string, axis=0), axis=1).cumsum())
     even = np.linspace(0, along[-1], count)
     return np.column_stack([np.interp(even, along, axis) for axis in string.T])
-
-
-def _unit(vectors: Floats) -> Floats:
-    length = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / np.where(length > 0, length, 1)

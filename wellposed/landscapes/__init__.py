@@ -1,4 +1,4 @@
-"""An objective on a box: the search for its minima, and the samples that LME needs."""
+"""The minima, basins and passes of a function or a table."""
 
 import lazy_loader
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
 
-from wellposed.models.lme.landscape.probe import Floats, Probe
+from wellposed.landscapes.probe import Probe
+from wellposed.landscapes.space import Floats, unit
 
 _TRIES = 50  # batches drawn to replace points where the objective fails
 
@@ -28,7 +28,8 @@ class Sampler:
     def radius(self, minima: Floats, heights: Floats, slack: float) -> float:
         """Shrink a ball until f rises outward all around each minimum, to within `slack`."""
         k, p = minima.shape
-        radius = min(0.1 * (p / 2) ** 0.5, 0.25 * pdist(minima).min(initial=np.inf))
+        gaps = self.probe.box.apart(minima[:, None], minima)[np.triu_indices(k, 1)]
+        radius = min(0.1 * (p / 2) ** 0.5, 0.25 * gaps.min(initial=np.inf))
         spokes = int(min(16, self.probe.left // (24 * k)))
         directions = self._directions(spokes, p)
         allowance = self.probe.used + self.probe.left / 3
@@ -36,7 +37,7 @@ class Sampler:
         for centre, height in zip(minima, heights, strict=True):
             while spokes and radius > smallest and self.probe.used + 2 * spokes <= allowance:
                 rays = np.vstack([0.7 * radius * directions, radius * directions])
-                inner, outer = self._evaluate(_reflected(centre + rays))[1].reshape(2, -1)
+                inner, outer = self._evaluate(self._reflected(centre + rays))[1].reshape(2, -1)
                 falls = np.isfinite(inner) & (outer < inner - slack) & (self.place is None)
                 if not (falls | (np.minimum(inner, outer) < height - slack)).any():
                     break
@@ -50,25 +51,31 @@ class Sampler:
         def propose(n: int) -> Floats:
             # Uniform in two dimensions. In more, that would put nearly all points on the surface.
             reach = self.rng.random((n, 1)) ** (1 / min(p, 2))
-            return _reflected(centre + radius * reach * self._directions(n, p))
+            return self._reflected(centre + radius * reach * self._directions(n, p))
 
         def inside(U: Floats) -> np.ndarray:
-            return np.linalg.norm((U - centre) / radius, axis=1) < 1
+            return self._radii(U, centre, radius) < 1
 
-        return self._draw(count, propose, inside, np.inf)
+        return self._draw(count, propose, inside)
 
     def others(self, minima: Floats, radius: Floats, count: int) -> tuple[Floats, Floats]:
         """Draw uniform points outside the minima's neighbourhoods, and their heights."""
 
         def outside(U: Floats) -> np.ndarray:
-            return cdist(U / radius, minima / radius).min(axis=1, initial=np.inf) > 1
+            return np.all([self._radii(U, centre, radius) > 1 for centre in minima], axis=0)
 
         shape = minima.shape[1:]
-        return self._draw(count, lambda n: self.rng.random((n, *shape)), outside, self.ceiling)
+        return self._draw(count, lambda n: self.rng.random((n, *shape)), outside)
 
     def _directions(self, n: int, p: int) -> Floats:
-        normal = self.rng.standard_normal((n, p))
-        return normal / np.linalg.norm(normal, axis=1, keepdims=True)
+        return unit(self.rng.standard_normal((n, p)))
+
+    def _radii(self, U: Floats, centre: Floats, radius: Floats) -> Floats:
+        return np.linalg.norm(self.probe.box.step(centre, U) / radius, axis=1)
+
+    def _reflected(self, U: Floats) -> Floats:
+        """Mirror points into the cube, which takes none further from a centre inside it."""
+        return np.where(self.probe.box.period, U % 1, (1 - np.abs(1 - np.abs(U))).clip(0, 1))
 
     def _evaluate(
         self, U: Floats, wanted: Callable[[Floats], np.ndarray] | None = None
@@ -81,11 +88,7 @@ class Sampler:
         return U, f
 
     def _draw(
-        self,
-        count: int,
-        propose: Callable[[int], Floats],
-        wanted: Callable[[Floats], np.ndarray],
-        ceiling: float,
+        self, count: int, propose: Callable[[int], Floats], wanted: Callable[[Floats], np.ndarray]
     ) -> tuple[Floats, Floats]:
         U, f = propose(0), np.empty(0)
         for _ in range(_TRIES):
@@ -93,11 +96,6 @@ class Sampler:
             if missing <= 0:
                 break
             points, values = self._evaluate(propose(missing), wanted)
-            good = np.isfinite(values) & (values <= ceiling)
+            good = np.isfinite(values) & (values <= self.ceiling)
             U, f = np.vstack([U, points[good]]), np.concatenate([f, values[good]])
         return U, f
-
-
-def _reflected(U: Floats) -> Floats:
-    """Mirror points into the cube, which takes none further from a centre inside it."""
-    return (1 - np.abs(1 - np.abs(U))).clip(0, 1)

@@ -8,40 +8,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from wellposed._parallel import run_all
+from wellposed.landscapes.space import Box, Floats
 
-Floats = NDArray[np.float64]
 T = TypeVar("T")
 
 TASKS = 16  # work is always split this many ways, so that n_jobs cannot change the result
-
-
-class Box:
-    """Maps between a box and the unit cube of the inputs that are free to vary."""
-
-    def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        lower, upper = (np.array(bound, dtype=float, ndmin=1) for bound in (lower, upper))
-        sizes = {lower.size, upper.size}
-        if lower.ndim > 1 or upper.ndim > 1 or len(sizes - {1}) > 1 or 0 in sizes:
-            raise ValueError(
-                "lower and upper need one number for each input; "
-                f"their shapes are {lower.shape} and {upper.shape}"
-            )
-        self.lower, self.upper = (np.array(bound) for bound in np.broadcast_arrays(lower, upper))
-        self.free = self.upper > self.lower
-        self.width = (self.upper - self.lower)[self.free]
-
-    def from_unit(self, U: Floats) -> Floats:
-        """Return the points of the box, exactly on a bound where U is 0 or 1."""
-        X = np.tile(self.lower, (len(U), 1))
-        X[:, self.free] = (1 - U) * self.lower[self.free] + U * self.upper[self.free]
-        return X.clip(self.lower, self.upper)
-
-    def to_unit(self, X: Floats) -> Floats:
-        """Return the points of the unit cube."""
-        return ((X - self.lower)[:, self.free] / self.width).clip(0, 1)
 
 
 class OutOfBudgetError(Exception):

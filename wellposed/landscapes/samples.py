@@ -4,17 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wellposed._interrupt import interruptible
-from wellposed.models.lme.landscape.passes import pass_heights
-from wellposed.models.lme.landscape.probe import Floats
+from wellposed.landscapes.passes import pass_heights
+from wellposed.landscapes.space import Floats, Mask, Rows
 
-if TYPE_CHECKING:
-    from wellposed.models.lme.landscape.landscape import Landscape
+
+@dataclass(frozen=True)
+class Origin:
+    """What else is known of some `Samples`. `region` holds a model's constraints, if it has any."""
+
+    X: Floats
+    basins: Rows | None
+    joined: Mask | None
+    complete: bool
+    bounds: tuple[Floats, Floats]
+    periodic: list[int]
+    region: Any
+
+
+class Minima(np.ndarray):
+    """Row numbers that carry their samples' `origin`. Slices and copies of them do not."""
+
+    origin: Origin | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __reduce__(self) -> Any:
+        return np.ndarray.view, (np.asarray(self), Minima), {"origin": self.origin}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,25 +51,38 @@ class Samples:
     Attributes:
         X: The points, one a row: the minima, then their neighbours, then the others.
         f: The objective at each point.
-        minima: The rows of the minima, lowest first.
+        minima: The rows of the minima, lowest first. They take the box, the basins and the rest of
+            what is known here along to `LME.fit`.
         radius: The size of a neighbourhood: a number, or one semi-axis for each input where the
             box's sides differ.
-        landscape: Where the samples came from.
+        landscape: The `Landscape` that the samples came from.
         found: How many minima the search found, before only the deepest were kept.
         evaluations: How many times the objective was evaluated.
         failures: How many of those evaluations raised, or gave NaN or infinity.
         first_failure: Where and how the first one failed.
+        basins: Each sample's minimum, from 0 to k - 1.
+        joined: Whether it really descends to a minimum that was not kept, and joins that one.
+        complete: False if the budget ran out while new minima were still turning up.
     """
 
     X: Floats
     f: Floats
-    minima: NDArray[np.intp]
+    minima: Rows
     radius: float | Floats
-    landscape: Landscape
+    landscape: Any
     found: int
     evaluations: int
     failures: int
     first_failure: str | None
+    basins: Rows | None = None
+    joined: Mask | None = None
+    complete: bool = True
+
+    def __post_init__(self) -> None:
+        land, minima = self.landscape, np.asarray(self.minima).view(Minima)
+        place = (land.lower, land.upper), land.periodic, land._region
+        minima.origin = Origin(self.X, self.basins, self.joined, self.complete, *place)
+        object.__setattr__(self, "minima", minima)
 
     @property
     def objective(self) -> Callable[[Floats], float]:
@@ -99,6 +139,7 @@ class Samples:
             f"{len(self.f):,} samples of {self.X.shape[1]} inputs with {len(self.minima)} of "
             f"{self.found} minima found, from {self.evaluations:,} evaluations"
         )
+        text += "" if self.complete else "; the search was incomplete"
         if self.failures:
             text += f"; {self.failures:,} failed, the first {self.first_failure}"
         return f"<{text}>"

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 from scipy.stats import qmc
 
-from wellposed.models.lme.graph import nearest
-from wellposed.models.lme.landscape.descent import SAME, End, descend, step_over_ripples
-from wellposed.models.lme.landscape.probe import TASKS, Floats, OutOfBudgetError, Probe
+from wellposed.landscapes.descent import SAME, End, descend, step_over_ripples
+from wellposed.landscapes.probe import TASKS, OutOfBudgetError, Probe
+from wellposed.landscapes.space import Floats, lifted, nearest
 
 PATIENCE = 48  # descents in a row that find nothing new, after which the search stops
 _DEPTH = 1e-3  # the default min_depth, as a share of the range of the survey's lowest tenth
@@ -26,9 +26,6 @@ class _Basin:
 
     bottom: End
     ends: list[End] = field(default_factory=list)
-
-    def nearest(self, u: Floats) -> End:
-        return min([self.bottom, *self.ends], key=lambda end: _apart(end.u, u))
 
 
 class Search:
@@ -43,11 +40,12 @@ class Search:
 
     def __init__(self, probe: Probe, rng: np.random.Generator, min_depth: float | None) -> None:
         self.probe, self.basins, self.exhausted = probe, list[_Basin](), False
-        p = len(probe.box.width)
+        self.box, p = probe.box, len(probe.box.width)
+        self._apart = self.box.apart
         self.descent_cost = 20 * (2 * p + 1)
         # The design overhangs the cube, so that a share of it lands on the faces and corners.
         design = qmc.Sobol(p, seed=rng).random_base2(int(np.log2(min(probe.left / 5, 2**15))))
-        U = (design + (2 * design - 1) * 0.05 / p).clip(0, 1)
+        U = (design + (2 * design - 1) * 0.05 / p * (1 - self.box.period)).clip(0, 1)
         U = U[np.sort(np.unique(U, axis=0, return_index=True)[1])]
         f = probe.in_parallel(U)
         self.U, self.f = U[np.isfinite(f)], f[np.isfinite(f)]
@@ -109,16 +107,21 @@ class Search:
         rank = np.argsort(np.argsort(self.f, kind="stable"))
         k = min(2 * self.U.shape[1] + 2, len(rank) - 1)
         order = np.argsort(rank)[: 2**12]
-        around = nearest(self.U, self.U[order], k + 1)[1]
+        points = lifted(self.U, self.box.period)
+        around = nearest(points, points[order], k + 1)[1]
         return order[rank[around].min(axis=1) == rank[order]]
 
     def _is_new(self, end: End) -> bool:
         """File the end of a descent under its basin, and say whether that basin is a new one."""
-        away = {basin: _apart(basin.nearest(end.u).u, end.u) for basin in self.basins}
+        closest = {
+            b: min([b.bottom, *b.ends], key=lambda each: self._apart(each.u, end.u))
+            for b in self.basins
+        }
+        away = {basin: self._apart(each.u, end.u) for basin, each in closest.items()}
         basins = sorted(self.basins, key=away.__getitem__)
         level = [b for b in basins if abs(b.bottom.f - end.f) <= self.min_depth]
         joined = [b for b in basins if away[b] < SAME] or [
-            b for b in level[:3] if self._share_floor(end, b.nearest(end.u))
+            b for b in level[:3] if self._share_floor(end, closest[b])
         ]
         if joined:
             home = joined[0]
@@ -130,7 +133,7 @@ class Search:
             return False
         below = self.U[self.f < end.f - self.min_depth]
         exits = [b.bottom.u for b in basins if b.bottom.f < end.f][:3]
-        exits += list(below[np.argsort(np.linalg.norm(below - end.u, axis=1))[:4]])
+        exits += list(below[np.argsort(self._apart(below, end.u))[:4]])
         if any(self._spills(end, target) for target in exits):
             return False
         higher = [b for b in basins if b.bottom.f > end.f][:3]
@@ -147,9 +150,9 @@ class Search:
 
     def _spills(self, end: End, target: Floats) -> bool:
         """Say whether the straight way to `target` gets there, or lower, without a barrier."""
-        length, gone = _apart(end.u, target), SAME
+        length, gone = self._apart(end.u, target), SAME
         while gone < length:
-            f = self.probe.at(end.u + gone / length * (target - end.u))
+            f = self.probe.at(end.u + gone / length * self.box.step(end.u, target))
             if abs(f - end.f) > self.min_depth:
                 return f < end.f
             gone += min(gone / 2, 0.02)
@@ -161,12 +164,14 @@ class Search:
             return True
         if halvings == 0:
             return False
-        middle = descend(self.probe, (a.u + b.u) / 2, (a, b), 1e-4 * self.min_depth)
+        halfway = a.u + self.box.step(a.u, b.u) / 2
+        middle = descend(self.probe, halfway, (a, b), 1e-4 * self.min_depth)
         if not middle.finished and np.isfinite(middle.f):
             raise OutOfBudgetError
         return (
             abs(middle.f - a.f) <= self.min_depth
-            and max(_apart(a.u, middle.u), _apart(middle.u, b.u)) < 0.9 * _apart(a.u, b.u)
+            and max(self._apart(a.u, middle.u), self._apart(middle.u, b.u))
+            < 0.9 * self._apart(a.u, b.u)
             and self._share_floor(a, middle, halvings - 1)
             and self._share_floor(middle, b, halvings - 1)
         )
@@ -175,7 +180,3 @@ class Search:
 def are_copies(a: End, b: End, min_depth: float) -> bool:
     """Say whether two minima are so equal in height that a symmetry must relate them."""
     return abs(a.f - b.f) <= min_depth / 100
-
-
-def _apart(u: Floats, v: Floats) -> float:
-    return float(np.linalg.norm(u - v))

@@ -14,10 +14,11 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from wellposed.analysis.multistart import multistart
+from wellposed.landscapes.descent import SAME, End
+from wellposed.landscapes.probe import Probe
+from wellposed.landscapes.space import Box, Floats
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.models.lme.landscape.descent import SAME, End
-from wellposed.models.lme.landscape.probe import Box, Floats, Probe
 from wellposed.solvers.form import Problem
 from wellposed.solvers.status import Status
 
@@ -58,7 +59,7 @@ class ModelObjective:
     def __call__(self, X: Floats) -> Floats:
         problem = self._problem()
         values = [problem.objective(self._flat(x)) for x in X]
-        return np.where(self._feasible(X), values, np.nan)
+        return np.where(self.feasible(X), values, np.nan)
 
     def inputs(self, point: Any) -> Any:
         """Return a Solution's variables as one array, and any other point as it is."""
@@ -68,7 +69,14 @@ class ModelObjective:
 
     def descend(self, x: Floats) -> tuple[Floats, float]:
         """Solve from x. The height is NaN if the solver did not converge."""
-        return self._point(self.model.solve(start=self._named(x)))
+        end, f = self._point(self.model.solve(start=self._named(x)))
+        u = self.box.to_unit(end[None])[0]
+        seam = (self.box.period > 0) & (np.abs(u - 0.5) > 0.5 - SAME)
+        if seam.any():  # to the solver it is a wall, so go on from its other side
+            across = self.box.from_unit(np.where(seam, u + 2 * SAME * np.sign(u - 0.5), u)[None])[0]
+            other, lower = self._point(self.model.solve("slsqp", start=self._named(across)))
+            return (other, lower) if lower < f else (end, f)
+        return end, f
 
     def search(
         self, probe: Probe, seed: int, starts: Floats, progress: bool
@@ -78,7 +86,9 @@ class ModelObjective:
         optima = multistart(
             self.model, starts=count, seed=seed, n_jobs=probe.n_jobs, progress=progress
         )
-        found = [*map(self._point, optima), *map(self.descend, self.box.from_unit(starts))]
+        found = [*map(self._point, optima)]
+        found = [self.descend(x) for x, _ in found] if self.box.period.any() else found
+        found += map(self.descend, self.box.from_unit(starts))
         ends = [End(self.box.to_unit(x[None])[0], f, True) for x, f in found if np.isfinite(f)]
         if not ends:
             raise ValueError(f"none of {count} starts converged on model {self.model.name!r}")
@@ -88,7 +98,7 @@ class ModelObjective:
     def place(self, U: Floats) -> Floats:
         """Turn infeasible points into NaN or, where feasible ones are rare, project them."""
         X = self.box.from_unit(U)
-        infeasible = np.flatnonzero(~self._feasible(X))
+        infeasible = np.flatnonzero(~self.feasible(X))
         if len(infeasible) < 0.8 * len(X):
             X[infeasible] = np.nan
             return self.box.to_unit(X)
@@ -101,11 +111,12 @@ class ModelObjective:
     def _one_per_valley(self, ends: list[End]) -> list[End]:
         """Keep one of the optima that a level valley joins."""
         U, f = np.array([end.u for end in ends]), np.array([end.f for end in ends])
+        apart = self.box.apart(U[:, None], U)
         tolerance = 1e-6 * max(1, np.abs(f).max())
         level = np.abs(f - f[:, None]) <= tolerance
         valleys = DisjointSet(range(len(ends)))
-        for a, b in zip(*minimum_spanning_tree((1 + cdist(U, U)) * level).nonzero(), strict=True):
-            if self._joined(U[[a, b]], f[a] + tolerance):
+        for a, b in zip(*minimum_spanning_tree((1 + apart) * level).nonzero(), strict=True):
+            if apart[a, b] < SAME or self._joined(U[[a, b]], f[a] + tolerance):
                 valleys.merge(a, b)
         return [ends[i] for i in sorted(map(min, valleys.subsets()))]
 
@@ -134,9 +145,19 @@ class ModelObjective:
         declared = self.model._declared()
         return declared.problem(declared.flat_point(), declared.flat_parameters())
 
-    def _feasible(self, X: Floats) -> np.ndarray:
+    def feasible(self, X: Floats) -> np.ndarray:
+        """Say for each row whether it satisfies the constraints."""
         problem = self._problem()
         return np.array([problem.violation(self._flat(x)).max() <= _FEASIBLE for x in X], bool)
+
+    def rows(self, X: Floats) -> tuple[Floats, Floats]:
+        """Return the constraints at each point: values that must be 0, and that must be >= 0."""
+        problem = self._problem()
+        values = np.array([problem.constraints(self._flat(x)) for x in X])
+        lower, upper = problem.row_lower, problem.row_upper
+        room = np.hstack([values - lower, upper - values])
+        sided = np.isfinite(np.append(lower, upper)) & np.tile(lower < upper, 2)
+        return (values - lower)[:, lower == upper], room[:, sided]
 
     def _flat(self, x: Floats) -> Floats:
         return x[np.argsort(self.order)]

@@ -1,0 +1,77 @@
+"""Label samples with their basins: by the neighbour graph, and by descent where it is in doubt."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wellposed.landscapes.descent import SAME
+from wellposed.landscapes.graph import Graph
+from wellposed.landscapes.probe import Probe
+from wellposed.landscapes.space import Floats, Mask, Rows, lifted, nearest, unit
+
+STEPS = 12  # of descent for each sample, on average, beyond which labels hardly improve
+_MOST_DESCENTS = 1500
+_STRIDE = 0.03  # the longest step in two inputs; a longer one cuts the corners of a curved path
+_TRUST = 0.2  # the doubt about a sample that has not moved, even if all around it agree
+
+
+def label(
+    probe: Probe, U: Floats, f: Floats, minima: Rows, reach: Floats, *, drawn: int, samples: int
+) -> tuple[Rows, Mask, Mask]:
+    """Follow the first `samples` rows of U downhill, as far as the probe's limit allows.
+
+    `minima` are the rows of all that are known, of which the first `drawn` can be labels. Return
+    each sample's label, whether it descends to another minimum and joins the label's by the merge
+    tree, and whether the neighbour graph leads it to none of `minima`.
+    """
+    box, p = probe.box, U.shape[1]
+    graph = Graph(U, f, box.period, keep=minima)
+    known, lost = graph.basins(minima)
+    joins = graph.basins(minima[:drawn])[0]
+    cloud, voters = lifted(U, box.period), min(2 * p + 4, 16, len(f))
+
+    def poll(at: Floats, height: Floats) -> tuple[Rows, Floats]:
+        """Return the row of U to which each point would drain, and how much others disagree."""
+        distance, around = nearest(cloud, lifted(at, box.period), voters)
+        slope = (height[:, None] - f[around]) / np.maximum(distance, SAME)
+        guide = around[np.arange(len(at)), slope.argmax(axis=1)]
+        doubt = np.mean((known[around] != known[guide, None]) | lost[around], axis=1)
+        steps = box.step(at[:, None], U[minima[:drawn]])
+        home = np.linalg.norm(steps / reach, axis=2) <= 1
+        arrived = home.any(axis=1)
+        return np.where(arrived, minima[home.argmax(axis=1)], guide), np.where(arrived, -1, doubt)
+
+    guides, stalled = np.arange(samples), np.zeros(samples, dtype=bool)
+    rows = np.arange(samples)[:: 1 + samples // (10 * _MOST_DESCENTS)]
+    guides[rows], doubt = poll(U[rows], f[rows])
+    doubtful = np.argsort(-doubt, kind="stable")[:_MOST_DESCENTS]
+    rows, doubt = rows[doubtful], doubt[doubtful]
+    at, height, longest = U[rows], f[rows], _STRIDE * (p / 2) ** 0.5
+    stride, way, taken = np.full(len(rows), longest), np.zeros_like(at), np.zeros(len(rows))
+    while count := int(min(np.sum(doubt >= 0), 16 + len(rows) // 4, probe.left // (p + 1))):
+        urgency = np.where(doubt < 0, -1, (doubt + _TRUST / (1 + taken)) / (4 + taken))
+        i = np.argsort(-urgency, kind="stable")[:count]
+        down = _downhill(probe, at[i], height[i])
+        # A sharp turn means a valley. The mean of two ways across it leads along it.
+        turned = (down * way[i]).sum(axis=1) < 0
+        way[i] = unit(down + turned[:, None] * way[i])
+        ahead = box.clip(at[i] + stride[i, None] * way[i])
+        there = probe.in_parallel(ahead)
+        lower = there < height[i]
+        at[i[lower]], height[i[lower]] = ahead[lower], there[lower]
+        stride[i] = np.minimum(stride[i] * np.where(lower, 1.3, 0.4), longest)
+        taken[i] += 1
+        guides[rows[i]], doubt[i] = poll(at[i], height[i])
+        stalled[rows[i]] = (doubt[i] >= 0) & (stride[i] < SAME / 4)
+        doubt[i[stalled[rows[i]] | ~down.any(axis=1)]] = -1
+    return joins[guides], known[guides] >= drawn, lost[guides] | stalled
+
+
+def _downhill(probe: Probe, U: Floats, f: Floats) -> Floats:
+    """Return the direction of steepest descent within the cube, by one-sided differences."""
+    steps = np.where(U > 0.5, -probe.step, probe.step)
+    nudged = U[:, None] + steps[:, None] * np.eye(U.shape[1])
+    fall = f[:, None] - probe.in_parallel(nudged.reshape(-1, U.shape[1])).reshape(U.shape)
+    way = np.where(np.isfinite(fall), fall / steps, 0)
+    blocked = (probe.box.period == 0) & np.where(way > 0, U >= 1, U <= 0)
+    return unit(np.where(blocked, 0, way))
