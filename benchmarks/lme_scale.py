@@ -9,11 +9,11 @@ import argparse
 
 import numpy as np
 from _report import peak_memory_gb, table, target, timed
+from wellposed.models.lme.formulation import lme_model
+from wellposed.models.lme.solving import run_solver
 
 import wellposed as wp
 from wellposed._parallel import OneThread
-from wellposed.models.lme.formulation import lme_model
-from wellposed.models.lme.solving import run_solver
 
 
 def fit(n: int, seed: int) -> dict:

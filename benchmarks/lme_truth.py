@@ -26,7 +26,8 @@ hartmann_6 = _hartmann(
 
 def shekel_5(X):
     centres = np.array([[4] * 4, [1] * 4, [8] * 4, [6] * 4, [3, 7, 3, 7]])
-    return -(1 / (((X[:, None] - centres) ** 2).sum(axis=2) + [0.1, 0.2, 0.2, 0.4, 0.4])).sum(1)
+    widths = np.array([0.1, 0.2, 0.2, 0.4, 0.4])
+    return -(1 / (((X[:, None] - centres) ** 2).sum(axis=2) + widths)).sum(1)
 
 
 def ackley(X):

@@ -17,7 +17,7 @@ from .analysis.multistart import Optima as Optima
 from .analysis.multistart import multistart as multistart
 from .analysis.sensitivity import Sensitivity as Sensitivity
 from .analysis.sensitivity import sensitivity as sensitivity
-from .analysis.verdict import Verdict as Verdict
+from .files.trials import read_trials as read_trials
 from .landscapes.landscape import Landscape as Landscape
 from .modeling.arrays import Array as Array
 from .modeling.arrays.array import ChainedComparisonError as ChainedComparisonError

@@ -9,7 +9,6 @@ from skimage import data
 from typer.testing import CliRunner
 
 import wellposed as wp
-from wellposed.cli.lme_input import from_table
 from wellposed.cli.main import app
 from wellposed.files.tables import read_table, write_table
 
@@ -61,17 +60,13 @@ def test_a_users_table_keeps_its_own_columns(run, tmp_path):
     assert (tmp_path / "out/baselines.png").exists()
     assert sorted(minimum["line"] for minimum in report()["minima_at"]) == [4, 5, 6]
     table = read_table("out/embedding.csv")
-    assert table.columns == ["z", "$w_", "F", "lme_z", "g", "role", "near"]
+    assert table.columns == ["z", "$w_", "F", "lme_z", "g", "role", "near", "basin"]
     assert np.array_equal(table.numbers("z"), samples.X[:, 0])
 
 
-def test_an_unlabeled_table_with_barriers(run):
-    X, f = wp.problems.camel().held_out(1500)
-    write_table("t.csv", {"x": X[:, 0], "y": X[:, 1], "energy": f})
-    result = run("t.csv", "--target", "energy", "--barriers")
-    assert result.exit_code == 0, result.output
-    lme = wp.load("out/model.npz")
-    assert lme.g(lme.peaks_) == pytest.approx([0.877, 0.877], abs=0.05)
+def test_barriers_of_a_named_problem_are_measured(run):
+    assert run("camel", "--barriers").exit_code == 0
+    assert report()["passes"] == pytest.approx([0.877, 0.877], abs=0.002)
 
 
 def test_a_named_problem_with_another_radius_and_a_linear_embedding(run):
@@ -94,10 +89,20 @@ def test_template_matching_on_a_users_images(run, tmp_path):
     assert best == pytest.approx({"x": 31.5, "y": 27.5, "scale": 1, "rotation": 0}, abs=0.01)
 
 
-def test_a_flag_column_under_another_name_is_pointed_out(tmp_path):
-    write_table(tmp_path / "t.csv", {"x": [1, 2, 3], "f": [1, 0, 1], "is_min": [0, 1, 0]})
-    with pytest.warns(UserWarning, match="rename it 'minimum'"):
-        from_table(tmp_path / "t.csv", "f", None, None)
+def test_a_search_is_drawn_over_its_parameters_and_applied_to_its_own_table(run):
+    x, y = np.random.default_rng(0).uniform(-2, 2, (2, 300))
+    value, state = -((x**2 - 1) ** 2 + 0.3 * x + y**2), ["FAIL"] * 5 + ["COMPLETE"] * 295
+    columns = {"number": range(300), "value": value, "duration": y**2, "state": state}
+    write_table("t.csv", columns | {"params_lr": 10**x, "params_y": y})
+    result = run("t.csv", "--maximize", "--log", "lr", "--tree", "--log-height")
+    assert result.exit_code == 0, result.output
+    best, other = (list(minimum["x"].values()) for minimum in report()["minima_at"])
+    assert np.allclose([best, other], [[-1, 0], [1, 0]], atol=0.4)
+    assert report()["failed_trials"] == 5
+    assert Image.open("out/tree.png").width > 500
+    CliRunner().invoke(app, ["apply", "out/model.npz", "t.csv"])
+    z = [read_table(f"out/{name}.csv").numbers("z") for name in ("applied", "embedding")]
+    assert z[0][5:] == pytest.approx(z[1])
 
 
 def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkeypatch):
@@ -126,6 +131,9 @@ def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkey
         (["t.csv", "--scheduler", "x"], {}, "--scheduler applies only to a named problem"),
         (["camel", "--solver", "nope"], {}, "nope"),
         (["t.csv", "--target", "y"], {}, "no column 'y'"),
+        (["t.csv", "--periodic", "z=often"], {}, "COLUMN=PERIOD"),
+        (["t.csv", "--periodic", "y"], {}, "there is no 'y'"),
+        (["t.csv", "--basins", "b"], {"b": np.zeros(93)}, "label of its own"),
         (["t.csv", "--input", "f"], {}, "cannot be an input too"),
         (["t.csv", "--radius", "1.5"], {}, "minima in line 2 and line"),
         (["t.csv"], {"F": np.ones(93)}, "constant"),

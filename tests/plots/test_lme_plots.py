@@ -10,13 +10,21 @@ def fitted(samples, **options):
     return wp.LME(**options).fit(samples.X, samples.f, **known)
 
 
+@pytest.fixture(scope="module")
+def samples():
+    return wp.problems.camel()
+
+
+@pytest.fixture(scope="module")
+def lme(samples):
+    return fitted(samples)
+
+
 def marked(ax, kind):
     return np.vstack([line.get_xydata() for line in ax.lines if line.get_label() == kind])
 
 
-def test_both_panels_mark_every_sample_and_state_both_fits():
-    samples = wp.problems.camel()
-    lme = fitted(samples)
+def test_both_panels_mark_every_sample_and_state_both_fits(samples, lme):
     left, right = wp.plots.lme_landscape(lme, objective=samples.objective, names=["$a^", "b$"])
     left.figure.canvas.draw()  # the names would not parse as mathtext
     for ax in (left, right):
@@ -32,13 +40,56 @@ def test_both_panels_mark_every_sample_and_state_both_fits():
     )
 
 
-def test_peaks_are_labelled_with_their_heights_only_if_those_are_the_passes():
-    samples = wp.problems.camel()
-    for barriers in (False, True):
-        lme = fitted(samples, barriers=barriers)
-        texts = [text.get_text().split() for text in wp.plots.lme_embedding(lme).texts]
-        heights = [float(words[1]) for words in texts if words[0] == "pass"]
-        assert heights == pytest.approx(list(lme.g(lme.peaks_)) * barriers, rel=1e-3)
+def test_samples_have_their_basins_colour_and_each_well_its_share(samples, lme):
+    ax = wp.plots.lme_embedding(lme)
+    for minimum, others in zip(
+        *(
+            [line for line in ax.lines if line.get_label() == kind]
+            for kind in ("minimum", "other sample")
+        ),
+        strict=True,
+    ):
+        basin = lme.embedding_[:3, 0].tolist().index(minimum.get_xdata()[0])
+        assert others.get_color() == minimum.get_color()
+        assert set(others.get_ydata()) == set(samples.f[63:][samples.basins[63:] == basin])
+    assert {f"{share:.0%}" for share in lme.basin_volumes_} <= {t.get_text() for t in ax.texts}
+    assert f"agreement {lme.report_.basin_agreement:.2f}" in ax.get_title()
+
+
+def test_a_solvers_path_ends_in_its_well_on_a_logarithmic_axis(lme):
+    m = wp.Model()
+    x, y = m.variable("x", start=-2), m.variable("y", start=-1.2)
+    m.minimize(x**6 / 6 - 1.05 * x**4 + 2 * x**2 + y**2 - x * y)
+    ax = wp.plots.lme_embedding(lme, paths=[m.solve(), [[1, 1], [0, 0]]], log_height=True)
+    solved, given = (line.get_xydata() for line in ax.lines if line.get_gid() == "path")
+    assert solved[0, 0] == pytest.approx(lme.transform([[-2, -1.2]])[0, 0])
+    assert solved[-1] == pytest.approx([lme.embedding_[2, 0], 0.2986], abs=1e-3)
+    assert given[-1] == pytest.approx([lme.embedding_[0, 0], 0], abs=1e-6)
+    assert ax.get_yscale() == "symlog"
+    with pytest.raises(ValueError, match="a row of 2 inputs"):
+        wp.plots.lme_embedding(lme, paths=[np.ones((4, 3))])
+
+
+def pass_labels(lme):
+    texts = [text.get_text().split() for text in wp.plots.lme_embedding(lme).texts]
+    return [float(words[1]) for words in texts if words[0] == "pass"]
+
+
+def joins(lme):
+    lines = wp.plots.lme_disconnectivity(lme).lines
+    return [line.get_ydata()[1] for line in lines if line.get_label() == "join"]
+
+
+def test_only_passes_that_are_known_are_shown(samples, lme):
+    assert pass_labels(lme) == []
+    known = {"minima": samples.minima, "radius": 0.4, "held_out": (samples.X, samples.f)}
+    true = wp.LME(barriers=True).fit(samples.X, samples.f, passes=samples.passes(), **known)
+    assert pass_labels(true) == pytest.approx([0.877] * 2, abs=0.002)
+    assert joins(true) == pytest.approx([0.877] * 2, abs=0.002)
+    with pytest.warns(UserWarning, match="2 of 2 passes unknown"):  # only the neighbourhoods
+        blind = wp.LME(barriers=True).fit(samples.X[:63], samples.f[:63], **known)
+    assert pass_labels(blind) == joins(blind) == []
+    assert blind.report_.passes == (None, None)
 
 
 def test_two_components_are_drawn_as_contours_on_the_callers_axes():

@@ -63,7 +63,10 @@ def apply(
 
 
 def _inputs(estimator: Any, table: Table) -> Any:
+    import numpy as np
     import pandas as pd
+
+    from wellposed.files.trials import logged
 
     if not hasattr(estimator, "feature_names_in_"):
         names = table.inputs()
@@ -74,11 +77,17 @@ def _inputs(estimator: Any, table: Table) -> Any:
             )
         typer.echo("The model has no column names, so the columns are taken in order.")
         return table.numbers(names)
-    names = estimator.feature_names_in_.tolist()
+    wanted = estimator.feature_names_in_.tolist()
+    names = [name if table.find(name) else logged(name) or name for name in wanted]
     if missing := table.lacks(names):
         shown = ", ".join(map(repr, missing[:12])) + ", ..." * (len(missing) > 12)
         raise ValueError(f"{table.path} lacks columns that the model needs: {shown}")
-    return pd.DataFrame(table.numbers(names), columns=names)
+    X = table.numbers(names)
+    for j in np.flatnonzero(np.array(names) != wanted):
+        if (X[:, j] <= 0).any():
+            raise ValueError(f"{table.path}: {names[j]!r} must be positive to have a logarithm")
+        X[:, j] = np.log10(X[:, j])
+    return pd.DataFrame(X, columns=wanted)
 
 
 def _results(estimator: Any, X: Any, table: Table) -> tuple[dict[str, Any], str]:

@@ -31,11 +31,26 @@ def lme(
     ],
     out: Out = Path("out"),
     target: Annotated[
-        str | None, _option("A table's column of objective values; f by default.", metavar="COLUMN")
+        str | None, _option("The objective's column; f, or a search's score.", metavar="COLUMN")
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        _option("An input column; repeat it. By default, all others.", "--input", metavar="COLUMN"),
+        _option(
+            "An input column; repeat it. By default, all that can be.", "--input", metavar="COLUMN"
+        ),
+    ] = None,
+    maximize: Annotated[
+        bool | None, _option("Whether a higher target is better.", "--maximize/--minimize")
+    ] = None,
+    log: Annotated[
+        list[str] | None, _option("Take this input's logarithm; repeat it.", metavar="COLUMN")
+    ] = None,
+    periodic: Annotated[
+        list[str] | None,
+        _option("An input that is an angle; repeat it.", metavar="COLUMN[=PERIOD]"),
+    ] = None,
+    basins: Annotated[
+        str | None, _option("The column that labels each row's basin.", metavar="COLUMN")
     ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -61,6 +76,14 @@ def lme(
         bool,
         _option("Let g have new minima, and test them on a named problem.", "--extra-minima"),
     ] = False,
+    embedding: Annotated[
+        Literal["auto", "basins", "kernel", "linear"],
+        typer.Option(help="A well for each basin, the paper's smooth map, or a linear one."),
+    ] = "auto",
+    log_height: Annotated[
+        bool, _option("Draw heights on a logarithmic axis.", "--log-height")
+    ] = False,
+    tree: Annotated[bool, _option("Also draw the disconnectivity graph.", "--tree")] = False,
     linear: Annotated[
         bool, _option("Embed linearly, and say which inputs matter.", "--linear")
     ] = False,
@@ -78,6 +101,7 @@ def lme(
     """Draw a function's local minima in one or two dimensions, and check the picture.
 
     A table has a header, input columns, a target column and, optionally, a 0/1 `minimum` column.
+    Of Optuna's trials and scikit-learn's cv_results_, only the parameters are inputs.
     """
     named = source in PROBLEMS
     if not named and not Path(source).exists():
@@ -85,6 +109,11 @@ def lme(
     for option, value, applies, where in [
         ("--target", target, not named or target == "f", "a table"),
         ("--input", inputs, not named, "a table"),
+        ("--maximize or --minimize", maximize, not named, "a table"),
+        ("--log", log, not named, "a table"),
+        ("--periodic", periodic, not named, "a table"),
+        ("--basins", basins, not named, "a table"),
+        ("--linear", linear or None, embedding in ("auto", "linear"), "--embedding linear"),
         ("--sheet", sheet, not named, "a table"),
         ("--encoding", encoding, not named, "a table"),
         ("--samples", samples, named, "a named problem"),
@@ -104,7 +133,7 @@ def lme(
     estimator = LME(
         components,
         centres=centres,
-        embedding="linear" if linear else "kernel",
+        embedding="linear" if linear else embedding,
         extra_minima=extra_minima,
         barriers=barriers,
         max_minima=max_minima,
@@ -114,10 +143,12 @@ def lme(
     if named:
         options = {"frame": frame, "template": template, "max_minima": max_minima}
         with workers(scheduler, jobs) as n_jobs:
-            job = lme_input.from_problem(source, seed, samples, radius, barriers, options, n_jobs)
+            measure = barriers or tree
+            job = lme_input.from_problem(source, seed, samples, radius, measure, options, n_jobs)
     else:
+        columns = {"inputs": inputs, "maximize": maximize, "log": log or (), "basins": basins}
         job = lme_input.from_table(
-            Path(source), target or "f", inputs, radius, sheet=sheet, encoding=encoding
+            Path(source), target, radius, periodic or [], sheet=sheet, encoding=encoding, **columns
         )
-    if not lme_run.run(job, estimator, out, compare=baselines):
+    if not lme_run.run(job, estimator, out, compare=baselines, tree=tree, log_height=log_height):
         raise typer.Exit(1)

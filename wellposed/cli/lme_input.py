@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ import joblib
 import numpy as np
 
 from wellposed import problems
-from wellposed.files.tables import read_table
+from wellposed.files.trials import read_trials
 from wellposed.landscapes import Landscape, Samples
-from wellposed.models.lme.samples import Floats, label_samples
+from wellposed.landscapes.space import Floats
+from wellposed.models.lme.samples import label_samples
 
 
 @dataclass(frozen=True)
@@ -29,40 +30,34 @@ class Job:
     origin: str
     landscape: Landscape | None = None
     lines: np.ndarray | None = None
+    failed: int = 0
+
+
+def as_flags(message: str) -> str:
+    """Return a library's message with its arguments spelt as the command's options."""
+    message = re.sub(r"with (target|input)s?=", r"with --\1", message)
+    return message.replace("max_minima=", "--max-minima ")
 
 
 def from_table(
-    path: Path, target: str, inputs: list[str] | None, radius: float | None, **reading: Any
+    path: Path, target: str | None, radius: float | None, periodic: list[str], **options: Any
 ) -> Job:
     """Read a table, whose minima are inferred unless it has a `minimum` column."""
-    table = read_table(path, **reading)
     try:
-        target = table.column(target)
+        t = read_trials(path, target, **options)
     except ValueError as error:
-        raise ValueError(f"{error}. Name the objective's column with --target") from None
-    flag = table.find("minimum")
-    if inputs:
-        names = list(dict.fromkeys(map(table.column, inputs)))
-    else:
-        names = table.inputs(exclude=[target, flag])
-    if target in names:
-        raise ValueError(f"{target!r} is the target, so it cannot be an input too")
-    X, f = table.numbers(names), table.numbers(target)
-    for name, column in zip(names, X.T, strict=True):
-        if flag is None and not inputs and "min" in name.lower() and set(column) == {0, 1}:
-            warnings.warn(
-                f"{path}: column {name!r} is read as an input; if it marks the minima, rename it "
-                "'minimum'",
-                stacklevel=1,
-            )
-    minima = None if flag is None else np.flatnonzero(table.flags(flag))
-    if minima is not None and len(minima) == 0:
-        raise ValueError(
-            f"{path}: column {flag!r} marks no row; remove it to have the minima inferred"
-        )
-    origin = "inferred from the table" if flag is None else f"marked in column {flag!r}"
-    known = {"minima": minima, "radius": radius}
-    return Job(str(path), X, f, names, target, known, origin, lines=table.lines)
+        raise ValueError(as_flags(str(error))) from None
+    angles = {}
+    for word in periodic:
+        name, _, period = word.rpartition("=") if "=" in word else (word, "", "")
+        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)?", period):
+            raise ValueError(f"--periodic takes COLUMN or COLUMN=PERIOD, not {word!r}")
+        name = next((n for n in (f"params_{name}", f"param_{name}") if n in t.X), name)
+        angles[name] = float(period) if period else None
+    origin = "inferred from the table" if t.minima is None else "marked in the table"
+    known = {"minima": t.minima, "radius": radius, "basins": t.basins, "periodic": angles}
+    X, lines = t.X.to_numpy(), t.X.index.to_numpy()
+    return Job(str(path), X, t.f, list(t.X), t.target, known, origin, None, lines, t.failed)
 
 
 def from_problem(
@@ -70,7 +65,7 @@ def from_problem(
     seed: int,
     n_samples: int | None,
     radius: float | None,
-    barriers: bool,
+    measure_passes: bool,
     matching: dict[str, Any],
     n_jobs: int | None,
 ) -> Job:
@@ -86,7 +81,7 @@ def from_problem(
     with joblib.parallel_config(n_jobs=n_jobs):
         samples: Samples = problem(seed, n_samples=n_samples, **options)
         origin = "known"
-        if samples.evaluations > len(samples.f):
+        if name != "camel":
             origin = f"{samples.found} found in {samples.evaluations:,} evaluations"
         if radius is not None:
             samples = _with_radius(samples, radius, seed)
@@ -95,7 +90,7 @@ def from_problem(
             "radius": samples.radius,
             "bounds": (samples.lower, samples.upper),
             "held_out": samples.held_out(),
-            "passes": samples.passes() if barriers else None,
+            "passes": samples.passes() if measure_passes else None,
         }
     return Job(name, samples.X, samples.f, samples.names, target, known, origin, samples.landscape)
 

@@ -35,6 +35,8 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
     table = pd.DataFrame(cells, columns=names, index=range(1, len(minima) + 1))
     if shown < len(job.names):
         table.insert(shown, "...", "...", allow_duplicates=True)
+    shares = [f"{m['volume']:.0%}" + ", on a wall" * m["on_wall"] for m in minima]
+    table.insert(len(table.columns), "of the box", shares, allow_duplicates=True)
     if job.lines is not None:
         table.insert(0, "line", [m["line"] for m in minima], allow_duplicates=True)
     _section(
@@ -64,9 +66,11 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
         )
     if "baselines" in details:
         reports = {"LME": lme.report_.to_dict(), **details["baselines"]}
-        keys = ["minima_kept", "extra_minima", "r2", "held_out_r2"]
+        keys = ["minima_kept", "extra_minima", "basin_agreement", "r2", "held_out_r2"]
         table = pd.DataFrame.from_dict(reports, orient="index")[keys]
-        table.columns = pd.Index(["minima kept", "extra minima", "training R²", "held-out R²"])
+        table.columns = pd.Index(
+            ["minima kept", "extra", "agreement", "training R²", "held-out R²"]
+        )
         _section("Baselines", table.to_string(float_format="{:.2f}".format, na_rep="-"))
 
 

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from wellposed import plots
 from wellposed.cli import lme_print
-from wellposed.cli.lme_input import Job
+from wellposed.cli.lme_input import Job, as_flags
 from wellposed.files.atomic import write_json
 from wellposed.files.tables import write_table
 from wellposed.models.lme import LME, LMEWarning, SampleError, baselines, discover
@@ -26,6 +26,7 @@ from wellposed.problems.template import TemplateMatching
 _FILES = {
     "landscape.png": "the picture",
     "line-search.png": "the patches on the way from a nearby minimum to the best",
+    "tree.png": "the heights at which the basins join",
     "baselines.png": "LME beside the baselines",
     "embedding.csv": "each sample with its z and g(z)",
     "model.npz": "for `wellposed apply` and wp.load",
@@ -33,7 +34,7 @@ _FILES = {
 }
 
 
-def run(job: Job, lme: LME, out: Path, *, compare: bool) -> bool:
+def run(job: Job, lme: LME, out: Path, *, compare: bool, tree: bool, log_height: bool) -> bool:
     """Do the whole command, and return whether the picture passed its checks."""
     lme_print.heading(job)
     details: dict[str, Any] = {}
@@ -51,7 +52,8 @@ def run(job: Job, lme: LME, out: Path, *, compare: bool) -> bool:
             ]
     seconds = time.perf_counter() - start
     details["minima_at"] = _minima(job, lme)
-    if lme.embedding == "linear":
+    details |= {"embedding": lme.map_, "failed_trials": job.failed}
+    if lme.map_ == "linear":
         shares = lme.input_importance_.tolist()
         details["input_importance"] = dict(zip(job.names, shares, strict=True))
     others = {}
@@ -59,7 +61,10 @@ def run(job: Job, lme: LME, out: Path, *, compare: bool) -> bool:
         others = baselines(lme, objective=job.landscape, held_out=held_out, seed=seed)
         details["baselines"] = {name: other.report_.to_dict() for name, other in others.items()}
 
-    figures = _figures(job, lme, others)
+    figures = _figures(job, lme, others, log_height)
+    if tree:
+        drawn = plots.lme_disconnectivity(lme, target=job.target, log_height=log_height)
+        figures["tree.png"] = drawn.figure
     out.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         style.save(figure, out / name)
@@ -81,22 +86,23 @@ def _fit(job: Job, lme: LME) -> None:
     except SampleError as error:
         lines = job.lines
         message = str(error) if lines is None else error.describe(lambda row: f"line {lines[row]}")
-        raise ValueError(
-            f"{job.title}: {message.replace('max_minima=', '--max-minima ')}"
-        ) from None
+        raise ValueError(f"{job.title}: {as_flags(message)}") from None
 
 
 def _minima(job: Job, lme: LME) -> list[dict[str, Any]]:
-    samples, Z = lme.samples_, lme.embedding_
+    samples, Z, volumes = lme.samples_, lme.embedding_, lme.basin_volumes_
+    order = np.argsort(ranks(samples))
     return [
         {
             "x": dict(zip(job.names, samples.X[row].tolist(), strict=True)),
             "f": float(samples.f[row]),
             "z": Z[row].tolist(),
             "g": float(lme.g(Z[[row]])[0]),
+            "volume": float(volumes[a]),
+            "on_wall": bool(samples.on_wall[a]),
         }
         | ({} if job.lines is None else {"line": int(job.lines[row])})
-        for row in samples.minima[np.argsort(ranks(samples))]
+        for a, row in zip(order, samples.minima[order], strict=True)
     ]
 
 
@@ -109,6 +115,7 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
     columns = {**dict(zip(job.names, samples.X.T, strict=True)), job.target: samples.f}
     results = dict(zip(lme_print.axis_names(lme), Z.T, strict=True)) | {"g": lme.g(Z), "role": role}
     results["near"] = np.where(number > 0, number.astype(str), "")
+    results["basin"] = ranks(samples)[samples.basins] + 1
     for name, values in results.items():
         while name.casefold() in map(str.casefold, columns):
             name = f"lme_{name}"
@@ -119,7 +126,7 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
 def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Any:
     """The walk is smooth only on a curve that maps the ground between two minima between them."""
     walked = lme
-    if (lme.n_components, lme.embedding, lme.barriers or lme.extra_minima) == (1, "kernel", False):
+    if (lme.n_components, lme.map_, lme.barriers or lme.extra_minima) == (1, "kernel", False):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", LMEWarning)
             _fit(job, refitted := clone(lme).set_params(barriers=True))
@@ -133,15 +140,16 @@ def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Any:
     return axes
 
 
-def _figures(job: Job, lme: LME, others: dict[str, Any]) -> dict[str, Any]:
-    held_out, drawn = job.known.get("held_out"), {}
+def _figures(job: Job, lme: LME, others: dict[str, Any], log_height: bool) -> dict[str, Any]:
+    shown: dict[str, Any] = {"held_out": job.known.get("held_out"), "log_height": log_height}
+    drawn = {}
     if isinstance(job.landscape, TemplateMatching):
-        drawn["landscape.png"] = plots.template_landscape(lme, job.landscape, held_out=held_out)
+        drawn["landscape.png"] = plots.template_landscape(lme, job.landscape, **shown)
         if len(lme.minima_) > 1:
             drawn["line-search.png"] = _line_search(job, job.landscape, lme)
     else:
         drawn["landscape.png"] = plots.lme_landscape(
-            lme, objective=job.landscape, names=job.names, target=job.target, held_out=held_out
+            lme, objective=job.landscape, names=job.names, target=job.target, **shown
         )
     if others:
         drawn["baselines.png"] = plots.lme_baselines(lme, others, target=job.target)

@@ -48,7 +48,7 @@ def label(
     rows, doubt = rows[doubtful], doubt[doubtful]
     at, height, longest = U[rows], f[rows], _STRIDE * (p / 2) ** 0.5
     stride, way, taken = np.full(len(rows), longest), np.zeros_like(at), np.zeros(len(rows))
-    while count := int(min(np.sum(doubt >= 0), 16 + len(rows) // 4, probe.left // (p + 1))):
+    while count := int(min(int(np.sum(doubt >= 0)), 16 + len(rows) // 4, probe.left // (p + 1))):
         urgency = np.where(doubt < 0, -1, (doubt + _TRUST / (1 + taken)) / (4 + taken))
         i = np.argsort(-urgency, kind="stable")[:count]
         down = _downhill(probe, at[i], height[i])

@@ -9,7 +9,7 @@ column of X is shifted or rescaled.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class MergeTree:
         pass_rows: The sample at each of those passes.
         basin: For every sample, the position of the minimum that it drains to.
         sampled: Whether samples lie across each pass. If not, its height is no estimate at all.
+        measured: Whether the passes were given, and not read off the samples.
     """
 
     order: Rows
@@ -45,6 +46,25 @@ class MergeTree:
     pass_rows: Rows
     basin: Rows
     sampled: Mask | None = None
+    measured: bool = False
+
+    @property
+    def known(self) -> Floats:
+        """The passes, with NaN for those that nothing is known of."""
+        return np.where(True if self.sampled is None else self.sampled, self.passes, np.nan)
+
+    def with_passes(self, heights: Floats, points: Floats) -> MergeTree:
+        """Return the tree that a (k, k) matrix of passes implies, for minima at these points."""
+        chains: list[_Chain] = [([a], []) for a in range(len(points))]
+        pairs = np.transpose(np.triu_indices(len(points), 1))
+        for a, b in pairs[np.lexsort([pdist(points).round(9), heights[tuple(pairs.T)]])]:
+            left, right = (next(c for c in chains if each in c[0]) for each in (a, b))
+            if left is not right:
+                chains = [c for c in chains if c is not left and c is not right]
+                chains.append(_join(left, right, (a, b), points))
+        order = np.array(chains[0][0])
+        tops = heights[order[:-1], order[1:]]
+        return replace(self, order=order, passes=tops, sampled=None, measured=True)
 
     @property
     def heights(self) -> Floats:
@@ -218,8 +238,12 @@ class Graph:
         tops, feet = np.array(edges, dtype=np.intp).reshape(-1, 2).T
         linked = (self.nearest[tops] == feet[:, None]) | (self.nearest[feet] == tops[:, None])
         length = np.linalg.norm(self.points[tops] - self.points[feet], axis=1)
-        gap = np.linalg.norm(points[owner[sink[tops]]] - points[owner[sink[feet]]], axis=1)
-        sampled = linked.any(axis=1) & (length < 0.5 * gap) & ~np.isin(tops, leaves)
+        sides = points[owner[sink[[tops, feet]]]]
+        gap = np.linalg.norm(sides[0] - sides[1], axis=1)
+        # A long edge may jump the ridge. It counts only if its top is well away from both minima.
+        clear = np.linalg.norm(sides - self.points[tops], axis=2).min(axis=0) > 0.3 * gap
+        short = length < np.where(clear, 0.75, 0.25) * gap
+        sampled = linked.any(axis=1) & short & ~np.isin(tops, leaves)
         basin = owner[sink][node]
         tree = MergeTree(np.array(order), self.height[tops], self.rows[tops], basin, sampled)
         return tree, flooded[node]

@@ -18,12 +18,18 @@ class Origin:
     """What else is known of some `Samples`. `region` holds a model's constraints, if it has any."""
 
     X: Floats
+    f: Floats
     basins: Rows | None
     joined: Mask | None
     complete: bool
     bounds: tuple[Floats, Floats]
     periodic: list[int]
     region: Any
+
+    def describes(self, X: Floats, f: Floats) -> bool:
+        """Say whether these are the same samples, with f at most rescaled in a rising way."""
+        same = np.array_equal(X, self.X)
+        return same and bool(np.diff(f[np.argsort(self.f)]).min() >= -1e-9 * np.ptp(f))
 
 
 class Minima(np.ndarray):
@@ -81,7 +87,7 @@ class Samples:
     def __post_init__(self) -> None:
         land, minima = self.landscape, np.asarray(self.minima).view(Minima)
         place = (land.lower, land.upper), land.periodic, land._region
-        minima.origin = Origin(self.X, self.basins, self.joined, self.complete, *place)
+        minima.origin = Origin(self.X, self.f, self.basins, self.joined, self.complete, *place)
         object.__setattr__(self, "minima", minima)
 
     @property

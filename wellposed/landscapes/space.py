@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ def wrapped(steps: Floats, period: Floats) -> Floats:
 
 def lifted(X: Floats, period: Floats) -> Floats:
     """Return the points with each angle on a circle, where plain distances know no seam."""
-    turns = period > 0
+    if not (turns := period > 0).any():
+        return X
     radius = period[turns] / (2 * np.pi)
     angles = X[:, turns] / radius
     return np.hstack([X[:, ~turns], radius * np.cos(angles), radius * np.sin(angles)])
@@ -49,6 +50,7 @@ def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
 def chosen_inputs(chosen: Any, names: Sequence[Any]) -> Mask:
     """Return a mask of the inputs that `periodic=` lists, by position or by name."""
     mask, names = np.zeros(len(names), dtype=bool), list(names)
+    chosen = list(chosen) if isinstance(chosen, Mapping) else chosen
     for each in np.atleast_1d(np.array([] if chosen is None else chosen, dtype=object)):
         numbered = isinstance(each, int | np.integer) and -len(names) <= each < len(names)
         if isinstance(each, bool) or not (numbered or each in names):

@@ -13,5 +13,6 @@ from .lme import lme_inputs as lme_inputs
 from .lme import lme_landscape as lme_landscape
 from .lme_template import template_landscape as template_landscape
 from .lme_template import template_line_search as template_line_search
+from .lme_tree import lme_disconnectivity as lme_disconnectivity
 from .paths import central_path as central_path
 from .paths import optimum_against as optimum_against

@@ -6,6 +6,7 @@ A minimum has the same number and colour in every figure, and number 1 is the lo
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,21 @@ from matplotlib.tri import Triangulation
 from numpy.typing import ArrayLike
 
 from wellposed.landscapes import Landscape
+from wellposed.landscapes.space import Floats
 from wellposed.models.lme.picture import Picture
-from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.models.lme.report import BARRIER_TOLERANCE
+from wellposed.models.lme.samples import LabelledSamples
 from wellposed.plots import style
+from wellposed.plots.lme_paths import PATH, draw_paths
 
 _MOST_DOTS = 1500  # more would hide the curve
 _INK = "0.15"
+_JOINED = "sample of a basin that is not drawn"
 _MARKS: dict[str, dict[str, Any]] = {
     "minimum": {"marker": "s", "markersize": 8, "markeredgecolor": _INK, "zorder": 5},
     "neighbour": {"marker": "x", "markersize": 4.5, "markeredgewidth": 1.1, "zorder": 3},
     "other sample": {"marker": "o", "markersize": 4, "markeredgewidth": 0, "zorder": 2.9},
+    _JOINED: {"marker": "o", "markersize": 4, "fillstyle": "none", "markeredgewidth": 0.6},
     "held-out point": {"marker": "o", "markersize": 2.5, "markeredgewidth": 0, "zorder": 1},
     "extra minimum": {"marker": "v", "markersize": 8, "markeredgecolor": _INK, "zorder": 4},
 }
@@ -42,6 +48,8 @@ def lme_landscape(
     names: Sequence[str] | None = None,
     target: str = "f",
     held_out: tuple[ArrayLike, ArrayLike] | None = None,
+    paths: Any = (),
+    log_height: bool = False,
     axes: Sequence[Axes] | None = None,
 ) -> Sequence[Axes]:
     """Draw the samples among the inputs, beside their embedding and g(z). Return both Axes.
@@ -49,9 +57,17 @@ def lme_landscape(
     The arguments are those of `lme_inputs` and `lme_embedding`.
     """
     if axes is None:
-        axes = list(style.panels(1, 2, figsize=(11.5, 4.8), width_ratios=[1, 1.1])[1].flat)
-    lme_inputs(lme, objective=objective, names=names, target=target, ax=axes[0])
-    lme_embedding(lme, target=target, held_out=held_out, ax=axes[1], legend=False)
+        axes = list(style.panels(1, 2, figsize=(11.5, 5.1), width_ratios=[1, 1.1])[1].flat)
+    lme_inputs(lme, objective=objective, names=names, target=target, paths=paths, ax=axes[0])
+    lme_embedding(
+        lme,
+        target=target,
+        held_out=held_out,
+        paths=paths,
+        log_height=log_height,
+        ax=axes[1],
+        legend=False,
+    )
     add_legend(axes)
     return axes
 
@@ -62,13 +78,15 @@ def lme_inputs(
     objective: Callable[[Floats], float] | None = None,
     names: Sequence[str] | None = None,
     target: str = "f",
+    paths: Any = (),
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the samples among the inputs.
+    """Draw the samples among the inputs, each in the colour of its basin.
 
     Two inputs give a contour plot, of `objective` if given and else of the samples. One gives a
     curve, and more give a line through the inputs' values for each minimum and neighbour.
-    `names` are the inputs' names and `target` is the objective's.
+    `names` are the inputs' names and `target` is the objective's. `paths`, as for
+    `lme_embedding`, are drawn on a contour plot.
     """
     ax, samples = style.axes(ax), lme.samples_
     if names is None:
@@ -101,6 +119,7 @@ def lme_inputs(
         for row, radius, rank in zip(samples.minima, samples.radius, ranks(samples), strict=True):
             ring = Ellipse(X[row], *2 * radius[shown], fill=False, linestyle="--", linewidth=0.9)
             ax.add_artist(ring).set(color=colour(rank))
+        draw_paths(ax, lme, paths, lambda points: points[:, shown])
     return ax
 
 
@@ -109,49 +128,103 @@ def lme_embedding(
     *,
     target: str = "f",
     held_out: tuple[ArrayLike, ArrayLike] | None = None,
+    paths: Any = (),
+    log_height: bool = False,
     legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw g(z), as a curve or as contours, under a title that gives the report's verdict.
 
-    Along a curve each sample stands at its true height, so its distance from the curve is its
-    error. `held_out` is a pair (X, f) of fresh points to draw in the same way.
+    A sample has the colour of its true basin, so one in a foreign well stands out. Along a curve
+    it is at its true height, so its distance from the curve is its error. Under each minimum is
+    its basin's share of the box.
+
+    Args:
+        lme: A fitted LME, or a baseline.
+        target: The objective's name.
+        held_out: A pair (X, f) of fresh points, to draw in grey along a curve.
+        paths: Solvers' iterates to draw on g: a list of `Solution`s or (m, p) arrays, or a dict
+            from their labels to them.
+        log_height: Show the height above the lowest minimum, on a logarithmic scale.
+        legend: Whether to draw one.
+        ax: Where to draw.
     """
     ax, samples, target = style.axes(ax), lme.samples_, style.plain(target)
-    Z, extra, (left, right) = lme.embedding_, lme.extra_minima_, lme.extent_
-    if Z.shape[1] == 1:
-        z = np.linspace(left[0], right[0], 400 + 100 * len(samples.minima))
-        g = lme.g(z[:, None])
-        ax.plot(z, g, color=_INK, linewidth=1.6, label="g(z)", zorder=2.8)
+    (left, right), floor = lme.extent_, samples.f[samples.minima].min() * log_height
+    above = ", above the lowest minimum" * log_height
+
+    def on_g(Z: Floats) -> Floats:
+        return np.column_stack([Z, lme.g(Z) - floor])[:, :2]
+
+    if len(left) == 1:
+        z, g = on_g(np.linspace(left, right, 600 + 150 * len(samples.minima))).T
+        ax.plot(z, g, color=_INK, linewidth=1.3, label="g(z)", zorder=2.8)
         if held_out is not None:
             X, f = (np.asarray(part)[:400] for part in held_out)
-            if hasattr(lme, "feature_names_in_"):
-                X = pd.DataFrame(X, columns=lme.feature_names_in_)
-            _dots(ax, np.column_stack([lme.transform(X), f]), "held-out point", "0.75")
-        if lme.report_.barrier_error is not None and 0 < len(lme.peaks_) < 10:
-            for peak, top in zip(lme.peaks_, lme.g(lme.peaks_), strict=True):
-                _write(ax, (peak, top), f"pass {top:.4g}", (0, 9))
-        Z = np.column_stack([Z, samples.f])
-        extra = np.column_stack([extra, lme.g(extra)]) if len(extra) else extra
+            _dots(ax, np.column_stack([_embedded(lme, X), f - floor]), "held-out point", "0.75")
+        _label_passes(ax, lme, floor)
+        places = np.column_stack([lme.embedding_, samples.f - floor])
         # A few samples high on the walls must not flatten the basins.
-        inner = g[(z >= Z[samples.minima, 0].min()) & (z <= Z[samples.minima, 0].max())]
-        low = min(samples.f.min(), inner.min(initial=np.inf))
-        high = max(np.quantile(samples.f, 0.97), *samples.f[samples.minima], *inner)
-        high = high if high > low else samples.f.max()
-        ax.set_ylim(low - 0.11 * (high - low), high + 0.15 * (high - low))
-        ax.set(xlabel="z", ylabel=f"g(z), and {target} of each sample", xlim=lme.extent_[:, 0])
+        homes, f = places[samples.minima], places[:, 1]
+        inner = g[(z >= homes[:, 0].min()) & (z <= homes[:, 0].max())]
+        low = min(f.min(), inner.min(initial=np.inf))
+        high = max(np.quantile(f, 0.97), *homes[:, 1], *inner)
+        high = high if high > low else f.max()
+        ax.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
+        ax.set(xlabel="z", ylabel=f"g(z) and {target}{above}", xlim=lme.extent_[:, 0])
+        if log_height:
+            logarithmic(ax, samples, 2 * max(high, f.max()))
     else:
-        grid = np.meshgrid(*np.linspace(left, right, 150).T)
+        grid, places = np.meshgrid(*np.linspace(left, right, 200).T), lme.embedding_
         values = lme.g(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
-        _contours(ax, ax.contourf, (*grid, values), samples.f, "g(z)")
+        least = _least_height(samples) if log_height else None
+        _contours(
+            ax, ax.contourf, (*grid, values - floor), samples.f - floor, "g(z)" + above, least
+        )
         ax.set(xlabel="$z_1$", ylabel="$z_2$")
-    _mark(ax, samples, Z)
-    if len(extra):
-        _dots(ax, extra, "extra minimum", "white")
-    ax.set_title(_verdict(lme))
+    _mark(ax, samples, places)
+    for place, share in zip(places[samples.minima], lme.basin_volumes_, strict=True):
+        _write(ax, place, f"{share:.0%}", (0, -23), size=8 if len(samples.minima) < 10 else 6)
+    if len(lme.extra_minima_):
+        _dots(ax, on_g(lme.extra_minima_), "extra minimum", "white")
+    draw_paths(ax, lme, paths, lambda X: on_g(_embedded(lme, X)))
+    ax.set_title(_verdict(lme), fontsize="medium")
     if legend:
         ax.legend(handles=_handles([ax]), fontsize="small")
     return ax
+
+
+def _embedded(lme: Picture, X: Floats) -> Floats:
+    names = getattr(lme, "feature_names_in_", None)
+    return np.asarray(lme.transform(X if names is None else pd.DataFrame(X, columns=names)))
+
+
+def _label_passes(ax: Axes, lme: Picture, floor: float) -> None:
+    """Label each peak that really is at the height of a known pass."""
+    samples, passes = lme.samples_, lme.report_.passes
+    homes, estimated = np.sort(lme.embedding_[samples.minima, 0]), not samples.tree.measured
+    for peak in lme.peaks_ if 0 < len(passes) < 10 else ():
+        top, gap = lme.g([peak])[0], np.searchsorted(homes, peak) - 1
+        wanted = passes[gap] if 0 <= gap < len(passes) else np.inf
+        if wanted is None:
+            _write(ax, (peak, top - floor), "unknown", (0, 9))
+        elif abs(top - wanted) <= BARRIER_TOLERANCE * samples.typical_rise:
+            text = f"pass {top:.4g}" + "\n(estimate)" * estimated
+            _write(ax, (peak, top - floor), text, (0, 15 if estimated else 9))
+
+
+def _least_height(samples: LabelledSamples) -> float:
+    """Return the power of ten above the lowest minimum below which nothing is told apart."""
+    rises = samples.f - samples.f[samples.minima].min()
+    return 10 ** np.floor(np.log10(np.quantile(rises[rises > 1e-6 * samples.typical_rise], 0.02)))
+
+
+def logarithmic(ax: Axes, samples: LabelledSamples, top: float) -> None:
+    """Give heights above the lowest minimum a logarithmic axis that still holds zero."""
+    least = _least_height(samples)
+    ax.set_yscale("symlog", linthresh=least, linscale=0.5)
+    ax.set_ylim(-1.5 * least, top)
+    ax.set_yticks([0, *(tick for tick in ax.get_yticks() if least <= tick <= top)])
 
 
 def lme_baselines(
@@ -160,12 +233,12 @@ def lme_baselines(
     """Draw LME's embedding and each baseline's in a grid, and return the Axes."""
     pictures = {"LME": lme, **baselines}
     rows = (len(pictures) + 1) // 2
-    grid = list(style.panels(rows, 2, figsize=(11.5, 4.1 * rows))[1].flat)
+    grid = list(style.panels(rows, 2, figsize=(11.5, 4.4 * rows))[1].flat)
     for spare in grid[len(pictures) :]:
         spare.remove()
     for ax, (name, picture) in zip(grid, pictures.items(), strict=False):
         lme_embedding(picture, target=target, ax=ax, legend=False)
-        ax.set_title(f"{style.plain(name)}: {ax.get_title()}")
+        ax.set_title(f"{style.plain(name)}: {ax.get_title()}", fontsize="medium")
     add_legend(grid)
     return grid[: len(pictures)]
 
@@ -188,15 +261,15 @@ def number(ax: Axes, point: ArrayLike, rank: int, offset: tuple[float, float] = 
 def _write(ax: Axes, point: ArrayLike, text: str, offset: tuple[float, float], **font: Any) -> None:
     x, y = np.asarray(point)
     halo = [withStroke(linewidth=2.5, foreground="white")]
-    font |= {"ha": "center", "va": "center", "size": 9, "path_effects": halo, "zorder": 6}
-    ax.annotate(text, (x, y), offset, textcoords="offset points", **font)
+    look: Any = {"ha": "center", "va": "center", "size": 9, "path_effects": halo, "zorder": 6}
+    ax.annotate(text, (x, y), offset, textcoords="offset points", **look | font)
 
 
 def add_legend(axes: Sequence[Axes]) -> None:
     """Put one legend for all these Axes under their figure."""
     handles = _handles(axes)
     axes[0].figure.legend(
-        handles=handles, loc="outside lower center", ncols=len(handles), frameon=False
+        handles=handles, loc="outside lower center", ncols=min(len(handles), 7), frameon=False
     )
 
 
@@ -204,9 +277,10 @@ def _handles(axes: Sequence[Axes]) -> list[Line2D]:
     drawn = {
         line.get_label() for ax in axes for line in ax.lines if len(np.ravel(line.get_xdata()))
     }
-    shades = {"other sample": "0.3", "held-out point": "0.75", "extra minimum": "white"}
+    shades = {"held-out point": "0.75", "extra minimum": "white"}
     curve = [Line2D([], [], color=_INK, label="g(z)")] if "g(z)" in drawn else []
-    return curve + [
+    paths = {line.get_label(): line for ax in axes for line in ax.lines if line.get_gid() == PATH}
+    return [*curve, *paths.values()] + [
         Line2D([], [], linestyle="", color=shades.get(kind, colour(0)), label=kind, **mark)
         for kind, mark in _MARKS.items()
         if kind in drawn
@@ -216,11 +290,21 @@ def _handles(axes: Sequence[Axes]) -> list[Line2D]:
 def _verdict(lme: Picture) -> str:
     report = lme.report_
     held_out = "not measured" if report.held_out_r2 is None else f"{report.held_out_r2:.3f}"
-    return (
+    right = "not measured" if report.basin_agreement is None else f"{report.basin_agreement:.2f}"
+    lines = [
         f"{report.minima_kept} of {report.minima} minima kept, {report.extra_minima} extra"
-        f"{'' if report.passed else ', checks FAILED'}\n"
-        f"training R² {report.r2:.3f}, held-out R² {held_out}"
-    )
+        f"{'' if report.passed else ', checks FAILED'}; basin agreement {right}",
+        f"training R² {report.r2:.3f}, held-out R² {held_out}",
+    ]
+    return "\n".join(lines + cautions(lme))
+
+
+def cautions(lme: Picture, *, without: str = "") -> list[str]:
+    """Return the lines of a title that say what the report cautions against."""
+    samples = lme.samples_
+    walled = ", ".join(map(str, np.sort(ranks(samples)[samples.on_wall]) + 1))
+    said = [text for topic, text in lme.report_.cautions.items() if topic not in without.split()]
+    return said + wrap(f"minima on the box's wall: {walled}" * bool(walled), 70)
 
 
 def _dots(ax: Axes, points: Floats, kind: str, shade: str, **changes: Any) -> None:
@@ -233,20 +317,32 @@ def _thinned(rows: np.ndarray, most: int = _MOST_DOTS) -> np.ndarray:
 
 def _mark(ax: Axes, samples: LabelledSamples, points: Floats) -> None:
     others, neighbours = _thinned(samples.others), _thinned(samples.neighbours, _MOST_DOTS // 6)
-    faint = {"markersize": 2, "alpha": 0.4, "zorder": 2} if len(others) > 300 else {}
-    _dots(ax, points[others], "other sample", "0.3", **faint)
+    faint = {"markersize": 2.8, "alpha": 0.7} if len(others) > 300 else {}
     for position, (row, rank) in enumerate(zip(samples.minima, ranks(samples), strict=True)):
+        own = others[samples.basins[others] == position]
+        for kind, joined in (("other sample", False), (_JOINED, True)):
+            _dots(ax, points[own[samples.joined[own] == joined]], kind, colour(rank), **faint)
         own = neighbours[samples.owner[neighbours] == position]
         _dots(ax, points[own], "neighbour", colour(rank))
         _dots(ax, points[[row]], "minimum", colour(rank), clip_on=False)
         number(ax, points[row], rank)
 
 
-def _contours(ax: Axes, fill: Callable[..., Any], surface: tuple, f: Floats, label: str) -> None:
+def _contours(
+    ax: Axes,
+    fill: Callable[..., Any],
+    surface: tuple,
+    f: Floats,
+    label: str,
+    least: float | None = None,
+) -> None:
     """Fill contours in pale greys, with levels that crowd near the bottom where the basins are."""
     rise = np.quantile(f[f > f.min()], 0.98) - f.min()
     digits = 2 - int(np.floor(np.log10(rise)))
     levels = np.unique((f.min() + rise * np.linspace(0, 1, 15) ** 2).round(digits)) + 0.0
+    if least is not None:
+        levels = least * 10 ** np.arange(0, np.log10(f.max() / least) + 1, 0.5).round(1)
+        levels = np.array([float(f"{level:.1g}") for level in levels])
     greys = ListedColormap(colormaps["Greys"](np.linspace(0, 0.45, len(levels) + 1)))
     norm = BoundaryNorm(levels, greys.N, extend="both")
     filled = fill(*surface, levels=levels, cmap=greys, norm=norm, extend="both")

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 from numpy.typing import ArrayLike
 
+from wellposed.landscapes.space import Floats
 from wellposed.models.lme.picture import Picture
-from wellposed.models.lme.samples import Floats
 from wellposed.plots import style
 from wellposed.plots.lme import add_legend, colour, lme_embedding, number, ranks
 
@@ -23,7 +23,11 @@ _MOST_PATCHES = 8
 
 
 def template_landscape(
-    lme: Picture, matching: TemplateMatching, *, held_out: tuple[ArrayLike, ArrayLike] | None = None
+    lme: Picture,
+    matching: TemplateMatching,
+    *,
+    held_out: tuple[ArrayLike, ArrayLike] | None = None,
+    log_height: bool = False,
 ) -> Sequence[Axes]:
     """Draw each minimum's box on the frame and its patch with its error, beside g(z).
 
@@ -43,7 +47,9 @@ def template_landscape(
         frame.add_patch(Polygon(corners, fill=False, edgecolor=colour(rank), linewidth=1.8))
         number(frame, corners[0], rank, (0, 0))
     frame.set(xlabel="x", ylabel="y", title="The minima, numbered at their top left corners")
-    lme_embedding(lme, target="error", held_out=held_out, ax=curve, legend=False)
+    lme_embedding(
+        lme, target="error", held_out=held_out, ax=curve, legend=False, log_height=log_height
+    )
     _show(patches[0], matching, matching.template, "template", "", "0.3")
     for rank, (row, ax) in enumerate(zip(rows, patches[1:], strict=False)):
         x, title = samples.X[row], f"{rank + 1}: error {samples.f[row]:.1f}"

@@ -27,3 +27,8 @@ def lme(camel, known):
 @pytest.fixture(scope="session")
 def plane(camel, known):
     return wp.LME(n_components=2).fit(camel.X, camel.f, **known)
+
+
+@pytest.fixture(scope="session")
+def smooth(camel, known):
+    return wp.LME(embedding="kernel").fit(camel.X, camel.f, **known)

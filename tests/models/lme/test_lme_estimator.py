@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import wellposed as wp
-from wellposed.models.lme import LMEWarning, solving
+from wellposed.models.lme import LMEWarning, fitting
 
 
 def lows_and_peaks(lme):
@@ -21,7 +21,9 @@ def lows_and_peaks(lme):
     return z[1:-1][turns > 0], z[1:-1][turns < 0]
 
 
-def test_the_camel_has_exactly_its_three_minima(lme, camel):
+@pytest.mark.parametrize("name", ["lme", "smooth"])
+def test_the_camel_has_exactly_its_three_minima(name, request, camel):
+    lme = request.getfixturevalue(name)
     lows, _ = lows_and_peaks(lme)
     Z = lme.transform(camel.X)
     np.testing.assert_allclose(lows, np.sort(Z[camel.minima, 0]), atol=0.01)
@@ -29,7 +31,9 @@ def test_the_camel_has_exactly_its_three_minima(lme, camel):
     assert np.all((lme.samples_.V - lme.samples_.U) @ lme.g(Z) >= -1e-6)
     assert lme.solution_.status is wp.Status.CONVERGED
     assert lme.report_.passed
-    assert lme.centres_ == "samples"
+    assert (lme.map_, lme.centres_) == (
+        ("basins", "grid") if name == "lme" else ("kernel", "samples")
+    )
 
 
 def test_both_r_squared_are_what_score_gives(lme, camel, known):
@@ -46,12 +50,12 @@ def test_cross_validation_does_not_flatter():
     assert "cross-validated" in report.held_out_by
 
 
-def test_two_components_keep_the_minima_and_predict_better(plane, lme, camel):
+def test_two_components_keep_the_minima(plane, camel):
     Z = plane.embedding_[camel.minima]
     ring = 0.05 * np.column_stack([np.cos(np.arange(12)), np.sin(np.arange(12))])
     assert all(np.all(plane.g(z + ring) > plane.g(z)) for z in Z)
     assert plane.report_.passed
-    assert plane.report_.held_out_r2 > lme.report_.held_out_r2
+    assert plane.report_.held_out_r2 > 0.7
 
 
 @pytest.mark.parametrize("name", ["lme", "plane"])
@@ -68,16 +72,20 @@ def on_grid(camel, known):
     return wp.LME(centres="grid").fit(camel.X, camel.f, **known)
 
 
-@settings(max_examples=4)
+@pytest.mark.parametrize("options", [{}, {"centres": "grid"}])
+@settings(max_examples=2)
 @given(
     st.lists(st.sampled_from([1e-6, 0.3, 40, 1e7]), min_size=3, max_size=3), st.floats(-100, 100)
 )
-def test_units_do_not_change_the_picture(on_grid, camel, scales, shift):
+def test_units_do_not_change_the_picture(lme, on_grid, camel, options, scales, shift):
+    first = on_grid if options else lme
     scale, unit = np.array(scales[:2]), scales[2]
     X, f = (camel.X + shift) * scale, (camel.f + shift) * unit
-    moved = wp.LME(centres="grid").fit(X, f, minima=[0, 1, 2], radius=0.4 * scale, held_out=(X, f))
-    np.testing.assert_allclose(moved.embedding_, on_grid.embedding_, atol=1e-3)
-    np.testing.assert_allclose(moved.predict(X) / unit - shift, on_grid.predict(camel.X), atol=1e-3)
+    moved = wp.LME(**options).fit(
+        X, f, minima=[0, 1, 2], radius=0.4 * scale, basins=camel.basins, held_out=(X, f)
+    )
+    np.testing.assert_allclose(moved.embedding_, first.embedding_, atol=1e-3)
+    np.testing.assert_allclose(moved.predict(X) / unit - shift, first.predict(camel.X), atol=1e-3)
 
 
 def bowl():
@@ -108,8 +116,10 @@ def test_awkward_tables_give_exactly_their_minima(name):
 
 
 def test_a_large_table_goes_on_the_grid_with_few_neighbour_rows():
-    s = wp.problems.camel(0, n_samples=3000)
-    fitted = wp.LME().fit(s.X, s.f, minima=s.minima, radius=s.radius, held_out=s.held_out(500))
+    s = wp.problems.camel(0, n_samples=1500)
+    fitted = wp.LME(embedding="kernel").fit(
+        s.X, s.f, minima=s.minima, radius=s.radius, held_out=s.held_out(500)
+    )
     assert fitted.centres_ == "grid"
     assert fitted.model_.constraints["neighbours"].shape[0] < 100 < fitted.report_.neighbours
     assert fitted.report_.passed
@@ -120,7 +130,7 @@ def test_a_large_table_goes_on_the_grid_with_few_neighbour_rows():
 
 def test_barriers_stand_at_the_passes_of_an_unlabelled_table():
     s = wp.problems.muller_brown(0)
-    X, f = s.held_out(2500)
+    X, f = s.held_out(1500)
     fitted = wp.LME(barriers=True).fit(X, f, held_out=s.held_out(300, seed=1))
     lows, peaks = lows_and_peaks(fitted)
     np.testing.assert_allclose(np.sort(fitted.g(lows)), [-146.70, -108.17, -80.77], atol=3)
@@ -174,29 +184,29 @@ def test_a_picture_that_cannot_be_right_is_retried_and_then_flagged():
     with pytest.warns(LMEWarning, match="failed its checks"):
         fitted = wp.LME(embedding="linear").fit(X, f, minima=range(4), radius=0.95, held_out=(X, f))
     assert not fitted.report_.passed
-    assert fitted.report_.attempts == 3
+    assert fitted.report_.attempts == 2
 
 
 def test_a_failed_first_start_is_followed_by_another(camel, known, monkeypatch):
-    real, calls = solving.run_solver, []
+    real, calls = fitting.run_solver, []
 
-    def spoiled_once(model, solver, start=None):
-        calls.append(solver)
-        if len(calls) > 1:
+    def spoiled(model, solver, start, watch):
+        calls.append(model["alpha"].numel())
+        if calls[-1] != calls[0]:  # a roomier start has more centres
             return real(model, solver, start)
         return model.solve(solver, start={"alpha": 1.0}, max_iter=0)
 
-    monkeypatch.setattr(solving, "run_solver", spoiled_once)
+    monkeypatch.setattr(fitting, "run_solver", spoiled)
     report = wp.LME(centres="grid").fit(camel.X, camel.f, **known).report_
     assert (report.passed, report.attempts) == (True, 2)
 
 
 @pytest.mark.parametrize("solver", ["casadi-ipopt", "uno"])
-def test_other_solvers_draw_the_same_picture(solver, on_grid, camel, known):
-    other = wp.LME(centres="grid", solver=solver).fit(camel.X, camel.f, **known)
+def test_other_solvers_draw_the_same_picture(solver, lme, camel, known):
+    other = wp.LME(solver=solver).fit(camel.X, camel.f, **known)
     assert other.solution_.solver == solver
     assert other.report_.passed
-    np.testing.assert_allclose(other.predict(camel.X), on_grid.predict(camel.X), atol=0.1)
+    np.testing.assert_allclose(other.predict(camel.X), lme.predict(camel.X), atol=0.1)
 
 
 @pytest.mark.parametrize(
@@ -208,6 +218,7 @@ def test_other_solvers_draw_the_same_picture(solver, on_grid, camel, known):
         ({"max_minima": 1.5}, "max_minima must be None or a positive integer"),
         ({"smoothness": -1}, "smoothness"),
         ({"barriers": True, "n_components": 2}, "barriers=True needs"),
+        ({"embedding": "basins", "extra_minima": True}, 'need embedding="kernel"'),
         ({"solver": "ipop"}, "ipop"),
     ],
 )

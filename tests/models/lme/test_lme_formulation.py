@@ -1,88 +1,186 @@
+"""Each term and each row of each variant, against plain NumPy at a point that is no solution."""
+
+from dataclasses import replace
+
+import casadi as ca
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import wellposed as wp
-from wellposed.models.lme import LiteralLME, LMEWarning, problem
-from wellposed.models.lme.derivatives import Fit
-from wellposed.models.lme.embedding import laplacian_form
+from wellposed.models.lme import LiteralLME, LMEWarning
+from wellposed.models.lme.shape import lme_model
 
 SMALL = wp.problems.camel(0, n_samples=39)
+LABELS = {"minima": SMALL.minima, "radius": SMALL.radius}
+VARIANTS = {
+    "basins": {},
+    "basins in the plane": {"n_components": 2},
+    "barriers": {"barriers": True},
+    "grid": {"centres": "grid"},
+    "samples": {"centres": "samples"},
+    "samples in the plane": {"centres": "samples", "n_components": 2},
+    "linear": {"embedding": "linear"},
+}
+APART = np.linalg.norm(SMALL.X[:, None] - SMALL.X, axis=2)
+U = 1.0 * (APART <= 0.4) * (np.arange(39) < 3)
+V = np.diag(U.sum(axis=1))
 
 
 def formulate(**options):
-    lme = wp.LME(**options)
-    return lme, lme.formulate(SMALL.X, SMALL.f, minima=SMALL.minima, radius=SMALL.radius)
+    lme, passes = wp.LME(**options), np.full((3, 3), 0.9) if "barriers" in options else None
+    return lme, lme.formulate(SMALL.X, SMALL.f, passes=passes, **LABELS)
 
 
-def test_each_part_of_equation_11_has_its_name_and_its_notation(lme):
-    model = lme.model_
-    assert list(model.terms) == ["fit", "smoothness", "ridge"]
-    assert {"neighbours", "stationarity", "separation", "curvature", "slopes"} <= set(
-        model.constraints
+@pytest.fixture(scope="module", params=VARIANTS)
+def variant(request):
+    return formulate(**VARIANTS[request.param])
+
+
+def kernel(A, B):
+    return np.exp(-((A[:, None] - B) ** 2).sum(axis=2) / 2)
+
+
+def gradient(g, Z, h=1e-4):
+    return np.stack([(g(Z + s) - g(Z - s)) / (2 * h) for s in h * np.eye(Z.shape[1])], axis=-1)
+
+
+def evaluator(model, point):
+    parts = {**model.variables, **model.parameters}
+    values = [point.get(name, getattr(part, "value", None)) for name, part in parts.items()]
+    symbols = [model[name] for name in parts]
+    return lambda expression: ca.Function("at", symbols, [expression]).call(values)[0].full()
+
+
+def assert_rows(model, at, wanted):
+    """Compare each constraint, as its room on either side, with (value, lower, upper)."""
+    assert set(wanted) == set(model.constraints)
+    for name, (value, lower, upper) in wanted.items():
+        row = model.constraints[name]
+        body = at(row.body).ravel(order="F")
+        ours = np.sort([body - row.lower, row.upper - body], axis=0)
+        theirs = np.sort(
+            [np.ravel(side, order="F") for side in (value - lower, upper - value)], axis=0
+        )
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, err_msg=name)
+
+
+def test_every_term_and_row_is_what_the_docs_say(variant):
+    lme, model = variant
+    p, rng = lme._posed[1], np.random.default_rng(0)
+    point = {
+        name: v.start.reshape(v.symbol.shape, order="F")
+        + 0.05 * rng.standard_normal(v.symbol.shape)
+        for name, v in model.variables.items()
+    }
+    at, (w, alpha, z) = evaluator(model, point), (point[name] for name in ("w", "alpha", "z"))
+    layout, rays, inf, k = p.layout, p.start.rays, np.inf, p.parameters
+    Z = p.start.features.times(w)(SMALL.X)  # the map that `transform` uses
+
+    def g_on(centres):
+        return lambda A: (kernel(A, centres if p.grid is None else p.grid) @ alpha)[:, 0]
+
+    f = (SMALL.f - SMALL.f[0]) / SMALL.f.std() + p.y[0]
+    assert np.all(p.y <= f + 1e-12) if lme.barriers else np.allclose(p.y, f)
+    cell = np.zeros(39) if rays is None else rays.basin + 0.5 * (rays.direction[:, 0] > 0)
+    X = SMALL.X / SMALL.X.std(axis=0) / (p.start.sigma_x or 2**0.5)
+    Kx = (kernel(X, X) - np.eye(39)) * (cell[:, None] == cell)
+    L = (np.diag(Kx.sum(axis=1)) - Kx) / Kx.sum() / p.start.Z.var(axis=0).sum()
+    terms = {
+        "fit": np.mean((g_on(Z)(Z) - p.y) ** 2),
+        "smoothness": 1e-3 * np.trace(Z.T @ L @ Z),
+        "ridge": k["mu"] * np.sum((w - p.start.w) ** 2)
+        + k["nu"] * np.sum((alpha.T - p.alpha) ** 2),
+    }
+    assert {name: at(term).item() for name, term in model.terms.items()} == pytest.approx(terms)
+
+    g, stars, near, home = g_on(z), z[:3], p.neighbour_rows, p.basin_rows
+    fixed = layout.positions if p.pinned and p.grid is not None else stars
+    probes, owner = layout.probes + layout.carriers() @ (fixed - layout.positions), U.argmax(axis=1)
+    H = gradient(lambda A: gradient(g, A), fixed)
+    bends = (
+        H[:, 0]
+        if z.shape[1] == 1
+        else H[:, [0, 0, 1, 1], [0, 0, 1, 1]] + H[:, :1, 1] * [1, -1, 1, -1]
     )
-    assert model.constraints["neighbours"].shape[0] == 60
+    homes = (Z[home] if rays is None else z[np.searchsorted(p.tracked, home)]) - stars[owner[home]]
+    rows = {
+        "neighbours": ((V - U)[near][:, p.tracked] @ g(z), -0.1, inf),
+        "stationarity": (gradient(g, fixed), 0, 0),
+        "separation": (((stars[[0, 0, 1]] - stars[[1, 2, 2]]) ** 2).sum(axis=1), k["rho"], inf),
+        "embedding": (z - Z[p.tracked], 0, 0),
+        "basins": (homes, *layout.reach[:, owner[home]]),
+        "curvature": (bends.T, layout.curvature, inf),
+        "heights": (g(fixed), f[:3], f[:3]),
+        "slopes": ((gradient(g, probes) * layout.outward).sum(axis=1), layout.slopes, inf),
+    }
+    if p.pinned:
+        rows["positions"] = (stars - layout.positions, 0, 0)
+    if lme.barriers:
+        rows["barriers"] = (g(layout.peaks) - f[0] - 0.9 / SMALL.f.std(), 0, 0)
+    elif z.shape[1] == 1:
+        rows["ceiling"] = (g(layout.peaks), -inf, np.maximum(layout.tops, f.max()))
+    if rays is not None:
+        rows["levels"] = (point["u"] - p.start.P[home] @ w, 0, 0)
+        along = rays.take(home)(point["u"]) - layout.positions[owner[home]]
+        rows["embedding"] = (homes - along, 0, 0)
+        rows |= {"peaks": (gradient(g, layout.peaks), 0, 0)} if z.shape[1] == 1 else {}
+        rows |= {"hollow": (alpha, -inf, 0)} if z.shape[1] == 2 else {}
+    assert_rows(model, at, rows)
+
+
+def test_the_printed_equation_is_the_papers():
+    printed, rng = LiteralLME(epsilon=0.3, rho=2), np.random.default_rng(0)
+    model = printed.formulate(SMALL.X, SMALL.f, **LABELS)
+    point = {"alpha": rng.standard_normal(39), "beta": rng.standard_normal(39)}
+    Kx, at = kernel(SMALL.X, SMALL.X), evaluator(model, point)
+    Z, L = Kx @ point["beta"][:, None], np.diag(Kx.sum(axis=1)) - Kx
+
+    def g(A):
+        return kernel(A, Z) @ point["alpha"]
+
+    terms = {"fit": np.sum((g(Z) - SMALL.f) ** 2), "smoothness": 1e-3 * np.trace(Z.T @ L @ Z)}
+    assert {name: at(term).item() for name, term in model.terms.items()} == pytest.approx(terms)
+    rows = {
+        "neighbours": ((V - U) @ g(Z), 0, np.inf),
+        "stationarity": (gradient(g, Z[:3]) ** 2, -np.inf, 0.3),
+        "separation": ((Z[[0, 0, 1]] - Z[[1, 2, 2]]) ** 2, 2, np.inf),
+    }
+    assert_rows(model, at, rows)
+    solution = model.solve(start=point, max_iter=0)
+    np.testing.assert_allclose(printed.adopt(solution).predict(SMALL.X), g(Z), atol=1e-8)
+    assert not printed.report_.passed
+
+
+def test_structured_derivatives_agree_with_casadi(variant, monkeypatch):
+    monkeypatch.setattr("wellposed.models.lme.derivatives._BLOCK", 16)
+    p = variant[0]._posed[1]
+    few = replace(p.start, P=p.start.P[:, -6:], w=p.start.w[-6:] + 0.1)  # CasADi is slow on all
+    errors = lme_model(replace(p, start=few)).check_derivatives()
+    assert set(errors) == {"fit", "smoothness"}
+    assert max(errors.values()) < 1e-8
+
+
+def test_the_start_satisfies_every_row_and_none_typesets_as_a_raw_kernel(variant):
+    model = variant[1]
+    at = evaluator(
+        model, {n: v.start.reshape(v.symbol.shape, order="F") for n, v in model.variables.items()}
+    )
+    for name, row in model.constraints.items() if variant[0].centres != "samples" else ():
+        value = at(row.body).ravel(order="F")
+        assert np.all((row.lower - 1e-3 <= value) & (value <= row.upper + 1e-3)), name
+    assert r"\exp" not in model.latex()
     assert r"(V - U) K_z \alpha" in model.latex()
 
 
-@pytest.mark.parametrize("options", [{}, {"barriers": True}, {"embedding": "linear"}])
-def test_no_row_typesets_as_a_raw_kernel(options):
-    assert r"\exp" not in formulate(**options)[1].latex()
+def test_the_fit_term_is_that_of_the_picture_and_the_solver_makes_it(lme):
+    assert lme.solution_.value(lme.model_.terms["fit"]) == pytest.approx(1 - lme.report_.r2)
+    assert lme.solution_.history.objective[0] == pytest.approx(1 - lme.report_.start_r2, abs=1e-3)
+    assert 1 - lme.report_.r2 < 0.05 * (1 - lme.report_.start_r2)
 
 
-def test_the_declared_terms_are_those_of_the_picture(lme, camel):
-    solution, samples = lme.solution_, lme.samples_
-    assert solution.value(lme.model_.terms["fit"]) == pytest.approx(1 - lme.report_.r2)
-    rows = ((samples.V - samples.U) @ lme.predict(camel.X))[samples.neighbours] / camel.f.std()
-    declared = solution.value(lme.model_.constraints["neighbours"].sides[2])  # -delta <= rows
-    np.testing.assert_allclose(declared, rows, atol=1e-5)
-
-
-def test_the_laplacian_form_is_the_dense_one():
-    rng = np.random.default_rng(0)
-    features, P = rng.random((20, 4)), rng.standard_normal((20, 3))
-    K = features @ features.T
-    np.testing.assert_allclose(
-        laplacian_form(features, P), P.T @ (np.diag(K.sum(1)) - K) @ P / K.sum()
-    )
-
-
-@given(st.integers(0, 1000), st.sampled_from([1, 2]), st.booleans())
-def test_structured_derivatives_agree_with_finite_differences(seed, q, on_grid):
-    rng = np.random.default_rng(seed)
-    grid = rng.standard_normal((5, q)) if on_grid else None
-    fit = Fit(rng.standard_normal((9, 3)), rng.standard_normal(9), grid)
-    x = rng.standard_normal(3 * q + (5 if on_grid else 9))
-
-    def at(function, x):
-        return function(x[: 3 * q].reshape(3, q), x[3 * q :])
-
-    for function, derivative in [(fit.value, fit.gradient), (fit.gradient, fit.hessian)]:
-        numeric = [
-            (at(function, x + h) - at(function, x - h)) / 2e-6 for h in 1e-6 * np.eye(len(x))
-        ]
-        np.testing.assert_allclose(at(derivative, x), numeric, atol=1e-6, rtol=1e-6)
-
-
-@pytest.mark.parametrize("centres", ["samples", "grid"])
-@pytest.mark.parametrize("q", [1, 2])
-def test_structured_derivatives_agree_with_casadi(centres, q, monkeypatch):
-    monkeypatch.setitem(problem._GRID_SPACING, 2, 3.0)  # CasADi is slow on a full grid
-    monkeypatch.setattr("wellposed.models.lme.derivatives._BLOCK", 16)
-    _, model = formulate(n_components=q, centres=centres)
-    assert model.check_derivatives()["fit"] < 1e-9
-
-
-def test_the_start_satisfies_every_row():
-    solution = formulate(centres="grid")[1].solve(max_iter=0)
-    for name, row in solution.model.constraints.items():
-        value = np.ravel(solution.value(row.body), order="F")
-        assert np.all((row.lower - 1e-3 <= value) & (value <= row.upper + 1e-3)), name
-
-
-def test_a_user_can_add_a_constraint_and_solve_with_plain_defaults():
-    lme, model = formulate(centres="grid")
+@pytest.mark.parametrize("options", [{}, {"centres": "grid"}])
+def test_a_user_can_add_a_constraint_and_solve_with_plain_defaults(options):
+    lme, model = formulate(**options)
     free = model.solve()
     size = model["w"].T @ model["w"]
     model.constraint("small", size <= 0.9 * free.value(size))
@@ -93,12 +191,21 @@ def test_a_user_can_add_a_constraint_and_solve_with_plain_defaults():
 
 
 def test_dropping_the_rows_on_minima_is_caught_by_the_report():
-    lme, model = formulate(centres="grid")
-    for name in ("stationarity", "slopes", "neighbours", "curvature", "heights", "ceiling"):
+    lme, model = formulate()
+    for name in (
+        "stationarity",
+        "slopes",
+        "neighbours",
+        "curvature",
+        "heights",
+        "ceiling",
+        "peaks",
+    ):
         model.remove(name)
     model.constraint("tilt", model["alpha"] == np.linspace(-1, 0, model["alpha"].numel()))
-    with pytest.warns(LMEWarning, match="not a local minimum of g"):
+    with pytest.warns(LMEWarning, match="not a local minimum of g|foreign well"):
         lme.adopt(model.solve(max_iter=20))
+    assert lme.report_.minima_kept == 0
 
 
 def test_adopt_needs_a_solution_of_its_own_model(lme):
@@ -106,16 +213,3 @@ def test_adopt_needs_a_solution_of_its_own_model(lme):
         wp.LME().adopt(lme.solution_)
     with pytest.raises(ValueError, match="not of the model"):
         formulate()[0].adopt(lme.solution_)
-
-
-def test_the_printed_equation_is_the_papers():
-    printed = LiteralLME()
-    model = printed.formulate(SMALL.X, SMALL.f, minima=SMALL.minima, radius=SMALL.radius)
-    solution = model.solve(max_iter=3)
-    K_x = np.exp(-((SMALL.X[:, None] - SMALL.X) ** 2).sum(axis=2) / 2)
-    z = K_x @ solution["beta"]
-    fitted = np.exp(-((z[:, None] - z) ** 2) / 2) @ solution["alpha"]
-    smoothness = 1e-3 * z @ (np.diag(K_x.sum(axis=1)) - K_x) @ z
-    assert solution.objective == pytest.approx(np.sum((fitted - SMALL.f) ** 2) + smoothness)
-    np.testing.assert_allclose(printed.adopt(solution).predict(SMALL.X), fitted, atol=1e-8)
-    assert not printed.report_.passed

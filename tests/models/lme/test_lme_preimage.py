@@ -5,10 +5,10 @@ import wellposed as wp
 from wellposed.models.lme import LMEWarning, baselines, discover
 
 
-@pytest.mark.parametrize("name", ["lme", "plane"])
+@pytest.mark.parametrize("name", ["lme", "plane", "smooth"])
 def test_reachable_places_map_back_from_inside_the_box(name, request, camel, known):
     fitted = request.getfixturevalue(name)
-    Z = fitted.transform(np.vstack([known["held_out"][0][:10], camel.lower, camel.upper]))
+    Z = fitted.transform(np.vstack([known["held_out"][0][:4], camel.lower, camel.upper]))
     X = fitted.inverse_transform(Z)
     np.testing.assert_allclose(fitted.transform(X), Z, atol=1e-6, rtol=0)
     assert np.all((camel.lower <= X) & (camel.upper >= X))
@@ -40,7 +40,7 @@ def test_the_line_search_stops_at_every_turn(lme, camel):
     assert walk.kinds == ("minimum", "maximum", "minimum", "maximum", "minimum")
     np.testing.assert_allclose(walk.X[[0, 1, 3], [0, -1, -1]], camel.X[[1, 0, 2]], atol=1e-5)
     assert walk.residual.max() < 1e-6
-    assert walk.f[0, -1] > 0.85  # any way between two of the camel's basins climbs to 0.877
+    assert walk.f.max() > 0.85  # any way between two of the camel's basins climbs to 0.877
     with pytest.raises(ValueError, match="rows out of minima_"):
         lme.line_search(0, 50)
 

@@ -6,7 +6,7 @@ import pytest
 import wellposed as wp
 
 
-@pytest.mark.parametrize("name", ["lme", "plane"])
+@pytest.mark.parametrize("name", ["lme", "plane", "smooth"])
 def test_a_loaded_fit_does_all_that_the_saved_one_did(name, request, known, tmp_path):
     fitted, X = request.getfixturevalue(name), known["held_out"][0]
     wp.save(fitted, tmp_path / "model.npz")
@@ -34,3 +34,12 @@ def test_every_kind_of_saved_picture_predicts_as_it_did(name):
     np.testing.assert_allclose(lme.predict(answers["X"]), answers[f"{name}_g"], atol=1e-7)
     assert lme.preimage(lme.transform(answers["X"][:1])).reached.all()
     assert lme.report_.minima_kept == 3
+
+
+def test_a_file_with_any_array_shortened_is_refused(lme, tmp_path):
+    wp.save(lme, tmp_path / "model.npz")
+    arrays = dict(np.load(tmp_path / "model.npz"))
+    for name in [name for name, array in arrays.items() if array.ndim and array.size]:
+        np.savez(tmp_path / "short.npz", **arrays | {name: arrays[name][:-1]})
+        with pytest.raises(ValueError, match="damaged"):
+            wp.load(tmp_path / "short.npz")

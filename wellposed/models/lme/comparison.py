@@ -10,10 +10,11 @@ from scipy.interpolate import PchipInterpolator
 from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
 
-from wellposed.models.lme.embedding import Basis, Embedding, laplacian_form, nystrom, spread_out
+from wellposed.landscapes.space import Floats
+from wellposed.models.lme.maps import Basis, Embedding, nystrom, spread_out
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.report import inspect
-from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.start import trial_rows
 from wellposed.models.lme.surface import Function, Surface, box_around, gaussian, lattice
 
@@ -52,16 +53,16 @@ def baselines(
     origin, scale = samples.X.mean(axis=0), samples.per_spread
     X = trial.X - origin
     per_width = scale[None] / np.count_nonzero(scale) ** 0.5
-    features = nystrom(
-        Basis(origin, per_width, np.ones(1), X[spread_out(X * scale, trial.minima, 300)])
-    )
+    sites = X[spread_out(X * scale, trial.minima, 300)]
+    features = nystrom(Basis(origin, per_width, np.ones(1), sites, samples.period))
 
     P = features(trial.X)
     variance = np.cov(P.T)
     degree = P @ P.sum(axis=0)
     mass = np.cov(P.T, aweights=np.maximum(degree, 1e-12))
     # A little ridge keeps kernel LPP off the directions that are constant on the samples.
-    roughness = laplacian_form(P, P) + 1e-6 * np.trace(mass) * np.eye(len(mass))
+    laplacian = (P.T @ (degree[:, None] * P) - P.T @ P @ P.T @ P) / degree.sum()  # for Kx = P P'
+    roughness = laplacian + 1e-6 * np.trace(mass) * np.eye(len(mass))
     leading = np.arange(-1, -1 - q, -1) % len(mass)
     pictures = {
         "kernel PCA": _least_squares(trial, features.times(eigh(variance)[1][:, leading])),

@@ -1,61 +1,107 @@
-"""Exact derivatives of the fit term, as a few matrix products."""
+"""Exact derivatives of the objective's sums over the samples, as a few matrix products."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from wellposed.landscapes.space import Floats
 from wellposed.modeling.model import Model
+from wellposed.models.lme.maps import Rays
 from wellposed.models.lme.problem import Problem
-from wellposed.models.lme.samples import Floats
 from wellposed.models.lme.surface import gaussian
 
 _BLOCK = 2000
 
 
 def give_derivatives(m: Model, p: Problem) -> Model:
-    """Attach the structured derivatives to the model's fit term, and return the model."""
-    fit, symbols = Fit(p.P, p.y, p.grid), [m["w"], m["alpha"]]
-    m.set_derivatives("fit", symbols, value=fit.value, gradient=fit.gradient, hessian=fit.hessian)
+    """Attach the structured derivatives to the model's terms, and return the model."""
+    P, rays = p.start.P, p.start.rays
+    terms: dict[str, tuple[Fit | Smoothness, str]] = {
+        "fit": (Fit(P, p.y, p.grid, rays), "alpha"),
+        "smoothness": (Smoothness(P, p.L, rays), "lambda"),
+    }
+    for name, (term, other) in terms.items():
+        code = {"value": term.value, "gradient": term.gradient, "hessian": term.hessian}
+        m.set_derivatives(name, [m["w"], m[other]], **code)
     return m
 
 
+class Smoothness:
+    """lambda tr(Z' L Z), as a function of w."""
+
+    def __init__(self, P: Floats, L: sparse.csr_array, rays: Rays | None) -> None:
+        self.P, self.L, self.rays = P, L, rays
+        self.form: Any = P.T @ (L @ P) if rays is None else None
+
+    def value(self, w: Floats, lam: float) -> float:
+        """Return the term."""
+        if self.rays is None:
+            return lam * float(np.sum(w * (self.form @ w)))
+        Z = self.rays(self.P @ w)
+        return lam * float(np.sum(Z * (self.L @ Z)))
+
+    def gradient(self, w: Floats, lam: float) -> Floats:
+        """Return its gradient, raveled by row."""
+        if self.rays is None:
+            return 2 * lam * np.ravel(self.form @ w)
+        pull, first = self.L @ self.rays(self.P @ w), self.rays.derivatives(self.P @ w)[0]
+        return 2 * lam * (pull * first).sum(axis=1) @ self.P
+
+    def hessian(self, w: Floats, lam: float) -> Floats:
+        """Return its Hessian."""
+        if self.rays is None:
+            return 2 * lam * np.kron(self.form, np.eye(w.shape[1])).astype(float)
+        pull, (first, second) = self.L @ self.rays(self.P @ w), self.rays.derivatives(self.P @ w)
+        M = sum(self.L.multiply(t[:, None]).multiply(t) for t in first.T)
+        M = sparse.csr_array(M + sparse.diags_array((pull * second).sum(axis=1)))
+        return 2 * lam * self.P.T @ (M @ self.P)
+
+
 class Fit:
-    """mean((K_z alpha - y)^2), as a function of w and alpha, where Z = P w.
+    """mean((K_z alpha - y)^2), as a function of w and alpha, where Z = P w or rays(P w).
 
     With centres on a grid, residual i depends on w through z_i alone. The Hessian's block for w is
     then P' diag(d) P, and all of it adds up over blocks of rows, in memory that does not grow with
     n. With the samples as centres (`grid=None`), moving z_j also moves kernel j.
     """
 
-    def __init__(self, P: Floats, y: Floats, grid: Floats | None) -> None:
-        self.P, self.y, self.grid = P, y, grid
-        size = len(y) if grid is None else _BLOCK
-        self.blocks = [slice(i, i + size) for i in range(0, len(y), size)]
+    def __init__(self, P: Floats, y: Floats, grid: Floats | None, rays: Rays | None) -> None:
+        self.P, self.y, self.grid, self.rays = P, y, grid, rays
 
-    def _kernel(self, rows: slice, w: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return K_z, the residuals, and centre minus z by component, for a block of rows."""
-        Z = self.P[rows] @ w.reshape(len(w), -1)
-        centres = Z if self.grid is None else self.grid
-        K = gaussian(Z, centres)
-        return K, K @ alpha - self.y[rows], centres.T[:, None, :] - Z.T[:, :, None]
+    def _blocks(self, w: Floats, alpha: Floats, order: int) -> Iterator[tuple[Any, ...]]:
+        """Yield P, K_z, the residuals, and the derivatives of log K_z by the columns of P w."""
+        size = len(self.y) if self.grid is None else _BLOCK
+        for rows in (slice(i, i + size) for i in range(0, len(self.y), size)):
+            levels, rays = self.P[rows] @ w, self.rays and self.rays.take(rows)
+            Z = rays(levels) if rays else levels
+            centres = Z if self.grid is None else self.grid
+            K, steps, bend = gaussian(Z, centres), None, -1.0
+            if order and rays:
+                first, second = rays.derivatives(levels)
+                steps = (first @ centres.T - (first * Z).sum(axis=1, keepdims=True))[None]
+                bend = second @ centres.T - (second * Z + first**2).sum(axis=1, keepdims=True)
+            elif order:
+                steps = centres.T[:, None, :] - Z.T[:, :, None]
+            yield self.P[rows], K, K @ alpha - self.y[rows], steps, bend
 
     def value(self, w: Floats, alpha: Floats) -> float:
         """Return the mean squared residual."""
-        residuals = (self._kernel(rows, w, alpha)[1] for rows in self.blocks)
-        return float(sum(r @ r for r in residuals)) / len(self.y)
+        return float(sum(r @ r for _, _, r, _, _ in self._blocks(w, alpha, 0))) / len(self.y)
 
     def gradient(self, w: Floats, alpha: Floats) -> Floats:
         """Return the gradient over w, raveled by row, and then alpha."""
         total = np.zeros(w.size + len(alpha))
-        for rows in self.blocks:
-            K, r, steps = self._kernel(rows, w, alpha)
+        for P, K, r, steps, _ in self._blocks(w, alpha, 1):
             slopes = steps * K
             by_z = (slopes @ alpha) * r
             if self.grid is None:
                 by_z -= (r @ slopes) * alpha
-            total += np.append(self.P[rows].T @ by_z.T, r @ K)
+            total += np.append(P.T @ by_z.T, r @ K)
         return 2 * total / len(self.y)
 
     def hessian(self, w: Floats, alpha: Floats) -> Floats:
@@ -63,9 +109,7 @@ class Fit:
         q, moving = w.size // len(w), self.grid is None
         of_w, of_alpha = [slice(a, w.size, q) for a in range(q)], slice(w.size, None)
         H = np.zeros((w.size + len(alpha),) * 2)
-        for rows in self.blocks:
-            P = self.P[rows]
-            K, r, steps = self._kernel(rows, w, alpha)
+        for P, K, r, steps, bend in self._blocks(w, alpha, 2):
             slopes = steps * K
             own = slopes @ alpha  # the derivative of residual i by z_i
             if moving:
@@ -78,7 +122,7 @@ class Fit:
                     mixed = P.T @ (own[a, :, None] * K + r[:, None] * slopes[a])
                 H[of_w[a], of_alpha] += 2 * mixed
             for a, b in combinations_with_replacement(range(q), 2):
-                bends = steps[a] * slopes[b] - K if a == b else steps[a] * slopes[b]
+                bends = steps[a] * slopes[b] + bend * K if a == b else steps[a] * slopes[b]
                 if moving:
                     M = r[:, None] * bends * alpha
                     M = np.diag(M.sum(axis=0) + M.sum(axis=1)) - M - M.T

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from wellposed._interrupt import interruptible
 from wellposed.landscapes import Landscape
+from wellposed.landscapes.space import MAX_MINIMA, Floats, wrapped
 from wellposed.models.lme.estimator import LME, Pair
-from wellposed.models.lme.samples import MAX_MINIMA, Floats, LabelledSamples, label_samples
+from wellposed.models.lme.samples import LabelledSamples, label_samples
 
 _NEIGHBOURS = 20
 
@@ -88,7 +89,7 @@ def discover(
     if isinstance(objective, Landscape):
         land, real_edges = objective, True
     else:
-        land = Landscape(objective, samples.lower, samples.upper)
+        land = Landscape(objective, samples.lower, samples.upper, periodic=list(_periodic(samples)))
         corners = [samples.X.min(axis=0), samples.X.max(axis=0)]
         real_edges = not np.array_equal([samples.lower, samples.upper], corners)
     samples = replace(samples, lower=land.lower, upper=land.upper)
@@ -114,6 +115,7 @@ def discover(
             minima=samples.minima,
             radius=samples.radius,
             bounds=(samples.lower, samples.upper),
+            periodic=_periodic(samples),
             held_out=held_out,
         )
     return Discovery(lme, candidates)
@@ -123,9 +125,13 @@ def _judge(
     samples: LabelledSamples, land: Landscape, x: Floats, f: float, real_edges: bool, seed: int
 ) -> tuple[str, str, LabelledSamples]:
     """Return the verdict on the end of a descent, the reason, and the samples with it if new."""
+
+    def distances(X: Floats, radius: Floats) -> Floats:
+        return np.linalg.norm(wrapped(X - x, samples.period) / radius, axis=1)
+
     if not np.isfinite(f):
         return "none", "the descent did not finish", samples
-    apart = np.linalg.norm((x - samples.X[samples.minima]) / samples.radius, axis=1)
+    apart = distances(samples.X[samples.minima], samples.radius)
     if apart.min() <= 1:
         row = samples.minima[apart.argmin()]
         return "known", f"descends into the neighbourhood of the minimum in row {row}", samples
@@ -138,11 +144,11 @@ def _judge(
     # The known neighbourhoods give way, so that the new one fits between them.
     known = samples.radius * np.minimum(1, 0.45 * apart)[:, None]
     radius = known[apart.argmin()]
-    radius = radius * min(1, 0.45 * _distances(samples.X[samples.minima], x, radius).min())
+    radius = radius * min(1, 0.45 * distances(samples.X[samples.minima], radius).min())
     for _ in range(5):
         ball = land.around([x], seed=seed, radius=radius, n_neighbours=_NEIGHBOURS, n_others=0)
         X, values = np.vstack([samples.X, ball.X]), np.append(samples.f, ball.f)
-        inside = values[_distances(X, x, radius) <= 1 + 1e-9]
+        inside = values[distances(X, radius) <= 1 + 1e-9]
         if inside.min() >= ball.f[0] and np.median(inside) > ball.f[0]:
             grown = label_samples(
                 X,
@@ -150,11 +156,12 @@ def _judge(
                 minima=np.append(samples.minima, len(samples.f)),
                 radius=np.vstack([known, radius]),
                 bounds=(samples.lower, samples.upper),
+                periodic=_periodic(samples),
             )
             return "new", f"lower than {len(ball.f) - 1} fresh points around it", grown
         radius = radius / 2
     return "none", "a saddle or a plateau: points around it are no higher", samples
 
 
-def _distances(X: Floats, centre: Floats, radius: Floats) -> Floats:
-    return np.linalg.norm((X - centre) / radius, axis=1)
+def _periodic(samples: LabelledSamples) -> dict[int, float]:
+    return {j: period for j, period in enumerate(samples.period) if period}

@@ -12,26 +12,26 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wellposed._interrupt import interruptible
-from wellposed._parallel import OneThread
+from wellposed._parallel import OneThread, progress_bar
+from wellposed.landscapes.space import Floats
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.models.lme import solving, state
-from wellposed.models.lme.formulation import lme_model
+from wellposed.models.lme import fitting, state
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.preimage import LineSearch, PreImage, PreImages
 from wellposed.models.lme.problem import Problem
 from wellposed.models.lme.report import LMEWarning
 from wellposed.models.lme.samples import (
-    Floats,
     LabelledSamples,
     finite_table,
     label_samples,
     points_and_values,
 )
-from wellposed.models.lme.settings import Settings, checked_passes
-from wellposed.models.lme.validation import cross_validate
+from wellposed.models.lme.settings import Settings
+from wellposed.models.lme.shape import lme_model
 
 Pair = tuple[ArrayLike, ArrayLike]
+_PATIENCE = 3  # seconds, after which a fit shows its progress
 
 
 class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
@@ -45,7 +45,9 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         n_components: The dimension of z, 1 or 2.
         centres: Where g's kernels sit: on the `"samples"`, as in the paper, or on a `"grid"`,
             which scales to large data. `"auto"` takes the samples for a small, plain problem.
-        embedding: `"kernel"`, or `"linear"` for z = B'x, whose B tells which inputs matter.
+        embedding: `"basins"` gives each basin its own well, `"kernel"` is the paper's smooth map,
+            and `"linear"` is z = B'x, whose B tells which inputs matter. `"auto"` is `"basins"`,
+            or `"kernel"` if `centres`, `sigma_x`, `ridge` or `extra_minima` is set.
         extra_minima: Let g have minima besides the given ones, as leads for `discover`.
         barriers: Put each peak of g at the height of the pass between its two sides.
         max_minima: Keep only this many of the deepest (lowest) minima.
@@ -56,16 +58,12 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         smoothness: The weight, lambda, of the term that keeps close samples close.
         random_state: Seeds the subsamples, the folds and the search for a linear embedding.
 
+    It has the attributes of a `Picture`, and these.
+
     Attributes:
-        minima_: The rows of the minima.
-        report_: The checks, which do not rely on the solver.
         model_: The `Model` that was solved, or None after loading from a file.
         solution_: Its `Solution`, or None after loading from a file.
-        samples_: The samples, with their minima and neighbourhoods.
-        embedding_: Where the samples lie, (n, q).
-        extent_: The range of z that was checked and is worth drawing, (2, q).
-        extra_minima_: Where g has minima that are none of the samples' minima, (e, q).
-        peaks_: In one dimension, the positions of g's maxima between its minima.
+        map_: `"basins"`, `"kernel"` or `"linear"`.
         centres_: `"samples"` or `"grid"`.
         sigma_x_: The kernel's width, or None for a linear embedding.
     """
@@ -75,7 +73,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         n_components: int = 1,
         *,
         centres: str = "auto",
-        embedding: str = "kernel",
+        embedding: str = "auto",
         extra_minima: bool = False,
         barriers: bool = False,
         max_minima: int | None = None,
@@ -108,32 +106,46 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         radius: ArrayLike | None = None,
         bounds: Pair | None = None,
         passes: ArrayLike | None = None,
+        basins: ArrayLike | None = None,
+        periodic: Any = None,
         held_out: Pair | None = None,
+        progress: bool = True,
     ) -> Self:
-        """Fit the picture and check it. If no start passes the checks, warn with `LMEWarning`.
+        """Fit the picture and check it. If it fails or could mislead, warn with `LMEWarning`.
 
         Args:
             X: The points, (n, p).
             y: The value of f at each.
             minima: The rows that are local minima, as row numbers or as a mask. By default they
-                are inferred from a neighbour graph.
+                are inferred from a neighbour graph. The `minima` of `Samples` bring their box,
+                basins, angles and constraints along.
             radius: The size of a minimum's neighbourhood in the units of X: a number, one
                 semi-axis for each input, or (k, 1) or (k, p) of them. By default it is inferred.
             bounds: `(lower, upper)`, the box for pre-images. By default it is the samples' box.
             passes: The heights, (k, k), of the passes between the given minima, with infinity
                 where there is no direct one. By default they are read off the neighbour graph.
+            basins: A label for each row's basin, or -1 where it is unknown. By default they are
+                read off the neighbour graph. Without `minima`, each basin's lowest row is one.
+            periodic: The inputs that are angles, by position or name. Their period is the box's
+                side, unless this is a mapping from input to period.
             held_out: `(X_new, f_new)`, fresh points for the held-out R². Without them it is
                 cross-validated, which takes up to five more fits.
+            progress: Show a count of the iterations, once the fit has taken a few seconds.
         """
-        settings = Settings(**self.get_params())
-        samples = self._label(X, y, minima, radius, bounds)
-        tops = checked_passes(samples, passes)
+        settings, samples = self._label(X, y, minima, radius, bounds, passes, basins, periodic)
         _check_held_out(held_out, samples)
-        outcome = solving.best_outcome(samples, settings, tops)
-        if held_out is None:
-            r2, how = cross_validate(samples, settings, tops)
-            outcome = outcome.reporting(held_out_r2=r2, held_out_by=how)
-        self._posed, self._header = outcome.posed, _header(X, samples)
+        with progress_bar(label="LME", show=progress) as bar:
+            bar.delay = _PATIENCE
+
+            def watch(_: Any) -> None:
+                bar.update()
+
+            outcome = fitting.best_outcome(samples, settings, watch)
+            if held_out is None:
+                bar.set_description("LME, cross-validating", refresh=False)
+                r2, how = fitting.cross_validate(samples, settings, watch)
+                outcome = outcome.reporting(held_out_r2=r2, held_out_by=how)
+        self._posed = samples, outcome.problem, _header(X, samples)
         return self._finish(outcome, held_out)
 
     @interruptible()
@@ -147,17 +159,17 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         radius: ArrayLike | None = None,
         bounds: Pair | None = None,
         passes: ArrayLike | None = None,
+        basins: ArrayLike | None = None,
+        periodic: Any = None,
     ) -> Model:
         """Return the model that `fit` would solve first, with its start set.
 
         Add or remove constraints, solve it with any solver, and pass the solution to `adopt`.
         The arguments are those of `fit`.
         """
-        settings = Settings(**self.get_params())
-        samples = self._label(X, y, minima, radius, bounds)
-        self._posed = solving.prepare(samples, settings, checked_passes(samples, passes))
-        self._header = _header(X, samples)
-        return lme_model(self._posed.problem)
+        settings, samples = self._label(X, y, minima, radius, bounds, passes, basins, periodic)
+        self._posed = samples, fitting.prepare(samples, settings), _header(X, samples)
+        return lme_model(self._posed[1])
 
     @interruptible()
     def adopt(self, solution: Solution, *, held_out: Pair | None = None) -> Self:
@@ -168,9 +180,10 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         """
         if not hasattr(self, "_posed"):
             raise ValueError("there is no model to take a solution of; call formulate first")
-        _check_solution(solution, self._posed.problem)
-        _check_held_out(held_out, self._posed.problem.samples)
-        return self._finish(solving.read_off(self._posed, solution), held_out)
+        samples, problem, _ = self._posed
+        _check_solution(solution, problem)
+        _check_held_out(held_out, samples)
+        return self._finish(fitting.read_off(samples, problem, solution), held_out)
 
     transform = Picture.transform  # scikit-learn's set_output wraps only a class's own methods
 
@@ -179,32 +192,40 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         tags.target_tags.required = True
         return tags
 
-    def _label(self, X: Any, f: Any, minima: Any, radius: Any, bounds: Any) -> LabelledSamples:
-        return label_samples(
-            X, f, minima=minima, radius=radius, bounds=bounds, max_minima=self.max_minima
+    def _label(self, X: Any, f: Any, *known: Any) -> tuple[Settings, LabelledSamples]:
+        settings = Settings(**self.get_params())
+        named = zip(
+            ("minima", "radius", "bounds", "passes", "basins", "periodic"), known, strict=True
         )
+        return settings, label_samples(X, f, max_minima=self.max_minima, **dict(named))
 
-    def _finish(self, outcome: solving.Outcome, held_out: Pair | None) -> Self:
-        problem = outcome.posed.problem
-        validate_data(self, self._header, skip_check_array=True)
-        self._keep(problem.samples, outcome.embedding, outcome.g, outcome.found)
+    def _finish(self, outcome: fitting.Outcome, held_out: Pair | None) -> Self:
+        samples, problem, header = self._posed
+        outcome = fitting.with_agreement(samples, outcome)
+        validate_data(self, header, skip_check_array=True)
+        self._keep(samples, outcome.embedding, outcome.g, outcome.found)
         self.model_: Model | None = outcome.solution.model
         self.solution_: Solution | None = outcome.solution
         self.centres_ = "samples" if problem.grid is None else "grid"
-        self.sigma_x_ = problem.sigma_x
+        self.sigma_x_, self.map_ = problem.start.sigma_x, problem.settings.map
         if held_out is not None:
             self._test_on(held_out)
         if not self.report_.passed:
             message = "the picture failed its checks: " + "; ".join(self.report_.problems)
             warnings.warn(message, LMEWarning, stacklevel=4)
+        # A smooth map is known to mix basins up, so only its report and figures say that.
+        for topic, text in self.report_.cautions.items():
+            if topic == "passes" or (topic == "agreement" and self.map_ == "basins"):
+                warnings.warn(text, LMEWarning, stacklevel=4)
         return self
 
     @property
     def components_(self) -> Floats:
         """B, (p, q), of a linear embedding z = (x - mean) B, in the units of X."""
-        if self._embedding.basis.landmarks is not None:
+        linear: Any = self._embedding
+        if self.map_ != "linear":
             raise AttributeError('only embedding="linear" has a matrix B')
-        return self._embedding.basis.per_width.T * self._embedding.beta
+        return linear.basis.per_width.T * linear.beta
 
     @property
     def input_importance_(self) -> Floats:
@@ -254,7 +275,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         return self._preimages().line_search(a, b, points, objective)
 
     def _preimages(self) -> PreImages:
-        return PreImages(self.samples_, self._embedding, self._g, self.embedding_, self.solver)
+        return PreImages(self.samples_, self._embedding, self._g, self.embedding_)
 
     def _saved_state(self) -> dict[str, Any]:
         check_is_fitted(self, "report_")
@@ -274,6 +295,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         if saved["feature_names"] is not None:
             lme.feature_names_in_ = np.array(saved["feature_names"], dtype=object)
         lme.centres_, lme.sigma_x_ = saved["centres"], saved["sigma_x"]
+        lme.map_ = "basins" if "wells" in saved else "kernel" if lme.sigma_x_ else "linear"
         lme.model_ = lme.solution_ = None
         return lme
 
@@ -286,8 +308,8 @@ def _header(X: Any, samples: LabelledSamples) -> Any:
 def _check_solution(solution: Solution, problem: Problem) -> None:
     variables = solution.model.variables
     shapes = [variables[name].shape if name in variables else None for name in ("w", "alpha")]
-    fitting = shapes == [problem.w.shape, problem.alpha.shape]
-    if not (fitting and np.array_equal(variables["w"].start, problem.w.ravel(order="F"))):
+    fitting = shapes == [problem.start.w.shape, problem.alpha.shape]
+    if not (fitting and np.array_equal(variables["w"].start, problem.start.w.ravel(order="F"))):
         raise ValueError("the solution is not of the model from the latest formulate or fit")
     if not all(np.isfinite(solution[name]).all() for name in ("w", "alpha")):
         raise ValueError(f"the solution holds NaN or infinity; its status is {solution.status}")

@@ -1,7 +1,6 @@
-"""A sketch of the picture: where the minima go, and roughly what g looks like between them.
+"""Where the minima go, and where the rows on g's shape are imposed.
 
-The sketch gives the solver its start, and fixes where the rows on g's shape are imposed. Lengths
-are in units of sigma_z, and heights in standard deviations of f, below a ceiling at 0.
+Lengths are in units of sigma_z, and heights in standard deviations of f, below a ceiling at 0.
 """
 
 from __future__ import annotations
@@ -11,96 +10,69 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial import KDTree
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import cdist, pdist
 
-from wellposed.landscapes.graph import merge_tree
-from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
+from wellposed.landscapes.space import Floats, Mask, Rows
+from wellposed.models.lme.samples import LabelledSamples
+from wellposed.models.lme.surface import box_around, lattice
 
-_HALF_GAP = 2.0  # the least distance from a minimum to a peak
+HALF_GAP = 2.0  # the least distance from a minimum to a peak
+WELL_RADIUS = 4.0  # of a basin's well in the plane
 _PROBE_STEP = 0.33
+_RINGS = ((0.45, 8), (0.9, 12), (1.35, 12))  # the radius of each ring of probes, and their number
+_GENTLE = 0.02  # the least slope that is asked of g where it had an extra minimum in the plane
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A sketch of the picture, for k minima in q dimensions.
+    """The plan of a picture, for k minima in q dimensions."""
 
-    Attributes:
-        positions: Where the minima sit, (k, q).
-        reach: How far below and above its minimum's position a neighbour may go, (2, k, q).
-        curvature: The least curvature of g at each minimum, (k,).
-        probes: The points at which g must rise away from a minimum, (m, q).
-        outward: For each probe the direction of that rise, (m, q).
-        slopes: The least slope in that direction, (m,).
-        peaks: The positions of the peaks between the wells of a curve, (b, q).
-        passes: Their heights, (b,).
-        box: The region that a grid of centres has to cover, (2, q).
-        g: The sketch of g.
-    """
+    positions: Floats  # where the minima sit, (k, q)
+    reach: Floats  # how far below and above that a neighbour may go, (2, k, q)
+    curvature: Floats  # the least curvature of g at each minimum
+    probes: Floats  # the points at which g must rise away from a minimum, (m, q)
+    outward: Floats  # the direction of that rise, (m, q)
+    slopes: Floats  # and its least slope
+    peaks: Floats  # between the wells of a curve, (b, q)
+    tops: Floats  # their heights
+    box: Floats  # the region that the picture covers, (2, q)
+    grid: Floats  # centres for g's kernels
+    g: Callable[[Floats], Floats]  # roughly what g looks like
 
-    positions: Floats
-    reach: Floats
-    curvature: Floats
-    probes: Floats
-    outward: Floats
-    slopes: Floats
-    peaks: Floats
-    passes: Floats
-    box: Floats
-    g: Callable[[Floats], Floats]
+    def probing(self, keep: Mask) -> Layout:
+        """Return the layout with only some of its probes."""
+        kept = {name: getattr(self, name)[keep] for name in ("probes", "outward", "slopes")}
+        return replace(self, **kept)
 
-    def cropped(self, box: Floats) -> Layout:
-        """Return the same sketch, without its probes outside a box."""
-        keep = np.all((box[0] <= self.probes) & (self.probes <= box[1]), axis=1)
-        return replace(
-            self, probes=self.probes[keep], outward=self.outward[keep], slopes=self.slopes[keep]
-        )
+    def carriers(self) -> Floats:
+        """Return how much each probe moves with each minimum, (m, k)."""
+        order = np.argsort(self.positions[:, 0])
+        units, along = np.eye(len(order)), self.positions[order, 0]
+        if self.probes.shape[1] == 2:
+            return units[cdist(self.probes, self.positions).argmin(axis=1)]
+        return np.transpose([np.interp(self.probes[:, 0], along, u) for u in units[:, order]])
 
-    def shifted(self, step: Floats) -> Layout:
-        """Return the same sketch, moved along z."""
+    def against(self, extra: Floats) -> Layout:
+        """Return the layout with more probes, around these extra minima of g."""
+        q = extra.shape[1]
+        around = lattice(np.outer([-0.5, 0.5], np.ones(q)), 0.125 if q == 1 else 0.5)
+        points = (extra[:, None] + around).reshape(-1, q)
+        clear = cdist(points, np.vstack([self.peaks, self.positions])).min(axis=1) > 0.1
+        nearest = cdist(points, self.probes if q == 1 else self.positions).argmin(axis=1)
+        if q == 1:  # next to a turn, the nearest probe may lie on its other side
+            outward, slopes = self.outward[nearest], self.slopes[nearest]
+            clear &= (self.g(points + 0.05) - self.g(points - 0.05)) * outward[:, 0] >= 0
+        else:
+            away = points - self.positions[nearest]
+            length = np.linalg.norm(away, axis=1)
+            outward = away / np.maximum(length, 0.1)[:, None]
+            slopes = np.where(length > 1.5, _GENTLE, np.minimum(self.curvature[nearest], _GENTLE))
         return replace(
             self,
-            positions=self.positions + step,
-            probes=self.probes + step,
-            peaks=self.peaks + step,
-            box=self.box + step,
-            g=partial(_shifted, self.g, step),
+            probes=np.vstack([self.probes, points[clear]]),
+            outward=np.vstack([self.outward, outward[clear]]),
+            slopes=np.append(self.slopes, slopes[clear]),
         )
-
-
-def _shifted(g: Callable[[Floats], Floats], step: Floats, Z: Floats) -> Floats:
-    return g(Z - step)
-
-
-@dataclass(frozen=True)
-class Sketch:
-    """A layout with a place for every sample.
-
-    Attributes:
-        layout: The layout.
-        targets: Where each sample would ideally be, (n, q).
-        handicap: What to add to its held-out error, as a share of f's variance, in a comparison.
-    """
-
-    layout: Layout
-    targets: Floats
-    handicap: float = 0.0
-
-
-@dataclass(frozen=True)
-class Tree:
-    """The wells of the picture from left to right.
-
-    Attributes:
-        wells: Their lowest samples: the minima, and any suspected ones.
-        passes: The value of f at the pass between each two.
-        well_of: For every sample, the position in `wells` of its basin.
-    """
-
-    wells: Rows
-    passes: Floats
-    well_of: Rows
 
 
 def heights(samples: LabelledSamples, f: Floats | None = None) -> Floats:
@@ -109,9 +81,10 @@ def heights(samples: LabelledSamples, f: Floats | None = None) -> Floats:
 
 
 def ceiling(samples: LabelledSamples) -> float:
-    """Return a level above every sample: close above, if f is a plateau with wells in it."""
+    """Return a level above every sample and pass: close above, if f is a plateau with wells."""
     spread = samples.f[samples.others].std() if len(samples.others) > 1 else np.inf
-    return float(samples.f.max() + np.clip(spread, *np.ptp(samples.f) * np.array([0.01, 0.25])))
+    top = samples.tree.passes.max(initial=samples.f.max())
+    return float(top + np.clip(spread, *np.ptp(samples.f) * np.array([0.01, 0.25])))
 
 
 def least_depth(samples: LabelledSamples, y: Floats) -> Floats:
@@ -119,29 +92,6 @@ def least_depth(samples: LabelledSamples, y: Floats) -> Floats:
     rises = [y[samples.owner == a] - y[row] for a, row in enumerate(samples.minima)]
     floor = max(0.02 * samples.typical_rise / samples.f.std(), 1e-3)
     return np.array([max(np.median(rise), floor) if len(rise) else floor for rise in rises])
-
-
-def order_wells(samples: LabelledSamples, passes: Floats | None, *, suspects: bool) -> Tree:
-    """Order the minima as the leaves of their merge tree, or of the tree that `passes` implies."""
-    wells = np.append(samples.minima, _suspects(samples)) if suspects else samples.minima
-    tree = merge_tree(samples.X, samples.f, wells)
-    order, tops = tree.order, tree.passes
-    if passes is not None and len(wells) > 1:
-        merges = linkage(squareform(passes, checks=False) - samples.f.min(), "single")
-        order = leaves_list(merges)
-        tops = passes[order[:-1], order[1:]]
-    basin = np.where(samples.owner >= 0, samples.owner, tree.basin)
-    return Tree(wells[order], tops, np.argsort(order)[basin])
-
-
-def _suspects(samples: LabelledSamples, most: int = 5) -> Rows:
-    """Return unmarked samples that are lower than all those around them, lowest first."""
-    points, first = np.unique(samples.X * samples.per_spread, axis=0, return_index=True)
-    rows = np.intersect1d(samples.others, first)
-    count = min(len(points), max(5, min(20, round(len(rows) ** 0.5))))
-    _, around = KDTree(points).query(samples.X[rows] * samples.per_spread, count)
-    rows = rows[samples.f[rows] < samples.f[first[around[:, 1:]]].min(axis=1)]
-    return rows[np.argsort(samples.f[rows], kind="stable")[:most]]
 
 
 @dataclass(frozen=True)
@@ -186,7 +136,7 @@ def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> L
     rise = np.array([y[knot - 1] - y[knot], y[knot + 1] - y[knot]])
     reach = np.sign(room) * np.maximum(np.abs(room) - 0.6, 0.6 * np.abs(room))
     if extra_minima:
-        reach = np.clip(reach, -_HALF_GAP, _HALF_GAP)
+        reach = np.clip(reach, -HALF_GAP, HALF_GAP)
     curvature = share * (rise * np.pi**2 / (2 * room**2)).min(axis=0)
 
     walls = np.abs(reach) + 0.2 if extra_minima else np.abs(room) - 0.2
@@ -212,70 +162,109 @@ def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> L
         outward=np.sign(slopes)[:, None],
         slopes=share * np.abs(slopes),
         peaks=z[2:-2:2, None],
-        passes=y[2:-2:2],
+        tops=y[2:-2:2],
         box=z[[0, -1], None],
+        grid=lattice(z[[0, -1], None], 0.7),
         g=curve,
     )
 
 
-def _flank(rise: Floats) -> Floats:
-    """Return the distance over which g climbs by `rise`, so that all wells are about as curved."""
-    return np.maximum(_HALF_GAP, 4 * np.sqrt(rise))
+def curve_through(
+    samples: LabelledSamples, floors: Floats, tops: Floats, passes: Floats, inner: float
+) -> Curve:
+    """Return a curve with these wells. A peak is at its pass if that is known, or else its top."""
+    knots = np.zeros(2 * len(floors) + 1)
+    knots[1::2] = floors
+    brim = np.maximum(floors[:-1], floors[1:]) + 1e-4 * samples.typical_rise / samples.f.std()
+    knots[2:-1:2] = np.maximum(np.where(np.isnan(passes), tops, heights(samples, passes)), brim)
+    lengths = np.full(2 * len(floors), inner)
+    # The outer flanks are longer, so that they curve about as much as the wells.
+    lengths[[0, -1]] = np.maximum(inner, 1.6 * inner * np.sqrt(-floors[[0, -1]]))
+    return Curve(np.append(0, np.cumsum(lengths)), knots)
 
 
-def line_sketches(
-    samples: LabelledSamples, tree: Tree, *, barriers: bool, extra_minima: bool, stretch: float
-) -> list[Sketch]:
-    """Return ways to place the samples on one curve, whose peaks are the passes of the tree.
+def line_of_wells(
+    samples: LabelledSamples, basin: Rows, *, barriers: bool, stretch: float
+) -> tuple[Layout, Curve]:
+    """Return wells in the order of the merge tree, each high enough for its basin's samples."""
+    y, order = heights(samples), samples.tree.order
+    floors, tops = y[samples.minima], y[samples.minima] + least_depth(samples, y)
+    np.maximum.at(tops, basin, y)
+    tops = np.minimum(tops + 0.1 * (tops - floors), y.max() / 4)[order]
+    passes = np.where(barriers, samples.tree.known, np.nan)
+    inner = 1.5 * HALF_GAP * stretch
+    curve = curve_through(samples, floors[order], np.maximum(tops[:-1], tops[1:]), passes, inner)
+    layout = lay_out(curve, np.argsort(order), share=0.15, extra_minima=False)
+    rims = curve.z[2 * np.argsort(order) + np.array([[0], [2]]), None]
+    return replace(layout, reach=rims - layout.positions), curve
 
-    A sample goes where the curve has its height, to the left or the right of its well. One that is
-    above a pass walks on over that peak: at its height the two basins are one. The sketches differ
-    in which samples go left.
-    """
-    y = heights(samples)
-    wells = tree.well_of[samples.minima]
-    depth = np.full(len(tree.wells), 1e-4 * samples.typical_rise / samples.f.std())
-    if not barriers:
-        depth[:] = least_depth(samples, y).min()
-        depth[wells] = least_depth(samples, y)
-    brim = np.minimum(y[tree.wells] + depth, y.max() / 2)
-    knots = np.zeros(2 * len(tree.wells) + 1)
-    knots[1::2] = y[tree.wells]
-    knots[2:-1:2] = np.max([heights(samples, tree.passes), brim[:-1], brim[1:]], axis=0)
-    lengths = _flank(np.abs(np.diff(knots)))
-    lengths[1:-1] = np.minimum(lengths[1:-1], 1.25 * _HALF_GAP)
-    curve = Curve(np.append(0, np.cumsum(stretch * lengths)), knots)
-    layout = lay_out(curve, wells, share=0.15 / stretch**2, extra_minima=extra_minima)
 
-    points = (samples.X - samples.X.mean(axis=0)) * samples.per_spread
-    sites = points[tree.wells]
-    offsets = points - sites[tree.well_of]
-    spread, axes = np.linalg.eigh(points.T @ points)
-    splits = [offsets @ axis for axis in axes.T[spread > 1e-9 * spread[-1]][-3:]]
-    splits += [-split for split in splits]
-    if len(sites) > 1:
-        splits.append((offsets * np.gradient(sites, axis=0)[tree.well_of]).sum(axis=1))
-    # With every sample on one side the map is smoother, but the wells are drawn half empty.
-    walks = [(tree.well_of, np.where(split.round(9) > 0, 1, -1), 0.0) for split in splits]
-    walks += [(tree.well_of, np.full(len(y), side), 0.03) for side in (1, -1)]
-    # Among many wells, a smooth map cannot send the others to theirs, but to an outer flank it can.
-    far = samples.owner < 0
-    far[tree.wells] = False
-    for end, out in ((0, -1), (len(sites) - 1, 1)):
-        # That misleads where it takes a sample over a pass that is higher than the sample.
-        on_the_way = np.maximum.accumulate(np.append(-np.inf, knots[2:-1:2][::-out]))[::-out]
-        misled = np.sum(far & (y < on_the_way[tree.well_of])) / max(far.sum(), 1)
-        price = 0.1 + (10 if barriers else 1) * misled
-        for _, side, handicap in (walks[0], (None, np.full(len(y), out), 0.03)):
-            well = np.where(far, end, tree.well_of)
-            walks.append((well, np.where(far, out, side), handicap + price))
+def projection(samples: LabelledSamples) -> Floats:
+    """Return the two directions, (p, 2), in which the minima and then the samples spread most."""
+    scale = samples.per_spread
+    if np.count_nonzero(scale) <= 2:
+        return np.pad(np.diag(scale)[:, scale > 0], [(0, 0), (0, 1)])[:, :2]
+    points = samples.X * scale
+    scatter = np.cov(points[samples.minima].T, bias=True) + 0.05 * np.cov(points.T, bias=True)
+    axes = np.linalg.eigh(scatter)[1][:, :-3:-1]
+    return scale[:, None] * axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
 
-    near = samples.neighbours
-    limits = (layout.positions + 0.8 * layout.reach)[:, samples.owner[near]]
-    sketches = []
-    for well, side, handicap in walks:
-        targets = curve.climb(well, side, y)[:, None]
-        targets[near] = np.clip(targets[near], *limits)
-        targets[samples.minima] = layout.positions
-        sketches.append(Sketch(layout, targets, handicap))
-    return sketches
+
+def pushed_apart(points: Floats, gap: float, rng: np.random.Generator) -> Floats:
+    """Push points away from each other until no two are closer than `gap`."""
+    if np.any(pdist(points) < 1e-3):  # parts those that coincide
+        points = points + 1e-3 * rng.standard_normal(points.shape)
+    while np.any(pdist(points) < gap):
+        distance = cdist(points, points) + np.eye(len(points)) * 2 * gap
+        push = np.maximum(1.02 * gap - distance, 0) / distance
+        points = points + 0.25 * (push[:, :, None] * (points[:, None] - points)).sum(axis=1)
+    return points
+
+
+def _ring(radius: float, count: int) -> Floats:
+    angles = 2 * np.pi * (np.arange(count) + radius) / count
+    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def in_plane(
+    samples: LabelledSamples, at: Floats, box: Floats, g: Callable[[Floats], Floats], reach: float
+) -> Layout:
+    """Return the layout of a surface whose minima are at these places."""
+    size = np.min(pdist(at) / 3, initial=1.0).clip(0.05)
+    ring = size * np.vstack([_ring(*each) for each in _RINGS])
+    radii = np.linalg.norm(ring, axis=1)
+    curvature = 0.2 * least_depth(samples, heights(samples))
+    return Layout(
+        positions=at,
+        reach=size * reach * np.array([-np.ones_like(at), np.ones_like(at)]),
+        curvature=curvature,
+        probes=(at[:, None] + ring).reshape(-1, 2),
+        outward=np.tile(ring / radii[:, None], (len(at), 1)),
+        slopes=np.outer(curvature / 2, radii).ravel(),
+        peaks=np.empty((0, 2)),
+        tops=np.empty(0),
+        box=box,
+        grid=lattice(box, 1.0),
+        g=g,
+    )
+
+
+def craters(
+    samples: LabelledSamples, rng: np.random.Generator, stretch: float
+) -> tuple[Layout, Floats]:
+    """Return round wells that lie about as their minima do in a projection, and the projection."""
+    plane, gap = projection(samples), 2.25 * WELL_RADIUS * stretch
+    sites = (samples.X[samples.minima] - samples.X[samples.minima].mean(axis=0)) @ plane
+    sites *= gap * (len(sites) ** 0.5 - 1) / max(np.ptp(sites, axis=0).max(), 1e-9)
+    at, floors = pushed_apart(sites, gap, rng), heights(samples)[samples.minima]
+    g = partial(_craters, at, floors)
+    layout = in_plane(samples, at, box_around(at, WELL_RADIUS), g, WELL_RADIUS)
+    grid = (at[:, None] + np.vstack([[0, 0], _ring(1.6, 8)])).reshape(-1, 2)
+    slopes = (0.02 * -floors / layout.curvature).repeat(len(layout.slopes) // len(at))
+    return replace(
+        layout, grid=grid, curvature=-0.02 * floors, slopes=slopes * layout.slopes
+    ), plane
+
+
+def _craters(at: Floats, floors: Floats, Z: Floats) -> Floats:
+    return np.cos(np.pi / 2 * np.minimum(cdist(Z, at) / WELL_RADIUS, 1)) ** 2 @ floors

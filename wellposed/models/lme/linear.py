@@ -7,10 +7,11 @@ from scipy.linalg import eigh
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.models.lme.embedding import Basis, Embedding
+from wellposed.landscapes.space import Floats
 from wellposed.models.lme.layout import Curve, Layout, heights, lay_out, least_depth
-from wellposed.models.lme.plane import plane_sketch
-from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.models.lme.maps import Basis, Embedding
+from wellposed.models.lme.samples import LabelledSamples
+from wellposed.models.lme.sketch import regression_sketch
 from wellposed.models.lme.start import Start, trial_rows
 
 _LENGTH = {1: (16.0, 90.0), 2: (10.0, 20.0)}  # the samples' least and greatest range in z
@@ -32,7 +33,7 @@ def linear_start(
     if q == 1:
         layout = _along(samples, (P @ B)[:, 0], extra_minima=extra_minima)
     else:
-        layout = plane_sketch(samples, P @ B, rng).layout
+        layout = regression_sketch(samples, P @ B, rng).layout
     error = float(np.mean((layout.g(P @ B) - heights(samples)) ** 2))
     return Start(layout, features, P, B, ridge=1e-3, sigma_x=None, error=error)
 

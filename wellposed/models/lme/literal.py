@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from wellposed._interrupt import interruptible
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.models.lme.embedding import Basis, Embedding
+from wellposed.models.lme.equation import Form, equation_11
+from wellposed.models.lme.maps import Basis, Embedding
 from wellposed.models.lme.notation import AS_PRINTED, typeset
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.report import in_words, inspect
 from wellposed.models.lme.samples import label_samples
 from wellposed.models.lme.settings import MAX_CENTRES
 from wellposed.models.lme.surface import Surface
-from wellposed.models.lme.symbolic import KernelSum, squared_gaps
 
 
 class LiteralLME(Picture):
@@ -62,7 +62,7 @@ class LiteralLME(Picture):
     ) -> Model:
         """Return equation (11) for these samples, in one dimension."""
         samples = self._samples = label_samples(X, y, minima=minima, radius=radius)
-        (n, p), stars = samples.X.shape, samples.minima.tolist()
+        n, p = samples.X.shape
         if n > MAX_CENTRES:
             raise ValueError(f"the printed equation takes at most {MAX_CENTRES} samples, not {n}")
         self._basis = Basis(np.zeros(p), np.full((1, p), 1 / self.sigma_x), np.ones(1), samples.X)
@@ -70,22 +70,14 @@ class LiteralLME(Picture):
         L = np.diag(K_x.sum(axis=1)) - K_x
 
         m = Model("LME as printed")
-        alpha = m.variable("alpha", n, start=rng.standard_normal(n))
+        m.variable("alpha", n, start=rng.standard_normal(n))
         beta = m.variable("beta", n, start=rng.standard_normal(n))
-        Z = m.constant("K_x", K_x) @ beta
+        m.parameter("lambda", value=self.smoothness)
+        m.parameter("rho", value=self.rho)
+        Kx, L, f = m.constant("K_x", K_x), m.constant("L", L), m.constant("f", samples.f)
         m.set_latex("K_x", "K_x")
-        g = KernelSum(alpha, Z)
-        fitted = g(Z)
-        m.minimize({
-            "fit": ca.sumsqr(fitted - m.constant("f", samples.f)),
-            "smoothness": self.smoothness * ca.bilin(m.constant("L", L), Z, Z),
-        })  # fmt: skip
-        V_minus_U = ca.sparsify(ca.DM((samples.V - samples.U).toarray()))
-        m.constraint("neighbours", V_minus_U @ fitted >= 0)
-        m.constraint("stationarity", g.gradient(Z[stars]) ** 2 <= self.epsilon)
-        if len(stars) > 1:
-            a, b = np.triu_indices(len(stars), 1)
-            m.constraint("separation", squared_gaps(Z[stars], (a, b)) >= self.rho)
+        U, V = (ca.sparsify(ca.DM(A.toarray())) for A in (samples.U, samples.V))
+        equation_11(m, f, Kx, L, U, V, beta, Form(samples.minima, self.epsilon))
         return typeset(m, AS_PRINTED)
 
     def adopt(self, solution: Solution) -> Self:

@@ -22,6 +22,13 @@ _LATEX = {
     "ceiling": r"g(b_a) \le \max f \quad \text{at each peak } b_a",
     "barriers": r"g(b_a) = h_a \quad \text{at each peak } b_a",
     "peaks": r"\nabla g(b_a) = 0",
+    "hollow": r"\alpha \le 0",
+}
+
+IN_WELLS = {
+    "smoothness": r"\lambda \operatorname{tr}(Z^\top L Z)",
+    "levels": r"u = K_x \beta = P w",
+    "embedding": r"z_j = z^*_a + d_j \, s(u_j) \quad \text{for each neighbour } j \text{ of } a",
 }
 
 AS_PRINTED = {
@@ -31,9 +38,9 @@ AS_PRINTED = {
 }
 
 
-def typeset(model: Model, changes: dict[str, str] | None = None) -> Model:
+def typeset(model: Model, changes: dict[str, str]) -> Model:
     """Give each of the model's terms and constraints its LaTeX, and return the model."""
-    for name, latex in (_LATEX | (changes or {})).items():
+    for name, latex in (_LATEX | changes).items():
         if name in model.terms or name in model.constraints:
             model.set_latex(name, latex)
     return model

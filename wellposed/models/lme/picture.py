@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from wellposed.models.lme.embedding import Embedding
-from wellposed.models.lme.report import Inspection, r_squared
-from wellposed.models.lme.samples import Floats, LabelledSamples, finite_table, points_and_values
-from wellposed.models.lme.surface import Function
+from wellposed.landscapes.space import Floats, Rows
+from wellposed.models.lme.classifier import classifier
+from wellposed.models.lme.report import Inspection, drawn_in, r_squared
+from wellposed.models.lme.samples import LabelledSamples, finite_table, points_and_values
+from wellposed.models.lme.surface import Function, basins
+
+Map = Callable[[Floats], Floats]
 
 
 class Picture(BaseEstimator):
@@ -30,7 +34,7 @@ class Picture(BaseEstimator):
     """
 
     def _keep(
-        self, samples: LabelledSamples, embedding: Embedding, g: Function, found: Inspection
+        self, samples: LabelledSamples, embedding: Map, g: Function, found: Inspection
     ) -> None:
         self._embedding, self._g = embedding, g
         self.samples_, self.minima_ = samples, samples.minima
@@ -88,6 +92,21 @@ class Picture(BaseEstimator):
         """Return g(transform(X)), the picture's estimate of f."""
         points = self._points(X)
         return self._g(self._embedding(points))
+
+    def predict_basin(self, X: ArrayLike) -> Rows:
+        """Return the position in `minima_` to which each row of X descends on g, or -1 if none."""
+        points, homes = self._points(X), self.embedding_[self.minima_]
+        Z = np.vstack([self._embedding(points), homes])
+        wells = basins(self._g, self.extent_, Z)[1]
+        return drawn_in(self.samples_, wells[-len(homes) :], wells[: -len(homes)])
+
+    @property
+    def basin_volumes_(self) -> Floats:
+        """Each basin's share of the box, in the order of `minima_`, by a classifier."""
+        self._require_fit()
+        found = getattr(self._embedding, "classifier", None) or classifier(self.samples_)
+        counts = np.bincount(found(self.samples_.uniform()), minlength=len(self.minima_))
+        return counts / counts.sum()
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Return the R² of `predict(X)` against y, the values of f."""

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-import casadi as ca
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import brentq
+from scipy.optimize import least_squares, minimize
 
-from wellposed.modeling.model import Model
-from wellposed.models.lme.embedding import Embedding
-from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.landscapes.space import Floats, Mask, unit, wrapped
+from wellposed.models.lme.picture import Map
+from wellposed.models.lme.report import LMEWarning
+from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import Function, turning_points
 
 REACHED = 1e-6
-_MISS_PENALTY = 1e3
-_RESTARTS = 6
+_STEP = 1e-6  # of central differences, as a share of the box's side
+_RESTARTS = 4
+_RAYS = 12
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class PreImage:
     residual: Floats
 
     @property
-    def reached(self) -> NDArray[np.bool_]:
+    def reached(self) -> Mask:
         """Whether each residual is at most 1e-6."""
         return self.residual <= REACHED
 
@@ -62,43 +64,30 @@ class LineSearch:
     f: Floats | None
 
 
-def preimage_model(embedding: Embedding, lower: Floats, upper: Floats) -> Model:
-    """Declare the search for the point of a box that maps to z and is closest to a reference.
-
-    The variable u is x as a share of the box's sides. The miss is penalized in the 1-norm, which
-    is exact: it is zero if z can be reached, and otherwise as small as the box allows.
-    """
-    p, q = len(lower), embedding.beta.shape[1]
-    m = Model("pre-image")
-    u = m.variable("u", p, lower=0, upper=1)
-    over, under = m.variable("over", q, lower=0), m.variable("under", q, lower=0)
-    z, u_0 = m.parameter("z", value=np.zeros(q)), m.parameter("u_0", value=np.zeros(p))
-    k_x = embedding.basis.symbolic(lower + (upper - lower) * u)
-    m.minimize({"distance": ca.sumsqr(u - u_0) / _MISS_PENALTY, "miss": ca.sum1(over + under)})
-    m.constraint("maps_to_z", m.constant("beta", embedding.beta).T @ k_x == z + over - under)
-    m.set_latex("maps_to_z", r"\beta^\top k_x(x(u)) = z + \mathit{over} - \mathit{under}")
-    return m
-
-
 class PreImages:
-    """Solves one pre-image model again and again, for different z."""
+    """Searches the box for points that map to given places. A point u is x in the unit cube.
 
-    def __init__(
-        self, samples: LabelledSamples, embedding: Embedding, g: Function, Z: Floats, solver: str
-    ) -> None:
+    A basin map jumps between wells, so the search needs only its values. Along a ray from a
+    minimum it is continuous, which lets bisection find a first answer for SLSQP to improve.
+    """
+
+    def __init__(self, samples: LabelledSamples, embedding: Map, g: Function, Z: Floats) -> None:
         self.samples, self.embedding, self.g, self.Z = samples, embedding, g, Z
-        self.solver = solver
+        self.region = None if isinstance(samples.region, str) else samples.region
+        if self.region is not samples.region:
+            message = "a saved picture lacks its model's constraints, so pre-images may break them"
+            warnings.warn(message, LMEWarning, stacklevel=5)
         # An unbounded side gets a bound far beyond the samples, where the kernels have died out.
         far = 10 * np.ptp(samples.X, axis=0)
         self.lower = np.maximum(samples.lower, np.minimum(samples.upper, samples.X.min(0)) - far)
         self.upper = np.minimum(samples.upper, np.maximum(samples.lower, samples.X.max(0)) + far)
         self.sides = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
-        self.model = preimage_model(embedding, self.lower, self.upper)
         # Known points for starts. The random ones overhang the box, so as to land on its faces too.
         spread = np.random.default_rng(0).uniform(-0.2, 1.2, (2000, len(self.lower)))
         some = np.append(samples.minima, np.arange(0, len(Z), 1 + len(Z) // 5000))
-        some = np.concatenate([some, Z.argmin(axis=0), Z.argmax(axis=0)])
-        self.pool = self._inside(np.vstack([samples.X[some], self.lower + spread * self.sides]))
+        pool = self._inside(samples.X[np.concatenate([some, Z.argmin(axis=0), Z.argmax(axis=0)])])
+        random = np.clip(self.lower + spread * self.sides, self.lower, self.upper)
+        self.pool = np.vstack([pool, random[self._feasible(random)]])
         self.pool_z = embedding(self.pool)
 
     def along(self, path: Floats, start: Floats | None) -> PreImage:
@@ -114,41 +103,101 @@ class PreImages:
 
     def one(self, z: Floats, reference: Floats) -> Floats:
         """Return the point that maps to z and is closest to the reference, or the best miss."""
-        reference = self._inside(reference)
-        best, least = reference, self._miss(reference[None], z)[0]
-        for start in self._starts(z, reference) if least > 1e-9 else ():
-            solution = self.model.solve(
-                self.solver,
-                start={"u": (start - self.lower) / self.sides},
-                parameters={"z": z, "u_0": (reference - self.lower) / self.sides},
-                tol=1e-9,
-                max_iter=100,
-                options={"mu_init": 1e-7} if "ipopt" in self.solver else None,
+        reference, away = self._inside(reference), np.linalg.norm(self.pool_z - z, axis=1)
+
+        def rank(x: Floats) -> tuple[bool, float, float]:
+            miss = self._miss(x[None], z)[0]
+            return (
+                not self._feasible(x[None])[0],
+                miss * (miss > REACHED / 10),
+                self._far(x, reference),
             )
-            for x in (self._inside(self.lower + solution["u"] * (self.upper - self.lower)), start):
-                if least > REACHED / 10 and (miss := self._miss(x[None], z)[0]) < least:
-                    best, least = x, miss
-            if least <= REACHED / 10:
-                break
+
+        if rank(reference)[:2] == (False, 0):
+            return reference
+        known = self.pool[np.argsort(away)[:_RESTARTS]]
+        best = min([*self._on_rays(z, reference, known), known[0]], key=rank)
+        # Along a curve the rays reach whatever can be reached, and other starts only cost time.
+        for start in [best] if len(z) == 1 and not self.region else [best, reference, *known]:
+            best = min(best, self._closest(z, reference, start), key=rank)
+            if rank(best)[1] == 0:
+                return best
+        if self.region is None:
+            u = (best - self.lower) / self.sides
+            fit = least_squares(
+                lambda u: self.embedding(self._x(u[None]))[0] - z,
+                u,
+                bounds=(0, 1),
+                max_nfev=50,
+                gtol=1e-14,
+            )
+            best = min(best, self._x(fit.x), key=rank)
         return best
 
-    def _starts(self, z: Floats, reference: Floats) -> Iterator[Floats]:
-        """Yield starts. In one dimension the second maps to z already, if known points allow."""
-        yield reference
-        if len(z) == 1:
-            here = self.embedding(reference[None])[0, 0] - z[0]
-            across = self.pool[(self.pool_z[:, 0] - z[0]) * np.sign(here) < -1e-9]
-            if len(across):
-                steps = across - reference
-                step = steps[np.linalg.norm(steps / self.sides, axis=1).argmin()]
-                share = brentq(
-                    lambda t: self.embedding((reference + t * step)[None])[0, 0] - z[0], 0, 1
-                )
-                yield reference + share * step
-        yield from self.pool[np.argsort(np.linalg.norm(self.pool_z - z, axis=1))[:_RESTARTS]]
+    def _on_rays(self, z: Floats, reference: Floats, known: Floats) -> Floats:
+        """Return where some rays from the minimum that is nearest to z first get as far as z."""
+        homes, sites = self.Z[self.samples.minima], self.samples.X[self.samples.minima]
+        a = int(np.linalg.norm(homes - z, axis=1).argmin())
+        way, close = unit(z - homes[a]), np.argsort(self._far(self.pool, reference))[:_RAYS]
+        ends = np.vstack([reference, sites, known, self.pool[close]])
+        steps = wrapped(ends - sites[a], self.samples.period)
+        steps = self.embedding.aimed(steps, a, way) if hasattr(self.embedding, "aimed") else steps
+        room = np.where(steps > 0, self.upper - sites[a], sites[a] - self.lower)
+        room = np.where(self.samples.period, self.samples.period / 2, room) + 1e-12 * self.sides
+        steps /= np.maximum((np.abs(steps) / room).max(axis=1, keepdims=True), 1e-300)
+        near, length = np.zeros((len(steps), 1)), 1.0
+        for count in [32] + [4] * 24:
+            shares = near + (length := length / count) * np.arange(1, count + 1)
+            X = self._inside(sites[a] + shares[:, :, None] * steps[:, None])
+            Z = self.embedding(X.reshape(-1, X.shape[2])).reshape(*shares.shape, -1)
+            beyond = np.linalg.norm(Z[:, :, None] - homes, axis=3).argmin(axis=2) != a
+            beyond |= (Z - z) @ way >= 0
+            beyond[:, -1] = True
+            near = near + length * beyond.argmax(axis=1)[:, None]
+        return self._inside(sites[a] + near * steps)
+
+    def _closest(self, z: Floats, reference: Floats, start: Floats) -> Floats:
+        def rows(U: Floats) -> list[Floats]:
+            X = self.lower + U * (self.upper - self.lower)
+            zero, positive = self.region.rows(X) if self.region else (X[:, :0], X[:, :0])
+            return [np.hstack([self.embedding(X) - z, zero]), positive]
+
+        def constraint(i: int) -> dict[str, Any]:
+            return {
+                "type": ("eq", "ineq")[i],
+                "fun": lambda u: rows(u[None])[i][0],
+                "jac": lambda u: rows(u + nudges)[i].T @ nudges / (2 * _STEP**2),
+            }
+
+        u, nudges = (
+            (start - self.lower) / self.sides,
+            np.kron([[_STEP], [-_STEP]], np.eye(len(start))),
+        )
+        goal = u + wrapped(reference - start, self.samples.period) / self.sides
+        found = minimize(
+            lambda u: ((u - goal) @ (u - goal), 2 * (u - goal)),
+            u,
+            jac=True,
+            method="SLSQP",
+            bounds=[(0, 1)] * len(u),
+            constraints=[constraint(i) for i, some in enumerate(rows(u[None])) if some.size],
+            options={"maxiter": 20, "ftol": 1e-10},
+        )
+        return self._x(found.x) if np.isfinite(found.x).all() else start
+
+    def _x(self, U: Floats) -> Floats:
+        return np.clip(self.lower + U * self.sides, self.lower, self.upper)
 
     def _inside(self, X: Floats) -> Floats:
-        return np.clip(X, self.lower, self.upper)
+        middle = (self.lower + self.upper) / 2
+        turned = middle + wrapped(X - middle, self.samples.period)
+        return np.clip(np.where(self.samples.period, turned, X), self.lower, self.upper)
+
+    def _feasible(self, X: Floats) -> Mask:
+        return self.region.feasible(X) if self.region else np.ones(len(X), dtype=bool)
+
+    def _far(self, X: Floats, x: Floats) -> Any:
+        return np.linalg.norm(wrapped(X - x, self.samples.period) / self.sides, axis=-1)
 
     def _miss(self, X: Floats, z: Floats) -> Floats:
         return np.linalg.norm(self.embedding(X) - z, axis=1)
@@ -183,7 +232,12 @@ class PreImages:
             # From the last answer, head for the next minimum, so that the walk arrives there.
             ahead = np.searchsorted(stops, now)
             goal, part = self.samples.X[rows[ahead]], (now - before) / (stops[ahead] - before)
-            path.append(self.one(origin + now * step, path[-1] + part * (goal - path[-1])))
+            path.append(
+                self.one(
+                    origin + now * step,
+                    path[-1] + part * wrapped(goal - path[-1], self.samples.period),
+                )
+            )
         X, Z = np.array(path), origin + np.append(at[0], walk)[:, None] * step
         index = (points - 1) * np.arange(len(at) - 1)[:, None] + np.arange(points)
         return LineSearch(

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from wellposed._display import html_table, text_table
-from wellposed.models.lme.samples import Floats, LabelledSamples, Rows
+from wellposed.landscapes.space import Floats, Mask, Rows
+from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import Function, basins, box_around, turning_points
 from wellposed.solvers.status import Status
 
 POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in kernel widths
 HEIGHT_TOLERANCE = 1e-6  # as a share of the typical rise of f
 BARRIER_TOLERANCE = 1e-3  # likewise
+POOR_AGREEMENT = 0.75  # below it, more than one point in four is drawn in a foreign well
 
 
 class LMEWarning(UserWarning):
-    """A fit ended with a picture that failed its checks; `report_.problems` says which."""
+    """A picture failed its checks, or could mislead; `report_` says how."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Report:
         held_out_by: Which points those were.
         status: How the solver ended. No check depends on it.
         attempts: The number of starts that were tried.
+        basin_agreement: The share of the box that is drawn in its own basin, of the part that
+            descends to one of the minima.
+        basin_agreement_by: How that was estimated.
+        joined_share: The share of the box that descends to a minimum which is not drawn.
+        minima_on_wall: The rows of the minima that lie on a wall of the box.
+        search_complete: False if the search for minima ran out of budget.
+        passes: With barriers, the passes' heights from left to right; None for an unknown one.
+        start_r2: The training R² before the solver ran.
     """
 
     problems: tuple[str, ...]
@@ -56,6 +66,30 @@ class Report:
     held_out_by: str = "not measured"
     status: str = "no solver"
     attempts: int = 1
+    basin_agreement: float | None = None
+    basin_agreement_by: str = "not measured"
+    joined_share: float = 0.0
+    minima_on_wall: tuple[int, ...] = ()
+    search_complete: bool = True
+    passes: tuple[float | None, ...] = ()
+    start_r2: float | None = None
+
+    @property
+    def cautions(self) -> dict[str, str]:
+        """By topic, what a reader should know even if every check holds."""
+        right, unknown = self.basin_agreement, self.passes.count(None)
+        said = {
+            "agreement": right is not None
+            and right < POOR_AGREEMENT
+            and f"poor basin agreement: {1 - right:.0%} of the box is drawn in a foreign well",
+            "passes": unknown
+            and f"{unknown} of {len(self.passes)} passes unknown: too few samples lie across them",
+            "search": not self.search_complete
+            and "the search was incomplete: minima may be missing",
+            "joined": self.joined_share >= 0.005
+            and f"{self.joined_share:.0%} of the box descends to minima that are not drawn",
+        }
+        return {topic: text for topic, text in said.items() if isinstance(text, str)}
 
     @property
     def passed(self) -> bool:
@@ -64,10 +98,13 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields, and `passed`, as plain values that JSON can hold."""
-        return {"passed": self.passed, **asdict(self), "problems": list(self.problems)}
+        fields = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        return {"passed": self.passed, **fields, "cautions": list(self.cautions.values())}
 
     def _rows(self) -> list[tuple[str, str]]:
         held_out = "" if self.held_out_r2 is None else f"{self.held_out_r2:.3f}, "
+        right = "" if self.basin_agreement is None else f"{self.basin_agreement:.3f}, "
+        start = "" if self.start_r2 is None else f", from {self.start_r2:.3f} at the start"
         n = self.neighbours
         rows = [
             ("minima kept", f"{self.minima_kept} of {self.minima}"),
@@ -75,12 +112,16 @@ class Report:
             ("order of heights", "kept" if self.order_kept else "changed"),
             ("neighbour rows that hold", f"{n - self.neighbours_below} of {n}"),
             ("neighbours in their basin", f"{n - self.neighbours_strayed} of {n}"),
-            ("training R²", f"{self.r2:.3f}"),
+            ("basin agreement", right + self.basin_agreement_by),
+            ("training R²", f"{self.r2:.3f}{start}"),
             ("held-out R²", held_out + self.held_out_by),
             ("solver", self.status + f", {self.attempts} starts" * (self.attempts > 1)),
         ]
         if self.barrier_error is not None:
             rows.insert(3, ("largest barrier error", f"{self.barrier_error:.2g}"))
+        if self.minima_on_wall:
+            rows.insert(2, ("minima on the box's wall", f"in rows {list(self.minima_on_wall)}"))
+        rows += [("caution", text) for text in self.cautions.values()]
         return rows + [("problem", problem) for problem in self.problems]
 
     def _title(self) -> str:
@@ -95,21 +136,14 @@ class Report:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A report, with the places behind its counts.
-
-    Attributes:
-        report: The counts.
-        extent: The range of z that was searched, (2, q).
-        extra: Where g's extra minima are, (e, q).
-        peaks: In one dimension, g's maxima between the outermost minima.
-        misplaced: The neighbours that are below their minimum or outside its basin.
-    """
+    """A report, with the places behind its counts."""
 
     report: Report
-    extent: Floats
-    extra: Floats
-    peaks: Floats
-    misplaced: Rows
+    extent: Floats  # the range of z that was searched, (2, q)
+    extra: Floats  # where g's extra minima are, (e, q)
+    peaks: Floats  # in one dimension, g's maxima between the outermost minima
+    misplaced: Rows  # the neighbours that are below their minimum or outside its basin
+    drawn: Rows  # the basin in which each sample is drawn
 
 
 def in_words(status: Status) -> str:
@@ -122,6 +156,23 @@ def r_squared(f: Floats, predicted: Floats) -> float:
     return float(1 - np.mean(((f - predicted) / f.std()) ** 2)) if np.ptp(f) else float("nan")
 
 
+def drawn_in(samples: LabelledSamples, homes: Rows, wells: Rows) -> Rows:
+    """Return for each of g's `wells` the lowest minimum whose home it is, or else -1."""
+    owner = np.full(max(wells.max(), homes.max()) + 2, -1)
+    falling = np.argsort(samples.f[samples.minima], kind="stable")[::-1]
+    owner[homes[falling]] = falling
+    return np.where(wells >= 0, owner[wells], -1)
+
+
+def agreement(samples: LabelledSamples, right: Mask, how: str) -> dict[str, Any]:
+    """Return the report's fields on the basin agreement, from the samples that are `right`."""
+    count = np.sum(~samples.joined) - len(samples.minima)
+    return {
+        "basin_agreement": samples.share(right, ~samples.joined),
+        "basin_agreement_by": f"{how} {count:,} samples, against {samples.labelled_by}",
+    }
+
+
 def inspect(
     samples: LabelledSamples,
     Z: Floats,
@@ -130,15 +181,18 @@ def inspect(
     margin: float,
     extra_allowed: bool = False,
     passes: Floats | None = None,
+    cover: Floats | None = None,
+    fitted: tuple[Floats, Floats] | None = None,
 ) -> Inspection:
     """Judge the picture g of samples that are embedded at Z.
 
-    Minima of g are looked for up to `margin` beyond the outermost samples. `passes`, if given,
-    holds the heights that the peaks between the minima must have, from left to right.
+    Minima of g are looked for up to `margin` beyond the samples and the points in `cover`.
+    `passes` holds the heights that the peaks must have from left to right, or NaN for any.
+    `fitted` holds the heights that g was asked for and their places, if those are not f and Z.
     """
     minima, neighbours = samples.minima, samples.neighbours
     home = minima[samples.owner[neighbours]]
-    extent = box_around(Z, margin)
+    extent = box_around(Z if cover is None else np.vstack([Z, cover]), margin)
     lows, basin = basins(g, extent, Z)
     height, f = g(Z), samples.f
     tolerance = HEIGHT_TOLERANCE * samples.typical_rise
@@ -156,15 +210,16 @@ def inspect(
     if Z.shape[1] == 1 and len(lows) > 1:
         peaks = lows[0] + turning_points(g, lows[0], lows[-1])[1] * (lows[-1] - lows[0])
     barrier_error = None
-    if passes is not None:
+    if passes is not None and not (len(passes) and np.isnan(passes).all()):
         places = np.sort(Z[minima, 0])
         tops = np.maximum(g(places[:-1, None]), g(places[1:, None]))
         gap = np.searchsorted(places, peaks) - 1
         inner = (gap >= 0) & (gap < len(tops))
         np.maximum.at(tops, gap[inner], g(peaks[inner, None]))
-        barrier_error = float(np.abs(tops - passes).max(initial=0))
+        barrier_error = float(np.nanmax(np.abs(tops - passes), initial=0))
 
-    r2 = r_squared(f, height)
+    r2, drawn = r_squared(f, height), drawn_in(samples, basin[minima], basin)
+    gain = r2 if fitted is None else r_squared(fitted[0], g(fitted[1]))
     lost = len(minima) - len(kept)
     checks = {
         f"minima that are not a local minimum of g of their own: {lost} of {len(minima)}": lost,
@@ -175,7 +230,7 @@ def inspect(
         f"neighbours outside their minimum's basin: {strayed.sum()}": strayed.any(),
         "a peak of g is not at the height of its pass": (barrier_error or 0)
         > BARRIER_TOLERANCE * samples.typical_rise,
-        "g fits f worse than a constant does": not r2 >= 0,
+        "g fits f worse than a constant does": not gain >= 0,
     }
     report = Report(
         problems=tuple(problem for problem, found in checks.items() if found),
@@ -188,5 +243,10 @@ def inspect(
         order_kept=order_kept,
         barrier_error=barrier_error,
         r2=r2,
+        **agreement(samples, drawn == samples.basins, "on the"),
+        joined_share=samples.share(samples.joined),
+        minima_on_wall=tuple(minima[samples.on_wall].tolist()),
+        search_complete=samples.complete,
+        passes=() if passes is None else tuple(h if h == h else None for h in passes.tolist()),
     )
-    return Inspection(report, extent, extra, peaks, neighbours[below | strayed])
+    return Inspection(report, extent, extra, peaks, neighbours[below | strayed], drawn)

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from wellposed.landscapes.graph import infer_minima, infer_radius
-from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES
-
-Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
+from wellposed.files.trials import search_columns
+from wellposed.landscapes.graph import MergeTree, infer_minima, infer_radius, merge_tree
+from wellposed.landscapes.passes import through_others
+from wellposed.landscapes.space import (
+    MAX_MINIMA,
+    MAX_SAMPLES,
+    Floats,
+    Mask,
+    Rows,
+    chosen_inputs,
+    lifted,
+    wrapped,
+)
 
 MIN_SAMPLES = 5
+_UNIFORM = 10_000  # points that measure a share of the box, to within 0.005
+_WALL = 1e-4  # how close to a wall a minimum on it is, as a share of the side
+_WALL_OF_TABLE = 0.03  # and at most how close, if it is only the lowest sample of its basin
 
 
 class SampleError(ValueError):
@@ -50,6 +61,14 @@ class LabelledSamples:
         owner: For a neighbour, the position of its minimum in `minima`; -1 for any other row.
         lower: The lower corner of the box that holds the inputs.
         upper: Its upper corner.
+        period: For each input its period, or 0 if it is no angle.
+        tree: The order in which the basins join, and the passes between them.
+        basins: For each row, the position in `minima` of the one that it descends to.
+        joined: Whether the row really descends to a minimum that is not drawn, and joins that one.
+        labelled_by: Where the basins came from.
+        on_wall: Whether each minimum lies on a wall of the box.
+        complete: False if the search for the minima was cut short.
+        region: The constraints of a `Model` that the samples came from, if it has any.
     """
 
     X: Floats
@@ -59,6 +78,14 @@ class LabelledSamples:
     owner: Rows
     lower: Floats
     upper: Floats
+    period: Floats
+    tree: MergeTree
+    basins: Rows
+    joined: Mask
+    labelled_by: str
+    on_wall: Mask
+    complete: bool = True
+    region: Any = None
 
     @cached_property
     def neighbours(self) -> Rows:
@@ -89,15 +116,43 @@ class LabelledSamples:
         return varies / np.where(varies, self.X.std(axis=0), 1.0)
 
     @cached_property
+    def per_side(self) -> Floats:
+        """One over each input's range or period, and 0 for a constant input."""
+        sides = np.ptp(self.X, axis=0)
+        return (sides > 0) / np.where(self.period, self.period, np.where(sides > 0, sides, 1.0))
+
+    @cached_property
     def typical_rise(self) -> float:
         """How far f typically is above its lowest value, unmoved by a few huge values."""
         return float(np.median(self.f[self.f > self.f.min()]) - self.f.min())
 
+    def uniform(self) -> Floats:
+        """Return points that fill the box, or the other samples if only part of it is feasible."""
+        if self.region is not None and len(self.others):
+            return self.X[self.others]
+        lower = np.where(np.isfinite(self.lower), self.lower, self.X.min(axis=0))
+        upper = np.where(np.isfinite(self.upper), self.upper, self.X.max(axis=0))
+        return lower + (upper - lower) * np.random.default_rng(0).random((_UNIFORM, len(lower)))
+
+    def share(self, flags: Mask, among: Mask | bool = True) -> float:
+        """Estimate the share of the box where a flag holds, although neighbours are oversampled."""
+        inside = _radii(self.uniform(), self.X[self.minima], self.radius, self.period) <= 1
+        weights, volume = np.full(len(flags), 1e-12), inside.any(axis=0).mean()
+        weights[self.neighbours] += volume / max(len(self.neighbours), 1)
+        weights[self.others] += (1 - volume) / max(len(self.others), 1)
+        return round(float(np.average(flags, weights=weights * among)), 6)
+
+    def folds(self, count: int, rng: np.random.Generator) -> Rows:
+        """Return each row's fold. Copies share theirs, and those of the minima are in fold -1."""
+        twin = np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
+        fold = rng.permutation(twin.max() + 1)[twin] % count
+        return np.where(np.isin(twin, twin[self.minima]), -1, fold)
+
     def take(self, rows: Rows) -> LabelledSamples:
         """Return these rows, in order, together with all the minima."""
         rows = np.union1d(rows, self.minima)
-        minima = np.searchsorted(rows, self.minima)
-        return replace(self, X=self.X[rows], f=self.f[rows], minima=minima, owner=self.owner[rows])
+        each = {name: getattr(self, name)[rows] for name in ("X", "f", "owner", "basins", "joined")}
+        return replace(self, minima=np.searchsorted(rows, self.minima), **each)
 
 
 def label_samples(
@@ -107,9 +162,13 @@ def label_samples(
     minima: ArrayLike | None = None,
     radius: ArrayLike | None = None,
     bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    passes: ArrayLike | None = None,
+    basins: ArrayLike | None = None,
+    periodic: Any = None,
     max_minima: int | None = None,
 ) -> LabelledSamples:
-    """Check the samples, infer the minima and the radius if not given, and find the neighbours."""
+    """Check the samples, infer what is not given, and find the neighbours. See `LME.fit`."""
+    names = getattr(X, "columns", None)
     X, f = points_and_values(X, f)
     if not MIN_SAMPLES <= len(f) <= MAX_SAMPLES:
         raise SampleError(
@@ -120,25 +179,118 @@ def label_samples(
     if not np.ptp(X, axis=0).any():
         raise SampleError("every input column is constant: all the samples are the same point")
 
-    given = infer_minima(X, f, max_minima=max_minima) if minima is None else _rows(minima, len(f))
+    source, joined, rest = "the given labels", np.zeros(len(f), dtype=bool), {}
+    if (origin := getattr(minima, "origin", None)) and origin.describes(X, f):
+        bounds = origin.bounds if bounds is None else bounds
+        periodic = origin.periodic if periodic is None else periodic
+        rest = {"complete": origin.complete, "region": origin.region}
+        if origin.basins is not None and (basins is None or np.array_equal(basins, origin.basins)):
+            source, basins, joined = "descents on f", origin.basins, origin.joined
+    lower, upper = _box(bounds, X)
+    period = _periods(periodic, range(X.shape[1]) if names is None else names, upper - lower)
+
+    labels = None if basins is None else _labels(basins, len(f))
+    if minima is not None:
+        given = _rows(minima, len(f))
+    elif labels is not None:
+        given = pd.Series(f)[labels >= 0].groupby(labels[labels >= 0]).idxmin().to_numpy()
+    else:
+        given = infer_minima(X, f, period=period)
     # A minimum that is listed twice, or whose row is repeated, is one minimum.
-    distinct = np.sort(np.unique(X[given], axis=0, return_index=True)[1])
+    spots = lifted(X[given] - X[given[0]], period) if period.any() else X[given]
+    distinct = np.sort(
+        np.unique(spots.round(12) if period.any() else spots, axis=0, return_index=True)[1]
+    )
     kept = np.sort(distinct[np.argsort(f[given[distinct]], kind="stable")[:max_minima]])
     if len(kept) > MAX_MINIMA:
         raise SampleError(
             f"{len(kept)} minima are more than one picture can hold ({MAX_MINIMA}). Keep the "
             "deepest k with max_minima=k"
         )
-    rows = given[kept]
+    rows, every = given[kept], given[distinct]
     if radius is None:
-        axes = np.tile(infer_radius(X, f, rows), (len(rows), 1))
+        axes = np.tile(infer_radius(X, f, rows, period), (len(rows), 1))
     else:
         axes = _semi_axes(radius, len(given), X.shape[1])[kept]
-    return LabelledSamples(X, f, rows, axes, _owners(X, f, rows, axes), *_box(bounds, X))
+    owner = _owners(X, f, rows, axes, period)
+
+    tree = merge_tree(X, f, rows, period=period)
+    ends = every[(merge_tree(X, f, every, period=period) if len(every) > len(rows) else tree).basin]
+    if labels is not None:
+        ends = np.where(labels >= 0, _ends(labels, every), ends)
+    ends = np.where(owner >= 0, rows[owner], ends)  # the row to which each sample descends
+    if passes is not None:
+        tree = tree.with_passes(_checked(passes, f, rows), X[rows] / (X.std(axis=0) + 1e-300))
+    close = _WALL if minima is not None else min(len(f) ** (-1 / X.shape[1]), _WALL_OF_TABLE)
+    walled = np.minimum(X[rows] - lower, upper - X[rows]) < close * np.ptp(X, axis=0)
+    return LabelledSamples(
+        *(X, f, rows, axes, owner, lower, upper, period, tree),
+        basins=tree.basin[ends],
+        joined=(joined & (owner < 0)) | ~np.isin(ends, rows),
+        labelled_by="the neighbour graph" if labels is None else source,
+        on_wall=(walled & (period == 0)).any(axis=1),
+        **rest,
+    )
+
+
+def _periods(periodic: Any, names: Any, sides: Floats) -> Floats:
+    period = np.where(angles := chosen_inputs(periodic, names), sides, 0.0)
+    for name, value in periodic.items() if isinstance(periodic, Mapping) else ():
+        period[chosen_inputs(name, names) & (value is not None)] = value
+    if not np.all((period[angles] > 0) & (period[angles] < np.inf)):
+        raise SampleError(f"each period must be positive and finite, not {period[angles]}")
+    return period
+
+
+def _labels(basins: Any, n: int) -> Rows:
+    """Return the labels as numbers from 0, and -1 for one that is missing or -1."""
+    if np.shape(basins) != (n,):
+        raise SampleError(f"basins needs a label for each of the {n} rows, not {np.shape(basins)}")
+    given = pd.Series(np.asarray(basins))
+    labels = pd.factorize(given.mask(given.isin([-1, ""])), sort=True)[0]
+    if labels.max() < 0:
+        raise SampleError("basins labels no row; leave it out to have them inferred")
+    return labels
+
+
+def _ends(labels: Rows, minima: Rows) -> Rows:
+    """Return for each labelled row the minimum that has the same label."""
+    ends = np.full(labels.max() + 2, -1)
+    ends[labels[minima]] = minima
+    if (wrong := minima[(ends[labels[minima]] != minima) | (labels[minima] < 0)]).size:
+        raise SampleError("in basins, the minimum in {row} needs a label of its own", wrong[0])
+    if (wrong := np.flatnonzero((ends[labels] < 0) & (labels >= 0))).size:
+        raise SampleError("in basins, no minimum has the label of {row}; -1 is unknown", wrong[0])
+    return ends[labels]
+
+
+def _checked(passes: ArrayLike, f: Floats, minima: Rows) -> Floats:
+    floor, tops = f[minima], np.array(passes, dtype=float)
+    if tops.shape != (len(floor),) * 2:
+        raise ValueError(f"passes must be {len(floor)} by {len(floor)}, one row for each minimum")
+    tops = np.fmin(tops, tops.T)
+    np.fill_diagonal(tops, floor)
+    if not np.all(tops >= floor):
+        a, b = minima[np.argwhere(~(tops >= floor))[0]]
+        raise ValueError(f"the pass between the minima in rows {a} and {b} must be above both")
+    if not np.isfinite(tops := through_others(tops)).all():
+        raise ValueError("the passes do not connect all the minima")
+    return tops
+
+
+def _radii(X: Floats, sites: Floats, radius: Floats, period: Floats) -> Floats:
+    """Return each point's distance from each site in that site's radii, (k, n)."""
+    pairs = zip(sites, radius, strict=True)
+    return np.array([np.linalg.norm(wrapped(X - x, period) / axes, axis=1) for x, axes in pairs])
 
 
 def points_and_values(X: ArrayLike, f: ArrayLike) -> tuple[Floats, Floats]:
     """Return X as an (n, p) array and f as an (n,) array of finite numbers."""
+    if search_columns(getattr(X, "columns", X if isinstance(X, Mapping) else ()))[1]:
+        raise SampleError(
+            "X is a search's table, whose bookkeeping columns are no inputs. Take "
+            "t = wellposed.read_trials(table), and fit t.X and t.f"
+        )
     if f is None:
         raise SampleError("LME requires y to be passed, but the target y is None: give f's values")
     points, values = finite_table(X, "X"), finite_table(f, "f")
@@ -203,9 +355,9 @@ def _semi_axes(radius: ArrayLike, k: int, p: int) -> Floats:
     return axes
 
 
-def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats) -> Rows:
+def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats, period: Floats) -> Rows:
     # share[a, b] is how much of the way from minimum a to minimum b lies in a's neighbourhood.
-    steps = np.linalg.norm((X[minima, None] - X[minima]) / radius[:, None], axis=2)
+    steps = _radii(X[minima], X[minima], radius, period)
     share = 1 / (steps + np.diag(np.full(len(minima), np.inf)))
     overlap = share + share.T
     a, b = np.unravel_index(overlap.argmax(), overlap.shape)
@@ -217,7 +369,7 @@ def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats) -> Rows:
         )
     owner = np.full(len(f), -1, dtype=np.intp)
     for position, row in enumerate(minima):
-        inside = np.flatnonzero(np.linalg.norm((X - X[row]) / radius[position], axis=1) <= 1 + 1e-9)
+        inside = np.flatnonzero(_radii(X, X[[row]], radius[[position]], period)[0] <= 1 + 1e-9)
         if (shared := inside[owner[inside] >= 0]).size:
             raise SampleError(
                 "the neighbourhoods of the minima in {row} and {row} overlap: both hold {row}. "

@@ -7,9 +7,8 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from wellposed.models.lme.samples import Floats, LabelledSamples
+from wellposed.models.lme.samples import LabelledSamples
 
 MAX_CENTRES = 500  # with the samples as centres, an iteration costs n cubed
 _AUTO_CENTRES = 100
@@ -35,7 +34,7 @@ class Settings:
         choices: dict[str, tuple[Any, ...]] = {
             "n_components": (1, 2),
             "centres": ("auto", "samples", "grid"),
-            "embedding": ("kernel", "linear"),
+            "embedding": ("auto", "basins", "kernel", "linear"),
             "extra_minima": (False, True),
             "barriers": (False, True),
         }
@@ -49,8 +48,18 @@ class Settings:
                 raise ValueError(f"{name} must be None or a positive {word}, not {value!r}")
         if not (isinstance(self.smoothness, Real) and 0 <= self.smoothness < np.inf):
             raise ValueError(f"smoothness must be a number from 0 up, not {self.smoothness!r}")
-        if self.barriers and (self.n_components, self.embedding) != (1, "kernel"):
-            raise ValueError('barriers=True needs n_components=1 and embedding="kernel"')
+        if self.barriers and (self.n_components == 2 or self.embedding == "linear"):
+            raise ValueError(
+                "barriers=True needs n_components=1, and an embedding that is not linear"
+            )
+        if self.embedding == "basins" and (self.extra_minima or self.centres == "samples"):
+            raise ValueError('extra_minima=True and centres="samples" need embedding="kernel"')
+
+    @property
+    def map(self) -> str:
+        """The embedding, with "auto" decided."""
+        tuned = self.centres != "auto" or self.sigma_x or self.ridge or self.extra_minima
+        return self.embedding if self.embedding != "auto" else "kernel" if tuned else "basins"
 
     def on_grid(self, samples: LabelledSamples) -> bool:
         """Whether g's kernels are centred on a grid, and not on the samples."""
@@ -61,24 +70,5 @@ class Settings:
             )
         if self.centres != "auto":
             return self.centres == "grid"
-        plain = self.n_components == 1 and self.embedding == "kernel" and not self.barriers
+        plain = self.n_components == 1 and self.map == "kernel" and not self.barriers
         return not (plain and 12 * len(samples.minima) <= n <= _AUTO_CENTRES)
-
-
-def checked_passes(samples: LabelledSamples, passes: ArrayLike | None) -> Floats | None:
-    """Check a matrix of the passes between the minima, and return it with their own heights."""
-    if passes is None:
-        return None
-    floor, tops = samples.f[samples.minima], np.array(passes, dtype=float)
-    if tops.shape != (len(floor),) * 2:
-        raise ValueError(f"passes must be {len(floor)} by {len(floor)}, one row for each minimum")
-    tops = np.fmin(tops, tops.T)
-    np.fill_diagonal(tops, floor)
-    if not np.all(tops >= floor):
-        a, b = samples.minima[np.argwhere(~(tops >= floor))[0]]
-        raise ValueError(f"the pass between the minima in rows {a} and {b} must be above both")
-    for via in range(len(floor)):  # the lowest way from a to b may lead through other basins
-        tops = np.minimum(tops, np.maximum(tops[:, [via]], tops[[via]]))
-    if not np.isfinite(tops).all():
-        raise ValueError("the passes do not connect all the minima")
-    return tops

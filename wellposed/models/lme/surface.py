@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from wellposed.models.lme.samples import Floats, Rows
+from wellposed.landscapes.space import Floats, Rows
 
 _BLOCK = 2000  # rows at a time, so that memory stays small and Ctrl-C is heard
 
@@ -60,19 +60,12 @@ def lattice(box: Floats, spacing: float) -> Floats:
 
 @dataclass(frozen=True)
 class Surface:
-    """g(z) = level + sum_j weights_j exp(-|z - centres_j|^2 / 2).
-
-    The axes of z are in units of the kernel's width, so that sigma_z = 1.
-    """
+    """g(z) = level + sum_j weights_j exp(-|z - centres_j|^2 / 2), so that sigma_z = 1."""
 
     centres: Floats
     weights: Floats
     level: float = 0.0
-
-    @property
-    def width(self) -> float:
-        """The kernel's width."""
-        return 1.0
+    width: ClassVar[float] = 1.0
 
     def __call__(self, Z: Floats) -> Floats:
         """Return g at the rows of Z."""

@@ -1,14 +1,16 @@
-"""The map from x to z, and the features P in which it is linear: Z = P w."""
+"""Smooth maps from x to z, the features P in which they are linear, and rays in a well."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
-import casadi as ca
 import numpy as np
 
-from wellposed.models.lme.samples import Floats, Rows
+from wellposed.landscapes.space import Floats, Rows, lifted
 from wellposed.models.lme.surface import gaussian, in_blocks
+
+_SOFT = (0.01, 0.1)  # the shares of a ray's rise over which its two ends are rounded off
 
 
 @dataclass(frozen=True)
@@ -17,18 +19,13 @@ class Basis:
 
     With landmarks, function j is k_x(x, landmark j), where k_x is a weighted sum of Gaussians.
     With none, the functions are the standardized inputs themselves.
-
-    Attributes:
-        origin: The point from which x and the landmarks are measured, (p,).
-        per_width: One over each Gaussian's width along each input, (terms, p).
-        shares: The weight of each Gaussian, (terms,).
-        landmarks: The points at which the kernels sit, (m, p), or None for a linear embedding.
     """
 
-    origin: Floats
-    per_width: Floats
-    shares: Floats
+    origin: Floats  # from which x and the landmarks are measured, (p,)
+    per_width: Floats  # one over each Gaussian's width along each input, (terms, p)
+    shares: Floats  # the weight of each Gaussian
     landmarks: Floats | None = None
+    period: Any = 0  # of each input that is an angle
 
     def __call__(self, X: Floats) -> Floats:
         """Return the functions' values at the rows of X, (n, m)."""
@@ -36,15 +33,11 @@ class Basis:
             return (X - self.origin) * self.per_width[0]
         values = np.zeros((len(X), len(self.landmarks)))
         for share, scale in zip(self.shares, self.per_width, strict=True):
-            values += share * gaussian((X - self.origin) * scale, self.landmarks * scale)
+            ends = (
+                lifted(A * scale, self.period * scale) for A in (X - self.origin, self.landmarks)
+            )
+            values += share * gaussian(*ends)
         return values
-
-    def symbolic(self, x: ca.MX) -> ca.MX:
-        """Return the functions of a CasADi column x, as a column."""
-        if self.landmarks is None:
-            return (x - self.origin) * self.per_width[0]
-        steps = ca.repmat((x - self.origin).T, len(self.landmarks), 1) - self.landmarks
-        return ca.exp(-(steps**2) @ ca.DM(self.per_width.T**2) / 2) @ ca.DM(self.shares)
 
 
 @dataclass(frozen=True)
@@ -63,6 +56,42 @@ class Embedding:
         return Embedding(self.basis, self.beta @ w)
 
 
+@dataclass(frozen=True)
+class Rays:
+    """For each point, z = origin + direction s(level / rise), where s runs from 0 to 1.
+
+    s(t) is 2 asin(sqrt(t)) / pi with its ends rounded off. So in a well that is half a cosine, g is
+    about the level above the floor.
+    """
+
+    basin: Rows
+    origin: Floats
+    direction: Floats
+    rise: Floats
+
+    def __call__(self, levels: Any, library: Any = np) -> Any:
+        """Return z for a column of levels, by NumPy or by CasADi."""
+        share = 2 / np.pi * library.arctan(library.exp(self._odds(levels / self.rise, library) / 2))
+        return self.origin + (share @ np.ones((1, self.origin.shape[1]))) * self.direction
+
+    @staticmethod
+    def _odds(t: Any, library: Any) -> Any:
+        a, b = _SOFT
+        return library.arcsinh(t / a) - library.arcsinh((1 - t) / b) + np.log(a / b)
+
+    def derivatives(self, levels: Floats) -> tuple[Floats, Floats]:
+        """Return the first and the second derivative of each z by its level."""
+        t = levels / self.rise
+        half, low, high = self._odds(t, np) / 2, np.hypot(t, _SOFT[0]), np.hypot(1 - t, _SOFT[1])
+        slope, common = 1 / low + 1 / high, self.direction / (2 * np.pi * np.cosh(half) * self.rise)
+        bend = (1 - t) / high**3 - t / low**3 - np.tanh(half) * slope**2 / 2
+        return common * slope, common * bend / self.rise
+
+    def take(self, rows: Any) -> Rays:
+        """Return the rays of some of the points."""
+        return Rays(*(part[rows] for part in vars(self).values()))
+
+
 def nystrom(basis: Basis) -> Embedding:
     """Return the features P of a kernel, such that P P' approximates K_x.
 
@@ -73,16 +102,6 @@ def nystrom(basis: Basis) -> Embedding:
     values, vectors = np.linalg.eigh(basis(basis.landmarks + basis.origin))
     resolved = values > 1e-8 * values[-1]
     return Embedding(basis, vectors[:, resolved] / np.sqrt(values[resolved]))
-
-
-def laplacian_form(features: Floats, P: Floats) -> Floats:
-    """Return P' L P for the affinities K_x = features features', without forming K_x.
-
-    L = diag(K_x 1) - K_x is divided by the sum of K_x, so that the form does not grow with n.
-    """
-    degree = features @ features.sum(axis=0)
-    overlap = features.T @ P
-    return (P.T @ (degree[:, None] * P) - overlap.T @ overlap) / degree.sum()
 
 
 def spread_out(points: Floats, first: Rows, count: int) -> Rows:

@@ -1,0 +1,174 @@
+"""From samples to a checked picture: pose the problem, solve it, add rows, and start again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.models.lme.classifier import left_out
+from wellposed.models.lme.layout import ceiling
+from wellposed.models.lme.linear import linear_start
+from wellposed.models.lme.problem import Problem, pose, tightened
+from wellposed.models.lme.report import Inspection, agreement, in_words, inspect, r_squared
+from wellposed.models.lme.samples import LabelledSamples
+from wellposed.models.lme.settings import Settings
+from wellposed.models.lme.shape import in_shape, lme_model
+from wellposed.models.lme.sketch import line_sketches, plane_sketches
+from wellposed.models.lme.start import kernel_start, trial_rows
+from wellposed.models.lme.surface import Surface, basins, box_around
+from wellposed.models.lme.wells import basin_start
+from wellposed.solvers.status import Status
+
+_STRETCHES = (1.0, 1.5)  # a second start gives g more room
+_ROUNDS = 3  # solves from one start, each with rows against what the last one got wrong
+_SHAPINGS = 10
+_FOLDS = 5
+_SCORED = 200  # samples, after which cross-validation stops
+_FITTED = 20_000  # the most samples in the objective of a basin map, which has some 300 weights
+_MARGIN = 1.0  # how far beyond the samples g is checked
+_IPOPT_OPTIONS = {
+    # The usual first barrier weight and multipliers outweigh the objective, and lose the start.
+    "mu_init": 1e-5,
+    "bound_mult_init_method": "mu-based",
+    "slack_bound_push": 1e-8,
+    "mumps_scaling": 0,  # the rows are of like size already
+}
+
+Watch = Callable[[Any], None] | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A solution of a problem, as a picture, with its checks."""
+
+    problem: Problem
+    solution: Solution
+    embedding: Any
+    g: Surface
+    found: Inspection
+
+    def reporting(self, **fields: Any) -> Outcome:
+        """Return the outcome with some fields of its report set."""
+        return replace(self, found=replace(self.found, report=replace(self.found.report, **fields)))
+
+    def faults(self) -> tuple[int, ...]:
+        """Return what is wrong, the gravest first."""
+        report, unsolved = self.found.report, self.solution.status is not Status.CONVERGED
+        extra = 0 if self.problem.settings.extra_minima else report.extra_minima
+        lost = report.minima - report.minima_kept
+        return lost, len(report.problems), extra, report.neighbours_strayed, unsolved
+
+
+def prepare(samples: LabelledSamples, s: Settings, attempt: int = 0) -> Problem:
+    """Choose the start and the hyperparameters. A later attempt starts elsewhere."""
+    stretch, rng = _STRETCHES[attempt], np.random.default_rng(s.random_state)
+    rng = np.random.default_rng([attempt, int(rng.integers(2**32))])
+    grid = s.on_grid(samples) or (attempt > 0 and s.centres == "auto")
+    if s.map == "basins":
+        if len(samples.f) > _FITTED:
+            samples = samples.take(np.append(trial_rows(samples, rng, _FITTED), samples.f.argmax()))
+        start = basin_start(samples, s, rng, stretch)
+    elif s.map == "linear":
+        start = linear_start(samples, s.n_components, rng, extra_minima=s.extra_minima)
+    else:
+        flat = s.n_components == 2
+        sketches = (
+            plane_sketches(samples, rng, stretch**0.5)
+            if flat
+            else line_sketches(samples, s, stretch)
+        )
+        start = kernel_start(samples, sketches, rng, sigma_x=s.sigma_x, ridge=s.ridge)
+    # Gaps between the samples can leave a g that is centred on them unable to take its shape.
+    for on_grid in (False, True) if s.centres == "auto" and not grid else (grid,):
+        problem = pose(samples, s, start, grid=on_grid)
+        sketched, extent = problem.alpha, box_around(start.Z, _MARGIN)
+        for _ in range(_SHAPINGS):
+            problem = replace(problem, alpha=in_shape(problem, start.w, sketched))
+            g = problem.surface(start.w, problem.alpha)
+            lows, basin = basins(g, extent, start.Z[samples.minima])
+            if s.extra_minima or not len(extra := np.delete(lows, basin[basin >= 0], axis=0)):
+                return problem
+            problem = replace(problem, layout=problem.layout.against(extra))
+    return problem
+
+
+def read_off(samples: LabelledSamples, p: Problem, solution: Solution) -> Outcome:
+    """Turn a solution into a picture, and check it on all the samples."""
+    w, start = np.reshape(solution["w"], p.start.w.shape), p.start
+    embedding, g = start.features.times(w), p.surface(w, np.ravel(solution["alpha"]))
+    found = inspect(
+        samples,
+        embedding(samples.X),
+        g,
+        margin=_MARGIN,
+        extra_allowed=p.settings.extra_minima,
+        passes=p.passes if p.settings.barriers else None,
+        cover=p.layout.box if start.rays else None,
+        fitted=(p.y * p.samples.f.std() + ceiling(p.samples), start.place(start.P @ w)),
+    )
+    first = r_squared(p.samples.f, p.surface(start.w, p.alpha)(start.Z))
+    outcome = Outcome(p, solution, embedding, g, found)
+    return outcome.reporting(status=in_words(solution.status), start_r2=first)
+
+
+def with_agreement(samples: LabelledSamples, outcome: Outcome) -> Outcome:
+    """Cross-validate a basin map's agreement, since its classifier has seen the labels."""
+    if outcome.problem.start.rays is None:
+        return outcome
+    kept = outcome.found.drawn == outcome.embedding.classifier(samples.X)
+    right = kept & (left_out(samples) == samples.basins)
+    return outcome.reporting(**agreement(samples, right, "cross-validated on"))
+
+
+def run_solver(model: Model, solver: str, start: Any = None, watch: Watch = None) -> Solution:
+    """Solve an LME model from its start, at which every row already holds."""
+    options = _IPOPT_OPTIONS if solver in ("ipopt", "cyipopt", "casadi-ipopt") else None
+    return model.solve(solver, start=start, tol=1e-7, max_iter=200, options=options, callback=watch)
+
+
+def best_outcome(samples: LabelledSamples, settings: Settings, watch: Watch = None) -> Outcome:
+    """Return the first outcome that converges and passes its checks, or else the least bad."""
+    outcomes: list[Outcome] = []
+    for attempt in range(len(_STRETCHES)):
+        p, start = prepare(samples, settings, attempt), None
+        for _ in range(_ROUNDS):
+            solution = run_solver(lme_model(p), settings.solver, start, watch)
+            outcomes.append(outcome := read_off(samples, p, solution))
+            if not any(outcome.faults()):
+                return outcome.reporting(attempts=attempt + 1)
+            if (tighter := tightened(p, outcome.found)) is None:
+                break
+            p, w = tighter, np.reshape(solution["w"], p.start.w.shape)
+            start = {"w": w, "alpha": in_shape(p, w, solution["alpha"])}
+            start["z"] = p.start.place(p.start.P @ w)[p.tracked]
+    return min(outcomes, key=Outcome.faults).reporting(attempts=len(_STRETCHES))
+
+
+def cross_validate(samples: LabelledSamples, s: Settings, watch: Watch) -> tuple[float | None, str]:
+    """Return R² on samples left out of whole new fits, and which samples those were.
+
+    Neighbours crowd around the minima, where the picture is pinned, and would flatter it. So the
+    samples that are scored are the others, if there are enough of them.
+    """
+    fold, which = samples.folds(_FOLDS, np.random.default_rng(s.random_state)), "samples"
+    if len(np.unique(samples.X[samples.others], axis=0)) >= 10:
+        fold[samples.neighbours], which = -1, "samples outside the neighbourhoods"
+    s, f, predicted = replace(s, centres="grid", embedding=s.map), np.empty(0), np.empty(0)
+    enough = len(np.unique(samples.X[fold >= 0], axis=0)) >= 10
+    for out in fold == np.unique(fold[fold >= 0])[:, None] if enough else ():
+        rest = samples.take(np.flatnonzero(~out))
+        if np.ptp(rest.f) == 0 or (len(f) >= _SCORED and np.ptp(f)):
+            break
+        p = prepare(rest, s)
+        solution = run_solver(lme_model(p), s.solver, watch=watch)
+        w, f = np.reshape(solution["w"], p.start.w.shape), np.append(f, samples.f[out])
+        Z = p.start.features.times(w)(samples.X[out])
+        predicted = np.append(predicted, p.surface(w, solution["alpha"])(Z))
+    if not len(f) or np.ptp(f) == 0:
+        return None, "too few samples to hold any out"
+    return r_squared(f, predicted), f"cross-validated on {len(f):,} {which}"

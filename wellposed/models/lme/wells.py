@@ -1,0 +1,181 @@
+"""The map that gives each basin a well of its own, and the crude start for it.
+
+A classifier picks the well, and the way from its minimum to x picks a ray in it. The model decides
+the *level* P(x) w, which says how far along that ray x goes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from wellposed.landscapes.space import Floats, Rows, unit
+from wellposed.models.lme.classifier import Classifier, classifier
+from wellposed.models.lme.layout import WELL_RADIUS, Layout, craters, heights, line_of_wells
+from wellposed.models.lme.maps import Basis, Embedding, Rays, nystrom
+from wellposed.models.lme.samples import LabelledSamples
+from wellposed.models.lme.settings import Settings
+from wellposed.models.lme.start import RIDGES, Start, landmarks, ridge_path, scored, trial_rows
+from wellposed.models.lme.surface import in_blocks
+
+_BUMPS = np.array([0.25, 0.6, 1.5, 4.0])  # the widths of a basin's own Gaussians, in radii
+_WIDTHS = (0.4, 0.8, 1.6)  # sigma_x over the root of the number of inputs
+_MIXES = ((0.003, 0.1), (0.1, 3.0))  # a narrow Gaussian's share, and the size of own features
+_LEAST_RISE = 0.05  # in standard deviations of f; a ray that is shorter in level stalls the solver
+_CORE = 0.1  # within this many radii of a minimum, z closes in on the bottom of the well
+_BORDER = 0.01  # within these log-odds of another basin, z closes in on the rim
+
+
+@dataclass(frozen=True)
+class BasinMap:
+    """z(x) for k basins, p inputs and q components. A table (k, 2) is for the left and right."""
+
+    classifier: Classifier
+    positions: Floats  # the bottoms of the wells, (k, q)
+    axes: Floats  # from a step in x to its direction in z, (k, p, q)
+    reach: Floats  # the length of a ray, (k, 2)
+    rise: Floats  # the level at its end, (k, 2)
+    shared: Embedding  # the part of the level that all basins share
+    own: Floats  # the weights of each basin's own features, (k, features, levels)
+
+    def __call__(self, X: Floats) -> Floats:
+        """Return the embedded rows of X."""
+
+        def block(X: Floats) -> Floats:
+            rays = self.rays(X)
+            return rays(self.levels(X, rays.basin))
+
+        return in_blocks(block, X)
+
+    def times(self, w: Floats) -> BasinMap:
+        """Return the map whose levels are this one's times the matrix w."""
+        return replace(self, shared=self.shared.times(w), own=self.own @ w)
+
+    @cached_property
+    def _at_minima(self) -> Floats:
+        return self.shared(self.classifier.sites)
+
+    def levels(self, X: Floats, basin: Rows) -> Floats:
+        """Return the points' levels. That of a minimum is zero."""
+        levels, c = self.shared(X) - self._at_minima[basin], self.classifier
+        steps = c.steps(X, basin)
+        radii = np.linalg.norm(steps / c.radius[basin], axis=1, keepdims=True)
+        bumps = -np.expm1(-0.5 * (radii / _BUMPS) ** 2)
+        features = np.column_stack([np.linalg.norm(steps * c.per_side, axis=1), bumps])
+        for b in np.unique(basin):
+            levels[basin == b] += features[basin == b] @ self.own[b]
+        return levels
+
+    def rays(self, X: Floats) -> Rays:
+        """Return the ray of each point."""
+        scores = self.classifier.scores(X)
+        basin = scores.argmax(axis=1)
+        lead = (
+            np.diff(np.sort(scores)[:, -2:]) if scores.shape[1] > 1 else np.full((len(X), 1), 1.0)
+        )
+        steps, bottom = self.classifier.steps(X, basin), self.positions[basin]
+        way = np.einsum("ip,ipq->iq", steps, self.axes[basin])
+        way[np.abs(way).max(axis=1) < 1e-12, 0] = 1
+        way, side = unit(way), (way[:, 0] > 0).astype(int)
+        reach = self.reach[basin, side, None]
+        # On a border, z reaches the point halfway to the next well, so no z in between is skipped.
+        others = self.positions - bottom[:, None]
+        ahead = 2 * np.einsum("ikq,iq->ik", others, way) / ((others**2).sum(axis=2) + 1e-300)
+        nearness = ahead.max(axis=1, keepdims=True)
+        rim = np.where(nearness > 0.25 / reach, 1 / np.maximum(nearness, 1e-300), reach)
+        border = np.maximum(1 - lead / _BORDER, 0)
+        radii = np.linalg.norm(steps / self.classifier.radius[basin], axis=1, keepdims=True)
+        length = reach * (1 - border) * radii / np.hypot(radii, _CORE)
+        return Rays(basin, bottom + way * rim * border, way * length, self.rise[basin, side, None])
+
+    def aimed(self, steps: Floats, basin: int, way: Floats) -> Floats:
+        """Turn steps from a minimum so that their rays point this way."""
+        scale = np.where(self.classifier.per_side > 0, self.classifier.per_side, 1)
+        now, back = steps @ self.axes[basin], np.linalg.pinv(self.axes[basin] / scale[:, None])
+        return steps + (np.linalg.norm(now, axis=1, keepdims=True) * way - now) @ back / scale
+
+
+def basin_start(
+    samples: LabelledSamples, s: Settings, rng: np.random.Generator, stretch: float
+) -> Start:
+    """Lay the wells out, choose the kernel, and start each level as a multiple of the distance."""
+    found, y, k = classifier(samples), heights(samples), len(samples.minima)
+    basin, floors = found(samples.X), y[samples.minima]
+    layout, axes, reach, rise = _wells(samples, s, found, basin, rng, stretch)
+    above, rows = (y - floors[basin])[:, None], trial_rows(samples, rng)
+    trial, ranked = samples.take(rows), list[Any]()
+    root, origin = np.count_nonzero(samples.per_spread) ** 0.5, samples.X.mean(axis=0)
+    sites, count = landmarks(trial, 0.2) - origin, 1 + len(_BUMPS)
+    distance = np.linalg.norm(found.steps(samples.X, basin) * found.per_side, axis=1)
+    cone = np.bincount(basin, above[:, 0], k) / np.maximum(np.bincount(basin, distance, k), 1e-9)
+    wanted = (above - (cone[basin] * distance)[:, None])[rows]
+
+    def attempt(width: float, mix: tuple[float, float], scale: Floats) -> None:
+        per_width = np.outer([1, 3], scale / width)
+        shared = nystrom(Basis(origin, per_width, np.array([1, mix[0]]), sites, samples.period))
+        pick = np.eye(shared.beta.shape[1] + k * count)
+        own = mix[1] * pick[-k * count :].reshape(k, count, -1)
+        features = BasinMap(
+            found, layout.positions, axes, reach, rise, shared.times(pick[: -k * count]), own
+        )
+        P = features.levels(trial.X, basin[rows])
+        path = ridge_path(P, np.ones(len(P)), [wanted], (s.ridge,) if s.ridge else RIDGES)
+        error, ridge = min(
+            (scored(trial, y[rows], (fit[1] - wanted)[:, 0] ** 2), r) for r, (fit,) in path
+        )
+        ranked.append((error, len(ranked), ridge, width, mix, features, P))
+
+    widths = [s.sigma_x] if s.sigma_x else root * np.array(_WIDTHS)
+    for width, mix in product(widths, _MIXES):
+        attempt(width, mix, samples.per_spread)
+    # Narrow the kernel along the inputs on which a first fit depends most.
+    _, _, ridge, width, mix, features, P = min(ranked)
+    pilot = features.shared.times(
+        np.linalg.solve(P.T @ P + ridge * np.eye(P.shape[1]), P.T @ above[rows])
+    )
+    if 1 < root**2 <= 30:
+        X, nudges = trial.X[:: 1 + len(P) // 200], np.diag(0.01 * samples.X.std(axis=0))
+        change = np.array([np.linalg.norm(pilot(X + h) - pilot(X - h)) for h in nudges]) + 1e-12
+        for power in (0.5, 1):
+            weights = change**power
+            attempt(width, mix, samples.per_spread * weights * root / np.linalg.norm(weights))
+    error, _, ridge, width, mix, features, _ = min(ranked)
+
+    P, rays = features.levels(samples.X, basin), features.rays(samples.X)
+    w = np.zeros((P.shape[1], 1))
+    w[-k * count :: count, 0] = cone / mix[1]
+    return Start(layout, features, P, w, ridge, width, min(error, 1), rays)
+
+
+def _wells(
+    samples: LabelledSamples,
+    s: Settings,
+    found: Classifier,
+    basin: Rows,
+    rng: np.random.Generator,
+    stretch: float,
+) -> tuple[Layout, Floats, Floats, Floats]:
+    """Return the layout, and the map's `axes`, `reach` and `rise`."""
+    floors, scale = heights(samples)[samples.minima, None], found.per_side
+    if s.n_components == 2:
+        layout, plane = craters(samples, rng, stretch)
+        both = np.ones((len(floors), 2))
+        return layout, np.tile(plane, (len(floors), 1, 1)), WELL_RADIUS * both, -floors * both
+    layout, curve = line_of_wells(samples, basin, barriers=s.barriers, stretch=stretch)
+    order, axes = samples.tree.order, np.zeros_like(found.sites)
+    # The right of a well is the half of its basin that faces the next well, and not the last.
+    axes[order[:-1]] += (onward := unit(found.steps(found.sites[order[1:]], order[:-1]) * scale))
+    axes[order[1:]] += onward
+    axes[np.abs(axes).max(axis=1) < 1e-6, np.argmax(scale > 0)] = 1
+    rims: Rows = 2 * np.argsort(order)[:, None] + np.array([0, 2])
+    reach = np.abs(curve.z[rims] - layout.positions)
+    return (
+        layout,
+        (axes * scale)[:, :, None],
+        reach,
+        np.maximum(curve.y[rims] - floors, _LEAST_RISE),
+    )
