@@ -84,6 +84,13 @@ def test_a_far_side_of_a_row_holds(solver, forced):
     assert (s["x"], s.dual("far")) == pytest.approx((1e22, 1), rel=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["cyipopt", "uno", *QP])
+def test_a_far_bound_hides_no_ray_beside_it(solver):
+    m = wp.Model()
+    m.maximize(ca.sum1(m.variable("x", 2, lower=0, upper=[1e20, np.inf])))
+    assert m.solve(solver).status is Status.UNBOUNDED
+
+
 @every
 def test_a_far_bound_that_does_not_bind_costs_nothing(solver):
     found = []

@@ -64,6 +64,7 @@ def _seeing_all(
     if problem.integer is not None and problem.discrete.any():
         return solve(problem, run)  # Whole numbers have no other units.
     posed, found = _in_units(solve, traits, problem, run, units)
+    first = found if units is None else units.restore(found)
     for zoom in range(_ZOOMS):
         if found.status is Status.TIME_LIMIT:
             break
@@ -76,6 +77,8 @@ def _seeing_all(
             break
         units = better if units is None else units.then(better)
         posed, found = _in_units(solve, traits, replace(problem, multipliers=None), run, units)
+    if first.status is found.status is Status.UNBOUNDED and not traits.iterates:
+        return replace(first, iterations=found.iterations)  # At a far bound, rounding hides a ray.
     return found if units is None else units.restore(found)
 
 

@@ -115,6 +115,12 @@ def bound_units(problem: Problem, traits: Traits, found: Result) -> Units | None
     count, group = connected_components(ties, directed=False)
     nearest = np.full(count, np.inf)
     np.minimum.at(nearest, group, far)
+    # A way down that no bound ends must stay in sight beside them, or a ray would go unseen.
+    slope = problem.gradient(np.clip(problem.x0, problem.lower, problem.upper))
+    endless = np.isinf(np.where(slope > 0, problem.lower, problem.upper)) & (slope != 0)
+    endless &= slope == problem.gradient(np.clip(problem.x0 - slope, problem.lower, problem.upper))
+    open_ = group[m:][endless]
+    nearest[open_] = np.where(nearest[open_] < np.inf, nearest[open_], nearest.min())
     sizes = np.where(nearest < np.inf, nearest / _ORDINARY, 1)[group]
     x = np.clip(np.where(sizes[m:] > 1, sizes[m:], problem.x0), problem.lower, problem.upper)
     slopes = np.nan_to_num(np.abs(problem.gradient(x)) * sizes[m:], posinf=0)

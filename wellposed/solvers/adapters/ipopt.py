@@ -98,7 +98,7 @@ def _padded(solve: Solver, problem: Problem, run: Run) -> Result:
     with run.building():
         wider = with_idle(problem, idle)
     found = solve(wider, run)
-    return replace(found, x=found.x[:n], z=found.z[:n])
+    return replace(found, x=found.x[:n], z=None if found.z is None else found.z[:n])
 
 
 def allowing_redundancy(solve: Solver) -> Solver:
@@ -106,6 +106,8 @@ def allowing_redundancy(solve: Solver) -> Solver:
 
     def attempts(problem: Problem, run: Run) -> Result:
         found = _padded(solve, problem, run)
+        if found.y is None:
+            return found
         ended = found.status in (Status.CONVERGED, Status.FAILED)
         exploded = np.abs(found.y[problem.row_lower == problem.row_upper]) > 1e12
         if ended and exploded.sum() > 1 and "perturb_always_cd" not in run.options:
