@@ -130,6 +130,7 @@ STEPS = {
         a
     ),
     "permute": lambda r, a, b: r.choice([np.swapaxes, np.moveaxis])(a, axis(r, a), axis(r, a)),
+    "attribute": lambda r, a, b: r.choice([a.real, a.astype(float), divmod(a + 0.123, 2)[1]]).mT,
     "expand": lambda r, a, b: np.expand_dims(a, axis(r, a)),
     "along": lambda r, a, b: r.choice([np.roll, np.repeat, np.take, np.delete])(a, 2, axis(r, a)),
     "tile": lambda r, a, b: np.tile(a, r.choice([2, (2, 1)])),

@@ -69,6 +69,7 @@ def test_arrays_mix_with_casadis_functions_and_symbols():
     s = m.solve(start={x: 1, y: 2})
     np.testing.assert_allclose(s["X"], [[2, 2], [4, 4], [6, 6]], atol=1e-6)
     assert s.value(y.T @ x) == pytest.approx(28) and s[x @ y] == pytest.approx(28)
+    assert s.value(np.sqrt(np.array([x[0], 2 * x[1]])).sum()) == pytest.approx(3)
     np.testing.assert_allclose(s.value(np.array([x[0], 2 * x[1]]) + x[:2]), [2, 6], atol=1e-6)
 
 
@@ -125,6 +126,8 @@ def fill(x):
     ("mistake", "advice"),
     [
         (lambda m, x: np.sort(x), "numpy.sort does not take unknowns. Write"),
+        (lambda m, x: x.diff(), r"no 'diff'. Write np.diff"),
+        (lambda m, x: x.astype(int), "m.integer"),
         (lambda m, x: x[x > 0], r"write np.where"),
         (lambda m, x: max(x), "np.maximum"),
         (lambda m, x: 0 <= x <= 1, "lower=a, upper=b"),
@@ -147,7 +150,7 @@ def fill(x):
 )
 def test_what_cannot_work_says_what_to_write(mistake, advice):
     m = wp.Model()
-    with pytest.raises((TypeError, ValueError), match=advice):
+    with pytest.raises((TypeError, ValueError, AttributeError), match=advice):
         mistake(m, m.continuous("x", 3))
 
 

@@ -258,3 +258,11 @@ def test_random_models_lose_nothing_and_gain_nothing():
                 assert posed.objective(other) >= posed.objective(tight) - 1e-9
                 assert (posed.constraints(other) >= posed.constraints(tight) - 1e-9)[[0, 2]].all()
     assert rewritten > 25
+
+
+def test_a_solver_that_stalls_on_a_kink_is_told_of_it():
+    m = wp.Model()
+    x = m.continuous("x", 2)
+    m.minimize(x @ x)
+    m.constraint("outside", abs(x).sum() >= 1)
+    assert "the abs in constraint 'outside'" in m.solve().message

@@ -31,6 +31,7 @@ def test_results_come_back_under_the_labels():
     assert s.dual("need").to_dict() == pytest.approx(
         {"New York": 2.6, "Chicago": 1.8, "Topeka": 1.4}
     )
+    pd.testing.assert_series_equal(s.value(s.model["ship"].stack()), expected.stack())
     assert s.dual("ship").loc["Seattle", "Topeka"] == pytest.approx(0.5)
     assert s["demand"].equals(DEMAND) and "Chicago: 1.8" in repr(s)
     assert {"need[Chicago]", "ship[Seattle, Topeka] >= 0"} <= set(wp.audit(s).active)
@@ -38,7 +39,9 @@ def test_results_come_back_under_the_labels():
 
 def test_bounds_starts_and_parameters_are_matched_by_label():
     m = wp.Model()
-    x = m.continuous("x", ["a", "b"], upper=pd.Series({"b": 2, "a": 1}), start={"b": -2, "a": -1})
+    x = m.continuous(
+        "x", {"a": 0, "b": 0}.keys(), upper=pd.Series({"b": 2, "a": 1}), start={"b": -2, "a": -1}
+    )
     m.minimize(((x - m.data("t", {"a": 5, "b": 5})) ** 2).sum())
     assert m.solve("slsqp", max_iter=0).history["x"][0].tolist() == [-1, -2]
     s = m.solve("highs", parameters={"t": pd.Series({"b": 0.5, "a": 9})})
@@ -87,7 +90,7 @@ def test_a_dict_of_comparisons_is_one_family():
     m.constraint("one", {"low": y >= 1, "high": x["a"] <= 4, "empty": sum([]) <= 1})
     m.constraint("rows", {2020: x <= 9, 2021: x <= [9, 3]})
     m.constraint("ragged", {"all": x >= -1, "sum": x.sum() >= 0})
-    m.constraint("listed", [x["b"], y], lower=-9)
+    m.constraint("listed", (e for e in [x["b"], y]), lower=-9)
     s = m.solve("highs")
     assert s.dual("one").to_dict() == pytest.approx({"low": 2, "high": 2, "empty": 0})
     assert s.dual("rows").loc[2021].to_dict() == pytest.approx({"a": 0, "b": 4})
@@ -112,6 +115,8 @@ TYPO = DEMAND.rename({"Chicago": "Chigago"})
         (lambda m, x: COST @ x.values, r"x @ series or m\.data"),
         (lambda m, x: np.asarray(x), "lose these labels"),
         (lambda m, x: x * DEMAND.replace(300, np.nan), r"data\[Chicago\] is NaN"),
+        (lambda m, x: x @ m.constant("k", DEMAND), "drop a table's labels"),
+        (lambda m, x: m.parameter("k", value=DEMAND) <= x, "drop a table's labels"),
         (lambda m, x: x.std(), "ddof"),
         (lambda m, x: x.loc["Paris"], "Paris"),
         (lambda m, x: x.reindex(["Paris"]), "'Paris'.*fill_value"),

@@ -80,3 +80,13 @@ def test_the_dual_is_the_tangent_of_the_optimum():
     assert "no optimum found" in legend(ax) and "= dual of wood" in legend(ax)[1]
     with pytest.raises(ValueError, match="not one scalar parameter"):
         wp.plots.optimum_against(workshop(), "wood")
+
+
+def test_the_arrows_balance_at_a_kink():
+    m = wp.Model()
+    x = m.continuous("x", 2)
+    m.minimize(((x - [2, 0.3]) ** 2).sum())
+    m.constraint("ball", abs(x).sum() <= 1)
+    ax = wp.plots.contours(m)
+    arrows = [np.subtract(a.xy, a.xyann) for a in ax.texts if getattr(a, "arrow_patch", None)]
+    assert len(arrows) == 2 and sum(arrows) == pytest.approx([0, 0], abs=1e-9)

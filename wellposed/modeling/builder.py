@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
 from types import MappingProxyType
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 from wellposed.modeling import bounding, integrality, labels, shapes
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
-from wellposed.modeling.arrays.block import Block
+from wellposed.modeling.arrays.block import Block, noting_labels
 from wellposed.modeling.comparisons import expression_of, is_comparison, read_constraint
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.labels import Axes, Shape
@@ -178,7 +178,7 @@ class Builder:
             shape = () if value is None else shapes.numbers(value, f"The value of {name!r}").shape
         size = shapes.as_shape(shape, f"parameter {name!r}")
         self._add_parameter(name, size, (), value, replace, is_array=False)
-        return self[name]
+        return noting_labels(self[name], value)
 
     def constant(self, name: str, value: Any, *, replace: bool = False) -> Any:
         """Name a dense or SciPy sparse array of data, which then typesets under that name."""
@@ -187,7 +187,7 @@ class Builder:
         if old is None or not same_graph(old, new):
             self._check_free(name, "constant", replace)
             self._edit().constants[name] = new
-        return self[name]
+        return noting_labels(self[name], value)
 
     def minimize(self, objective: Any) -> None:
         """Set the objective: a scalar expression, or a dict of named terms to be summed."""
@@ -214,6 +214,8 @@ class Builder:
         old, what = self._earlier(name, "constraint"), f"Constraint {name!r}"
         if isinstance(expression, np.ndarray) and expression.dtype == object:
             expression = expression.tolist()
+        elif isinstance(expression, Iterator):
+            expression = list(expression)
         number = isinstance(expression, bool | np.bool_ | np.ndarray | ca.DM | Real)
         number = number or (isinstance(expression, ca.MX) and expression.is_constant())
         new = None if number else read_constraint(name, expression, lower, upper)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import KeysView, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -56,6 +56,7 @@ def read_axes(given: Any, what: str) -> tuple[Shape, Axes]:
             shape.append(int(axis))
             axes.append(None)
             continue
+        axis = list(axis) if isinstance(axis, KeysView) else axis
         if not pd.api.types.is_list_like(axis, allow_sets=False) or getattr(axis, "ndim", 1) != 1:
             raise TypeError(
                 f"Each axis of {what} must be a length, a pandas Index or a list of labels, not "

@@ -139,9 +139,12 @@ def launch(
             raise UnsupportedModelError(f"{error} {remark}") from None
         raise
     stuck = outcome.status is Status.ITERATION_LIMIT and run.stopped is run.max_iter is None
-    if (stuck or outcome.status is Status.FAILED) and (
-        remark := _on_kinks(smooth or declared, posed)
-    ):
+    remark = ""
+    if stuck or outcome.status is Status.FAILED:
+        remark = _on_kinks(smooth or declared, posed)
+    elif outcome.status in (Status.LOCALLY_INFEASIBLE, Status.EVALUATION_ERROR):
+        remark = _on_kinks(smooth or declared, replace(posed, lower=outcome.x, upper=outcome.x))
+    if remark:
         outcome = replace(outcome, message=f"{outcome.message.rstrip('.')}. {remark}".lstrip(". "))
     return problem, outcome if smooth is None else smooth.lowered(outcome, problem), assembly
 

@@ -10,11 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from wellposed.expressions.bridge import Array
+from wellposed.modeling.kinks.smooth import Rewritten
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
 from wellposed.plots.plane import Grid, Limits, Plane
 from wellposed.plots.style import COLORS, panels, plain
+from wellposed.solvers.sizes import size_at
 from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import reach
 
 _MAX_NAMED = 8
 _CONTOUR = "#64748b"
@@ -95,9 +98,25 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
     normals = np.vstack([problem.jacobian(plane.point)[:, plane.columns].toarray(), np.eye(2)])
     rows = np.concatenate([np.arange(problem.m), problem.m + np.array(plane.columns)])
     pushes = -np.concatenate([outcome.y, outcome.z[plane.columns]])[:, None] * normals
+    pull = -problem.gradient(plane.point)[plane.columns]
+    if isinstance(outcome, Rewritten):
+        # At a kink, the gradient that balances the others lies between those of the two sides.
+        margin = reach(outcome.tolerance) * size_at(problem, plane.point)
+        bent, kinked = problem.functions.kinked(
+            problem.p, plane.point - margin, plane.point + margin
+        )
+        sizes = np.abs(outcome.y)
+        kinked, rest = (
+            kinked & (sizes > outcome.tolerance * sizes.max(initial=1)),
+            pull + pushes.sum(0),
+        )
+        if bent + kinked.sum() > 1:
+            return
+        pull -= bent * rest
+        pushes[np.flatnonzero(kinked)] -= rest
     # Gradients scale with the axes' lengths, so that they look normal to the contours.
     span = np.diff(window).ravel()
-    pull, pushes = -problem.gradient(plane.point)[plane.columns] * span, pushes * span
+    pull, pushes = pull * span, pushes * span
     lengths = np.linalg.norm(pushes, axis=1)
     longest = max(np.linalg.norm(pull), lengths.max())
     if longest <= 100 * outcome.tolerance * span.max():

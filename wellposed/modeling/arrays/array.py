@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import casadi as ca
@@ -11,7 +12,7 @@ import numpy as np
 
 from wellposed.modeling import labels as labelling
 from wellposed.modeling import symbols
-from wellposed.modeling.arrays import entrywise, indexing, products, reductions
+from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions
 from wellposed.modeling.arrays.block import Block, Holder, as_block, expanded, gather, transposed
 from wellposed.modeling.shapes import brief
 
@@ -190,6 +191,8 @@ class Array(Holder):
         """With the axes reversed."""
         return wrap(transposed(self._block, range(self.ndim)[::-1]), frozen=True)
 
+    mT, real = property(np.matrix_transpose), property(np.real)
+
     @property
     def loc(self) -> _Selector:
         """Select by label, as in pandas."""
@@ -282,6 +285,19 @@ class Array(Holder):
         """As `numpy.clip`."""
         return FUNCTIONS[np.clip](self, lower, upper, **sides)
 
+    def astype(self, dtype: Any) -> Array:
+        """As real numbers, which is the only conversion."""
+        if np.dtype(dtype).kind != "f":
+            raise TypeError("Unknowns are real. Write np.trunc(x) or x != 0, or use m.integer.")
+        return call(np.multiply, self, 1.0)
+
+    def stack(self) -> Array:
+        """The entries as a vector, labelled by the labels of all axes together."""
+        block = self._block
+        return wrap(
+            gather(block, block.places.ravel(), [labelling.product(self.shape, block.axes)])
+        )
+
     def item(self) -> float:
         """The only entry as a Python number, which an unknown is not. Write `reshape(())`."""
         if self._block.value is None:  # CasADi calls item() on its own result until that fails.
@@ -312,6 +328,14 @@ class Array(Holder):
     def groupby(self, by: Any = None, *, level: Any = None, axis: int | str = 0) -> Groups:
         """Group by a level of the labels (its name or number), or by a Series, dict or function."""
         return Groups(self._block, by, level, axis_number(self, axis))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in entrywise.RULES and hasattr(np, name):  # NumPy's way with an array of objects
+            return partial(getattr(np, name), self)
+        raise instead.missing(name)
+
+    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+        return self // other, self % other
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if "out" in options:

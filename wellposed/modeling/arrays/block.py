@@ -128,6 +128,24 @@ def as_block(value: Any) -> Block:
     return Block(array, array.shape, axes)
 
 
+def noting_labels(symbol: Any, value: Any) -> Any:
+    """A CasADi symbol, marked if it stands for a table whose labels it cannot hold."""
+    if isinstance(value, labels.TABLES):
+        symbol._lost_labels = True
+    return symbol
+
+
+def check_labels(operands: Sequence[Any]) -> None:
+    """Refuse to pair labels by position with a symbol that has lost its own."""
+    symbols = (operand for operand in operands if isinstance(operand, ca.MX))
+    labelled = (isinstance(operand, Holder) and operand._block.axes for operand in operands)
+    if any("_lost_labels" in vars(symbol) for symbol in symbols) and any(labelled):
+        raise labels.LabelError(
+            "m.constant and m.parameter drop a table's labels, so it would be paired by position. "
+            "Write m.data(name, table), or use the table itself."
+        )
+
+
 def _holds_expressions(items: Sequence[Any]) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, Holder | ca.MX) for kind in kinds):

@@ -17,6 +17,7 @@ from wellposed.modeling.arrays.block import (
     aligned,
     as_block,
     broadcast,
+    check_labels,
     folded,
     numeric,
     shuffled,
@@ -126,6 +127,7 @@ def matched(operands: Sequence[Any]) -> tuple[list[Block], Shape, Axes]:
         return blocks, shape, ()
     foreign = [isinstance(operand, CASADI) for operand in operands]
     if any(foreign):
+        check_labels(operands)
         widest = max((b.shape for b, f in zip(blocks, foreign, strict=True) if not f), key=len)
         blocks = [_beside(b, widest) if f else b for b, f in zip(blocks, foreign, strict=True)]
     blocks, axes = aligned(blocks)

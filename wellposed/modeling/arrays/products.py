@@ -17,6 +17,7 @@ from wellposed.modeling import labels
 from wellposed.modeling.arrays.block import (
     Block,
     as_block,
+    check_labels,
     folded,
     moved,
     numeric,
@@ -96,6 +97,7 @@ def matmul(left: Any, right: Any) -> Block:
     if sp.issparse(right) and right.ndim == 2 and (a := as_block(left)).ndim <= 2:
         turn = list(range(a.ndim))[::-1]
         return transposed(sparse_product(right.T, transposed(a, turn)), turn)
+    check_labels([left, right])
     a, b = _dense(left), _dense(right)
     if not (a.ndim and b.ndim):
         raise ValueError("@ does not take a scalar. Write * instead.")
