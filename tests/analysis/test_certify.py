@@ -183,6 +183,14 @@ def test_integers_are_fixed_and_the_proof_is_never_global():
     assert "violates the bound on k[1]" in wp.certify(m, {"k": [6, -1], "x": 2}).reason
 
 
+def test_kinks_are_proved_as_declared_or_once_reformulated():
+    m = model("fabs(x) + fabs(y) + (x - 3)**2 + (y + 2)**2")
+    assert holds(wp.certify(m.solve("auto")).box["v"], 2.5, -1.5)
+    m = model("fabs(x) + fabs(y) + (x - 3)**2 + (y - 0.1)**2")
+    assert "reformulated" in wp.certify(m.solve("auto")).reason
+    assert holds(wp.certify(m.reformulated().solve()).box["v"], 2.5, 0)
+
+
 def test_size_limits(monkeypatch):
     m = wp.Model()
     m.minimize(ca.sumsqr(m.variable("x", MAX_UNKNOWNS + 1)))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.analysis.smoothing import Examined, examined, kinks_near, own_entries, source
+from wellposed.analysis.subject import Subject
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.display import summary
@@ -257,25 +257,16 @@ def audit(
     `duals` are multipliers to be checked, by name and with the signs of `Solution.dual`. They have
     no say in the verdict. A constraint that is left out has a zero, and a bound what it needs.
     """
-    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-        raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
-    search, claim = True, None
-    if isinstance(subject, Solution) and point is None and parameters is None:
-        tolerance = tolerance or subject._outcome.tolerance
+    given = Subject.of("audit", subject, point, parameters, tolerance)
+    search, claim, tolerance = True, None, given.tolerance
+    if isinstance(subject, Solution):
         declared, found = examined_solution(subject, tolerance)
         claim = subject._outcome.claim
         # A re-solve would take longer than the limit that was set on this large model.
         limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)
         search = not (limited and declared.columns.size > _SEARCHED)
-    elif isinstance(subject, Model) and point is not None:
-        declared, tolerance = subject._declared(), tolerance or TOLERANCE
-        x = _flat(declared, point)
-        problem = declared.problem(x, declared.flat_parameters(parameters))
-        declared, found = examined(declared, problem, x, None, tolerance)
     else:
-        raise TypeError(
-            "Call audit(solution), or audit(model, point) with a dict of the variables' values."
-        )
+        declared, found = examined(given.declared, given.problem, given.x, None, tolerance)
     with np.errstate(all="ignore"):
         result = Audit(declared, found, tolerance, search, claim)
     if duals is not None:
@@ -286,13 +277,3 @@ def audit(
             )
         result.duals = hand_check.check(declared, found, duals, tolerance)
     return result
-
-
-def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:
-    x = declared._flat(
-        declared.columns, dict.fromkeys(declared.variables, np.zeros(0)), point, "variable", "value"
-    )
-    given = declared.by_name(point)
-    if missing := [name for name in declared.variables if name not in given]:
-        raise ValueError(f"The point lacks a value for {wording.listing(missing)}.")
-    return x

@@ -78,8 +78,7 @@ class Certificate:
         point, declared = self._point, self._declared
         if point is None or self.objective is None:
             return []
-        active = np.flatnonzero(point.side)
-        active = active[np.isfinite(point.y[:, active]).all(axis=0)]
+        active = np.flatnonzero(point.side * np.append(np.ones(declared.rows.size), ~point.fixed))
         duals = np.sort(point.y[:, active] * point.side[active], axis=0)
         rows, room = [["objective", wording.digits(*self.objective)]], MAX_ROWS // 2 - 2
         for kind, indices, ends in [
@@ -136,9 +135,9 @@ def certify(
     try:
         problem, x = with_integers_fixed(given.problem, given.x, given.tolerance)
         check_size(problem)
-        fixed = problem is not given.problem
-        finding = examine(problem, x, None, given.tolerance) if fixed else given.examine()
-        found = prove(finding, given.tolerance)
+        # Not the audit's finding, which may be of a model whose kinks were rewritten.
+        y = given.y if problem is given.problem else None
+        found = prove(examine(problem, x, y, given.tolerance), given.tolerance)
     except NoProof as failure:
         found = failure
     return Certificate(given.declared, given.problem, found)

@@ -26,7 +26,7 @@ _OPERATIONS = {
     **dict.fromkeys((ca.OP_DIV, ca.OP_INV), "a division"),
     ca.OP_SQRT: "a square root or a norm",
 }
-_RESTATE = "Restate a kink with constraints."
+_RESTATE = "Restate a kink with constraints, as model.reformulated() does."
 _FAILURES = {
     Cause.TOO_LARGE: f"The model is too large: a proof takes at most {MAX_UNKNOWNS:,} variables "
     "and active constraints together.",
@@ -51,8 +51,8 @@ _FAILURES = {
     "{names}. An optimum here is degenerate, or one of many.",
     Cause.ZERO_MULTIPLIER: "The multiplier of {rows} is zero, or too close to it to prove its "
     "sign: the constraint is active, but does not push.",
-    Cause.TOUCHING: "The point touches {rows} with no multiplier, so no box shows whether that "
-    "holds: the constraint is active, but does not push.",
+    Cause.TOUCHING: "The point lies on {rows}, so no box shows whether that holds. It is active, "
+    "but does not push or depends on other active constraints.",
     Cause.WRONG_SIGN: "In exact arithmetic the multiplier of {rows} has the wrong sign, so the "
     "objective improves away from it.",
     Cause.VIOLATED: "In exact arithmetic the stationary point violates {rows}, if only slightly.",
@@ -122,11 +122,13 @@ def claim(proof: Proof, declared: Declaration, fixed: Sequence[str]) -> str:
 def steps(proof: Proof, declared: Declaration, fixed: Sequence[str]) -> list[str]:
     point, m = proof.point, declared.rows.size
     active = rows(declared, np.flatnonzero(point.side[:m]))
-    held = names(declared, m + np.flatnonzero(point.side[m:]))
+    held = names(declared, m + np.flatnonzero(point.side[m:] * ~point.fixed))
+    constant = names(declared, m + np.flatnonzero(point.fixed))
     guess = [f"{listing(active)} as active"] * bool(active)
     guess += [f"{listing(held)} at {'its bound' if len(held) == 1 else 'their bounds'}"] * bool(
         held
     )
+    guess += [f"{listing(constant)} as fixed"] * bool(constant)
     found = [f"Take {' and '.join(guess) or 'no constraint or bound as active'}."]
     if unknowns := point.free + point.active:
         kinds = [count(point.free, "free variable")]

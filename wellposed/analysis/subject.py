@@ -9,15 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.analysis.jobs import examine_solution
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.optimality.examine import examine
-from wellposed.optimality.finding import Finding
 from wellposed.solvers.form import Problem
 from wellposed.solvers.tolerances import TOLERANCE
 
@@ -30,7 +26,7 @@ class Subject:
     problem: Problem
     x: Array
     tolerance: float
-    solution: Solution | None = None
+    y: Array | None = None  # The solver's multipliers, of the rows and then the bounds.
 
     @classmethod
     def of(
@@ -40,8 +36,9 @@ class Subject:
         if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
             raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
         if isinstance(subject, Solution) and point is None and parameters is None:
-            x, own = subject._outcome.x, subject._outcome.tolerance
-            return cls(subject._declared, subject._problem, x, tolerance or own, subject)
+            outcome, y = subject._outcome, np.append(subject._outcome.y, subject._outcome.z)
+            tolerance, given = tolerance or outcome.tolerance, y if np.isfinite(y).all() else None
+            return cls(subject._declared, subject._problem, outcome.x, tolerance, given)
         if isinstance(subject, Model) and point is not None:
             declared = subject._declared()
             x = _flat(declared, point)
@@ -50,12 +47,6 @@ class Subject:
         raise TypeError(
             f"Call {call}(solution), or {call}(model, point) with a dict of the variables' values."
         )
-
-    def examine(self) -> Finding:
-        """The finding for the model as it was declared, whose kinks stay."""
-        if self.solution is not None and smoothed(self.declared, self.problem.p) is None:
-            return examine_solution(self.solution, self.tolerance)
-        return examine(self.problem, self.x, None, self.tolerance)
 
 
 def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:

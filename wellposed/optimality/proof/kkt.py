@@ -17,6 +17,7 @@ import numpy as np
 from flint import arb
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.graph import Mask
 from wellposed.optimality.proof.balls import Ball, enclosure, up, widened
 from wellposed.optimality.proof.failure import Cause, NoProof
 from wellposed.optimality.proof.inertia import CONTRACTION, Basis
@@ -41,12 +42,14 @@ class KKTPoint:
     """Enclosures, each with its lower and upper end along the first axis.
 
     `y` has the multipliers of the rows, then of the bounds. `side` is 0 for an inactive row.
+    `fixed` marks the variables whose bounds are equal. `free` and `active` count the unknowns.
     """
 
     x: Array
     y: Array
     objective: tuple[float, float]
     side: Array
+    fixed: Mask
     free: int
     active: int
 
@@ -171,7 +174,8 @@ class System:
         box = np.tile(self._target[m:], (2, 1))
         box[:, self._free] = ends[:, : len(self._free)]
         objective = enclosure(sweep.objective)
-        return KKTPoint(box, multipliers, objective, side, len(self._free), len(self._rows))
+        counts = len(self._free), len(self._rows)
+        return KKTPoint(box, multipliers, objective, side, self._equal[m:], *counts)
 
     def _of_fixed(self, x: list[Ball], y: dict[int, Ball]) -> dict[int, Ball]:
         """The multipliers of fixed variables, unless the model is not smooth in those."""
