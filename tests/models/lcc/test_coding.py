@@ -83,6 +83,37 @@ def test_codes_meet_the_kkt_conditions(kind, count, d, weights, mode, seed):
     assert kkt_error(X, B, codes, *weights, **mode) < 1e-8
 
 
+@settings(max_examples=60)
+@given(
+    st.sampled_from(KINDS),
+    st.sampled_from([(3, 64), (70, 75), (300, 900)]),
+    st.sampled_from([(0.1, 0), (100, 0), (0, 0.3)]),
+    st.sampled_from(MODES),
+    st.integers(0, 10**6),
+)
+def test_so_do_those_of_rows_that_are_mostly_zeros(kind, shape, weights, mode, seed):
+    rng = np.random.default_rng(seed)
+    X, B = (part * (rng.random(part.shape) < 0.05) for part in awkward(kind, rng, *shape))
+    X = np.vstack([X, B[:2], B[-1] * (1 + 1e-9)])
+    codes = Coder(B, weights[0], sparsity=weights[1], **mode).encode(X)
+    assert codes.has_canonical_format
+    assert kkt_error(X, B, codes, *weights, **mode) < 1e-8
+
+
+@every_mode
+def test_sparse_rows_get_the_codes_that_they_get_among_dense_ones(mode):
+    rng = np.random.default_rng(0)
+    X = rng.random((330, 900)) * (rng.random((330, 900)) < 0.03)
+    X, B = np.vstack([X[300:], X[:1]]), X[:300]
+    alone = wp.lcc_encode(X, B, **mode)
+    among = wp.lcc_encode(np.vstack([np.ones((2, 900)), X]), B, **mode)[2:]
+    assert abs(alone - among).max() < 1e-10
+    assert (alone[-1].indices.tolist(), alone[-1].data.tolist()) == ([0], [1])
+    X[17, 5] = np.nan
+    with pytest.raises(ValueError, match="Row 17 of X contains NaN"):
+        wp.lcc_encode(X, B, **mode)
+
+
 @pytest.fixture
 def data():
     rng = np.random.default_rng(0)

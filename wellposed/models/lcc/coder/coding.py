@@ -12,9 +12,12 @@ from scipy import sparse
 from wellposed.models.lcc import blocks
 from wellposed.models.lcc.coder.frame import Codebook, Frame, aligned, codebook_of, frame_of, place
 from wellposed.models.lcc.coder.kernel import Penalty, code_rows, scratch_for
-from wellposed.models.lcc.coder.simd import INDEX_MASK
+from wellposed.models.lcc.coder.simd import INDEX_MASK, LANES
+from wellposed.models.lcc.coder.sparse_rows import compress, correlate, room_for
 
 MAX_ANCHORS = INDEX_MASK + 1
+_CACHE_BYTES = 2**21  # of anchors, past which they no longer stay in a core's own cache
+_BLOCK, _NARROW_BLOCK, _CELLS = 384, 2**14, 2**21  # rows worked on at once, and their most cells
 _PREPARING = threading.Lock()
 _KEPT = threading.local()
 
@@ -73,7 +76,7 @@ class Coder:
     def _rows_per_job(self) -> int:
         """Enough rows to outweigh sending the anchors and statistics of a job."""
         count, width = self.anchors.shape
-        return max(count, min(2**14, max(2**21 // width, 64)))
+        return max(count, min(2**14, max(_CELLS // width, 64)))
 
     def _encode(self, X: Any, first: int = 0) -> sparse.csr_matrix:
         """Code rows on this thread, in float64. `first` numbers them in an error message."""
@@ -82,41 +85,73 @@ class Coder:
         frame, n = self._frame, X.shape[0]
         constant = min(self.sparsity / 2 / frame.unit / frame.unit, 1e30)
         penalty = Penalty(self.locality / 2, constant, frame.stiffness, self.positive)
-        scratch, Z, Z32, C32, offset, column, value = _buffers(book, frame)
-        rows, counts = len(Z), np.zeros(n + 1, np.int64)
-        columns, values = [column[:0]], [value[:0]]
+        room, counts = _room(book, frame), np.zeros(n + 1, np.int64)
+        rows, orders, columns, values = len(room.Z), [], [room.columns[:0]], [room.values[:0]]
         for start in range(0, n, rows):
-            block = blocks.dense(X[start : start + rows])
-            size, done = len(block), 0
-            place(block, frame, Z, Z32, offset)
-            if not (narrow := len(book.columns32)):
-                with np.errstate(all="ignore"):  # the kernel finds the row that is to blame
-                    np.matmul(Z32[:size], book.W32.T, out=C32[:size])
-            while done < size:
-                products = C32 if narrow else C32[done:size]
-                todo = Z[done:size], products, offset[done:size], counts[1 + start + done :]
-                coded, used = code_rows(book, penalty, scratch, *todo, column, value)
+            block, done = blocks.dense(X[start : start + rows]), 0
+            points = _prepare(block, book, frame, room), room.entries, room.C32, room.offset
+            order = _alike_together(book, room.C32[: len(block)]) if room.sort else room.order
+            while done < len(block):
+                todo = order[done : len(block)], counts[1 + start + done :]
+                results = room.columns, room.values
+                coded, used = code_rows(book, penalty, room.scratch, *points, *todo, *results)
                 done += coded
-                if counts[start + done] < 0:
-                    raise _failure(block[done - 1], first + start + done - 1, counts[start + done])
-                columns.append(column[:used].copy())
-                values.append(value[:used].copy())
+                if (code := counts[start + done]) < 0:
+                    raise _failure(block[order[done - 1]], first + start + order[done - 1], code)
+                columns.append(room.columns[:used].copy())
+                values.append(room.values[:used].copy())
+            orders += [start + np.argsort(order)] if room.sort else []
         parts = np.concatenate(values), np.concatenate(columns), counts.cumsum()
-        return sparse.csr_matrix(parts, shape=(n, len(self.anchors)))
+        codes = sparse.csr_matrix(parts, shape=(n, len(self.anchors)))
+        return codes[np.concatenate(orders)] if orders else codes
 
 
-def _buffers(book: Codebook, frame: Frame) -> tuple[Any, ...]:
+class _Room:
+    """One thread's working arrays, for a block of rows."""
+
+    def __init__(self, book: Codebook, frame: Frame) -> None:
+        padded, narrow, self.scratch = len(book.W32), len(book.columns32) > 0, scratch_for(book)
+        # Where the codebook outgrows the cache, blocks are long, so that many rows are alike.
+        self.sort = not narrow and book.W.nbytes > _CACHE_BYTES
+        most = max(_BLOCK, _CELLS // padded) if self.sort else _BLOCK
+        rows = _NARROW_BLOCK if narrow else int(np.clip(_CELLS // frame.width, 1, most))
+        self.Z, self.Z32 = frame.rows(rows), aligned(rows, frame.width)
+        self.entries = room_for(0 if narrow else rows, frame.width)
+        self.C32, self.offset = aligned(1 if narrow else rows, padded), np.empty(rows)
+        size = len(self.scratch.phi) + rows * min(len(self.scratch.phi), 64)
+        self.columns, self.values = np.empty(size, np.int32), np.empty(size)
+        self.order = np.arange(rows)
+
+
+def _room(book: Codebook, frame: Frame) -> _Room:
     """This thread's working arrays. They are kept, since fresh pages can cost more than coding."""
     if getattr(_KEPT, "shape", None) != (shape := (len(book.W), frame.width)):
-        scratch, padded = scratch_for(book), len(book.W32)
-        narrow = len(book.columns32) > 0
-        rows = 2**14 if narrow else int(np.clip(2**21 // frame.width, 1, 384))
-        products = aligned(1 if narrow else rows, padded)
-        room = len(scratch.phi) + rows * min(len(scratch.phi), 64)
-        points = frame.rows(rows), aligned(rows, frame.width), products, np.empty(rows)
-        _KEPT.buffers = scratch, *points, np.empty(room, np.int32), np.empty(room)
-        _KEPT.shape = shape
-    return _KEPT.buffers
+        _KEPT.room, _KEPT.shape = _Room(book, frame), shape
+    return _KEPT.room
+
+
+def _prepare(block: Any, book: Codebook, frame: Frame, room: _Room) -> Any:
+    """Put rows in the frame, and form their products. Return Z, which is empty for sparse rows."""
+    size = len(block)
+    if len(book.panels32) and compress(block, frame, room.entries):
+        correlate(room.entries, book.panels32, room.C32[:size])
+        room.offset[:size] = 0.0
+        return room.Z[:0]
+    place(block, frame, room.Z, room.Z32, room.offset)
+    if not len(book.columns32):
+        with np.errstate(all="ignore"):  # the kernel finds the row that is to blame
+            np.matmul(room.Z32[:size], book.W32.T, out=room.C32[:size])
+    return room.Z[:size]
+
+
+def _alike_together(book: Codebook, C32: Any) -> Any:
+    """Order rows by the two nearest of a few anchors, so that each finds its own in the cache."""
+    few = min(LANES, len(book.W))
+    with np.errstate(all="ignore"):
+        nearness = C32[:, :few] - book.norm32[:few] ** 2 / 2
+    nearest = nearness.argmax(axis=1)
+    nearness[np.arange(len(C32)), nearest] = -np.inf
+    return np.argsort((few * nearest + nearness.argmax(axis=1)).astype(np.int16), kind="stable")
 
 
 def _failure(point: Any, row: int, code: int) -> Exception:

@@ -24,7 +24,10 @@ from wellposed.models.lcc.coder.simd import LANES
 # The anchors are far from the origin when their centre is this many times their radius.
 _FAR = 30.0
 _MOST = 0.8
-_NARROW = 8
+_NARROW = 8  # columns up to which the kernel forms a point's products itself
+_WIDE = 64  # columns from which it pays to pass over zeros
+PANEL = 2 * LANES
+LIFT = 0.5  # the constant column of codes that sum to one
 
 
 class Frame(NamedTuple):
@@ -43,7 +46,7 @@ class Frame(NamedTuple):
 
     def rows(self, count: int) -> NDArray[np.float64]:
         """Zeros for z. Long rows are padded, so that the kernel's loops have no remainder."""
-        width = self.width if self.width < 4 * LANES else -(-self.width // LANES) * LANES
+        width = self.width if self.width < _WIDE else -(-self.width // LANES) * LANES
         return aligned(count, 2 * width).view(np.float64)
 
 
@@ -57,6 +60,7 @@ class Codebook(NamedTuple):
     a: NDArray[np.float64]
     W32: NDArray[np.float32]
     columns32: NDArray[np.float32]  # Wᵀ if it has so few rows that BLAS would not pay; else empty
+    panels32: NDArray[np.float32]  # Wᵀ cut every PANEL anchors, if points can be sparse; else empty
     gram32: NDArray[np.float32]
     norm32: NDArray[np.float32]
     offset32: NDArray[np.float32]
@@ -81,7 +85,9 @@ def frame_of(anchors: NDArray[np.float64], sum_to_one: bool) -> Frame:
     centre = np.median(anchors[:: 1 + len(anchors) // 128], axis=0)
     unit = max(_unit(anchors - centre, _MOST), 2.0**-32 * longest)
     if sum_to_one:
-        return Frame(centre, zero, unit, 0.0, np.inf)
+        # Centring fills in zeros, and gains no digits if the origin is among the anchors.
+        near = len(centre) >= _WIDE and np.linalg.norm(centre / unit) <= 1
+        return Frame(zero if near else centre, zero, unit, 0.0, np.inf)
     distance = float(np.linalg.norm(centre / unit))
     if distance < _FAR:
         return Frame(zero, zero, unit, 0.0, 0.0)
@@ -97,7 +103,7 @@ def place(X: Any, frame: Frame, Z: Any, Z32: Any, offset: Any) -> None:
             Z[i, c] = (X[i, c] - centre[c]) * scale
         offset[i] = 0.0
         if frame.stiffness == np.inf:
-            Z[i, d] = 0.5
+            Z[i, d] = LIFT
         elif frame.stiffness > 0:
             along = 0.0
             for c in range(d):
@@ -137,4 +143,8 @@ def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
     rows[:, :count] = norm, offset, a
     columns32 = aligned(frame.width * (frame.width <= _NARROW), padded)
     columns32[:] = W32.T[: len(columns32)]
-    return Codebook(W, gram, norm, offset, a, W32, columns32, gram32, *rows)
+    zeros_stay = len(frame.centre) >= _WIDE and not frame.centre.any()
+    panels32 = aligned(-(-padded // PANEL) * zeros_stay, frame.width, PANEL)
+    for panel, start in zip(panels32, range(0, padded, PANEL), strict=False):
+        panel[:, : padded - start] = W32[start : start + PANEL].T
+    return Codebook(W, gram, norm, offset, a, W32, columns32, panels32, gram32, *rows)

@@ -18,6 +18,8 @@ from wellposed.models.lcc.coder.frame import Codebook, aligned
 from wellposed.models.lcc.coder.simd import (
     INDEX_MASK,
     LANES,
+    LINE,
+    dot_over,
     gather,
     keyed,
     larger,
@@ -32,6 +34,8 @@ from wellposed.models.lcc.coder.simd import (
 _EPS32 = 2.0**-24
 _TOLERANCE = 4e-15  # of an optimality condition, relative to the terms in it
 _SHORTLIST_FROM = 256  # with fewer anchors, pricing them all is quicker than keeping a shortlist
+_CANCELLED = 1 / 64  # of its terms, below which a distance is summed from differences instead
+_PRODUCT, _ROW, _THRESHOLD, _PRIORITY = range(0, 4 * LANES, LANES)  # the parts of a shortlist
 _WORK_PER_CALL = 2e8  # operations after which the kernel returns, so that Ctrl-C is heard
 
 # These functions allocate nothing, so they can do without numba's reference counts.
@@ -61,10 +65,13 @@ class Scratch(NamedTuple):
     move: Any
     phi32: Any
     shortlist_gram: Any
+    shortlist: Any  # of one anchor in each lane
     threshold: Any  # a lower bound on each weight, or infinity for an active or refused anchor
     floor: Any  # the same lower bound, never barred
     priority: Any
     refused: Any
+    z: Any  # a sparse point, written out
+    lines: Any
 
 
 def scratch_for(book: Codebook) -> Scratch:
@@ -75,6 +82,9 @@ def scratch_for(book: Codebook) -> Scratch:
         lower=np.empty((size, size)),
         phi32=np.empty(size, np.float32),
         shortlist_gram=aligned(size, LANES),
+        shortlist=aligned(4 * LANES),
+        z=aligned(2 * book.W.shape[1]).view(np.float64),
+        lines=np.empty(book.W.shape[1] // LINE + 1, np.intp),
         refused=np.empty(padded, np.uint64),
         **{name: np.empty(size) for name in ("phi", "sign", "pivot", "h", "y", "move")},
         **{name: aligned(padded) for name in ("threshold", "floor", "priority")},
@@ -134,17 +144,25 @@ def _price(book: Any, s: Any, c32: Any, k: int, nu: float, margin: Any, flip: An
 
 
 @_inlined
-def _reprice(
-    book: Any, s: Any, c32: Any, k: int, nu: float, margin: Any, flip: Any, keys: Any
-) -> Any:
-    """The same for the shortlisted anchors alone."""
-    gradient = gather(c32, 0, keys)
-    if nu != 0:
-        gradient = gradient + splat(nu) * gather(book.a32, 0, keys)
+def _shortlist(book: Any, s: Any, c32: Any, k: int, keys: Any) -> None:
+    """Gather what `_reprice` needs of the anchors in `keys`."""
+    store(s.shortlist, _PRODUCT, gather(c32, 0, keys))
+    store(s.shortlist, _ROW, gather(book.a32, 0, keys))
+    store(s.shortlist, _THRESHOLD, gather(s.threshold, 0, keys))
+    store(s.shortlist, _PRIORITY, gather(s.priority, 0, keys))
+    for i in range(k):
+        row = gather(book.gram32, np.intp(s.active[i]) * book.gram32.shape[1], keys)
+        store(s.shortlist_gram, i * LANES, row)
+
+
+@_inlined
+def _reprice(s: Any, k: int, nu: float, flip: Any, keys: Any) -> Any:
+    """The same as `_price`, for the shortlisted anchors alone, and with no margin."""
+    gradient = load(s.shortlist, _PRODUCT) + splat(nu) * load(s.shortlist, _ROW)
     for i in range(k):
         gradient = gradient - splat(s.phi32[i]) * load(s.shortlist_gram, i * LANES)
-    excess = _excess(gradient, gather(s.threshold, 0, keys), splat(0.0), margin, flip)
-    return rekeyed(excess * gather(s.priority, 0, keys), keys)
+    excess = _excess(gradient, load(s.shortlist, _THRESHOLD), splat(0.0), splat(0.0), flip)
+    return rekeyed(excess * load(s.shortlist, _PRIORITY), keys)
 
 
 @_inlined
@@ -300,7 +318,34 @@ def _enter(
 
 
 @_inlined
-def _solve(book: Any, penalty: Any, s: Any, z: Any, c32: Any, offset: float) -> Any:
+def _spread(rows: Any, row: int, s: Any) -> int:
+    """Write a sparse row out as `s.z`, and list and count the lines in which it is not zero."""
+    for m in range(len(s.z)):
+        s.z[m] = 0.0
+    count, last = 0, -1
+    for m in range(rows.starts[row], rows.starts[row + 1]):
+        s.z[rows.places[m]] = rows.values[m]
+        s.lines[count] = line = np.intp(rows.places[m]) & -LINE
+        count, last = count + (line != last), line
+    return count
+
+
+@_inlined
+def _meet(book: Any, z: Any, lines: Any, square: float, j: int) -> tuple[float, float]:
+    """Return zᵀWⱼ and ‖z - Wⱼ‖². If there are `lines`, z is zero outside them."""
+    if len(lines):
+        c, terms = dot_over(z, book.W[j], lines), square + book.gram[j, j]
+        if terms - 2 * c > _CANCELLED * terms:
+            return c, terms - 2 * c
+    c = distance = 0.0
+    for m in range(len(z)):
+        c += z[m] * book.W[j, m]
+        distance += (z[m] - book.W[j, m]) ** 2
+    return c, distance
+
+
+@_inlined
+def _solve(book: Any, penalty: Any, s: Any, z: Any, lines: Any, c32: Any, offset: float) -> Any:
     """Code one point. Return the number of active anchors, or -1 on failure, and of trials."""
     count, width = book.W.shape
     square = 0.0
@@ -316,10 +361,8 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, c32: Any, offset: float) -> 
     # Steps far beyond the usual number can only be rounding's, so the tolerance then grows.
     patience, slack = 200 + 20 * len(s.phi), 1.0
     for trial in range(1, 1000 * (count + 10)):
-        c, distance = 0.0, (offset - book.offset[j]) ** 2
-        for m in range(width):
-            c += z[m] * book.W[j, m]
-            distance += (z[m] - book.W[j, m]) ** 2
+        c, distance = _meet(book, z, lines, square, j)
+        distance += (offset - book.offset[j]) ** 2
         if distance == 0 and penalty.constant == 0 and square > 0:
             s.active[0], s.phi[0] = j, 1.0
             return 1, trial
@@ -343,16 +386,16 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, c32: Any, offset: float) -> 
         key = -1
         if shortlisted and entered and k > 0:
             store(s.shortlist_gram, (k - 1) * LANES, gather(book.gram32, j * stride, keys))
-            key = largest(_reprice(book, s, c32, k, nu, margin, flip, keys))
+            s.shortlist[_THRESHOLD + j % LANES] = np.inf
+            key = largest(_reprice(s, k, nu, flip, keys))
         if key < 0:
             keys = _price(book, s, c32, k, nu, margin, flip)
             key = largest(keys)
             if key < 0:
                 return k, trial
             shortlisted = count >= _SHORTLIST_FROM
-            for i in range(k if shortlisted else 0):
-                row = gather(book.gram32, np.intp(s.active[i]) * stride, keys)
-                store(s.shortlist_gram, i * LANES, row)
+            if shortlisted:
+                _shortlist(book, s, c32, k, keys)
         j = key & INDEX_MASK
     return -1, 1
 
@@ -363,29 +406,33 @@ def code_rows(
     penalty: Any,
     s: Any,
     Z: Any,
+    sparse: Any,
     C32: Any,
     offset: Any,
+    order: Any,
     counts: Any,
     columns: Any,
     values: Any,
 ) -> tuple[int, int]:
-    """Code the first rows of Z, as many as fit in a short time and in `values`.
+    """Code the first points of `order`, as many as fit in a short time and in `values`.
 
-    C32 is Z Wᵀ, or one spare row if `book.columns32` is there to form it from. Returns the
-    numbers of rows and of values written. A row that cannot be coded ends the call, with a count
-    of -1 if it is out of range and of -2 if the method cycled.
+    They are the rows of Z or, if it has none, of `sparse`. C32 is Z Wᵀ, or one spare row if
+    `book.columns32` is there to form it from. Returns the numbers of rows and of values written.
+    A row that cannot be coded ends the call, with a count of -1 if it is out of range and of -2 if
+    the method cycled.
     """
     used, work = 0, 0.0
-    for row in range(len(Z)):
+    for done, row in enumerate(order):
         if used + len(s.phi) > len(values) or work > _WORK_PER_CALL:
-            return row, used
+            return done, used
         c32 = C32[0 if len(book.columns32) else row]
         if len(book.columns32):
             _correlate(book, Z[row], c32)
-        k, trials = _solve(book, penalty, s, Z[row], c32, offset[row])
+        z, lines = (Z[row], 0) if len(Z) else (s.z, _spread(sparse, row, s))
+        k, trials = _solve(book, penalty, s, z, s.lines[:lines], c32, offset[row])
         if k < 0:
-            counts[row] = -1 - trials
-            return row + 1, used
+            counts[done] = -1 - trials
+            return done + 1, used
         work += trials * (k * k + Z.shape[1] + len(s.floor))
         first = used
         for i in range(k):
@@ -396,11 +443,11 @@ def code_rows(
                     at -= 1
                 columns[at], values[at] = s.active[i], s.phi[i]
                 used += 1
-        counts[row] = used - first
+        counts[done] = used - first
         if penalty.stiffness == np.inf:
             total = 0.0
             for at in range(first, used):
                 total += values[at]
             for at in range(first, used):
                 values[at] /= total
-    return len(Z), used
+    return len(order), used

@@ -16,6 +16,7 @@ from numba.extending import models, overload, register_model
 
 LANES = 32
 INDEX_MASK = 2**14 - 1
+LINE = 8  # float64 numbers in a line of the cache
 
 intrinsic: Any = extending.intrinsic  # its type hints count the typing context as an argument
 _INT = ir.IntType(32)
@@ -89,6 +90,28 @@ def gather(_: Any, array: Any, offset: Any, keys: Any) -> Any:
         return vector
 
     return _VECTOR(array, types.intp, keys), code
+
+
+@intrinsic
+def dot_over(_: Any, left: Any, right: Any, starts: Any) -> Any:
+    """The product of two float64 vectors, over the LINE entries from each of `starts` on."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        arrays = zip(signature.args, args, strict=True)
+        *factors, firsts = (context.make_array(kind)(context, builder, arg) for kind, arg in arrays)
+        line = ir.VectorType(ir.DoubleType(), LINE)
+        total = cgutils.alloca_once_value(builder, line(None))
+        with cgutils.for_range(builder, firsts.nitems) as loop:
+            at = builder.load(builder.gep(firsts.data, [loop.index]))
+            places = [builder.gep(factor.data, [at]) for factor in factors]
+            lines = (builder.load(builder.bitcast(p, line.as_pointer()), align=8) for p in places)
+            builder.store(builder.fadd(builder.load(total), builder.fmul(*lines)), total)
+        parts = [builder.extract_element(builder.load(total), _INT(i)) for i in range(LINE)]
+        while len(parts) > 1:
+            parts = list(map(builder.fadd, parts[::2], parts[1::2]))
+        return parts[0]
+
+    return types.float64(left, right, starts), code
 
 
 @intrinsic

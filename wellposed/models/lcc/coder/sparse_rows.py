@@ -1,0 +1,69 @@
+"""Points that are mostly zeros, such as digits or counts, by their other entries alone.
+
+Their products with the anchors then cost in proportion to those entries. This needs a frame that
+keeps zeros in place.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wellposed.models.lcc.coder.compiling import compiled
+from wellposed.models.lcc.coder.frame import LIFT, PANEL, Frame
+from wellposed.models.lcc.coder.simd import LANES, load, splat, store
+
+_SHARE = 0.4  # of entries that are not zero, past which BLAS on whole rows is as quick
+
+
+class SparseRows(NamedTuple):
+    """Row i has `values` at `places`, from starts[i] up to starts[i + 1]."""
+
+    starts: Any
+    places: Any
+    values: Any
+    values32: Any
+
+
+def room_for(rows: int, width: int) -> SparseRows:
+    """Allocate all that `compress` can write."""
+    size = int(_SHARE * width * rows) + 3 * width
+    kinds = np.uint32, np.float64, np.float32
+    return SparseRows(np.zeros(rows + 1, np.uint64), *(np.empty(size, kind) for kind in kinds))
+
+
+@compiled(error_model="numpy")
+def compress(X: Any, frame: Frame, rows: SparseRows) -> bool:
+    """Write the rows of X in the frame. Return False as soon as they have too few zeros."""
+    starts, places, values, values32 = rows
+    scale, d, at = 1 / frame.unit, X.shape[1], np.uint64(0)
+    for i in range(len(X)):
+        for c in range(d):  # without a branch, which could not be predicted
+            places[at] = c
+            at += np.uint64(X[i, c] != 0)
+        for m in range(starts[i], at):
+            values32[m] = values[m] = X[i, places[m]] * scale
+        if frame.stiffness == np.inf:
+            places[at], values[at], values32[at] = d, LIFT, LIFT
+            at += np.uint64(1)
+        starts[i + 1] = at
+        if at > _SHARE * d * (i + 1) + d:
+            return False
+    return True
+
+
+@compiled()
+def correlate(rows: SparseRows, panels: Any, C32: Any) -> None:
+    """Write Z Wᵀ, for one panel of anchors at a time, so that the panel stays in the cache."""
+    starts, places, _, values32 = rows
+    count, stride = C32.shape
+    for p in range(len(panels)):
+        panel = panels[p]
+        for i in range(count):
+            left = right = splat(0.0)
+            for m in range(starts[i], starts[i + 1]):
+                z, at = splat(values32[m]), np.intp(places[m]) * PANEL
+                left = left + z * load(panel, at)
+                right = right + z * load(panel, at + LANES)
+            store(C32, i * stride + p * PANEL, left)
+            if p * PANEL + LANES < stride:
+                store(C32, i * stride + p * PANEL + LANES, right)
