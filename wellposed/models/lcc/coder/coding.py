@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -58,12 +59,8 @@ class Coder:
             raise ValueError(
                 f"X has {points.shape[1]} columns, but the anchors have {self.anchors.shape[1]}."
             )
-        dtype = blocks.float_type(points)
-        parts = list(blocks.over_rows(self._encode, points, self._rows_per_job, n_jobs))
-        if not parts:
-            return sparse.csr_matrix((0, len(self.anchors)), dtype=dtype)
-        codes = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-        return codes.astype(dtype, copy=False)
+        parts = blocks.over_rows(self._encode, points, self._rows_per_job, n_jobs)
+        return _stacked(parts, (points.shape[0], len(self.anchors)), blocks.float_type(points))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_book": None}
@@ -90,9 +87,10 @@ class Coder:
         for start in range(0, n, rows):
             block, done = blocks.dense(X[start : start + rows]), 0
             points = _prepare(block, book, frame, room), room.entries, room.C32, room.offset
-            order = _alike_together(book, room.C32[: len(block)]) if room.sort else room.order
+            order = room.order[: len(block)]
+            order = _alike_together(book, room.C32[: len(block)]) if room.sort else order
             while done < len(block):
-                todo = order[done : len(block)], counts[1 + start + done :]
+                todo = order[done:], counts[1 + start + done :]
                 results = room.columns, room.values
                 coded, used = code_rows(book, penalty, room.scratch, *points, *todo, *results)
                 done += coded
@@ -104,6 +102,27 @@ class Coder:
         parts = np.concatenate(values), np.concatenate(columns), counts.cumsum()
         codes = sparse.csr_matrix(parts, shape=(n, len(self.anchors)))
         return codes[np.concatenate(orders)] if orders else codes
+
+
+def _stacked(parts: Iterable[Any], shape: tuple[int, int], dtype: type) -> sparse.csr_matrix:
+    """Stack codes as they come. Keeping them all first would take twice the fresh memory."""
+    starts, row = np.zeros(shape[0] + 1, np.int64), 0
+    values: Any = np.empty(0, dtype)
+    columns = np.empty(0, np.int32)
+    for part in parts:
+        used, end = starts[row], row + part.shape[0]
+        if (needed := used + part.nnz) > len(values):
+            size = needed + int(1.1 * needed / end * (shape[0] - end))  # at the rate so far
+            old, values, columns = (
+                (values, columns),
+                np.empty(size, dtype),
+                np.empty(size, np.int32),
+            )
+            values[:used], columns[:used] = (array[:used] for array in old)
+        values[used:needed], columns[used:needed] = part.data, part.indices
+        np.add(part.indptr[1:], used, out=starts[row + 1 : end + 1], dtype=np.int64)
+        row = end
+    return sparse.csr_matrix((values[: starts[-1]], columns[: starts[-1]], starts), shape=shape)
 
 
 class _Room:

@@ -26,7 +26,6 @@ _FAR = 30.0
 _MOST = 0.8
 _NARROW = 8  # columns up to which the kernel forms a point's products itself
 _WIDE = 64  # columns from which it pays to pass over zeros
-PANEL = 2 * LANES
 LIFT = 0.5  # the constant column of codes that sum to one
 
 
@@ -60,7 +59,7 @@ class Codebook(NamedTuple):
     a: NDArray[np.float64]
     W32: NDArray[np.float32]
     columns32: NDArray[np.float32]  # Wᵀ if it has so few rows that BLAS would not pay; else empty
-    panels32: NDArray[np.float32]  # Wᵀ cut every PANEL anchors, if points can be sparse; else empty
+    panels32: NDArray[np.float32]  # Wᵀ cut every LANES anchors, if points can be sparse; else empty
     gram32: NDArray[np.float32]
     norm32: NDArray[np.float32]
     offset32: NDArray[np.float32]
@@ -144,7 +143,6 @@ def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
     columns32 = aligned(frame.width * (frame.width <= _NARROW), padded)
     columns32[:] = W32.T[: len(columns32)]
     zeros_stay = len(frame.centre) >= _WIDE and not frame.centre.any()
-    panels32 = aligned(-(-padded // PANEL) * zeros_stay, frame.width, PANEL)
-    for panel, start in zip(panels32, range(0, padded, PANEL), strict=False):
-        panel[:, : padded - start] = W32[start : start + PANEL].T
+    panels32 = aligned(padded // LANES * zeros_stay, frame.width, LANES)
+    panels32[:] = W32.reshape(-1, LANES, frame.width).transpose(0, 2, 1)[: len(panels32)]
     return Codebook(W, gram, norm, offset, a, W32, columns32, panels32, gram32, *rows)

@@ -20,13 +20,13 @@ from wellposed.models.lcc.coder.simd import (
     LANES,
     LINE,
     dot_over,
+    falling,
     gather,
     keyed,
     larger,
     largest,
     load,
     rekeyed,
-    root,
     splat,
     store,
 )
@@ -115,7 +115,7 @@ def _weigh(book: Any, penalty: Any, s: Any, c32: Any, square: float, offset: flo
         floor = splat(min(penalty.locality, 1e9)) * distance + splat(penalty.constant * shrink)
         store(s.floor, j, floor)
         store(s.threshold, j, floor)
-        store(s.priority, j, splat(1.0) / root(distance + tiny))
+        store(s.priority, j, falling(distance + tiny))
     for j in range(len(book.W), len(s.floor)):
         s.threshold[j], s.priority[j] = np.inf, 1e-30
     for j in range(0, len(s.floor), LANES):
@@ -144,10 +144,10 @@ def _price(book: Any, s: Any, c32: Any, k: int, nu: float, margin: Any, flip: An
 
 
 @_inlined
-def _shortlist(book: Any, s: Any, c32: Any, k: int, keys: Any) -> None:
+def _shortlist(book: Any, penalty: Any, s: Any, c32: Any, k: int, keys: Any) -> None:
     """Gather what `_reprice` needs of the anchors in `keys`."""
     store(s.shortlist, _PRODUCT, gather(c32, 0, keys))
-    store(s.shortlist, _ROW, gather(book.a32, 0, keys))
+    store(s.shortlist, _ROW, gather(book.a32, 0, keys) if penalty.stiffness else splat(0.0))
     store(s.shortlist, _THRESHOLD, gather(s.threshold, 0, keys))
     store(s.shortlist, _PRIORITY, gather(s.priority, 0, keys))
     for i in range(k):
@@ -325,7 +325,7 @@ def _spread(rows: Any, row: int, s: Any) -> int:
     count, last = 0, -1
     for m in range(rows.starts[row], rows.starts[row + 1]):
         s.z[rows.places[m]] = rows.values[m]
-        s.lines[count] = line = np.intp(rows.places[m]) & -LINE
+        s.lines[count] = line = int(rows.places[m]) & -LINE
         count, last = count + (line != last), line
     return count
 
@@ -395,7 +395,7 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, lines: Any, c32: Any, offset
                 return k, trial
             shortlisted = count >= _SHORTLIST_FROM
             if shortlisted:
-                _shortlist(book, s, c32, k, keys)
+                _shortlist(book, penalty, s, c32, k, keys)
         j = key & INDEX_MASK
     return -1, 1
 

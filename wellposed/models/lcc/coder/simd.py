@@ -19,6 +19,7 @@ INDEX_MASK = 2**14 - 1
 LINE = 8  # float64 numbers in a line of the cache
 
 intrinsic: Any = extending.intrinsic  # its type hints count the typing context as an argument
+_ONE = 0x3F800000  # the bits of 1.0
 _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
 
@@ -164,10 +165,14 @@ def largest(_: Any, keys: Any) -> Any:
 
 
 @intrinsic
-def root(_: Any, vector: Any) -> Any:
-    """The square root of each lane."""
-    name = f"llvm.sqrt.v{LANES}f32"
-    return _VECTOR(vector), lambda _, builder, __, args: _call(builder, name, _FLOATS, *args)
+def falling(_: Any, vector: Any) -> Any:
+    """About 1 / √x for positive x, within a tenth and never rising: it halves and negates log x."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halved = builder.lshr(_bits(builder, args[0]), _INTS([1] * LANES))
+        return builder.bitcast(builder.sub(_INTS([_ONE + _ONE // 2] * LANES), halved), _FLOATS)
+
+    return _VECTOR(vector), code
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
@@ -186,4 +191,3 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wellposed.models.lcc.coder.compiling import compiled
-from wellposed.models.lcc.coder.frame import LIFT, PANEL, Frame
+from wellposed.models.lcc.coder.frame import LIFT, Frame
 from wellposed.models.lcc.coder.simd import LANES, load, splat, store
 
 _SHARE = 0.4  # of entries that are not zero, past which BLAS on whole rows is as quick
@@ -59,11 +59,14 @@ def correlate(rows: SparseRows, panels: Any, C32: Any) -> None:
     for p in range(len(panels)):
         panel = panels[p]
         for i in range(count):
-            left = right = splat(0.0)
-            for m in range(starts[i], starts[i + 1]):
-                z, at = splat(values32[m]), np.intp(places[m]) * PANEL
-                left = left + z * load(panel, at)
-                right = right + z * load(panel, at + LANES)
-            store(C32, i * stride + p * PANEL, left)
-            if p * PANEL + LANES < stride:
-                store(C32, i * stride + p * PANEL + LANES, right)
+            first, end = np.intp(starts[i]), np.intp(starts[i + 1])
+            even = odd = splat(0.0)  # two sums, since each addition waits for the one before
+            if (end - first) % 2:
+                odd = splat(values32[first]) * load(panel, places[first] * LANES)
+                first += 1
+            for pair in range(np.uint64((end - first) // 2)):
+                m = np.uint64(first + 2 * np.intp(pair))
+                even = even + splat(values32[m]) * load(panel, places[m] * LANES)
+                m += np.uint64(1)
+                odd = odd + splat(values32[m]) * load(panel, places[m] * LANES)
+            store(C32, i * stride + p * LANES, even + odd)
