@@ -137,6 +137,11 @@ def test_the_filled_conditions_leave_the_integers_out():
     assert "integers are fixed" in source and r"\ne" not in source
 
 
+def test_a_picture_says_which_axis_is_whole():
+    ax = wp.plots.contours(depot())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("n (whole numbers only)", "x")
+
+
 def test_multistart_keeps_choices_of_integers_apart():
     m = wp.Model()
     m.minimize(np.cos(np.pi / 2 * m.integer("n", lower=0, upper=8)))

@@ -247,6 +247,7 @@ def test_scip_gets_the_value_that_casadi_computes(name):
     [
         (lambda x: ca.erf(x) + ca.floor(x), "erf or for floor"),
         (lambda x: ca.if_else(x > 0, x, x**2), "if_else"),
+        (lambda x: 1e21 * x, "for infinite"),
         (lambda x: x**x, "base that its bounds keep above zero"),
         (lambda x: ca.interpolant("t", "linear", [[-1, 0, 1]], [1, 0, 2])(x), "spline"),
     ],
@@ -256,6 +257,13 @@ def test_scip_names_what_it_has_no_formula_for(formula, named):
     m.minimize(formula(m.variable("x", lower=-1, upper=1)))
     with pytest.raises(ValueError, match=named):
         m.solve("scip")
+
+
+def test_scip_bounds_a_quotient_of_squares():
+    m = wp.Model()
+    x = m.continuous("x", 3, lower=-2, upper=2)
+    m.minimize(-1 / (1 + (x[0] - 2 * x[1] + x[2] - 0.3) ** 2))
+    assert m.solve("scip", max_iter=5).bound == pytest.approx(-1, abs=1e-5)
 
 
 def test_scip_follows_the_parameters_into_their_branch():

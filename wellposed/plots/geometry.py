@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.kinks.smooth import Rewritten
@@ -73,12 +74,24 @@ def _draw_region(ax: Axes, plane: Plane, grid: Grid) -> dict[int, str]:
     return colours
 
 
+def _mark_integers(ax: Axes, plane: Plane) -> None:
+    """The white region is the relaxation's. Only its whole numbers, on the grid, are feasible."""
+    for axis, whole in zip(
+        (ax.xaxis, ax.yaxis), plane.problem.discrete[plane.columns], strict=True
+    ):
+        if whole:
+            axis.set_label_text(f"{axis.get_label_text()} (whole numbers only)")
+            axis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
+            axis.grid(True, color="0.5", linestyle=":")
+
+
 def draw_model(ax: Axes | None, plane: Plane, window: Array) -> tuple[Axes, dict[int, str]]:
     """Contours, the feasible region and the constraints, in a square with labelled axes."""
     if ax is None:
         ax = panels(1, 1, figsize=(8.2, 5.2))[1]
     ax.set(xlim=window[0], ylim=window[1], box_aspect=1)
     ax.set(xlabel=plain(plane.labels[0]), ylabel=plain(plane.labels[1]))
+    _mark_integers(ax, plane)
     title = plane.declared.name
     if plane.problem.n > 2:
         title += f": a slice, with {plane.problem.n - 2:,} more held at the solution"
@@ -125,7 +138,12 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
     for k in np.argsort(-lengths)[:_MAX_NAMED]:
         if lengths[k] > 1e-3 * longest:
             bound = k >= problem.m
-            name = f"bound on {plane.labels[k - problem.m]}" if bound else declared.rows.label(k)
+            held = bound and problem.discrete[plane.columns[k - problem.m]]
+            name = (
+                f"{'whole number' if held else 'bound on'} {plane.labels[k - problem.m]}"
+                if bound
+                else declared.rows.label(k)
+            )
             arrows.append((pushes[k], colours.get(rows[k], "0.25"), f"dual × ∇ {name}"))
     origin = plane.point[plane.columns]
     for vector, colour, label in arrows:
@@ -137,7 +155,7 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
 
 def _solutions(subject: Any, solvers: str | Sequence[str] | None) -> list[Solution]:
     if isinstance(subject, Model):
-        names = [solvers] if isinstance(solvers, str) else solvers or ["ipopt"]
+        names: Sequence[str | None] = [solvers] if isinstance(solvers, str) else solvers or [None]
         return [subject.solve(name) for name in names]
     if solvers is not None:
         raise ValueError("solvers= goes with a Model. Solutions bring their own paths.")

@@ -80,7 +80,7 @@ def solve(problem: Problem, run: Run, launch: Launch) -> Result:
         units = branching.units(problem, sp.vstack([sp.csr_array(lp.q[None]), lp.A], "csr"))
         A = sp.csc_array(sp.diags_array(1 / units.rows) @ lp.A @ sp.diags_array(units.columns))
         if highs.passModel(_model(problem, lp, units, A)) == highspy.HighsStatus.kError:
-            return Result(problem.x0, Status.FAILED, "HiGHS takes no coefficient above 1e15")
+            return Result(problem.x0, Status.FAILED, "A coefficient or a bound is too large")
         if branching.usable_start(problem, run):
             start = highspy.HighsSolution()
             start.col_value, start.value_valid = problem.x0 / units.columns, True

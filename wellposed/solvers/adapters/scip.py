@@ -47,6 +47,8 @@ def _set_options(model: Any, problem: Problem, run: Run) -> None:
     gap = run.tol if linear else max(run.tol, tolerance)
     options = {
         "misc/catchctrlc": False,
+        # Multiplied out, (x - y)² is no longer seen to be positive, and 1 / (1 + that) has a pole.
+        "expr/pow/expandmaxexponent": 1,
         "numerics/feastol": tolerance,
         "limits/gap": gap,
         "limits/absgap": min(run.tol, tolerance),

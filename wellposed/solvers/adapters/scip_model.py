@@ -23,7 +23,8 @@ _REPEATED, _DEEP = 16, 40
 # It multiplies products of sums out. A factor of more terms than this becomes a variable too.
 _TERMS = 30
 _PRODUCTS = (ca.OP_MUL, ca.OP_DIV, ca.OP_SQ, ca.OP_HYPOT, *POWERS)
-# SCIP could do nothing with more nonlinear operations, and handing them over takes 10 s or so.
+_INFINITY = 1e20
+# SCIP could do nothing with more nonlinear operations.
 MAX_OPERATIONS = 500_000
 
 
@@ -56,8 +57,6 @@ _FORMULAS: dict[int, Callable[..., Any]] = {
     ca.OP_TAN: lambda a: library().sin(a) / library().cos(a),
     ca.OP_SINH: lambda a: (_exp(a) - _exp(-a)) / 2,
     ca.OP_COSH: lambda a: (_exp(a) + _exp(-a)) / 2,
-    # These two are written so that nothing overflows or cancels at either end.
-    ca.OP_TANH: lambda a: (_exp(a - abs(a)) - _exp(-a - abs(a))) / (1 + _exp(-2 * abs(a))),
     ca.OP_ACOSH: lambda a: _log(a + (a**2 - 1) ** 0.5),
     ca.OP_ATANH: lambda a: (_log(1 + a) - _log(1 - a)) / 2,
     ca.OP_FABS: abs,
@@ -65,17 +64,21 @@ _FORMULAS: dict[int, Callable[..., Any]] = {
     ca.OP_FMAX: lambda a, b: (a + b + abs(a - b)) / 2,
     ca.OP_HYPOT: lambda a, b: (a**2 + b**2) ** 0.5,
 }
-# An inverse function is a variable y, within the function's range, that makes this zero.
-_INVERSES: dict[int, Callable[[Any, Any], Any]] = {
-    ca.OP_ASIN: lambda y, a: library().sin(y) - a,
-    ca.OP_ACOS: lambda y, a: library().cos(y) - a,
-    ca.OP_ATAN: lambda y, a: library().sin(y) - a * library().cos(y),
-    ca.OP_ASINH: lambda y, a: (_exp(y) - _exp(-y)) / 2 - a,
+# These are a variable y, within the function's range, that meets some conditions.
+_IMPLICIT: dict[int, Callable[[Any, Any], list[Any]]] = {
+    ca.OP_ASIN: lambda y, a: [library().sin(y) - a == 0],
+    ca.OP_ACOS: lambda y, a: [library().cos(y) - a == 0],
+    ca.OP_ATAN: lambda y, a: [library().sin(y) - a * library().cos(y) == 0],
+    ca.OP_ASINH: lambda y, a: [(_exp(y) - _exp(-y)) / 2 - a == 0],
+    # Unlike its usual formulas, this cannot overflow. The last two give y the sign of a.
+    ca.OP_TANH: lambda y, a: [
+        abs(y) - 2 / (1 + _exp(-2 * abs(a))) == -1,
+        2 * y - a - abs(a) <= 0,
+        2 * y - a + abs(a) >= 0,
+    ],
 }
-# The most times that a formula uses an operand, where that is more than once.
-_COPIES = {ca.OP_TANH: 5} | dict.fromkeys(
-    (ca.OP_TAN, ca.OP_SINH, ca.OP_COSH, ca.OP_ACOSH, ca.OP_ATANH, ca.OP_FMIN, ca.OP_FMAX), 2
-)
+# The formulas that use an operand twice.
+_TWICE = (ca.OP_TAN, ca.OP_SINH, ca.OP_COSH, ca.OP_ACOSH, ca.OP_ATANH, ca.OP_FMIN, ca.OP_FMAX)
 
 
 def refusal(problem: Problem) -> str | None:
@@ -88,7 +91,9 @@ def refusal(problem: Problem) -> str | None:
         return None  # The solve names the culprit.
     if len(found.ops) > MAX_OPERATIONS:
         return f"it stops at {MAX_OPERATIONS:,} nonlinear operations"
-    if unknown := {operation_name(op) for op in {*found.ops.tolist()} - {*_FORMULAS, *_INVERSES}}:
+    if np.abs(np.append(found.outputs.data, found.operands.data)).max(initial=0) >= _INFINITY:
+        return f"it takes numbers from {_INFINITY:g} on for infinite, and the model has one"
+    if unknown := {operation_name(op) for op in {*found.ops.tolist()} - {*_FORMULAS, *_IMPLICIT}}:
         return f"it has no formula for {' or for '.join(sorted(unknown))}"
     bases = found.edges[:-1][np.isin(found.ops, POWERS)]
     varies = np.diff(found.operands[bases + 1][:, :-1].indptr) > 0
@@ -162,19 +167,20 @@ class Translation:
             sums = [_row(operands, row) for row in range(found.edges[k], found.edges[k + 1])]
             arguments = [self._sum(*parts) for parts in sums]
             below = [atom for parts in sums for atom in parts[0]]
-            size = 1 + _COPIES.get(op, 1) * sum(nodes[atom] for atom in below)
+            size = 1 + (1 + (op in _TWICE)) * sum(nodes[atom] for atom in below)
             depth = 1 + max((depths[atom] for atom in below), default=0)
-            copies = uses[n + k] + (op in _COPIES)
+            copies = uses[n + k] + (op in _TWICE)
             longest = [sum(terms[atom] for atom in parts[0]) + (parts[2] != 0) for parts in sums]
             count = (
                 math.prod(longest) if op == ca.OP_MUL else longest[0] ** 2 if op in _PRODUCTS else 1
             )
             unwieldy = (copies > 1 and size > _REPEATED) or (count > _TERMS and n + k in factors)
-            if op in _INVERSES or depth > _DEEP or unwieldy:
+            if op in _IMPLICIT or depth > _DEEP or unwieldy:
                 variable = self._variable(found.lower[n + k], found.upper[n + k])
                 atom, size, depth, count = self._scip.VarExpr(variable), 1, 0, 1
-                if op in _INVERSES:
-                    self._model.addCons(_INVERSES[op](atom, *arguments) == 0)
+                if op in _IMPLICIT:
+                    for condition in _IMPLICIT[op](atom, *arguments):
+                        self._model.addCons(condition)
                 else:
                     self._model.addCons(_FORMULAS[op](*arguments) - atom == 0)
                 self._named[n + k] = variable
