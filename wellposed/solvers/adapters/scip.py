@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -117,10 +118,13 @@ def _search(model: Any, given: Translation, problem: Problem, report: Callable[.
     )
 
 
-def _attend(model: Any, search: Future[Result], points: deque[Array], run: Run) -> None:
-    """Record its points until it ends, and tell it when to stop."""
+def _attend(
+    model: Any, start: Callable[[], Future[Result]], points: deque[Array], run: Run
+) -> Future[Result]:
+    """Start the search, record its points until it ends, and tell it when to stop."""
     done, give_up = False, math.inf
     with scip_thread.hushed(run.verbose) as pass_on:
+        search = start()
         while not done and time.perf_counter() < give_up:
             done = bool(wait([search], _POLL).done)
             pass_on()
@@ -130,6 +134,7 @@ def _attend(model: Any, search: Future[Result], points: deque[Array], run: Run) 
                 model.interruptSolve()
                 patience = _AFTER_CTRL_C if pressed() else _AFTER_LIMIT
                 give_up = min(give_up, time.perf_counter() + patience)
+    return search
 
 
 def solve(problem: Problem, run: Run) -> Result:
@@ -142,11 +147,12 @@ def solve(problem: Problem, run: Run) -> Result:
         _give_start(model, given, problem, run)
         _set_options(model, problem, run)
     points: deque[Array] = deque()
+    job = partial(_search, model, given, problem, points.append)
     with interruptible(defer=True):
-        search = worker.submit(lambda: _search(model, given, problem, points.append))
-        try:
-            _attend(model, search, points, run)
-        finally:
-            freed, ended = worker.submit(model.free), search.done()
-            freed.result() if ended else worker.retire()
-    return search.result() if ended else Result(run.last_point(problem.x0), Status.TIME_LIMIT)
+        search = _attend(model, partial(worker.submit, job), points, run)
+        freed = worker.submit(model.free)
+        if not search.done():
+            worker.retire()
+            return Result(run.last_point(problem.x0), Status.TIME_LIMIT)
+        freed.result()
+    return search.result()
