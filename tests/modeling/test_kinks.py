@@ -226,6 +226,8 @@ def test_random_models_lose_nothing_and_gain_nothing():
         lambda a, b: ca.norm_inf(a[:2]) + b,
         lambda a, b: ca.sum2(ca.fmax(ca.diag(a), b[0])) + ca.mmax(ca.diag(b)),
         lambda a, b: a + b,
+        lambda a, b: r.choice([ca.fabs, ca.cosh, lambda e: e**2])(ca.fmax(a, b) / 9 - 0.1),
+        lambda a, b: ca.mmax(inner := ca.fabs(a)) + inner,
         lambda a, b: a * np.array([r.choice([2, 1, 0, -1]) for _ in range(3)]),
         lambda a, b: ca.vertcat(a[2], b[0], a[2]),
         lambda a, b: r.choice([a**2, ca.exp(a / 9), a * b, ca.sqrt(ca.sumsqr(a)) + b, a / 3]),
@@ -250,10 +252,12 @@ def test_random_models_lose_nothing_and_gain_nothing():
         assert posed.objective(tight) == pytest.approx(declared.objective(x))
         assert posed.constraints(tight)[[0, 2]] == pytest.approx(declared.constraints(x)[[0, 2]])
         assert posed.violation(tight)[3 : posed.m].max() <= 1e-9 * abs(tight).max()
-        for _ in range(15):
-            other = tight + np.r_[np.zeros(6), RNG.normal(size=posed.n - 6)] * (
-                RNG.random(posed.n) < 0.3
-            )
+        looser = np.concatenate([
+            np.full(len(part.start), ("max" in name or "abs" in name) - ("min" in name))
+            for name, part in smooth.variables.items()
+        ])  # fmt: skip
+        for k in range(6, posed.n):
+            other = tight + 0.01 * looser * (np.arange(posed.n) == k)
             if not posed.violation(other)[3 : posed.m].any():
                 assert posed.objective(other) >= posed.objective(tight) - 1e-9
                 assert (posed.constraints(other) >= posed.constraints(tight) - 1e-9)[[0, 2]].all()
