@@ -36,7 +36,7 @@ test-floors:
 
 floors: | $(BIN)/uv
 	$(INSTALL) --resolution lowest-direct --upgrade --only-binary :all: \
-		--requirements pyproject.toml --extra vision --extra dask
+		--requirements pyproject.toml --extra vision --extra dask --extra global
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
