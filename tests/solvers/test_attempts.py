@@ -25,7 +25,7 @@ def standard(model, **settings):
     return problem, Run(problem, hessian="exact", verbose=False, **defaults | settings)
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", [n for n in SOLVERS if not registry.traits(n).searches])
 @pytest.mark.parametrize("rows", [True, False])
 def test_a_solver_works_in_the_units_given_and_answers_in_the_models(solver, rows):
     sizes = np.array([1e-9, 1e22, 1e3])

@@ -61,8 +61,8 @@ def _seeing_all(
     solve: Solver, traits: Traits, problem: Problem, run: Run, units: Units | None
 ) -> Result:
     """Run an adapter, and again in other units if it overlooked numbers that matter."""
-    if problem.integer is not None and problem.discrete.any():
-        return solve(problem, run)  # Whole numbers have no other units.
+    if traits.searches or (problem.integer is not None and problem.discrete.any()):
+        return solve(problem, run)  # Branch and bound chooses its own units.
     posed, found = _in_units(solve, traits, problem, run, units)
     first = found if units is None else units.restore(found)
     for zoom in range(_ZOOMS):
