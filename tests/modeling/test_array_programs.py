@@ -113,6 +113,7 @@ STEPS = {
     "ufunc method": lambda r, a, b: r.choice(
         [np.add.reduce, np.maximum.accumulate, lambda a: np.subtract.outer(a, b)]
     )(a * 1.0),
+    "masked sum": lambda r, a, b: np.sum(a * 1.0, axes(r, a), where=data(r, a.shape) > 0),
     "average": lambda r, a, b: np.average(a, r.choice([0, -1]), np.exp(b * 1.0)),
     "iterate": lambda r, a, b: r.choice([sum, lambda a: np.stack([2 * e for e in a])])(a),
     "diff": lambda r, a, b: np.diff(

@@ -16,7 +16,7 @@ from wellposed.modeling.arrays import entrywise, indexing, instead, products, re
 from wellposed.modeling.arrays.block import Block, Holder, as_block, expanded, gather, transposed
 from wellposed.modeling.shapes import brief
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions.py fills this in.
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions/ fills this in.
 RELATIONS = {np.less_equal: "<=", np.greater_equal: ">=", np.equal: "=="}
 RELATIONS |= {np.less: "<", np.greater: ">", np.not_equal: "!="}
 
