@@ -95,3 +95,25 @@ def test_a_fit_with_a_repeated_column_has_a_line_of_optima(model):
 def test_one_wrong_variable_among_thousands(model):
     m = model(lambda x: ca.sumsqr(x[1:]) + 1e-5 * x[0] ** 2, n=3000)
     assert wp.audit(m, {"x": 0.04 * np.eye(1, 3000)[0]}).verdict == "NOT_STATIONARY"
+
+
+@pytest.mark.parametrize("power", [2, 4])
+def test_a_slope_that_is_lost_to_rounding_is_still_no_optimum(model, power):
+    m = model(lambda x: ca.exp(-x[0]) + (x[1] - x[0]) ** power, n=2, lower=1)
+    assert wp.audit(m, {"x": 150}).verdict != "LOCAL_OPTIMUM"
+
+
+def test_a_huge_multiplier_on_a_vanishing_gradient_shows_no_convexity(model):
+    m = model(lambda x: x[0] + x[1] ** 2, lambda x: (x[0] - 1) * (2 * x[0] - 2) >= 0, n=2, start=1)
+    for off in (1e-10, 1e-8, 1e-6):
+        assert wp.audit(m, {"x": [1 + off, 0]}).verdict != "LOCAL_OPTIMUM"
+
+
+def test_a_plateau_of_underflow_is_no_manifold_of_optima(model):
+    t = np.linspace(0, 3, 10)
+    m = model(lambda x: ca.sumsqr(x[0] * ca.exp(-x[1] * t) - np.exp(-t)), n=2, lower=0, start=2)
+    a = wp.audit(m, {"x": [1, 1e10]})
+    assert a.verdict == "UNDECIDED" and "underflows" in a.summary
+    # Where the amplitude is held at zero, the rate truly does not matter.
+    m = model(lambda x: ca.sumsqr(x[0] * ca.exp(-x[1] * t) + np.exp(-t)), n=2, lower=0, start=2)
+    assert "underflows" not in wp.audit(m, {"x": [0, 1]}).summary

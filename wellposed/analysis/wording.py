@@ -50,6 +50,9 @@ _GROUNDS = {
     "curves {better} along a feasible direction. Solve again from a little way along it.",
     Reason.FLAT: "The first-order conditions hold, but the point is degenerate: second derivatives "
     "cannot tell whether it is a {optimum}.",
+    Reason.PLATEAU: "The first-order conditions hold, but only because a variable has gone so far "
+    "that its effect underflows to zero, as that of k does in exp(-k). This is probably no "
+    '{optimum}: bound it, or solve with "auto".',
     Reason.KINK: "The model is not smooth here (abs, fmin, fmax, if_else or the like), so its "
     "derivatives cannot tell whether this is a {optimum}.",
     Reason.FAR: "The residuals are small, but only because the model is nearly flat or badly "

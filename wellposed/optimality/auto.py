@@ -14,7 +14,7 @@ from wellposed.optimality import warm
 from wellposed.optimality.campaign import OPTIONS_FOR_AUTO, Campaign, Trial
 from wellposed.optimality.examine import examine
 from wellposed.optimality.finding import Finding, Reason
-from wellposed.optimality.local import Local, curved_rows
+from wellposed.optimality.local import Local, curved_rows, is_qp
 from wellposed.optimality.nearness import Nearness
 from wellposed.optimality.outcome import Outcome
 from wellposed.optimality.polish import likely_active, polish
@@ -28,6 +28,7 @@ from wellposed.solvers.status import Status
 from wellposed.solvers.tolerances import LOCAL, MARGIN, TOLERANCE, WIDE, reach, shortfall
 
 _FIRST_SHARE, _LATER_SHARE = 0.5, 0.3  # of the time that is left, for one attempt
+_QP_SHARE = 0.8  # A QP seldom needs a second attempt, and PIQP cannot resume the first.
 # With no time limit, a later attempt may take this many times the first, and these many seconds.
 _PATIENCE, _GRACE = 5, 5.0
 _STEPS_OFF = 4  # saddles in a row
@@ -104,7 +105,7 @@ class Auto:
 
     def _share(self) -> float:
         if not self.campaign.trials:
-            return _FIRST_SHARE * self.run.time_left()
+            return (_QP_SHARE if is_qp(self.problem) else _FIRST_SHARE) * self.run.time_left()
         if self.run.time_limit is None:
             return _GRACE + _PATIENCE * self.campaign.trials[0].record.seconds
         return _LATER_SHARE * self.run.time_left()

@@ -32,6 +32,7 @@ class Reason(Enum):
     # Nothing is decided.
     NOT_A_NUMBER = auto()
     FLAT = auto()
+    PLATEAU = auto()  # The slope has underflowed.
     KINK = auto()
     FAR = auto()
     ILL_CONDITIONED = auto()

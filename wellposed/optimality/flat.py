@@ -10,6 +10,7 @@ import numpy as np
 from wellposed._interrupt import checkpoint
 from wellposed.expressions.bridge import Array
 from wellposed.optimality.local import Local, is_qp
+from wellposed.solvers import sizes
 from wellposed.solvers.point import Point, jitter
 from wellposed.solvers.tolerances import (
     CLEAR,
@@ -21,6 +22,7 @@ from wellposed.solvers.tolerances import (
     ROUNDING,
     SOFT,
     STRAIGHT,
+    TINY,
     WIDE,
     reach,
 )
@@ -157,6 +159,39 @@ def is_straight(local: Local) -> bool:
     bend = (there.gradient - at.gradient) @ way
     noise = max(abs(tremor @ way) for tremor in local.tremors(there, 0 * local.y))
     return bool(bend <= CLEAR * noise + STRAIGHT * unit * length)
+
+
+def fades(local: Local, v: Array | None) -> bool:
+    """Whether the objective rises far along v on one side only, as exp(x) does from far below 0.
+
+    A smooth function cannot be level and then rise, so its slope here is only lost to rounding.
+    """
+    at, problem = local.at, local.problem
+    if v is None or np.isfinite(problem.functions.degrees[0]) or problem.functions.has_kinks:
+        return False
+    slopes = []
+    for way in (v, -v):
+        step = way * local.scales[2] / at.length(way * local.scales[2])
+        room = np.abs(np.where(step > 0, problem.upper, problem.lower) - at.x) / np.abs(step)
+        share = min(1, (1 - 1 / CLEAR) * room[np.abs(step) > SOFT * at.size].min())
+        if share < WIDE:
+            return False
+        slopes.append(_slope(local, at.moved(share * step), local.y, way))
+    return bool(max(slopes) > 0 and min(slopes) < EXACT * max(slopes))
+
+
+def underflows(local: Local) -> bool:
+    """Whether a smooth model ignores variables all around here, but not at their start or 0."""
+    at, problem = local.at, local.problem
+    free = ~local.held[problem.m :]
+    if is_qp(problem) or not (numb := free & (at.forces(local.y) <= TINY)).any():
+        return False
+    for sign in (1, -1):
+        numb &= at.shaken(numb * _SHORT * at.size, 0, sign).forces(local.y) <= TINY
+    if not numb.any() or problem.functions.has_kinks:
+        return False
+    ends = (at.moved(numb * (place - at.x)) for place in (sizes.origin(problem), 0))
+    return any((end.forces(local.y)[numb] > TINY).any() for end in ends)
 
 
 def turns_back(local: Local, direction: Array, length: float) -> bool:

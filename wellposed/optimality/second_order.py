@@ -14,7 +14,8 @@ from wellposed.optimality.finding import Finding, Reason
 from wellposed.optimality.local import Local, curved_rows, is_qp
 from wellposed.optimality.nearness import Nearness
 from wellposed.optimality.reduced import row_max, scaled
-from wellposed.solvers.point import jitter, positive
+from wellposed.solvers.point import Mask, jitter, positive
+from wellposed.solvers.residuals import Balance
 from wellposed.solvers.tolerances import (
     CANCELLING,
     CLEAR,
@@ -57,7 +58,10 @@ class SecondOrder:
     def finding(self) -> Finding:
         found = replace(self.first, near=self.near, exact=self.is_kkt, weak=self.weak)
         if self.is_kkt and self.near.within() and not self._leans_on_rounding():
-            if self._is_regular():
+            if flat.underflows(self.local):
+                return replace(found, reason=Reason.PLATEAU)
+            can_relax = self._is_balanced_without(self.weak)
+            if can_relax and self._is_regular():
                 softest = self.relaxed.reduced.lowest_in(self.relaxed.scales[2])
                 curvature = self._curvature(softest)
                 reason = Reason.VERTEX if curvature is None else Reason.CURVED
@@ -65,7 +69,7 @@ class SecondOrder:
             if self._is_convex_here and self._has_minimizer():
                 return self._optimum(replace(found, curvature=0.0), Reason.CONVEX)
             settled = self._is_convex_here and is_qp(self.local.problem)
-            if not settled and (ground := self._degenerate_optimum()) is not None:
+            if can_relax and not settled and (ground := self._degenerate_optimum()) is not None:
                 found = replace(found, curvature=self._curvature(self.least.direction))
                 strict = ground in (Reason.CURVED_ON_CONE, Reason.VALLEY)
                 return self._optimum(found, ground, isolated=strict)
@@ -152,15 +156,24 @@ class SecondOrder:
     @cached_property
     def _is_convex_here(self) -> bool:
         """Whether the Lagrangian is convex, so that flat directions do no harm."""
-        m, rows = self.local.problem.m, self.convexity
-        y = np.where(np.abs(self.local.y) > self.local.noise, self.local.y, 0)[:m]
-        return bool(rows.objective and rows.convex[y > 0].all() and rows.concave[y < 0].all())
+        local, rows, m = self.local, self.convexity, self.local.problem.m
+        bent = np.zeros(len(local.y), bool)
+        bent[:m] = (local.y[:m] > 0) & ~rows.convex | (local.y[:m] < 0) & ~rows.concave
+        noise = (np.abs(local.y) <= local.noise)[bent].all()
+        return bool(rows.objective and noise and self._is_balanced_without(bent))
+
+    def _is_balanced_without(self, rows: Mask) -> bool:
+        """Whether these multipliers are idle. A huge one is also no larger than its noise."""
+        y = self.local.y
+        if not y[rows].any():
+            return True
+        return Balance(self.at, np.where(rows, 0, y), self.tolerance).worst <= self.tolerance
 
     def _has_minimizer(self) -> bool:
         """Whether a convex model's slope ends here. That of exp(x) only fades."""
         local, at, length = self.local, self.at, reach(self.tolerance)
         slope, signal = local.slope(at, local.y)
-        if not flat.is_straight(local):
+        if not flat.is_straight(local) or flat.fades(local, flat.flat_direction(local)):
             return False
         if is_qp(local.problem):
             return signal <= CLEAR and local.error <= length / CLEAR
@@ -182,7 +195,7 @@ class SecondOrder:
         if self.weak.any() and self._holds_on_cone():
             return Reason.CURVED_ON_CONE
         if self.least.value > -SOFT and flat.is_at_floor(local):
-            return Reason.FLOOR
+            return None if flat.fades(local, local.reduced.lowest[1]) else Reason.FLOOR
         for soft in (10 * FLAT, SOFT):
             view = Local(self.at, local.y, relaxed.side, soft=soft, H=local.H)
             if view.reduced.exceeds(-soft) and evidence.contracts(view):
@@ -215,7 +228,7 @@ class SecondOrder:
 
     def _way_down(self) -> Array | None:
         """An equilibrated direction of negative curvature along which the objective does fall."""
-        if not (self.least.value < -FLAT and self._is_smooth):
+        if not (self.least.value < -FLAT and self._is_smooth) or self._leans_on_rounding():
             return None
         base, columns = self.relaxed, self.relaxed.scales[2]
         steepest = [] if self.weak.any() else [base.reduced.lowest_in(columns)]
