@@ -90,3 +90,89 @@ def test_the_arrows_balance_at_a_kink():
     ax = wp.plots.contours(m)
     arrows = [np.subtract(a.xy, a.xyann) for a in ax.texts if getattr(a, "arrow_patch", None)]
     assert len(arrows) == 2 and sum(arrows) == pytest.approx([0, 0], abs=1e-9)
+
+
+def declare(objective, constraints, shape=2, *, sense="minimize", kind="continuous", **bounds):
+    m = wp.Model()
+    x = getattr(m, kind)("x", shape, **bounds)
+    getattr(m, sense)(objective(x))
+    for name, constraint in constraints(x).items():
+        m.constraint(name, constraint)
+    return m
+
+
+def arrows(ax):
+    notes = [note for note in ax.texts if isinstance(note, Annotation) and note.arrow_patch]
+    return np.array([[note.xyann, note.xy] for note in notes])
+
+
+def test_one_variable_is_drawn_as_a_graph():
+    m = declare(lambda x: (x - 3) ** 2, lambda x: {"cap": x**2 <= 4}, ())
+    ax = wp.plots.contours(m, limits=(-3, 4))
+    x, height = line(ax, "objective").T
+    np.testing.assert_allclose(height, (x - 3) ** 2)
+    np.testing.assert_allclose(line(ax, "end"), [[2, 1]], atol=1e-6)
+    walls = [edge.get_xdata()[0] for edge in ax.lines if list(edge.get_ydata()) == [0, 1]]
+    assert walls == pytest.approx([-2, 2], abs=1e-4) and "cap (active)" in legend(ax)
+    x, height = line(wp.plots.central_path(m, barriers=[1, 0.1]), "central path")[1:].T
+    np.testing.assert_allclose((3 - x) * (4 - x**2) / x, [0.1, 1], rtol=1e-5)
+
+
+def test_labels_name_coordinates():
+    m = declare(lambda x: ((x - [1, 2, 3]) ** 2).sum(), lambda x: {}, ["a", "b, c", "d"])
+    ax = wp.plots.contours(m, coordinates=["x[d]", "x[b, c]"])
+    np.testing.assert_allclose(line(ax, "end"), [[3, 2]])
+
+
+def test_a_textbook_path_on_a_model_with_a_kink():
+    m = declare(lambda x: abs(x[0] - 1) + x[0] / 2 - x[1], lambda x: {"cap": x[1] <= 2})
+    ax = wp.plots.contours(m.solve("penalty"), limits=[(0, 3), (0, 3)])
+    assert "cap (active)" in legend(ax) and line(ax, "penalty")[-1] == pytest.approx([1, 2])
+
+
+def test_an_infeasible_model_shows_its_conflict_and_the_gap():
+    m = declare(lambda x: x[0], lambda x: {"a": x @ x <= 1, "b": x.sum() >= 2, "c": x[1] <= 1.2})
+    ax = wp.plots.contours(m.solve("slsqp"))
+    assert [text for text in sorted(legend(ax)) if "holds" in text] == ["a holds", "b holds"]
+    np.testing.assert_allclose(np.sort(arrows(ax)[0], axis=0), [[0.5**0.5] * 2, [1, 1]], atol=1e-3)
+
+
+def test_a_conflict_among_many_variables_chooses_its_coordinates():
+    m = declare(lambda x: x @ x, lambda x: {"a": x[3] >= x[2] + 2, "b": x[3] <= 1}, 5, lower=0)
+    ax = wp.plots.contours(m)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x[2]", "x[3]") and "3 constr" in ax.get_title()
+
+
+def test_a_stall_is_not_drawn_as_a_conflict():
+    ax = wp.plots.contours(declare(lambda x: x @ x, lambda x: {"circle": x @ x == 1}))
+    assert np.linalg.norm(line(ax, "a feasible point")) == pytest.approx(1, abs=1e-5)
+
+
+def test_an_unbounded_model_shows_a_feasible_ray():
+    m = declare(lambda x: -x[0], lambda x: {"wedge": x[1] == 2 * x[0] + 1}, lower=0)
+    ((start, tip),) = arrows(wp.plots.contours(m))
+    assert [start @ [-2, 1], tip @ [-2, 1]] == pytest.approx([1, 1]) and tip[0] > start[0] > -1e-9
+
+
+def test_no_ray_is_drawn_where_the_way_out_is_curved():
+    ax = wp.plots.contours(declare(lambda x: -x[0], lambda x: {"bowl": x[1] >= x[0] ** 2}))
+    assert "solver's path" in ax.get_title() and not len(arrows(ax))
+
+
+def test_a_mixed_model_shows_even_a_single_feasible_point():
+    m = wp.Model()
+    on, flow = m.binary("on"), m.continuous("flow", lower=0)
+    m.maximize(flow - on)
+    m.constraint("link", flow <= 3 * on)
+    drawn = line(wp.plots.contours(m, limits=[(-0.5, 1.5), (-1, 4)]), "feasible")
+    assert drawn[drawn[:, 0] == 0].tolist() == [[0, 0]]
+    assert np.ptp(drawn[drawn[:, 0] == 1, 1]) == pytest.approx(3, abs=0.03)
+
+
+def test_an_integer_model_shows_its_lattice_and_relaxation():
+    rows = lambda x: {"a": 0.1 * x[0] + 0.2 * x[1] <= 0.3, "b": 2 * x[0] <= 3}  # noqa: E731
+    m = declare(lambda x: x.sum(), rows, sense="maximize", kind="integer", lower=0)
+    ax = wp.plots.contours(m)
+    assert sorted(line(ax, "feasible whole").tolist()) == [[0, 0], [0, 1], [1, 0], [1, 1]]
+    np.testing.assert_allclose(line(ax, "relaxed"), [[1.5, 0.75]], atol=1e-6)
+    np.testing.assert_allclose(line(ax, "integer"), [[1, 1]])

@@ -89,3 +89,12 @@ def test_bad_options_are_named(options):
 def test_compare_runs_them_only_when_asked():
     assert not set(METHODS) & set(wp.compare(floor(), progress=False).table.solver)
     assert list(wp.compare(floor(), METHODS, progress=False).table.outcome) == ["best"] * 3
+
+
+def test_estimates_survive_the_rewriting_of_a_kink():
+    m = wp.Model()
+    x = m.continuous("x", 2, lower=[1, -np.inf])
+    m.minimize(3 * abs(x[0]) - x[1])
+    m.constraint("cap", 2 * x[1] <= 1)
+    history = m.solve("augmented-lagrangian").history
+    assert [history.dual("cap")[-1], *history.dual("x")[-1]] == pytest.approx([0.5, 3, 0], abs=1e-6)

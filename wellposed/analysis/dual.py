@@ -50,6 +50,8 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
         raise ValueError(
             f"There is no dual model of {model.name!r}: {reason}. For any model, "
             "wp.plots.dual_function draws the dual function."
+            + " Without its kinks it may have one: see model.reformulated()."
+            * problem.functions.has_kinks
         )
     qp, m, n, sense = quadratic.extract(problem), problem.m, problem.n, declared.sign
     if not qp.finite:

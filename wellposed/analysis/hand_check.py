@@ -209,7 +209,8 @@ class _Check:
         found = {}
         for kind, mask in kinds.items():
             rows = np.flatnonzero(mask)
-            remarks = [f"is {value + 0.0:.7g}" for value in exact[rows]]
+            verb = "is" if kind == "rounded" else "should be"
+            remarks = [f"{verb} {value + 0.0:.7g}" for value in exact[rows]]
             found[kind] = dict(zip(self.labels(rows), remarks, strict=True))
         found["inactive"] = self._slack_remarks(np.flatnonzero(kinds["inactive"]))
         if there is not self.found:

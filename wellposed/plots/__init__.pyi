@@ -1,5 +1,7 @@
 from .compare import convergence as convergence
 from .compare import performance_profile as performance_profile
+from .duality import dual_function as dual_function
+from .duality import saddle as saddle
 from .geometry import contours as contours
 from .images import confusion_matrix as confusion_matrix
 from .lcc import lcc_history as lcc_history
@@ -16,3 +18,4 @@ from .lme_template import template_line_search as template_line_search
 from .lme_tree import lme_disconnectivity as lme_disconnectivity
 from .paths import central_path as central_path
 from .paths import optimum_against as optimum_against
+from .penalties import conditioning as conditioning

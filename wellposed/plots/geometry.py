@@ -8,107 +8,30 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.kinks.smooth import Rewritten
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.plots.plane import Grid, Limits, Plane
-from wellposed.plots.style import COLORS, panels, plain
+from wellposed.plots import region
+from wellposed.plots.lattice import draw_lattice
+from wellposed.plots.no_optimum import draw_conflict, draw_ray
+from wellposed.plots.plane import Limits, Plane, chosen
+from wellposed.plots.style import COLORS, plain
 from wellposed.solvers.sizes import size_at
+from wellposed.solvers.stage import StagedStep
 from wellposed.solvers.status import Status
 from wellposed.solvers.tolerances import reach
 
-_MAX_NAMED = 8
-_CONTOUR = "#64748b"
 _MARKERS = "os^Dv<>P"
-
-
-def _draw_objective(ax: Axes, grid: Grid) -> None:
-    finite = grid.objective[np.isfinite(grid.objective)]
-    if len(finite) and np.ptp(finite) > 0:
-        # Quantiles spread the contours evenly over the picture, however steep its corners are.
-        levels = np.unique(np.quantile(finite, np.linspace(0.06, 0.99, 14) ** 1.5))
-        digits = 1 - np.floor(np.log10(np.gradient(levels))) if len(levels) > 1 else [9]
-        levels = np.unique([round(v, int(k)) for v, k in zip(levels, digits, strict=True)])
-        style: dict[str, Any] = {"colors": _CONTOUR, "linewidths": 0.6, "linestyles": "solid"}
-        lines = ax.contour(grid.x, grid.y, np.ma.masked_invalid(grid.objective), levels, **style)
-        ax.clabel(lines, levels[::2], fmt="%g", fontsize=8)
-        ax.plot([], [], color=_CONTOUR, linewidth=0.6, label="objective")
-
-
-def _draw_region(ax: Axes, plane: Plane, grid: Grid) -> dict[int, str]:
-    """Shade what is infeasible and draw each boundary. Returns each drawn row's colour."""
-    problem, declared = plane.problem, plane.declared
-    m, (lower, upper) = problem.m, problem.all_bounds()
-    here = np.concatenate([problem.constraints(plane.point), plane.point])
-    fields = grid.rows | {m + plane.columns[0]: grid.x, m + plane.columns[1]: grid.y}
-    outside, boundaries = np.full(grid.x.shape, -np.inf), []
-    for row, values in fields.items():
-        if lower[row] < upper[row]:
-            excess = np.maximum(lower[row] - values, values - upper[row])
-            outside = np.maximum(outside, np.nan_to_num(excess, nan=1.0))
-        for limit in {lower[row], upper[row]}:
-            if (values < limit).any() and (values > limit).any():
-                near = plane.solution._outcome.tolerance**0.8 * max(1, abs(limit))
-                boundaries.append((not abs(here[row] - limit) <= near, row, limit))
-    if (outside > 0).any():
-        ax.contourf(grid.x, grid.y, outside.clip(-1e99, 1e99), [0, 1e100], colors="0.5", alpha=0.3)
-        ax.fill([], [], color="0.5", alpha=0.3, label="infeasible")
-    colours: dict[int, str] = {}
-    named: dict[str, str] = {}
-    for inactive, row, limit in sorted(boundaries)[:100]:
-        name = declared.rows.owner(row) if row < m else "bounds"
-        if name not in named:
-            named[name] = COLORS[1:6][len(named) % 5] if row < m else "0.25"
-        colour = colours[row] = named[name]
-        width, dashes = (1.1, "dashed") if inactive else (2.4, "solid")
-        field = np.ma.masked_invalid(fields[row])
-        ax.contour(
-            grid.x, grid.y, field, [limit], colors=colour, linewidths=width, linestyles=dashes
-        )
-        label = plain(f"{name} ({'inactive' if inactive else 'active'})")
-        if len(named) <= _MAX_NAMED and label not in ax.get_legend_handles_labels()[1]:
-            ax.plot([], [], color=colour, linewidth=width, linestyle=dashes, label=label)
-    return colours
-
-
-def _mark_integers(ax: Axes, plane: Plane) -> None:
-    """The white region is the relaxation's. Only its whole numbers, on the grid, are feasible."""
-    for axis, whole in zip(
-        (ax.xaxis, ax.yaxis), plane.problem.discrete[plane.columns], strict=True
-    ):
-        if whole:
-            axis.set_label_text(f"{axis.get_label_text()} (whole numbers only)")
-            axis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
-            axis.grid(True, color="0.5", linestyle=":")
-
-
-def draw_model(ax: Axes | None, plane: Plane, window: Array) -> tuple[Axes, dict[int, str]]:
-    """Contours, the feasible region and the constraints, in a square with labelled axes."""
-    if ax is None:
-        ax = panels(1, 1, figsize=(8.2, 5.2))[1]
-    ax.set(xlim=window[0], ylim=window[1], box_aspect=1)
-    ax.set(xlabel=plain(plane.labels[0]), ylabel=plain(plane.labels[1]))
-    _mark_integers(ax, plane)
-    title = plane.declared.name
-    if plane.problem.n > 2:
-        title += f": a slice, with {plane.problem.n - 2:,} more held at the solution"
-    ax.set_title(plain(title), fontsize=11)
-    grid = plane.grid(window)
-    _draw_objective(ax, grid)
-    return ax, _draw_region(ax, plane, grid)
-
-
-def legend_beside(ax: Axes) -> None:
-    ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize=9)
+_APART = 0.12  # of the picture, between the labels along a path
 
 
 def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]) -> None:
     """The objective's pull and each active row's push, which add up to zero."""
     problem, outcome, declared = plane.problem, plane.solution._outcome, plane.declared
-    normals = np.vstack([problem.jacobian(plane.point)[:, plane.columns].toarray(), np.eye(2)])
+    count = len(plane.columns)
+    normals = np.vstack([problem.jacobian(plane.point)[:, plane.columns].toarray(), np.eye(count)])
     rows = np.concatenate([np.arange(problem.m), problem.m + np.array(plane.columns)])
     pushes = -np.concatenate([outcome.y, outcome.z[plane.columns]])[:, None] * normals
     pull = -problem.gradient(plane.point)[plane.columns]
@@ -118,11 +41,8 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
         bent, kinked = problem.functions.kinked(
             problem.p, plane.point - margin, plane.point + margin
         )
-        sizes = np.abs(outcome.y)
-        kinked, rest = (
-            kinked & (sizes > outcome.tolerance * sizes.max(initial=1)),
-            pull + pushes.sum(0),
-        )
+        sizes, rest = np.abs(outcome.y), pull + pushes.sum(0)
+        kinked = kinked & (sizes > outcome.tolerance * sizes.max(initial=1))
         if bent + kinked.sum() > 1:
             return
         pull -= bent * rest
@@ -135,28 +55,87 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
     if longest <= 100 * outcome.tolerance * span.max():
         return  # Nothing is active, and the gradient is zero.
     arrows = [(pull, "black", "−∇f" if declared.sign > 0 else "∇f")]
-    for k in np.argsort(-lengths)[:_MAX_NAMED]:
+    for k in np.argsort(-lengths)[: region.MAX_NAMED]:
         if lengths[k] > 1e-3 * longest:
             bound = k >= problem.m
-            held = bound and problem.discrete[plane.columns[k - problem.m]]
-            name = (
-                f"{'whole number' if held else 'bound on'} {plane.labels[k - problem.m]}"
-                if bound
-                else declared.rows.label(k)
-            )
+            name = f"bound on {plane.labels[k - problem.m]}" if bound else declared.rows.label(k)
             arrows.append((pushes[k], colours.get(rows[k], "0.25"), f"dual × ∇ {name}"))
-    origin = plane.point[plane.columns]
+    origin = plane.heights(plane.point[None, plane.columns])[0]
     for vector, colour, label in arrows:
-        tip = origin + 0.2 * span * vector / longest
-        style = {"arrowstyle": "-|>", "color": colour, "lw": 2, "shrinkA": 0, "shrinkB": 0}
-        ax.annotate("", (*tip,), (*origin,), arrowprops=style, zorder=6, annotation_clip=False)
-        ax.plot([], [], color=colour, marker=r"$\rightarrow$", ms=14, ls="", label=plain(label))
+        tip = origin + np.pad(0.2 * span * vector / longest, (0, 2 - count))
+        region.draw_arrow(ax, origin, tip, colour, label)
+
+
+def label_along(ax: Axes, labelled: list[tuple[Array, str]], avoid: Array) -> None:
+    """Label those of the points, in order, that are clear of `avoid` and of each other."""
+    taken, span = [avoid], np.abs(np.diff([ax.get_xlim(), ax.get_ylim()]).ravel())
+    for point, text in labelled:
+        if (np.linalg.norm((np.array(taken) - point) / span, axis=1) > _APART).all():
+            taken.append(point)
+            box = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1}
+            ax.annotate(text, (*point,), (5, -13), textcoords="offset points", bbox=box)
+
+
+def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool = True) -> None:
+    frame = np.array([ax.get_xlim(), ax.get_ylim()])
+    paths = [plane.heights(plane.path(solution)) for solution in solutions]
+    styles = zip(cycle([COLORS[k] for k in (0, 6, 4, 5, 3)]), cycle(_MARKERS), strict=False)
+    for solution, path, (colour, marker) in zip(solutions, paths, styles, strict=False):
+        label = f"{solution.solver}: {solution.iterations} iteration" + "s" * (
+            solution.iterations != 1
+        )
+        if solution.status is not Status.CONVERGED:
+            label += f",\n{solution.status}"
+        look: dict[str, Any] = {"color": colour, "marker": marker, "ms": 3.5, "lw": 1, "zorder": 4}
+        dashes = "-" if len(plane.columns) == 2 else ":"
+        if steps:
+            ax.plot(*path.T, label=plain(label), ls=dashes, **look)
+        else:
+            ax.plot([], [], " ", label=plain(label))
+    for end, marker, size, label in [(0, "o", 8, "start"), (-1, "*", 14, "end")]:
+        points = np.array([path[end] for path in paths])
+        if ((frame[:, 0] <= points) & (points <= frame[:, 1])).all(axis=1).any():
+            ax.plot(*points.T, marker, ms=size, color="black", mfc="white", label=label, zorder=7)
+    ax.set(xlim=frame[0], ylim=frame[1])
+    if steps and len(solutions) == 1:
+        taken = zip(paths[0][1:], solutions[0]._outcome.steps, strict=False)
+        stages = [(point, step.stage) for point, step in taken if isinstance(step, StagedStep)]
+        label_along(ax, [(p, f"{s.symbol} = {s.parameter:.3g}") for p, s in stages], paths[0][-1])
+
+
+def _draw_integer(
+    main: Solution, columns: list[int], limits: Limits | None, ax: Axes | None
+) -> Axes:
+    """The lattice, with the optimum and that of the relaxation."""
+    relaxed = main.model.relaxed().solve(parameters=main.parameters)
+    found = [s for s in (main, relaxed) if s.status is Status.CONVERGED]
+    plane = Plane(main, columns, (found or [main])[0]._outcome.x)
+    ends = np.array([x[columns] for x in (main._x0, *(s._outcome.x for s in found))])
+    window = plane.window([ends[[0, k]] for k in range(len(ends))], limits)
+    if limits is None:  # Little room goes to the whole numbers below a lower bound.
+        window += np.maximum(plane.lower - _APART * np.diff(window).ravel() - window[:, 0], 0)[
+            :, None
+        ]
+    ax, grid = region.draw_objective(ax, plane, window)
+    region.draw_region(ax, plane, grid)
+    draw_lattice(ax, plane, window)
+    for solution, marker, size, colour, label in [
+        (relaxed, "D", 7, COLORS[7], "relaxed"),
+        (main, "*", 15, "white", "integer"),
+    ]:
+        if solution in found:
+            at = plane.heights(solution._outcome.x[None, columns])[0]
+            label += f": {solution.objective:.6g}"
+            ax.plot(*at, marker, ms=size, color="black", mfc=colour, label=label, zorder=7)
+        else:
+            ax.plot([], [], " ", label=f"{label}: {solution.status}")
+    return ax
 
 
 def _solutions(subject: Any, solvers: str | Sequence[str] | None) -> list[Solution]:
     if isinstance(subject, Model):
-        names: Sequence[str | None] = [solvers] if isinstance(solvers, str) else solvers or [None]
-        return [subject.solve(name) for name in names]
+        names = [solvers] if isinstance(solvers, str) else solvers
+        return [subject.solve(name) for name in names] if names else [subject.solve()]
     if solvers is not None:
         raise ValueError("solvers= goes with a Model. Solutions bring their own paths.")
     solutions = list(subject) if isinstance(subject, Sequence) else [subject]
@@ -180,23 +159,38 @@ def contours(
     A Model is first solved with each of `solvers`. `coordinates` names two scalars, such as
     ("x[0]", "x[2]"); the default is the first two. A larger model is sliced through the first
     solution that converged, and paths are projected. `limits` is ((left, right), (bottom, top)).
+
+    With one variable or one coordinate it draws the objective's graph, and `limits` is (left,
+    right). An infeasible model shows the constraints that conflict and the gap between them, an
+    unbounded one its ray, and an integer one its lattice and its relaxation.
     """
     solutions = _solutions(subject, solvers)
     main = next((s for s in solutions if s.status is Status.CONVERGED), solutions[0])
-    plane = Plane(main, coordinates)
-    paths = [plane.path(solution) for solution in solutions]
-    window = plane.window(paths, limits)
-    ax, colours = draw_model(ax, plane, window)
-    styles = zip(cycle([COLORS[k] for k in (0, 6, 4, 5, 3)]), cycle(_MARKERS), strict=False)
-    for solution, path, (colour, marker) in zip(solutions, paths, styles, strict=False):
-        label = f"{solution.solver}: {solution.iterations} iterations"
-        if solution.status is not Status.CONVERGED:
-            label += f", {solution.status}"
-        ax.plot(*path.T, color=colour, marker=marker, ms=3.5, lw=1, label=plain(label), zorder=4)
-    for end, marker, size, label in [(0, "o", 8, "start"), (-1, "*", 14, "end")]:
-        points = np.array([path[end] for path in paths])
-        ax.plot(*points.T, marker, ms=size, color="black", mfc="white", label=label, zorder=7)
-    if main.status is Status.CONVERGED:
-        _draw_balance(ax, plane, window, colours)
-    legend_beside(ax)
+    discrete = main._problem.discrete
+    columns = chosen(main._declared.columns, coordinates, discrete.astype(float))
+    explained = None
+    if main.status is Status.LOCALLY_INFEASIBLE or (
+        main.status is Status.FAILED and main.violations()
+    ):
+        explained = draw_conflict(main, coordinates, limits, ax)
+    elif main.status is Status.UNBOUNDED:
+        explained = draw_ray(main, coordinates, limits, ax)
+    if explained is not None:
+        ax, plane = explained
+        if discrete.any():
+            draw_lattice(ax, plane, np.array([ax.get_xlim(), ax.get_ylim()])[: len(plane.columns)])
+        else:
+            # The iterates of a solver that finds no feasible point would bury the gap.
+            _draw_paths(ax, plane, solutions, steps=main.status is not Status.LOCALLY_INFEASIBLE)
+    elif discrete.any():
+        ax = _draw_integer(main, columns, limits, ax)
+    else:
+        plane = Plane(main, columns)
+        window = plane.window([plane.path(solution) for solution in solutions], limits)
+        ax, grid = region.draw_objective(ax, plane, window)
+        colours = region.draw_region(ax, plane, grid)
+        _draw_paths(ax, plane, solutions)
+        if main.status is Status.CONVERGED:
+            _draw_balance(ax, plane, window, colours)
+    region.legend_beside(ax)
     return ax

@@ -12,13 +12,15 @@ from matplotlib.axes import Axes
 from wellposed.expressions.differentiate import jtimes
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
-from wellposed.plots.geometry import draw_model, legend_beside
-from wellposed.plots.plane import Limits, Plane, entry
+from wellposed.plots import region
+from wellposed.plots.geometry import label_along
+from wellposed.plots.plane import Limits, Plane, chosen, entry
 from wellposed.plots.style import COLORS, axes, plain
 from wellposed.solvers.status import Status
 
 
-def _solved(subject: Model | Solution, solver: str) -> Solution:
+def solved(subject: Model | Solution, solver: str | None = None) -> Solution:
+    """A solution that has converged."""
     if not isinstance(subject, Model | Solution):
         raise TypeError(f"Give a Model or a Solution, not a {type(subject).__name__}.")
     solution = subject.solve(solver) if isinstance(subject, Model) else subject
@@ -57,8 +59,8 @@ def central_path(
     scale. Those at which the barrier problem has no optimum are left out. `coordinates` and
     `limits` are as in `contours`.
     """
-    optimum = _solved(subject, "ipopt")
-    plane = Plane(optimum, coordinates)
+    optimum = solved(subject, "ipopt")
+    plane = Plane(optimum, chosen(optimum._declared.columns, coordinates))
     lower, upper = plane.problem.all_bounds()
     if not ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any():
         raise ValueError("A model with no inequality and no bound has no central path.")
@@ -73,25 +75,19 @@ def central_path(
         raise ValueError("Ipopt found no optimum of the barrier problem at any of these μ.")
     path = np.array([s._outcome.x[plane.columns] for s in (optimum, *found.values())])
     window = plane.window([path], limits)
-    ax, _ = draw_model(ax, plane, window)
+    ax, grid = region.draw_objective(ax, plane, window)
+    region.draw_region(ax, plane, grid)
+    path = plane.heights(path)
     ax.plot(*path.T, color=COLORS[0], marker="o", ms=3.5, label="central path", zorder=4)
     ax.plot(*path[0], "*", ms=14, color="black", mfc="white", label="optimum, μ → 0", zorder=7)
-    labelled = [path[0]]
-    decades = sorted(found, key=lambda mu: (not np.isclose(np.log10(mu) % 1, 0), mu))
-    for mu in decades:
-        point = found[mu]._outcome.x[plane.columns]
-        if (np.linalg.norm((labelled - point) / np.diff(window).ravel(), axis=1) > 0.12).all():
-            labelled.append(point)
-            box = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1}
-            ax.annotate(
-                f"μ = {float(f'{mu:.2g}'):g}",
-                (*point,),
-                (5, -13),
-                textcoords="offset points",
-                bbox=box,
-            )
-    legend_beside(ax)
+    points = sorted(zip(found, path[1:], strict=True), key=lambda p: (not _is_decade(p[0]), p[0]))
+    label_along(ax, [(point, f"μ = {float(f'{mu:.2g}'):g}") for mu, point in points], path[0])
+    region.legend_beside(ax)
     return ax
+
+
+def _is_decade(mu: float) -> bool:
+    return bool(np.isclose(np.log10(mu), np.round(np.log10(mu))))
 
 
 def _slope(solution: Solution, position: int) -> tuple[float, str]:
@@ -125,7 +121,7 @@ def optimum_against(
     The tangent touches at the parameter's present value, and `values` default to half of that on
     either side. Each solve starts from its neighbour's optimum. Those that fail are marked.
     """
-    optimum = _solved(subject, solver)
+    optimum = solved(subject, solver)
     declared = optimum._declared
     position = entry(declared.inputs, parameter, "parameter")
     present = optimum._p[position]

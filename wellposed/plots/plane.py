@@ -1,4 +1,4 @@
-"""A model on the plane through a point that two of its scalar variables span."""
+"""A model on the line or the plane through a point that one or two of its scalars span."""
 
 from __future__ import annotations
 
@@ -8,22 +8,33 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Layout
+from wellposed.modeling.layout import Layout
 from wellposed.modeling.solution import Solution
 
-Limits = Sequence[Sequence[float]]
+Limits = Sequence[Any]
 _GRID_SECONDS = 2.0
+_FEWEST, _MOST = (200, 25), (801, 141)  # mesh points along each axis, of a line and of a plane
 
 
 def entry(layout: Layout, label: str, kind: str) -> int:
-    """The position of a scalar such as 'r', 'x[3]' or 'X[1, 2]'."""
-    name, _, rest = (label, "", "") if label in layout.shapes else str(label).rpartition("[")
-    if name in layout.shapes:
+    """The position of a scalar such as 'r', 'x[3]', 'X[1, 2]' or 'ship[Seattle, Chicago]'."""
+    label = str(label)
+    for name, where in layout.slices.items():
+        positions = np.arange(where.start, where.stop)
+        if label == name and len(positions) == 1:
+            return where.start
+        if not label.startswith(f"{name}["):
+            continue
+        if layout.axes[name]:
+            names = [text.replace(", ", ",") for text in layout.labels(positions)]
+            if (wanted := label.replace(", ", ",")) in names:
+                return where.start + names.index(wanted)
+            continue
         try:
-            index = [int(part) for part in rest.removesuffix("]").split(",") if part]
-            positions = np.arange(layout.size)[layout.slices[name]]
+            index = [int(part) for part in label[len(name) + 1 :].removesuffix("]").split(",")]
             return int(positions.reshape(layout.shapes[name], order="F")[*index].item())
         except (ValueError, IndexError):
             pass
@@ -31,34 +42,65 @@ def entry(layout: Layout, label: str, kind: str) -> int:
     raise ValueError(f"{label!r} is not one scalar {kind}. The first ones are: {known}.")
 
 
+def chosen(
+    layout: Layout, coordinates: Sequence[str] | None, weights: Array | None = None
+) -> list[int]:
+    """The columns to draw: those named, or else the two of most weight, or the first two."""
+    if coordinates is None:
+        order = np.arange(layout.size) if weights is None else np.argsort(-weights, kind="stable")
+        return sorted(order[:2].tolist())
+    names = [coordinates] if isinstance(coordinates, str) else coordinates
+    columns = [entry(layout, name, "variable") for name in names]
+    if len(set(columns)) != len(columns) or len(columns) not in (1, 2):
+        raise ValueError(f"coordinates must name one or two different scalars: {coordinates!r}.")
+    return columns
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The objective, and each row that varies on the plane, on a mesh."""
+    """On a mesh, the objective and each row or variable that varies. Variables follow the rows."""
 
-    x: Array
-    y: Array
+    mesh: list[Array]
     objective: Array
     rows: dict[int, Array]
 
 
 class Plane:
-    """The other variables stay where `solution` has them."""
+    """The other variables stay where `point` has them, which by default is the solution.
 
-    def __init__(self, solution: Solution, coordinates: Sequence[str] | None) -> None:
-        self.solution, self.problem = solution, solution._problem
-        self.declared, self.point = solution._declared, solution._outcome.x
-        if self.problem.n < 2:
-            raise ValueError("This picture needs a model with at least two scalar variables.")
-        self.columns = [0, 1]
-        if coordinates is not None:
-            names = [coordinates] if isinstance(coordinates, str) else coordinates
-            self.columns = [entry(self.declared.columns, name, "variable") for name in names]
-        if len(set(self.columns)) != 2 or len(self.columns) != 2:
-            raise ValueError(f"coordinates must name two different scalars, not {coordinates!r}.")
+    With a `ray`, they move along that instead, so that the plane holds it. `held` says which.
+    """
+
+    def __init__(
+        self,
+        solution: Solution,
+        columns: list[int],
+        point: Array | None = None,
+        ray: Array | None = None,
+        held: str = "held at the solution",
+    ) -> None:
+        self.solution, self.problem, self.declared = solution, solution._problem, solution._declared
+        self.columns, self.held = columns, held
+        self.point = solution._outcome.x if point is None else point
         if not np.isfinite(self.point).all():
             raise ValueError(f"{solution.solver} ended at a point that is not finite.")
-        self.labels = [self.declared.columns.label(column) for column in self.columns]
-        self.lower, self.upper = self.problem.lower[self.columns], self.problem.upper[self.columns]
+        self.labels = [self.declared.columns.label(column) for column in columns]
+        self.lower, self.upper = self.problem.lower[columns], self.problem.upper[columns]
+        self.basis = np.zeros((len(columns), self.problem.n))
+        if ray is not None and ray[columns].any():
+            leading = np.abs(ray[columns]).argmax()
+            self.basis[leading] = ray / ray[columns[leading]]
+        self.basis[:, columns] = np.eye(len(columns))
+        moving = np.flatnonzero(self.basis.any(axis=0))
+        rows, among = self.problem.functions.jacobian_pattern
+        self.varying: NDArray[np.intp] = np.append(
+            np.unique(rows[np.isin(among, moving)]), self.problem.m + moving
+        )
+
+    @property
+    def title(self) -> str:
+        others = self.problem.n - len(self.columns)
+        return self.declared.name + f": a slice, with {others:,} more {self.held}" * bool(others)
 
     def path(self, solution: Solution) -> Array:
         """A solve's iterates on the plane, from its start to its end."""
@@ -66,11 +108,16 @@ class Plane:
         return np.array([x[self.columns] for x in (solution._x0, *steps, solution._outcome.x)])
 
     def window(self, paths: Sequence[Array], limits: Limits | None) -> Array:
-        """((left, right), (bottom, top)): around the paths, but for iterates that fly far off."""
+        """(low, high) for each coordinate: around the paths, but for iterates that fly far off."""
         if limits is not None:
-            window = np.array(limits, dtype=float)
-            if window.shape != (2, 2) or not (np.diff(window) > 0).all() or np.isinf(window).any():
-                raise ValueError(f"limits must be ((left, right), (bottom, top)), not {limits!r}.")
+            window, count = np.array(limits, dtype=float, ndmin=2), len(self.columns)
+            if (
+                window.shape != (count, 2)
+                or not (np.diff(window) > 0).all()
+                or np.isinf(window).any()
+            ):
+                form = "((left, right), (bottom, top))" if count == 2 else "(left, right)"
+                raise ValueError(f"limits must be {form}, not {limits!r}.")
             return window
         centre, points = self.point[self.columns], np.vstack(paths)
         ends = np.vstack([path[[0, -1]] for path in paths])
@@ -78,6 +125,9 @@ class Plane:
         size = np.fmax(size, np.abs(centre) / 2)
         size[size < 1e-6 * size.max()] = size.max()
         size[size < 1e-6] = 1
+        size = np.maximum(
+            size, 3.0 * self.problem.discrete[self.columns] * np.isinf(self.upper - self.lower)
+        )
         box = np.clip([self.lower, self.upper], centre - 1e9 * size, centre + 1e9 * size)
         near = [p[(np.abs(p - centre) <= 3 * size).all(axis=1)] for p in (points, box)]
         shown = np.vstack([*near, centre - size / 2, centre + size / 2])
@@ -86,26 +136,40 @@ class Plane:
             half[:] = half.max()
         return np.column_stack([middle - half, middle + half])
 
+    def embedded(self, at: Array) -> Array:
+        """The whole of x at these coordinates."""
+        x = self.point + (at - self.point[self.columns]) @ self.basis
+        x[self.columns] = at
+        return np.asarray(x)
+
+    def _evaluate(self, at: Array) -> Array:
+        x, problem = self.embedded(at), self.problem
+        values = np.concatenate([problem.constraints(x), x])[self.varying]
+        return np.concatenate([[self.declared.sign * problem.objective(x)], values])
+
+    def on(self, mesh: list[Array]) -> Grid:
+        """The model at each point of a mesh."""
+        with np.errstate(all="ignore"):
+            values = np.array(
+                [self._evaluate(at) for at in np.column_stack([m.flat for m in mesh])]
+            )
+        objective, *others = values.T.reshape(-1, *mesh[0].shape)
+        return Grid(mesh, objective, dict(zip(self.varying.tolist(), others, strict=True)))
+
     def grid(self, window: Array) -> Grid:
         """A mesh as fine as can be evaluated in about two seconds."""
-        problem, point = self.problem, self.point.copy()
-        rows, columns = problem.functions.jacobian_pattern
-        varying = np.unique(rows[np.isin(columns, self.columns)])
-
-        def evaluate(at: Any) -> Array:
-            point[self.columns] = at
-            objective = self.declared.sign * problem.objective(point)
-            return np.concatenate([[objective], problem.constraints(point)[varying]])
-
-        began = time.perf_counter()
+        self._evaluate(self.point[self.columns])  # The first evaluation also builds.
+        began, count = time.perf_counter(), len(self.columns)
         for _ in range(5):
-            evaluate(self.point[self.columns])
+            self._evaluate(self.point[self.columns])
         affordable = min(
-            5 * _GRID_SECONDS / (time.perf_counter() - began), 2e7 / (1 + len(varying))
+            5 * _GRID_SECONDS / (time.perf_counter() - began), 2e7 / (1 + len(self.varying))
         )
-        side = int(np.clip(affordable**0.5, 25, 141))
-        x, y = np.meshgrid(*(np.linspace(low, high, side) for low, high in window))
-        with np.errstate(all="ignore"):
-            values = np.array([evaluate(at) for at in zip(x.flat, y.flat, strict=True)])
-        objective, *others = values.T.reshape(-1, side, side)
-        return Grid(x, y, objective, dict(zip(varying.tolist(), others, strict=True)))
+        side = int(np.clip(affordable ** (1 / count), _FEWEST[count - 1], _MOST[count - 1]))
+        return self.on(list(np.meshgrid(*(np.linspace(low, high, side) for low, high in window))))
+
+    def heights(self, path: Array) -> Array:
+        """Points as they are drawn: on a line they lie on the objective's graph."""
+        if len(self.columns) == 2:
+            return path
+        return np.column_stack([path[:, 0], self.on([path[:, 0]]).objective])

@@ -37,3 +37,16 @@ class StagedStep(tuple[float, Any]):
     """A step of the history that also has a `stage`."""
 
     stage: Stage
+
+
+def leading(step: tuple[float, Any], n: int, m: int) -> tuple[float, Any]:
+    """A step with only the first n variables and the first m rows."""
+    seconds, x = step
+    if not isinstance(x, np.ndarray):
+        return seconds, x
+    if not isinstance(step, StagedStep):
+        return seconds, x[:n]
+    cut, stage = StagedStep((seconds, x[:n])), step.stage
+    kept = np.r_[:m, len(stage.multipliers) - len(x) + np.arange(n)]
+    cut.stage = stage._replace(multipliers=stage.multipliers[kept], stiffness=stage.stiffness[kept])
+    return cut

@@ -18,6 +18,7 @@ from wellposed.optimality.outcome import Outcome
 from wellposed.solvers import registry
 from wellposed.solvers.form import Problem
 from wellposed.solvers.run import Solver
+from wellposed.solvers.stage import leading
 
 _KEPT = 4  # rewritings of one model, each with its derivatives
 
@@ -70,7 +71,7 @@ class Smooth(Declaration):
             "y": outcome.y[:m],
             "z": outcome.z[:n],
             "objective": problem.objective(outcome.x[:n]),
-            "steps": [(at, x[:n] if isinstance(x, np.ndarray) else x) for at, x in outcome.steps],
+            "steps": [leading(step, n, m) for step in outcome.steps],
             "finding": None,
         }
         if (claim := outcome.claim) is not None:  # It holds only where this model is a number.

@@ -260,6 +260,8 @@ class Reader:
             axes = [_selection(rows[:, 0], whole.shape[0]), _selection(columns[0], whole.shape[1])]
             if axes == [None, None]:
                 return whole
+            if whole.shape[1] == 1 and taken.shape[1] > 1:  # a column, repeated by broadcasting
+                return fm.matmul([self._index(whole, taken[:, :1]), fm.ones((1, taken.shape[1]))])
             chosen = axes[: 1 if whole.shape[1] == 1 == taken.shape[1] else 2]
             return Formula("index", taken.shape, (whole,), tuple(map(self._short, chosen)))
         if (rows == rows[:1]).all() and (columns == columns[:, :1]).all():

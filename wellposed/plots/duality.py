@@ -1,0 +1,236 @@
+"""The dual function of one multiplier, and the saddle of the Lagrangian."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+
+from wellposed.analysis.dual_function import DualFunction, Row
+from wellposed.expressions.bridge import Array
+from wellposed.modeling.model import Model
+from wellposed.modeling.solution import Solution
+from wellposed.plots import region
+from wellposed.plots.paths import solved
+from wellposed.plots.plane import Limits, Plane, entry
+from wellposed.plots.style import COLORS, axes, panels, plain
+from wellposed.solvers.point import Point
+from wellposed.solvers.tolerances import CLEAR, TOLERANCE
+
+_MULTIPLIERS = (
+    25  # at which the dual function is evaluated by default. It is odd, to have a middle.
+)
+
+
+def _row(solution: Solution, constraint: str | None) -> int:
+    """The named row, or else the one with the largest dual."""
+    rows = solution._declared.rows
+    if not rows.size:
+        raise ValueError("The model has no constraint. Declare a bound as one to give it a price.")
+    if constraint is None:
+        return int(np.abs(solution._outcome.y).argmax())
+    return entry(rows, constraint, "constraint")
+
+
+def _span(solution: Solution, row: Row) -> tuple[float, float]:
+    """Multipliers around the optimal one or, if that is zero, up to one that moves the optimum."""
+    at = Point(solution._problem, solution._outcome.x)
+    pull = np.abs(at.gradient) @ at.size + abs(at.shaken(at.size, 0).objective - at.objective) / 2
+    usual = float(np.nan_to_num(pull / at.steepness[row.position], posinf=0)) or 1.0
+    middle = row.multiplier if abs(row.multiplier) > CLEAR * TOLERANCE * usual else 0.0
+    half = abs(middle) or usual
+    return (middle - half, middle + half) if row.equality else (0.0, 2 * half)
+
+
+def _names(solution: Solution, row: Row) -> tuple[str, str]:
+    letter = "ν" if row.equality else "λ"
+    return letter, plain(
+        f"{letter}, the multiplier of {solution._declared.rows.label(row.position)}"
+    )
+
+
+@np.errstate(all="ignore")
+def dual_function(
+    subject: Model | Solution,
+    constraint: str | None = None,
+    values: Sequence[float] | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the dual function of one constraint, with the primal optimum and any duality gap.
+
+    At each of `values`, the constraint moves into the objective at that price, and the model is
+    solved with all its other constraints, bounds and integers. `constraint` names one row, such as
+    "demand[Chicago]"; the default has the largest dual. The figure says so if a minimum may not be
+    global, which it is known to be by convexity or by a global solver's bound.
+    """
+    given = solved(subject)
+    q = DualFunction(given, _row(given, constraint))
+    primal, row, sign = q.primal, q.row, given._declared.sign
+    if values is None:
+        values = np.linspace(*_span(primal, row), _MULTIPLIERS).tolist()
+        beyond = True
+    else:
+        values, beyond = np.unique(np.asarray(values, dtype=float)).tolist(), False
+        if len(values) < 2 or not np.isfinite(values).all():
+            raise ValueError("values must hold at least two different finite numbers.")
+        if values[0] < 0 and not row.equality:
+            raise ValueError("values must not be negative: this constraint is an inequality.")
+    q.evaluate(values)
+    if (
+        values[0] < row.multiplier < values[-1]
+        and not np.isclose(values, row.multiplier, TOLERANCE, 0).any()
+    ):
+        q.evaluate([row.multiplier])
+    peaked = q.climb(beyond=beyond)
+    reached = q.curve()[0]
+    for inner, outer in [(values[0], reached[0]), (values[-1], reached[-1])]:
+        q.evaluate(np.linspace(inner, outer, _MULTIPLIERS // 3))  # where the climb went beyond
+    (multipliers, heights), (letter, name) = q.curve(), _names(primal, row)
+
+    ax, finite = axes(ax), np.isfinite(heights)
+    curve = np.where(finite, sign * heights, np.nan)
+    ax.plot(multipliers, curve, ".-", ms=4, color=COLORS[0], label=f"dual function q({letter})")
+    known = "primal optimum" if q.primal_is_global else "best primal value found"
+    ax.axhline(primal.objective, ls="--", color=COLORS[1], label=f"{known}: {primal.objective:.6g}")
+    for mask, marker, label in [
+        (np.isinf(heights), "v" if sign > 0 else "^", f"q = {'−' if sign > 0 else '+'}∞"),
+        (np.isnan(heights), "x", "no solution found"),
+    ]:
+        if mask.any():
+            level = np.full(mask.sum(), 0.03 if sign > 0 else 0.97)
+            look: dict[str, Any] = {"color": "0.3", "ms": 4, "label": label}
+            ax.plot(multipliers[mask], level, marker, transform=ax.get_xaxis_transform(), **look)
+    finding = "no finite bound at these multipliers"
+    if finite.any():
+        k = int(np.nanargmax(heights))
+        top, gap = np.array([multipliers[k], curve[k]]), primal._outcome.objective - heights[k]
+        label = f"best bound{'' if peaked else ' shown'}: {top[1]:.6g}, at {letter} = {top[0]:.4g}"
+        ax.plot(*top, "o", color=COLORS[0], mfc="white", zorder=5, label=label)
+        finding = "no duality gap" if peaked else "the bound may improve at other multipliers"
+        if peaked and gap > q.noise:
+            apparent = "" if q.is_global and q.primal_is_global else "apparent "
+            finding = f"{apparent}duality gap: {gap:.4g}"
+            region.draw_arrow(
+                ax, top, np.array([top[0], primal.objective]), "black", finding, "<|-|>"
+            )
+    optimum = "minimum" if sign > 0 else "maximum"
+    if not q.is_global:
+        beyond_it = "lower" if sign > 0 else "higher"
+        finding += f"\nThe inner {optimum} may not be global, so the true q may lie {beyond_it}."
+    elif q.solver:
+        finding += f"\nEach inner {optimum} is global, by convexity or by a bound from {q.solver}."
+    ax.set_title(plain(f"{primal._declared.name}: {finding}"), fontsize=11)
+    ax.set(xlabel=name, ylabel="bound on the objective")
+    ax.margins(y=0.12)
+    ax.legend(frameon=False, fontsize=9)
+    return ax
+
+
+def _lagrangian(plane: Plane, row: Row, x: Array, multipliers: Array) -> Array:
+    """In the model's own sense, by multiplier and by x. Other multipliers are the solution's."""
+    grid, y, sign = plane.on([x]), plane.solution._outcome.y, plane.declared.sign
+    here = plane.problem.constraints(plane.point)
+    others = [r for r in grid.rows if r < plane.problem.m and r != row.position]
+    rest = sum((y[r] * (grid.rows[r] - here[r]) for r in others), np.zeros(len(x)))
+    excess = row.side * (grid.rows[row.position] - row.limit)
+    return np.asarray(grid.objective + sign * (rest + multipliers[:, None] * excess))
+
+
+@np.errstate(all="ignore")
+def saddle(
+    subject: Model | Solution,
+    constraint: str | None = None,
+    coordinate: str | None = None,
+    *,
+    limits: Limits | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the Lagrangian as a surface over one scalar variable and one multiplier.
+
+    The other variables and multipliers stay at the solution, and the variable within its bounds.
+    The figure says whether the solution is a saddle point of what is drawn. `limits` is ((left,
+    right), (lowest multiplier, highest)). An `ax` that is not 3-D gets contours.
+    """
+    solution = solved(subject)
+    declared, at = solution._declared, Point(solution._problem, solution._outcome.x)
+    if at.problem.discrete.any():
+        raise ValueError("A model with integers has no saddle point to draw. Pass model.relaxed().")
+    row = Row.of(solution, _row(solution, constraint))
+    slopes = np.abs(at.normals[[row.position]].toarray()[0]) * at.size
+    column = (
+        int(slopes.argmax())
+        if coordinate is None
+        else entry(declared.columns, coordinate, "variable")
+    )
+    plane, best = Plane(solution, [column]), at.x[column]
+    if row.position not in plane.varying:
+        raise ValueError(
+            f"{declared.rows.label(row.position)!r} does not hold {plane.labels[0]!r}."
+        )
+    default = [best + at.size[column] * np.array([-1, 1]), _span(solution, row)]
+    window = np.array(default if limits is None else limits, dtype=float)
+    if window.shape != (2, 2) or not (np.diff(window) > 0).all() or np.isinf(window).any():
+        raise ValueError(f"limits must be ((left, right), (lowest, highest)), not {limits!r}.")
+    (left, right), (lowest, highest) = window[0].clip(plane.lower, plane.upper), window[1]
+    x, multipliers = np.linspace(left, right, 61), np.linspace(lowest, highest, 41)
+    surface = _lagrangian(plane, row, x, multipliers)
+    over_x = _lagrangian(plane, row, x, np.array([row.multiplier]))[0]
+    over_multiplier = _lagrangian(plane, row, np.array([best]), multipliers)[:, 0]
+    surface[~np.isfinite(surface)] = np.nan
+    noise = CLEAR * TOLERANCE * (np.nanmax(surface) - np.nanmin(surface))
+    is_saddle = not (declared.sign * (over_x - solution.objective) < -noise).any()
+
+    letter, name = _names(solution, row)
+    least, greater = ("least", "greater") if declared.sign > 0 else ("greatest", "less")
+    lines = [
+        (
+            (x, 0 * x + row.multiplier, over_x),
+            f"L(x, {letter}*): {'' if is_saddle else 'not '}{least} at x*",
+        ),
+        (
+            (0 * multipliers + best, multipliers, over_multiplier),
+            f"L(x*, {letter}): nowhere {greater} than at {letter}*",
+        ),
+    ]
+    drawn: Any = (
+        ax
+        or panels(
+            1, 1, figsize=(7.4, 5.4), subplot_kw={"projection": "3d", "computed_zorder": False}
+        )[1]
+    )
+    count, look = (
+        3 if drawn.name == "3d" else 2,
+        {"cmap": "RdBu_r", "norm": CenteredNorm(solution.objective)},
+    )
+    if count == 3:
+        drawn.plot_surface(
+            *np.meshgrid(x, multipliers),
+            surface,
+            alpha=0.85,
+            ec="0.6",
+            lw=0.2,
+            rstride=2,
+            cstride=3,
+            **look,
+        )
+        drawn.set_zlabel("Lagrangian L")
+        drawn.view_init(24, -62)
+        drawn.locator_params(nbins=5)
+        drawn.set_box_aspect(None, zoom=0.92)
+    else:
+        filled = drawn.contourf(x, multipliers, surface, 24, **look)
+        drawn.figure.colorbar(filled, ax=drawn, label="Lagrangian L")
+    for (line, label), colour in zip(lines, (COLORS[6], COLORS[2]), strict=True):
+        drawn.plot(*line[:count], color=colour, lw=2.2, label=label, zorder=4)
+    point = [best], [row.multiplier], [solution.objective]
+    label = f"x* = {best:.4g}, {letter}* = {row.multiplier:.4g}"
+    drawn.plot(*point[:count], "*", ms=15, color="black", mfc="white", label=label, zorder=5)
+    drawn.set(xlabel=plain(plane.labels[0]), ylabel=name)
+    finding = "a saddle point of what is shown" if is_saddle else "a KKT point, but no saddle point"
+    drawn.set_title(plain(f"{plane.title}\n{finding}"), fontsize=11)
+    drawn.legend(fontsize=9, loc="upper left")
+    return drawn
