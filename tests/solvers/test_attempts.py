@@ -89,3 +89,11 @@ def test_tied_sets_are_the_connected_components(seed):
     graph = sp.coo_array((np.ones(len(rows)), (rows, 60 + columns)), (100, 100))
     ours, theirs = Groups(rows, columns, 60, 40).of_rows, connected_components(graph, False)[1]
     assert (np.equal.outer(ours, ours) == np.equal.outer(theirs, theirs)).all()
+
+
+def test_uno_is_silent_about_fixed_variables_after_a_verbose_solve(model, capfd):
+    m = model(lambda x: x[0] ** 4 + x[1], n=2, lower=[0, 1], upper=1, start=1)
+    m.solve("uno", verbose=True)
+    capfd.readouterr()
+    assert m.solve("uno").status == "CONVERGED"
+    assert capfd.readouterr() == ("", "")

@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed.expressions.bridge import Array
-from wellposed.optimality.local import Local, curved_rows
+from wellposed.optimality.local import Local, curved_rows, is_qp
 from wellposed.optimality.reduced import row_max, scaled
 from wellposed.solvers import sizes
 from wellposed.solvers.point import Mask, Point, positive, ratio
 from wellposed.solvers.residuals import Groups
-from wellposed.solvers.tolerances import CLEAR, ROUNDING, reach, shortfall
+from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE, WIDE, reach, shortfall
 
 
 class Nearness:
@@ -36,6 +36,17 @@ class Nearness:
 
     def within(self, share: float = 1.0) -> bool:
         return self.distance <= share and self.harm <= share and self.gain <= share
+
+    @property
+    def is_in_basin(self) -> bool:
+        """Whether the quadratic model at the target also leads there from the given point.
+
+        With large offsets a short step can cross a kink or a hill, which no size would tell.
+        """
+        given, length = self.given, self.given.length(self.step)
+        if length <= TOLERANCE or is_qp(given.problem):
+            return True
+        return given.length(self.local.newton(given, self._y)[0] - self.step) <= (1 - WIDE) * length
 
     @cached_property
     def distances(self) -> Array:

@@ -62,6 +62,8 @@ class SecondOrder:
                 return replace(found, reason=Reason.PLATEAU)
             can_relax = self._is_balanced_without(self.weak)
             if can_relax and self._is_regular():
+                if not self.near.is_in_basin:
+                    return replace(found, reason=Reason.FAR, direction=self._hint(Reason.FAR))
                 softest = self.relaxed.reduced.lowest_in(self.relaxed.scales[2])
                 curvature = self._curvature(softest)
                 reason = Reason.VERTEX if curvature is None else Reason.CURVED
@@ -235,10 +237,16 @@ class SecondOrder:
         # Without a qualification a tangent need not be feasible, and only a longer step shows it.
         torn = np.abs(base.reduced.torn_part(jitter(base.held.sum()))).max(initial=0) > SOFT
         shortest = TOLERANCE * (100 if self.weak.any() or torn else 1)
-        at, y = (self.at, base.y) if self.near.distance <= 1 else (self.first.at, self.first.y)
+        polished = self.near.distance <= 1
+        at, y = (self.at, base.y) if polished else (self.first.at, self.first.y)
         base = Local(at, np.where(base.held, y, 0), base.side)
         for v in (*steepest, self.least.direction):
-            if v is not None and base.finite and evidence.descends(base, v * columns, shortest):
+            if v is None or not base.finite:
+                continue
+            # Short of a KKT point a slope is left, and what lies beyond its rise does not count.
+            if not polished and at.stationarity(base.y) @ (v * columns) > 0:
+                v = -v
+            if evidence.descends(base, v * columns, shortest):
                 return v
         return None
 

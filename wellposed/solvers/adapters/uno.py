@@ -62,7 +62,16 @@ def _read(stats: dict[str, Any]) -> tuple[Status, str]:
     return _STATUS.get(message, Status.ITERATION_LIMIT if limited else Status.FAILED), message
 
 
+def _hush() -> None:
+    """Uno remarks on fixed variables before it reads its options, at its last solve's log level."""
+    x = ca.SX.sym("x")
+    options = {"uno": {"logger": "SILENT", "preset": "filtersqp"}, "print_time": False}
+    ca.nlpsol("hush", "uno", {"x": x, "f": x**2}, options)(x0=0)
+
+
 def solve(problem: Problem, run: Run) -> Result:
+    if not run.verbose and (problem.lower == problem.upper).any():
+        _hush()
     options = {
         "preset": "filtersqp",
         "logger": "INFO" if run.verbose else "SILENT",
