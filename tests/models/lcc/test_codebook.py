@@ -95,6 +95,17 @@ def test_linear_constraints_hold_on_either_route():
     assert (np.diff(fits[0].objective_history_) < 0).sum() == 3
 
 
+@pytest.mark.parametrize("unit", [1e-8, 1e-5, 1e5])
+def test_constraints_give_the_same_anchors_in_any_units(unit):
+    def anchors(unit):
+        def below(m):
+            m.below = pyo.Constraint(m.anchors, rule=lambda m, j: m.B[j, 0] + m.B[j, 1] <= unit / 2)
+
+        return wp.LCC(init=B * unit, constraints=below, max_iter=2).fit(X * unit).components_ / unit
+
+    np.testing.assert_allclose(anchors(unit), anchors(1), atol=1e-5)
+
+
 def test_a_curved_constraint_goes_to_ipopt_and_holds_with_bounds():
     lcc = wp.LCC(init=B, constraints=in_a_ball, bounds=(-0.6, None), max_iter=2).fit(X)
     assert lcc.solver_ == "ipopt"

@@ -151,7 +151,7 @@ class CodebookUpdate:
         if self.solver != "highs":
             _run(_translated(model), self.solver).to_pyomo(model)
         elif curved is None:
-            _run_pyomo(_pyomo_solver("highs"), model)
+            _run_highs(model, float(np.ptp([v.value for v in model.B.values()])))
         else:
             raise ValueError(f"Constraint {curved.name!r} is not linear. Use solver='ipopt'.")
         return np.array([variable.value for variable in model.B.values()], float)
@@ -209,6 +209,23 @@ def _run_pyomo(engine: Any, model: Any) -> None:
     if (ended := str(results.solver.termination_condition)) != "optimal":
         raise ValueError(f"HiGHS did not solve the codebook QP: it ended as {ended!r}.")
     model.solutions.load_from(results)
+
+
+def _run_highs(model: Any, spread: float) -> None:
+    """Solve a whole model, magnified if its anchors are so close that HiGHS would not move them."""
+    import pyomo.environ as pyo
+
+    if not 0 < spread < 1:
+        return _run_pyomo(_pyomo_solver("highs"), model)
+    factors = model.scaling_factor = pyo.Suffix(direction=pyo.Suffix.LOCAL)
+    for part in model.component_data_objects((pyo.Var, pyo.Constraint)):
+        if part.ctype is pyo.Constraint or part.is_continuous():
+            factors[part] = 1 / spread
+    factors[model.error] = spread**-2
+    magnifier = pyo.TransformationFactory("core.scale_model")
+    magnified = magnifier.create_using(model)
+    _run_pyomo(_pyomo_solver("highs"), magnified)
+    magnifier.propagate_solution(magnified, model)
 
 
 def _translated(model: Any) -> Any:
