@@ -32,7 +32,7 @@ def report(folder):
 def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lcc")
     FRAME.assign(y=np.where(FRAME.index < 400, ROLL.y, np.nan)).to_csv(folder / "roll.csv")
-    run("lcc", folder / "roll.csv", "--out", folder)
+    run("lcc", folder / "roll.csv", "--solver", "direct", "--out", folder)
     return folder
 
 
@@ -92,9 +92,14 @@ def test_apply_runs_an_lme_model(tmp_path):
 def test_classes_in_columns_of_mixed_units(tmp_path, names):
     wine = load_wine(as_frame=True)
     wine.data.assign(kind=np.array(names)[wine.target]).to_csv(tmp_path / "wine.csv", index=False)
-    run("lcc", tmp_path / "wine.csv", "--target", "Kind", "--locality", 0.1, "--out", tmp_path)
+    options = "--target", "Kind", "--locality", 0.1, "--solver", "direct"
+    run("lcc", tmp_path / "wine.csv", *options, "--out", tmp_path)
     found = report(tmp_path)
     assert found["standardize"] and found["held_out_accuracy"] > 0.9
+    model = wp.load(tmp_path / "model.npz")
+    same = wp.LCCClassifier(locality=0.1, solver="direct", random_state=0)
+    np.testing.assert_allclose(model.coef_, same.fit(wine.data, np.array(names)[wine.target]).coef_)
+    assert found["n_anchors"] == len(model.lcc_.components_) and found["locality"] == 0.1
     table = pd.read_csv(tmp_path / "predictions.csv", dtype=str)
     assert (table["prediction"] == table["kind"]).mean() > 0.95
 
@@ -139,7 +144,9 @@ def test_the_swiss_roll(tmp_path, monkeypatch):
     sizes = {"n_labeled": 200, "n_unlabeled": 1000, "n_test": 300, "max_iter": 2}
     smaller = functools.partial(lcc_studies.compare_on_swiss_roll, **sizes)
     monkeypatch.setattr(lcc_studies, "compare_on_swiss_roll", smaller)
-    output = run("lcc", "swiss-roll", "--anchors", 48, "--out", tmp_path)
+    shapes = {name: X[:400] for name, X in lcc_studies.shapes_of_known_dimension(0).items()}
+    monkeypatch.setattr(lcc_studies, "shapes_of_known_dimension", lambda seed: shapes)
+    output = run("lcc", "swiss-roll", "--anchors", 48, "--solver", "direct", "--out", tmp_path)
     assert f"{report(tmp_path)['noisy']['relative_rmse']['LCC']:.3f}" in output
     assert len(list(tmp_path.glob("*.png"))) == 3
     FRAME.set_axis(["x1", "x2", "x3"], axis=1).to_csv(tmp_path / "new.csv")

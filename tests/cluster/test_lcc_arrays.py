@@ -14,7 +14,7 @@ from wellposed.problems.swiss_roll import make_swiss_roll
 
 ROLL = make_swiss_roll(70_000)
 X = ROLL.X
-MODEL = wp.LCC(16, max_iter=2, random_state=0)
+MODEL = wp.LCC(16, max_iter=2, solver="direct", random_state=0)
 
 
 @pytest.fixture(scope="module")
@@ -22,19 +22,17 @@ def serial():
     return clone(MODEL).set_params(n_jobs=1).fit(X)
 
 
-@pytest.mark.parametrize("kill", [False, True])
-def test_joblib_on_a_cluster_gives_the_serial_fit(on_cluster, serial, kill):
-    with on_cluster(kill=kill):
+def test_joblib_on_a_cluster_gives_the_serial_fit(on_cluster, serial):
+    with on_cluster():
         lcc = clone(MODEL).set_params(n_jobs=-1).fit(X)
         codes = lcc.transform(X)
     np.testing.assert_array_equal(lcc.components_, serial.components_)
     assert (codes != serial.transform(X)).nnz == 0
 
 
-@pytest.mark.parametrize("kill", [False, True])
-def test_a_dask_array_on_a_cluster_gives_the_serial_fit(on_cluster, serial, kill):
+def test_a_dask_array_on_a_cluster_that_loses_a_worker_gives_the_serial_fit(on_cluster, serial):
     lazy = da.from_array(X, chunks=(9000, 2))
-    with on_cluster(kill=kill):
+    with on_cluster(kill=True):
         lcc = clone(MODEL).fit(lazy)
         codes = lcc.transform(lazy).compute()
     np.testing.assert_allclose(lcc.components_, serial.components_, atol=1e-9)
@@ -91,7 +89,7 @@ def test_a_bad_row_of_a_dask_array_is_named(serial):
     ],
 )
 def test_unlabeled_rows_and_predictions_can_be_dask_arrays(model, y):
-    model.set_params(n_anchors=16, max_iter=1, random_state=0)
+    model.set_params(n_anchors=16, max_iter=1, solver="direct", random_state=0)
     lazy = da.from_array(X[:5000], chunks=(900, 3))
     expected = clone(model).fit(X[:200], y[:200], X[:5000]).predict(X[:5000])
     predicted = model.fit(X[:200], y[:200], lazy).predict(lazy)

@@ -100,7 +100,9 @@ def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):
 
 def test_every_method_learns_the_digits():
     study = MnistStudy(Digits(*PARTS))
-    errors = {s.method: s.test_error for s in [*study.codes(40), *study.baselines(100)]}
+    errors = {
+        s.method: s.test_error for s in [*study.codes(40, solver="direct"), *study.baselines(100)]
+    }
     assert len(errors) == 11
     assert errors.pop("stacked RBMs") < 20  # 600 grey images are few for them
     assert max(errors.values()) < 8, errors

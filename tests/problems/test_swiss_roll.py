@@ -3,7 +3,7 @@ import pytest
 
 import wellposed as wp
 
-SIZES = {"n_unlabeled": 1500, "n_test": 500, "max_iter": 5}
+SIZES = {"n_unlabeled": 1500, "n_test": 500, "max_iter": 5, "solver": "direct"}
 
 
 def test_the_roll():

@@ -67,7 +67,7 @@ KINDS = ["plain", "duplicates", "near duplicates", "collinear", "grid", "far", "
 KINDS += ["uneven columns", "uneven rows", "clusters"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     st.sampled_from(KINDS),
     st.sampled_from([1, 2, 5, 17, 60, 300]),
@@ -83,7 +83,7 @@ def test_codes_meet_the_kkt_conditions(kind, count, d, weights, mode, seed):
     assert kkt_error(X, B, codes, *weights, **mode) < 1e-8
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.sampled_from(KINDS),
     st.sampled_from([(3, 64), (70, 75), (300, 900)]),

@@ -1,17 +1,24 @@
 """First anchors. With fewer distinct points than anchors, some repeat and stay unused."""
 
+import functools
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from wellposed.models.lcc.rows import Rows
 
 _SAMPLE, _SAMPLE_PER_ANCHOR = 20_000, 10
 _CHEAP = 2e9  # rows × columns × anchors up to which k-means++ and many rounds take little time
+
+
+@functools.cache
+def _openmp() -> ThreadpoolController:
+    """The search for these libraries takes longer than a small k-means."""
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def random_rows(rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
@@ -34,6 +41,6 @@ def k_means(rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.floa
         random_state=rng.integers(2**31),
     )
     # One thread, since threads add their sums in an order that changes from run to run.
-    with threadpool_limits(1, "openmp"), warnings.catch_warnings():
+    with _openmp().limit(limits=1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # about repeated points
         return clusters.fit(sample).cluster_centers_
