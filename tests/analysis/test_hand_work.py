@@ -154,6 +154,22 @@ def test_a_continuum_is_not_called_complete(curved):
     assert not points.complete and "continuum" in points.note and len(points) <= 4
 
 
+def test_without_an_objective_every_feasible_point_is_a_kkt_point():
+    m = wp.Model()
+    m.constraint("line", m.continuous("x", 2).sum() == 1)
+    points = wp.kkt_points(m)
+    assert len(points) == 1 and "continuum" in points.note
+
+
+def test_huge_multipliers_on_a_squared_row_make_no_kkt_point():
+    m = wp.Model()
+    x = m.continuous("x")
+    m.minimize(x)
+    m.constraint("squared", (x - 1) ** 2 <= 0)
+    points = wp.kkt_points(m)
+    assert len(points) == 0 and [p.values["x"] for p in points.irregular] == pytest.approx([1])
+
+
 def test_a_large_model_is_refused():
     for model in (wp.problems.hanging_chain(), wp.problems.circle_packing(4)):
         with pytest.raises(ValueError, match="too large"):

@@ -67,6 +67,13 @@ def test_an_lp_has_no_bound_past_its_price():
         wp.plots.dual_function(m, "need[b]", [-1, 1])
 
 
+def test_a_single_finite_bound_leaves_no_gap_of_rounding_size():
+    m = wp.Model()
+    m.minimize(m.continuous("x") / 3)
+    m.constraint("floor", m["x"] >= 1)
+    assert "no duality gap" in wp.plots.dual_function(m, values=[0, 1]).get_title()
+
+
 def test_the_saddle():
     ax = wp.plots.saddle(floor(), ax=plt.subplots()[1])
     assert line(ax, "x* =").ravel() == pytest.approx([1, 2]) and "a saddle point" in ax.get_title()

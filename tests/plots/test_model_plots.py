@@ -143,6 +143,14 @@ def test_a_conflict_among_many_variables_chooses_its_coordinates():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x[2]", "x[3]") and "3 constr" in ax.get_title()
 
 
+def test_a_conflict_with_a_kink_is_shown_in_the_declared_rows():
+    ax = wp.plots.contours(
+        declare(lambda x: x[0], lambda x: {"a": abs(x).sum() <= 1, "b": x[0] >= 2})
+    )
+    assert {"a holds", "b holds"} <= set(legend(ax)) and "2 constraints" in ax.get_title()
+    assert np.ptp(arrows(ax)[0], axis=0) == pytest.approx([1, 0], abs=0.1)
+
+
 def test_a_stall_is_not_drawn_as_a_conflict():
     ax = wp.plots.contours(declare(lambda x: x @ x, lambda x: {"circle": x @ x == 1}))
     assert np.linalg.norm(line(ax, "a feasible point")) == pytest.approx(1, abs=1e-5)

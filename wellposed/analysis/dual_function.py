@@ -170,7 +170,8 @@ class DualFunction:
         """The largest difference between two bounds that the solves' tolerance explains."""
         values = self.curve()[1]
         heights = np.append(values[np.isfinite(values)], self.primal._outcome.objective)
-        return float(CLEAR * TOLERANCE * (np.ptp(heights) or abs(heights[0])))
+        at = Point(self.primal._problem, self.primal._outcome.x)
+        return float(CLEAR * TOLERANCE * np.fmax(np.ptp(heights), np.abs(at.gradient) @ at.size))
 
     def climb(self, *, beyond: bool) -> bool:
         """Seek the best bound by cutting planes, `beyond` the multipliers so far if need be.

@@ -27,6 +27,7 @@ from wellposed.solvers.tolerances import DEPENDENT, EXACT, TOLERANCE, WIDE
 
 MAX_VARIABLES, MAX_CASES = 12, 1000
 _SEARCHES, _FEWEST, _MOST = 600, 5, 30  # in all, and for one case
+_NOTHING = "no solution found"
 _ITERATIONS = 100  # of a solve that only suggests a start
 
 
@@ -78,9 +79,8 @@ class KKTPoints(Sequence[Candidate]):
         self._points, self.irregular, self.rejected = ([c for c, _ in rows] for rows in groups)
         self.unsolved, self.complete, self.note = unsolved, complete, note
         self._title = f"{count(len(self), 'KKT point')} of {name!r}"
-        nothing = "no solution" if complete else "no solution found"
         self._rows = [cells for rows in groups for _, cells in rows]
-        self._rows += [[", ".join(active) or "none", "", "", "", nothing] for active in unsolved]
+        self._rows += [[", ".join(active) or "none", "", "", "", _NOTHING] for active in unsolved]
 
     @overload
     def __getitem__(self, index: int) -> Candidate: ...
@@ -151,7 +151,7 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
         if feasible and not any(same(at, root.at.x) for at in seen):
             seen.append(root.at)
             found = examine(problem, root.at.x, None, TOLERANCE)
-            if found.verdict is Verdict.NOT_STATIONARY:
+            if not found.settled:
                 why = "the constraint qualification fails: no KKT point, yet it may be an optimum"
                 irregular.append(_row(declared, root, side, found.verdict, why))
     points.sort(key=lambda point: point[0].at.objective)
@@ -243,7 +243,11 @@ def _completeness(
     if is_qp(problem):
         return True, (
             f"The list is complete: the equations are linear, and were solved for {tried}. "
-            "If the model has an optimum, it is the first point."
+            + (
+                "If the model has an optimum, it is the first point."
+                if points
+                else "There is no optimum."
+            )
         )
     if len(points) == 1 and points[0][2].convex and points[0][2].isolated:
         return True, "The list is complete: a convex model with a strict optimum has no other."

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, islice, product
 
 import numpy as np
@@ -133,9 +134,12 @@ class Case:
         if not (self._on_bounds(at) and np.isfinite(y).all()):
             return None
         # Huge multipliers only mimic a solution, next to a point where there is none.
-        huge = at.strain(y) @ at.size > (np.abs(at.gradient) @ at.size + EXACT) / TOLERANCE
-        if huge and not is_qp(self.problem):
-            return None
+        if not is_qp(self.problem):
+            around = at, at.shaken(WIDE * at.size, 0)
+            strain = np.nanmax([place.strain(y) @ at.size for place in around])
+            slope = np.nanmax([np.abs(place.gradient) @ at.size for place in around])
+            if strain * reach(DEPENDENT) > slope > 0:
+                return None
         return Root(at, y) if self._balanced(at, y) else None
 
     def _on_bounds(self, at: Point) -> bool:
@@ -166,7 +170,14 @@ class Case:
         scale, inverse, null = self._decomposed(unknowns)
         for _ in range(2):  # The second step removes the first one's rounding error.
             unknowns = unknowns - scale * (inverse @ (scale * self._residual(unknowns, 1.0)))
-        if (found := self._root(unknowns)) is None or not null.size:
+        # Where the gradient is zero, rounding error would be all that there is to the multipliers.
+        sizes = np.abs(unknowns / scale)
+        tidy = np.where(sizes > CLEAR * ROUNDING * sizes.max(), unknowns, 0)
+        unknowns = tidy if self._root(tidy) else unknowns
+        found = self._root(unknowns)
+        if found is None and not null.size:  # Regular equations have a solution.
+            found = Root(Point(self.problem, unknowns[:n]), self._spread(unknowns[n:]))
+        if found is None or not null.size:
             return [found] if found else []
         # Of many solutions, an LP picks feasible ones with the right signs, if there are any.
         null = np.where(np.abs(null) > EXACT, null, 0) * scale[:, None]
@@ -188,6 +199,12 @@ class Case:
         )
         return [replace(self._root(unknowns + null @ first.x) or found, family=wide)]
 
+    @cached_property
+    def _fixed_scales(self) -> tuple[Array, Array]:
+        """Where gradients are meant to vanish, they cannot serve as units."""
+        size, ones = self.origin.size, np.ones(self.held.sum())
+        return np.concatenate([size, ones, [1.0]]), np.append(size, ones)
+
     def _newton(self, unknowns: Array, sigma: float) -> Array:
         """Least-squares Newton steps, for as long as they may be getting anywhere."""
         checkpoint()
@@ -197,18 +214,9 @@ class Case:
             if not np.isfinite(matrix.sum() + residual.sum()):
                 return unknowns * np.nan
             size = np.maximum(self.origin.size, np.abs(unknowns[:n]))
-            columns = np.append(size, 1 / positive(np.abs(size * matrix[:n, n:].T).max(axis=1)))
-            rows = np.ones(len(residual))
-            rows[:n], rows[n : len(columns)] = size, columns[n:]
-            matrix *= rows[:, None] * columns
-            # The objective's unit is the one in which its curvature matches the rows.
-            unit = np.abs(matrix[:n, :n]).max() or 1.0
-            matrix[:n, :n] /= unit
-            rows[:n] /= unit
-            columns[n:] *= unit
-            if not sigma:
-                matrix[-1] *= unit
-            step = columns * np.linalg.lstsq(matrix, -rows * residual, ROUNDING)[0]
+            rows, columns = _scales(matrix, size) if sigma else self._fixed_scales
+            scaled = matrix * rows[:, None] * columns
+            step = columns * np.linalg.lstsq(scaled, -rows * residual, ROUNDING)[0]
             length = float(np.abs(step[:n] / size).max())
             unknowns = unknowns + step / max(length, 1)
             if max(length, before) <= EXACT or (count >= _WANDERING and length >= before):
@@ -271,6 +279,14 @@ class Case:
         return self._distinct(
             iter(np.hstack([starts, y / np.linalg.norm(y, axis=1)[:, None]])), 0.0
         )
+
+
+def _scales(matrix: Array, size: Array) -> tuple[Array, Array]:
+    """Factors for a KKT matrix's rows and columns, which bring each block's entries up to 1."""
+    n = len(size)
+    held = 1 / positive(np.abs(size * matrix[n:, :n]).max(axis=1))
+    unit = np.abs(matrix[:n, :n] * size * size[:, None]).max() or 1.0
+    return np.append(size / unit, held), np.append(size, held * unit)
 
 
 def same(at: Point, x: Array) -> bool:

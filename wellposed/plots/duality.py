@@ -121,7 +121,7 @@ def dual_function(
     if not q.is_global:
         beyond_it = "lower" if sign > 0 else "higher"
         finding += f"\nThe inner {optimum} may not be global, so the true q may lie {beyond_it}."
-    elif q.solver:
+    elif q.solver and finite.any():
         finding += f"\nEach inner {optimum} is global, by convexity or by a bound from {q.solver}."
     ax.set_title(plain(f"{primal._declared.name}: {finding}"), fontsize=11)
     ax.set(xlabel=name, ylabel="bound on the objective")

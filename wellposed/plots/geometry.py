@@ -169,19 +169,17 @@ def contours(
     discrete = main._problem.discrete
     columns = chosen(main._declared.columns, coordinates, discrete.astype(float))
     explained = None
-    if main.status is Status.LOCALLY_INFEASIBLE or (
-        main.status is Status.FAILED and main.violations()
-    ):
-        explained = draw_conflict(main, coordinates, limits, ax)
-    elif main.status is Status.UNBOUNDED:
+    if main.status is Status.UNBOUNDED:
         explained = draw_ray(main, coordinates, limits, ax)
+    elif main.status not in (Status.CONVERGED, Status.EVALUATION_ERROR) and main.violations():
+        explained = draw_conflict(main, coordinates, limits, ax)
     if explained is not None:
         ax, plane = explained
         if discrete.any():
             draw_lattice(ax, plane, np.array([ax.get_xlim(), ax.get_ylim()])[: len(plane.columns)])
         else:
             # The iterates of a solver that finds no feasible point would bury the gap.
-            _draw_paths(ax, plane, solutions, steps=main.status is not Status.LOCALLY_INFEASIBLE)
+            _draw_paths(ax, plane, solutions, steps=main.status is Status.UNBOUNDED)
     elif discrete.any():
         ax = _draw_integer(main, columns, limits, ax)
     else:

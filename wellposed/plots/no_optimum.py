@@ -7,21 +7,49 @@ from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.spatial import KDTree
 
+from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import row_labels
+from wellposed.analysis.smoothing import own_entries
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.solution import Solution
-from wellposed.optimality.conflict import relax
+from wellposed.optimality.conflict import Relaxation, relax
 from wellposed.optimality.local import curved_rows
 from wellposed.optimality.witness import escape, gap
 from wellposed.plots import region
-from wellposed.plots.plane import Limits, Plane, chosen
+from wellposed.plots.plane import Grid, Limits, Plane, chosen
 from wellposed.plots.style import COLORS, plain
 from wellposed.solvers.point import Point
+from wellposed.solvers.status import Status
 
 
 def _retitle(ax: Axes, plane: Plane, finding: str) -> None:
     ax.set_title(plain(f"{plane.title}\n{finding}"), fontsize=11)
+
+
+def _conflict(solution: Solution) -> Relaxation | None:
+    """The audit's search, without the rows and variables that stand in for kinks."""
+    declared, finding = examined_solution(solution)
+    whole = solution._problem.discrete.any()  # The audit has fixed the integers: free them again.
+    problem = declared.problem(finding.at.x, finding.at.problem.p) if whole else finding.at.problem
+    at = Point(replace(problem, integer=None), finding.at.x)
+    found = relax(at, list(declared.rows.slices.values()), solution._outcome.tolerance)
+    n = solution._problem.n
+    return found and replace(found, x=found.x[:n], side=found.side[own_entries(declared)])
+
+
+def _gap_on_mesh(grid: Grid, at: Point, row: int, members: list[int]) -> Array | None:
+    """The nearest two mesh points of which one satisfies `row`, and one the other members."""
+    holds = {r: (at.lower[r] <= grid.rows[r]) & (grid.rows[r] <= at.upper[r]) for r in members}
+    own = holds.pop(row, None)
+    if own is None or not holds or not own.any():
+        return None
+    points, others = np.stack(grid.mesh, axis=-1), np.all(list(holds.values()), axis=0)
+    if not others.any() or (own & others).any():
+        return None
+    distances, nearest = KDTree(points[own]).query(points[others])
+    return np.array([points[others][distances.argmin()], points[own][nearest[distances.argmin()]]])
 
 
 def _draw_stall(
@@ -42,9 +70,9 @@ def draw_conflict(
 ) -> tuple[Axes, Plane] | None:
     """What each row of a conflict allows, and the gap that is left. None without a conflict."""
     declared, problem = solution._declared, replace(solution._problem, integer=None)
-    blocks, end = list(declared.rows.slices.values()), Point(problem, solution._outcome.x)
-    found = relax(end, blocks, solution._outcome.tolerance)
-    if found is not None and found.feasible and not solution._problem.discrete.any():
+    found = _conflict(solution)
+    stalled = solution.status is Status.LOCALLY_INFEASIBLE and not solution._problem.discrete.any()
+    if found is not None and found.feasible and stalled:
         return _draw_stall(solution, found.x, chosen(declared.columns, coordinates), limits, ax)
     if found is None or not found.side.any():
         return None
@@ -80,12 +108,15 @@ def draw_conflict(
         else:
             crosses = (values < limit).any() and (values > limit).any()
             ax.plot([], [], color=colour, lw=2.2, label=label + " nowhere in sight" * (not crosses))
-    if ends is not None:
-        near, far = plane.heights(shown[1:])
+    # On a kink the solve for the gap fails, and the mesh still shows it.
+    pair = shown[1:] if ends is not None else _gap_on_mesh(grid, at, row, visible)
+    if pair is not None:
+        near, far = plane.heights(pair)
         if len(columns) == 1:
             near[1] = far[1] = np.mean(ax.get_ylim())
-        width = np.linalg.norm(ends[1] - ends[0])
-        region.draw_arrow(ax, near, far, "black", f"the gap: {width:.3g}", "<|-|>")
+        width = np.linalg.norm(pair[1] - pair[0])
+        label = f"the gap: {width:.3g}" if ends is not None else f"the gap: about {width:.1g}"
+        region.draw_arrow(ax, near, far, "black", label, "<|-|>")
     where = " near here" * bool(curved_rows(problem)[members].any())
     finding = (
         f"{len(members):,} constraints cannot all hold"
