@@ -117,3 +117,17 @@ def test_a_plateau_of_underflow_is_no_manifold_of_optima(model):
     # Where the amplitude is held at zero, the rate truly does not matter.
     m = model(lambda x: ca.sumsqr(x[0] * ca.exp(-x[1] * t) + np.exp(-t)), n=2, lower=0, start=2)
     assert "underflows" not in wp.audit(m, {"x": [0, 1]}).summary
+
+
+def test_steep_surroundings_hide_no_saddle(model):
+    a = at_origin(model, lambda x, y: x**2 + ((y / 1e-9) ** 2 - 1) ** 2)
+    assert a.verdict != "LOCAL_OPTIMUM"
+
+
+def test_a_trace_species_beside_the_edge_of_its_logarithm(model):
+    g = np.array([0, -5, -20, 10])
+    m = model(
+        lambda n: ca.dot(n, g + ca.log(n)), lambda n: ca.sum1(n) == 1, n=4, lower=0, start=0.1
+    )
+    for a in (wp.audit(m.solve()), wp.audit(m, {"x": np.exp(-g) / np.exp(-g).sum()})):
+        assert a.verdict == "LOCAL_OPTIMUM"

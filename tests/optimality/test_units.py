@@ -98,7 +98,7 @@ def test_compare_tells_optima_apart_in_small_units(model):
 
 
 def test_the_summary_says_where_a_size_of_one_was_assumed(model):
-    m = model(lambda x: (x[0] - 1) ** 2 + (x[1] - x[0] * 1e-8) ** 2, n=2)
+    m = model(lambda x: (x[0] - 1) ** 2 + (x[1] - x[0] * 1e-8) ** 2 + 1, n=2)
     a = wp.audit(m, {"x": [1, 3e-8]})
     assert a.verdict == "LOCAL_OPTIMUM" and "taken to be 1" in a.summary
 

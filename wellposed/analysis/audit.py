@@ -111,6 +111,11 @@ class Audit:
                 )
         elif excused := self._violations(found, at.excess > tolerance):
             sentences.append(wording.excused(excused))
+        if self.verdict is Verdict.LOCAL_OPTIMUM and found.near is not None and found.near.gain:
+            gain, size = found.near.improvement, abs(at.objective)
+            # An objective that is a date hides much in its last digits.
+            if min(1, 10 * tolerance * size) < gain < reach(tolerance) * size:
+                sentences.append(wording.left_to_gain(gain))
         if found.reason is Reason.SLOPE and found.direction is not None:
             sentences += self._check_direction(found, found.direction)
         if found.reason is Reason.KINK or wording.AT_A_KINK in sentences:

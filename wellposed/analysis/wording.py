@@ -25,7 +25,7 @@ STOPPED_EARLY = (
     "audit(model, solution.values)."
 )
 
-ROUNDED = "It misses by little: for a rounded point, raise the tolerance."
+ROUNDED = "If the point was rounded to a few digits, raise the tolerance."
 
 _GROUNDS = {
     Reason.VERTEX: "This is a {scope} {optimum}: the active constraints leave no direction in "
@@ -127,6 +127,13 @@ def excused(violations: dict[str, float]) -> str:
     return (
         f"The point is {amount:.3g} outside {worst}, which is within the tolerance for terms of "
         "that row's size. If so little matters, lower the tolerance."
+    )
+
+
+def left_to_gain(amount: float) -> str:
+    return (
+        f"The exact optimum beside this point differs by {amount:.3g} in the objective, which is "
+        'within the tolerance. If so little matters, lower the tolerance or solve with "auto".'
     )
 
 

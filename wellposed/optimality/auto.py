@@ -101,6 +101,10 @@ class Auto:
             why = "nothing else did better, so the first attempt went on"
             resumed = self.campaign.pursue(solver, why, self.campaign.resumed(trials[0]))
             best = min(best, self._audited(resumed), key=lambda trial: trial.rank)
+        if 1 < best.rank[0] < 5:  # An unconfirmed point, as on a plateau, yields to a far better.
+            value = best.judgement.at.objective
+            better = [t for t in trials if (5, -np.inf) < t.rank < (5, value - WIDE * abs(value))]
+            best = min(better, key=lambda trial: trial.rank, default=best)
         return self.campaign.outcome(best, self._source.get(best, best.record.solver))
 
     def _share(self) -> float:

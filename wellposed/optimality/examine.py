@@ -93,12 +93,26 @@ def _beginnings(balance: Balance) -> Iterator[Array]:
         yield sure
 
 
+def _short_of_bounds(at: Point, side: Array) -> Point:
+    """The point with its held bounds moved up to it, since x log x has no slope at 0 itself.
+
+    If one still pushes there, the optimum lies in the sliver that was cut off.
+    """
+    problem, held = at.problem, side[at.problem.m :]
+    lower, upper = np.where(held < 0, at.x, problem.lower), np.where(held > 0, at.x, problem.upper)
+    moved = Point(replace(problem, lower=lower, upper=upper), at.x)
+    moved.size = at.size
+    return moved
+
+
 def _second_order(first: Finding, balance: Balance) -> Finding:
     tolerance, attempts = balance.tolerance, []
     for side in _beginnings(balance):
         try:
-            start = Local(first.at, np.where(side != 0, first.y, 0), side)
-            if (local := polish(start, CLEAR * reach(tolerance))) is not None:
+            y, radius = np.where(side != 0, first.y, 0), CLEAR * reach(tolerance)
+            local = polish(Local(first.at, y, side), radius)
+            local = local or polish(Local(_short_of_bounds(first.at, side), y, side), radius)
+            if local is not None:
                 attempts.append(_with_any_multipliers(SecondOrder(first, local, tolerance)))
         except np.linalg.LinAlgError:
             attempts.append(replace(first, reason=Reason.ILL_CONDITIONED))

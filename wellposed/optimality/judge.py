@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions.bridge import Array
 from wellposed.optimality import multipliers
-from wellposed.optimality.local import Local
+from wellposed.optimality.local import Local, is_qp
 from wellposed.optimality.nearness import Nearness
 from wellposed.optimality.obstruction import SECONDS, is_stuck, obstruction
 from wellposed.optimality.polish import likely_active, polish
@@ -20,7 +20,7 @@ from wellposed.solvers.point import Point, ratio
 from wellposed.solvers.residuals import Balance, Residuals, infeasibility
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import LOCAL, MARGIN, SLIGHT, acceptance
+from wellposed.solvers.tolerances import CLEAR, LOCAL, MARGIN, SLIGHT, acceptance, reach
 
 _ROUNDS = 8  # of a polish. A status must cost little beside the solve.
 _CLAIMS = {
@@ -117,8 +117,23 @@ def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
             # The step that is left counts as a residual, squared since it gains as its square.
             residuals = replace(found.residuals, dual=tolerance * min(harm**2, 1 / tolerance))
             return replace(found, status=Status.FAILED, residuals=residuals)
+        if _slides(steps[-1].local, at, tolerance):
+            return replace(found, status=Status.FAILED)
         return replace(converged, early=not steps[-1].within(MARGIN))
     return converged
+
+
+def _slides(local: Local, at: Point, tolerance: float) -> bool:
+    """Whether a QP is much better far along a direction too flat for Newton's step to follow."""
+    if not (local.exact and is_qp(at.problem)):
+        return False
+    slope, signal = local.slope(local.at, local.y)
+    way = -slope * local.scales[2]
+    if signal <= CLEAR or not (curvature := way @ local.H @ way) > 0:
+        return False
+    there = local.at.moved(-way * (local.at.stationarity(local.y) @ way) / curvature)
+    feasible = infeasibility(there, tolerance).max() <= tolerance
+    return bool(feasible and at.objective - there.objective > reach(tolerance) * abs(at.objective))
 
 
 def _failure(at: Point, run: Run, claim: Status, primal: float) -> Status:

@@ -11,7 +11,7 @@ from wellposed.optimality.reduced import row_max, scaled
 from wellposed.solvers import sizes
 from wellposed.solvers.point import Mask, Point, positive, ratio
 from wellposed.solvers.residuals import Groups
-from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE, WIDE, reach, shortfall
+from wellposed.solvers.tolerances import CLEAR, EXACT, ROUNDING, TOLERANCE, WIDE, reach, shortfall
 
 
 class Nearness:
@@ -58,7 +58,8 @@ class Nearness:
 
     @property
     def distance(self) -> float:
-        return float(self.distances.max())
+        closed = self.given.beside_constant(np.abs(self._miss)).max() / self._reach
+        return float(max(self.distances.max(), closed))
 
     @property
     def _resolution(self) -> Array:
@@ -129,4 +130,7 @@ class Nearness:
         at_start = np.isclose(self.target, sizes.origin(problem), 0, np.abs(self.step)) & self.zero
         if (at_start | (self.step == 0))[problem.functions.column_support].all():
             return 0.0
-        return gain / (self._reach * progress) if progress > self._reach * gain else 0.0
+        # All of the objective is then error, so every variable that has a value matters to it.
+        moves = ~self.zero & (np.abs(self.step) > EXACT * self.given.size)
+        off = ratio(np.abs(self.step), self._reach * self._value)[moves].max(initial=0)
+        return max(off, gain / (self._reach * progress) if progress > self._reach * gain else 0.0)

@@ -16,7 +16,6 @@ from wellposed.solvers.point import Point, positive, ratio
 from wellposed.solvers.tolerances import (
     CLEAR,
     DEPENDENT,
-    EXACT,
     HIDDEN_ROUNDING,
     HORIZON,
     PROBE,
@@ -80,6 +79,11 @@ def repair(at: Point, seconds: float = SECONDS) -> Repair | None:
         return None
     x = at.moved(found.x[:n] * lengths).x
     if found.fun <= CLEAR * PROBE:
+        # What was too small to see beside the largest violation shows from there.
+        there = Point(problem, x, at)
+        left = ratio(there.excess[:m], scale).max()
+        if HIDDEN_ROUNDING < left < unit / CLEAR and not curved_rows(problem).any():
+            return repair(there, seconds)
         return Repair(x, np.zeros(m + n))
     # The weighted rows sum to pull'd <= weights'room, which no d within the limits may satisfy.
     weights = np.maximum(-found.ineqlin.marginals, 0)
@@ -103,7 +107,7 @@ def obstruction(at: Point, after: Point | None = None) -> Array | None:
         return None
     if after is not None:
         before, left = (ratio(point.excess, at.steepness).max() for point in (at, after))
-        if left <= min(before / CLEAR, EXACT) or left <= CLEAR * ROUNDING < before:
+        if left <= min(before / CLEAR, HIDDEN_ROUNDING) or left <= CLEAR * ROUNDING < before:
             return None
     found = repair(at)
     return found.side if found is not None and found.side.any() else None

@@ -52,7 +52,7 @@ class SecondOrder:
             and np.abs(distance[local.held]).max(initial=0) <= blur
             and (push >= -local.noise)[~self.at.equal].all()
         )
-        problem = local.problem
+        problem = first.at.problem
         self.convexity = problem.functions.convexity(problem.p, problem.lower, problem.upper)
 
     def finding(self) -> Finding:
@@ -198,6 +198,8 @@ class SecondOrder:
             return Reason.CURVED_ON_CONE
         if self.least.value > -SOFT and flat.is_at_floor(local):
             return None if flat.fades(local, local.reduced.lowest[1]) else Reason.FLOOR
+        if self.least.value < -max(SOFT, self._floor):  # Steep surroundings must not hide it.
+            return None
         for soft in (10 * FLAT, SOFT):
             view = Local(self.at, local.y, relaxed.side, soft=soft, H=local.H)
             if view.reduced.exceeds(-soft) and evidence.contracts(view):
@@ -237,7 +239,7 @@ class SecondOrder:
         # Without a qualification a tangent need not be feasible, and only a longer step shows it.
         torn = np.abs(base.reduced.torn_part(jitter(base.held.sum()))).max(initial=0) > SOFT
         shortest = TOLERANCE * (100 if self.weak.any() or torn else 1)
-        polished = self.near.distance <= 1
+        polished = self.near.distance <= 1 and self.near.is_in_basin
         at, y = (self.at, base.y) if polished else (self.first.at, self.first.y)
         base = Local(at, np.where(base.held, y, 0), base.side)
         for v in (*steepest, self.least.direction):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wellposed.expressions.bridge import Array
 from wellposed.solvers import sizes
 from wellposed.solvers.form import Problem
-from wellposed.solvers.tolerances import ROUNDING, TINY
+from wellposed.solvers.tolerances import EXACT, OFFSET, ROUNDING, TINY
 
 Mask = NDArray[np.bool_]
 
@@ -129,6 +129,19 @@ class Point:
     def excess(self) -> Array:
         """The violation that rounding does not explain."""
         return np.maximum(self.violation - self.rounding, 0)
+
+    def beside_constant(self, miss: Array) -> Array:
+        """Each row's miss as a share of its constant, where large offsets cancel in it; else 0."""
+        m, terms = self.problem.m, self.change(np.abs(self.x))
+        share, rows = np.zeros(len(terms)), np.flatnonzero((miss > EXACT * terms)[:m])
+        if len(rows):
+            linear = np.bincount(self._rows, self._entries * self.x[self._columns], m)[rows]
+            constant = np.abs(self.target(self.room()[0])[rows] - self.values[rows] + linear)
+            telling = (OFFSET[0] * terms[rows] < constant) & (constant < OFFSET[1] * terms[rows])
+            if telling.any():
+                telling &= self.problem.functions.degrees[1][rows] <= 1
+                share[rows[telling]] = miss[rows[telling]] / constant[telling]
+        return share
 
     def pull(self, y: Array) -> Array:
         """The rows' gradients, weighted by y and summed."""

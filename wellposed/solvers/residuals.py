@@ -15,6 +15,7 @@ from wellposed.solvers.point import Point, ratio
 from wellposed.solvers.tolerances import (
     CANCELLING,
     MARGIN,
+    OFFSET,
     ROUNDING,
     SHARED_FORCE,
     STIFF,
@@ -98,6 +99,7 @@ def infeasibility(at: Point, tolerance: float) -> Array:
         left = at.zeroed(reach(tolerance)).excess - ROUNDING * at.steepness
         zeroed = ratio(np.maximum(left, 0), terms)
         by_value = np.where(zeroed < by_value, zeroed, by_value)
+    by_value = np.maximum(by_value, np.minimum(at.beside_constant(at.excess), 1))
     return np.maximum(np.minimum(by_size, 1), by_value**2)
 
 
@@ -124,13 +126,13 @@ class Balance:
         return float(np.maximum(self.dual.max(), self.complementarity.max()))
 
     def _stiffnesses(self) -> Iterator[Array]:
-        """How much each entry of the imbalance changes in a move of length 1, ever further out."""
+        """How much each entry of the imbalance changes in a move of length 1."""
         at, near = self.at, reach(self.tolerance)
         stiffness = np.zeros(len(at.x))
         yield stiffness
-        for seed, (radius, size) in enumerate(
-            [(near, at.magnitude), (near, at.size), (WIDE, at.size)] if at.finite else []
-        ):
+        # The last is for a variable with a large offset, whose features the others step over.
+        moves = [(near, at.magnitude), (near, at.size), (WIDE, at.size), (OFFSET[0], at.magnitude)]
+        for seed, (radius, size) in enumerate(moves if at.finite else []):
             # The lesser of the two sides, since a kink on one of them is no curvature.
             there = (at.shaken(radius * size, seed, sign).stationarity(self.y) for sign in (1, -1))
             change = np.abs([side - self.imbalance for side in there]).min(axis=0)
@@ -145,6 +147,13 @@ class Balance:
         scale = forces + SHARED_FORCE * shared[self._m :] / size
         return ratio(np.abs(self.imbalance), scale), ratio(self.gaps, shared)
 
+    @property
+    def _slack(self) -> Array:
+        """The distance to its bound of each row that carries a real share of the forces."""
+        at, work = self.at, np.abs(self.y) * self.at.steepness
+        pulls = work > reach(self.tolerance) * self._groups.largest(at.forces(self.y) * at.size)
+        return np.where(pulls & (self.gaps > 0), ratio(self.gaps, np.abs(self.y)), 0)
+
     @cached_property
     def evident(self) -> bool:
         """Whether the conditions hold so well, by the values alone, that no step shows more."""
@@ -156,6 +165,7 @@ class Balance:
         return bool(
             worst <= self.tolerance
             and self.gaps.sum() <= MARGIN * shortfall(self.tolerance) * abs(at.objective)
+            and not (at.beside_constant(self._slack) > near).any()
             and not (far & (beside | (self._slope > 0))).any()
         )
 

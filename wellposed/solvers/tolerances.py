@@ -89,6 +89,12 @@ WHOLE = 1e-6
 # off by their tolerance times the multipliers.
 CLOSED = 1e-4
 
+# --- Large offsets ---
+
+# A linear row's constant that is this small beside its terms, as a duration is beside two dates,
+# tells what matters in that row. Below the first figure it may itself be rounding error.
+OFFSET = 1e-10, 1e-4
+
 # --- Remarks ---
 
 # Magnitudes further apart than this strain a solver's absolute tolerances.

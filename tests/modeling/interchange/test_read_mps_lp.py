@@ -117,3 +117,10 @@ def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
     monkeypatch.setattr(reading, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="over the limit"):
         read("a.lp.gz", gzip.compress(LP.encode() + b"\n" * 1000))
+
+
+def test_a_misspelt_column_in_bounds_is_refused(tmp_path):
+    path = tmp_path / "typo.mps"
+    path.write_text("NAME a\nROWS\n N o\nCOLUMNS\n x o 1\nRHS\nBOUNDS\n LO b xx 4\nENDATA\n")
+    with pytest.raises(ValueError, match="'xx', which COLUMNS lacks"):
+        wp.read(path)

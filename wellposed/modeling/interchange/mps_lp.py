@@ -149,7 +149,18 @@ def read_mps(path: Path, content: bytes, objective: str | int | None) -> Listing
         lines.remove(free[chosen])
         lines.insert(0, free[chosen])
     text = f"{head}ROWS\n{''.join(lines)}{text[rows.end(1) :]}"
-    return _listing(_parsed(text, path, ".mps"), sense.upper().startswith("MAX"), names[chosen])
+    model = _parsed(text, path, ".mps")
+    _refuse_stray_column(model.lp_, text)
+    return _listing(model, sense.upper().startswith("MAX"), names[chosen])
+
+
+def _refuse_stray_column(lp: Any, text: str) -> None:
+    """HiGHS appends a column for a name that is misspelt in BOUNDS, so that its bound is lost."""
+    parts = re.split(r"(?im)^[ \t]*BOUNDS[ \t]*$", text, maxsplit=1)
+    if len(parts) == 2 and lp.num_col_ and not text[2:].startswith(spelling.NOTICE):
+        last = lp.col_names_[-1]
+        if not re.search(rf"(?m)^[ \t]*{re.escape(last)}[ \t]", parts[0]):
+            raise ValueError(f"it names the column {last!r}, which COLUMNS lacks")
 
 
 def _bounded_rows(listing: Listing, split: bool) -> list[tuple[Any, ...]]:
