@@ -60,3 +60,11 @@ def test_a_dropped_model_frees_its_solver_without_a_garbage_collection(route):
         assert solver() is None
     finally:
         gc.enable()
+
+
+def test_a_dense_row_among_thousands(route):
+    m = wp.Model()
+    x = m.variable("x", 2500)
+    m.minimize(ca.sumsqr(x))
+    m.constraint("total", ca.sum1(x) == 50)
+    assert m.solve(route)["x"] == pytest.approx([0.02] * 2500)

@@ -62,6 +62,19 @@ _WARM = {
 }
 
 
+# A row is dense from this length, if that is also this many times the mean.
+_LONG, _LONGER = 2000, 100
+
+
+def _has_dense_row(problem: Problem, run: Run) -> bool:
+    """Whether a row or a column of the Jacobian is far longer than the others."""
+    if max(problem.n, problem.m) < _LONG:
+        return False
+    with run.building():
+        lengths = np.concatenate([*map(np.bincount, problem.functions.jacobian_pattern), [0]])
+    return bool(lengths.max() >= max(_LONG, _LONGER * lengths.mean()))
+
+
 def options(problem: Problem, run: Run) -> dict[str, Any]:
     """Ipopt's options for this run."""
     ours = {
@@ -86,6 +99,8 @@ def options(problem: Problem, run: Run) -> dict[str, Any]:
         "nlp_scaling_method": "gradient-based" if run.columns is None else "none",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
     }
+    if _has_dense_row(problem, run):
+        ours["mumps_pivot_order"] = 6  # QAMD. The default ordering grows faster than the row.
     return ours | ({} if problem.multipliers is None else _WARM) | run.options
 
 
