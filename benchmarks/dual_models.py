@@ -48,7 +48,7 @@ def errors(model):
     return [np.max(np.abs(a - b) / np.maximum(1, np.abs(b))) for a, b in pairs]
 
 
-def main(count=200):
+def main(count=100):
     rows = []
     for kind, quadratic in [("LP", False), ("QP", True)]:
         found = np.array([errors(random_program(seed, quadratic)) for seed in range(int(count))])

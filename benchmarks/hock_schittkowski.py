@@ -17,6 +17,7 @@ SOLVERS = {
     **{name: {} for name in ("uno", "sqp", "slsqp", "trust-constr", "highs", "osqp")},
     **{name: {} for name in ("penalty", "augmented-lagrangian", "barrier")},
 }
+CLOSE = 1e-4  # The published value of problem 106 is itself off by 1.2e-5.
 
 
 def cell(run):
@@ -31,13 +32,17 @@ def main(figure=None):
     solvers = {k: v for k, v in SOLVERS.items() if v or k in wp.available_solvers()}
     models = [wp.problems.get(name) for name in optima]
     result = wp.compare(models, solvers, optima=optima, progress=False)
-    runs, ipopt = result.table, next(iter(solvers))
+    runs, ipopt = result.table.copy(), next(iter(solvers))
+    # `compare` excuses a run's own estimated error, which is large at a cusp. This does not.
+    published = runs.model.map(optima).astype(float)
+    off = (runs.objective - published).abs() > CLOSE * published.abs().clip(lower=1)
+    runs["outcome"] = runs.outcome.astype(str).mask(off & (runs.outcome == "best"), "inexact")
     rows = [
         {"problem": name, "published": f"{optima[name]:.10g}"}
         | {run.solver: cell(run) for run in group.itertuples()}
         for name, group in runs.groupby("model")
     ]
-    best = result.summary()["best"]
+    best = (runs.outcome == "best").groupby(runs.solver).sum()
     tried = runs[runs.outcome != "unsupported"].solver.value_counts()
     table([*rows, {"problem": "reached"} | {s: f"{best[s]} of {tried[s]}" for s in solvers}])
     for name in runs[(runs.solver == ipopt) & (runs.outcome != "best")].model:
