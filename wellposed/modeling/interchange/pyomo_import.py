@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import ActiveComponent
 from pyomo.core.expr.numvalue import native_types
@@ -210,16 +211,17 @@ def translate(source: Any, target: Builder, labelled: bool) -> None:
     if len(objectives) > 1:
         names = ", ".join(repr(objective.name) for objective in objectives)
         raise ValueError(f"The model has several active objectives ({names}). Keep one active.")
-    job = _Import(target, labelled)
-    goals = [job.read.translate(goal.expr, f"Objective {goal.name!r}") for goal in objectives]
-    end = len(job.read.graph)
-    for name, entries in _by_component(_active(source, pyo.Constraint)).items():
-        job.add_rows(name, entries, [entry.to_bounded_expression() for entry in entries])
-    job.declare()
-    for goal in objectives:
-        term = {goal.name: job.read.graph.build(end, goals)}
-        (target.minimize if goal.is_minimizing() else target.maximize)(term)
-    job.build_rows()
+    with PauseGC():  # Each full collection would walk the whole Pyomo model.
+        job = _Import(target, labelled)
+        goals = [job.read.translate(goal.expr, f"Objective {goal.name!r}") for goal in objectives]
+        end = len(job.read.graph)
+        for name, entries in _by_component(_active(source, pyo.Constraint)).items():
+            job.add_rows(name, entries, [entry.to_bounded_expression() for entry in entries])
+        job.declare()
+        for goal in objectives:
+            term = {goal.name: job.read.graph.build(end, goals)}
+            (target.minimize if goal.is_minimizing() else target.maximize)(term)
+        job.build_rows()
 
 
 def _places(entries: list[Any], part: Any, count: int) -> np.ndarray | None:
