@@ -17,7 +17,9 @@ def fit(seed: int) -> dict:
     s = wp.problems.camel(seed)
     held_out = s.held_out(1000)
     seconds, lme = timed(
-        lambda: wp.LME().fit(s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out)
+        lambda: wp.LME().fit(
+            s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out, progress=False
+        )
     )
     report, heights = lme.report_, lme.predict(s.X[s.minima])
     right = (report.minima_kept, report.extra_minima) == (3, 0) and heights.argmin() == 0
@@ -25,6 +27,7 @@ def fit(seed: int) -> dict:
         "good": right and report.passed and lme.solution_.status is wp.Status.CONVERGED,
         "training R²": report.r2,
         "held-out R²": report.held_out_r2,
+        "reported agreement": report.basin_agreement,
         "iterations": lme.solution_.iterations,
         "seconds": seconds,
     }

@@ -1,138 +1,129 @@
-"""LME and its baselines on every landscape, in one and two dimensions, with pre-images.
+"""LME's basins, heights and minima on every landscape, judged by true descents from fresh points.
 
-python benchmarks/lme_landscapes.py [NAME ...] [--seeds 20] [--components 1 2] [--jobs N]
-python benchmarks/lme_landscapes.py --others     landscapes that are not in wellposed.problems
+python benchmarks/lme_landscapes.py PART [NAME ...] [--seeds 10] [--cache FOLDER]
+
+curves      the default, beside the nearest-minimum rule and its own start
+smooth      embedding="kernel"
+surfaces    n_components=2
+baselines   kernel PCA, kernel LPP and a random slice
+tables      3,000 uniform rows with no labels, in up to four inputs
+template    template matching from 500 samples
 """
 
 import argparse
 import time
 import warnings
-from itertools import product
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from _report import table, target
-from joblib import Memory, Parallel, delayed
+from joblib import Memory
+from lme_truth import BUILT_IN, CLASSIC, OTHERS, descents, sample, true_basins
 
 import wellposed as wp
 from wellposed.models.lme import baselines
 
-NAMES = ["camel", "himmelblau", "six_hump_camel", "muller_brown", "rastrigin", "network_loss"]
-NAMES += ["template_matching"]
+OPTIONS = {"smooth": {"embedding": "kernel"}, "surfaces": {"n_components": 2}}
+# Fresh points, and steps of descent. Few of the network's points end at a minimum that is drawn.
+FRESH = {"network_loss": (3000, 200), "template_matching": (400, 200)}
+TABLES = ["camel", "himmelblau", "six_hump_camel", "muller_brown", "rastrigin", "hartmann_3"]
+TABLES += ["shekel_5", "styblinski_tang"]
 
 
-def ackley(X):
-    ripple = np.cos(2 * np.pi * X).mean(axis=1)
-    return -20 * np.exp(-0.2 * np.sqrt((X**2).mean(axis=1))) - np.exp(ripple)
+def judged(picture, basin, X, f) -> dict:
+    report = picture.report_
+    return {
+        "minima": report.minima,
+        "exact": report.minima_kept == report.minima and not report.extra_minima,
+        "passed": report.passed,
+        "agreement": np.mean((picture.predict_basin(X) == basin)[basin >= 0]),
+        "reported": report.basin_agreement,
+        "held-out R²": picture.score(X, f),
+    }
 
 
-def branin(X):
-    x, y = X.T
-    valley = y - 5.1 / (4 * np.pi**2) * x**2 + 5 / np.pi * x - 6
-    return valley**2 + 10 * (1 - 1 / (8 * np.pi)) * np.cos(x)
-
-
-def goldstein_price(X):
-    x, y = X.T
-    first = 1 + (x + y + 1) ** 2 * (19 - 14 * x + 3 * x**2 - 14 * y + 6 * x * y + 3 * y**2)
-    second = 18 - 32 * x + 12 * x**2 + 48 * y - 36 * x * y + 27 * y**2
-    return first * (30 + (2 * x - 3 * y) ** 2 * second)
-
-
-def rosenbrock(X):
-    return (100 * (X[:, 1:] - X[:, :-1] ** 2) ** 2 + (1 - X[:, :-1]) ** 2).sum(axis=1)
-
-
-def narrow_wells(X):
-    centres = np.random.default_rng(0).uniform(1, 9, (7, 4))
-    return -(1 / (((X[:, None] - centres) ** 2).sum(axis=2) + np.linspace(0.1, 0.7, 7))).sum(axis=1)
-
-
-def two_cones(X):
-    return np.minimum(np.abs(X - 0.3).sum(axis=1), 0.2 + np.abs(X + 0.4).sum(axis=1))
-
-
-OTHERS = {
-    "ackley": (ackley, [-1.6] * 2, [1.6] * 2),
-    "branin": (branin, [-5, 0], [10, 15]),
-    "goldstein_price": (goldstein_price, [-2] * 2, [2] * 2),
-    "rosenbrock": (rosenbrock, [-2] * 5, [2] * 5),
-    "styblinski_tang": (lambda X: (X**4 - 16 * X**2 + 5 * X).sum(axis=1), [-5] * 4, [5] * 4),
-    "narrow_wells": (narrow_wells, [0] * 4, [10] * 4),
-    "two_cones": (two_cones, [-1] * 3, [1] * 3),
-    "two_sines": (lambda X: np.sin(X[:, 0]) + np.sin(10 / 3 * X[:, 0]), [-2.7], [7.5]),
-}
-
-
-def run(name: str, seed: int, q: int) -> list[dict]:
-    warnings.simplefilter("ignore")
-    if name in OTHERS:
-        s = wp.Landscape(*OTHERS[name], vectorized=True).sample(seed, progress=False)
+def run(part: str, name: str, seed: int, truth: tuple) -> list[dict]:
+    X, f, ends = truth
+    s = (
+        wp.problems.template_matching(seed, n_samples=500)
+        if part == "template"
+        else sample(name, seed)
+    )
+    side, sites = s.upper - s.lower, s.X[s.minima]
+    basin = true_basins(ends, sites, side)
+    lme, began = wp.LME(**OPTIONS.get(part, {})), time.process_time()
+    if part == "tables":
+        lme.fit(*s.held_out(3000), held_out=(X, f), progress=False)
+        # An inferred minimum stands for the true one nearest to it. If several do, the lowest.
+        sites = lme.samples_.X[lme.minima_]
+        stands = np.linalg.norm((sites[:, None] - s.X[s.minima]) / side, axis=2).argmin(axis=1)
+        position = np.full(len(s.minima), len(sites))
+        position[stands[::-1]] = np.arange(len(sites))[::-1]
+        basin = np.where(basin >= 0, position[basin], -1)
     else:
-        s = getattr(wp.problems, name)(seed)
-    X_new, _ = held_out = s.held_out(1000)
-    known = {"minima": s.minima, "radius": s.radius, "bounds": (s.lower, s.upper)}
-    began = time.process_time()
-    lme = wp.LME(q).fit(s.X, s.f, held_out=held_out, **known)
-    own = {"seconds": time.process_time() - began}
-    # The images of fresh points are reachable, and the search is not told where they are from.
-    own["residual"] = lme.preimage(lme.transform(X_new[:5])).residual.max()
-    others = baselines(lme, objective=s.objective, held_out=held_out, seed=seed)
-    return [
-        {"landscape": name, "q": q, "method": method, "seed": seed}
-        | picture.report_.to_dict()
-        | (own if picture is lme else {})
-        for method, picture in {"LME": lme, **others}.items()
-        if picture.embedding_.shape[1] == q
-    ]
+        lme.fit(s.X, s.f, minima=s.minima, radius=s.radius, held_out=(X, f), progress=False)
+    seconds = time.process_time() - began
+    if part == "baselines":
+        others = baselines(lme, objective=s.objective, seed=seed)
+        return [
+            {"landscape": f"{name}, {key}"} | judged(b, basin, X, f) for key, b in others.items()
+        ]
+    nearest = np.linalg.norm((X[:, None] - sites) / side, axis=2).argmin(axis=1)
+    row = {"landscape": name} | judged(lme, basin, X, f)
+    row |= {
+        "nearest": np.mean((nearest == basin)[basin >= 0]),
+        "converged": lme.solution_.status is wp.Status.CONVERGED,
+        "iterations": lme.solution_.iterations,
+        "CPU seconds": seconds,
+        # The image of a fresh point is reachable, and the search is not told where it is from.
+        "residual": lme.preimage(lme.transform(X[seed : seed + 2])).residual.max(),
+    }
+    return [row | {"start's R²": lme.adopt(lme.model_.solve(max_iter=0)).score(X, f)}]
 
 
-def summarize(runs: pd.DataFrame) -> None:
-    runs["all kept"] = runs.minima_kept == runs.minima
-    runs["exact"] = runs["all kept"] & (runs.extra_minima == 0)
-    for q, same_q in runs.groupby("q"):
-        print(f"q = {q}; counts of runs, and medians\n")
-        table([
-            {
-                "landscape": name,
-                "method": method,
-                "minima": f"{group.minima_kept.median():g} of {group.minima.median():g}",
-                "all kept": int(group["all kept"].sum()),
-                "and none extra": int(group.exact.sum()),
-                "all checks": int(group.passed.sum()),
-                "training R²": f"{group.r2.median():.2f}",
-                "held-out R²": f"{group.held_out_r2.median():.2f}",
-                "CPU seconds": f"{group.seconds.median():.1f}" if method == "LME" else "",
-            }
-            for (name, method), group in same_q.groupby(["landscape", "method"], sort=False)
-        ])  # fmt: skip
-    ours = runs[runs.method == "LME"]
-    for row in ours[~ours.passed].itertuples():
-        print(f"flagged: {row.landscape}, q = {row.q}, seed {row.seed}: {'; '.join(row.problems)}")
-    for (name, q), group in ours.groupby(["landscape", "q"], sort=False):
-        if q == 1:
-            target(f"{name}, q = 1: all kept and none extra", group.exact.mean(), at_least=0.95)
-        else:
-            target(f"{name}, q = 2: all kept", group["all kept"].mean(), at_least=1)
-        if (name, q) == ("camel", 2):
-            target("camel, q = 2: median held-out R²", group.held_out_r2.median(), at_least=0.9)
-    target("largest residual of a pre-image", ours.residual.max(), at_most=1e-6)
+def summarize(part: str, runs: pd.DataFrame) -> None:
+    groups = runs.groupby("landscape", sort=False)
+    summary = groups.median().round(3).drop(columns="residual", errors="ignore")
+    for counted in {"exact", "passed", "converged"} & set(runs):
+        summary[counted] = groups[counted].sum()
+    print("Counts of runs, and medians\n")
+    table(summary.assign(runs=groups.size()).reset_index().to_dict("records"))
+    if part == "baselines":
+        return
+    agreement, r2 = summary["agreement"], summary["held-out R²"]
+    target("share of runs with exactly the minima asked for", runs.exact.mean(), at_least=1)
+    target("largest residual of a pre-image", runs.residual.max(), at_most=1e-6)
+    if part == "template":
+        target("median held-out R²", r2.median(), at_least=0.6)
+    elif part == "tables":
+        target("median agreement", agreement.median(), at_least=0.9)
+    elif part != "smooth":
+        target("median agreement", agreement.median(), at_least=0.92)
+        target("median held-out R²", r2.median(), at_least=0.9)
+        target(
+            "worst lead over the nearest minimum",
+            (agreement - summary.nearest).min(),
+            at_least=-0.02,
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--others", action="store_true")
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--components", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--jobs", type=int, default=1)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("part", choices=["curves", *OPTIONS, "baselines", "tables", "template"])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"also {', '.join(OTHERS)}")
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--cache", help="a folder of finished runs, to resume from")
     arguments = parser.parse_args()
-    names = arguments.names or (list(OTHERS) if arguments.others else NAMES)
-    work = Memory(arguments.cache, verbose=0).cache(run)
-    jobs = product(arguments.components, range(arguments.seeds), names)
-    results = Parallel(arguments.jobs)(delayed(work)(name, seed, q) for q, seed, name in jobs)
-    summarize(pd.DataFrame([row for rows in results for row in rows]))
+    warnings.simplefilter("ignore")
+    part, keep = arguments.part, Memory(arguments.cache, verbose=0).cache
+    usual = {"tables": TABLES, "template": ["template_matching"]}.get(part, [*BUILT_IN, *CLASSIC])
+    truth = cache(lambda name: keep(descents)(name, *FRESH.get(name, (2000, 1000))))
+    jobs = [(name, seed) for seed in range(arguments.seeds) for name in arguments.names or usual]
+    rows = [row for name, seed in jobs for row in keep(run)(part, name, seed, truth(name))]
+    summarize(part, pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """LME on large samples of the camel.
 
-python benchmarks/lme_scale.py size       10,000 and 100,000 samples: time and memory
+python benchmarks/lme_scale.py size       10,000 to 500,000 samples: time and memory
 python benchmarks/lme_scale.py ad         structured derivatives against CasADi's own
 python benchmarks/lme_scale.py held-out   R² on new points, from 10,000 samples
 """
@@ -9,18 +9,20 @@ import argparse
 
 import numpy as np
 from _report import peak_memory_gb, table, target, timed
-from wellposed.models.lme.formulation import lme_model
-from wellposed.models.lme.solving import run_solver
 
 import wellposed as wp
 from wellposed._parallel import OneThread
+from wellposed.models.lme.fitting import run_solver
+from wellposed.models.lme.shape import lme_model
 
 
 def fit(n: int, seed: int) -> dict:
     s = wp.problems.camel(seed, n_samples=n)
     held_out = s.held_out(1000)
     seconds, lme = timed(
-        lambda: wp.LME().fit(s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out)
+        lambda: wp.LME().fit(
+            s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out, progress=False
+        )
     )
     return {
         "samples": n,
@@ -30,6 +32,7 @@ def fit(n: int, seed: int) -> dict:
         "checks passed": lme.report_.passed,
         "training R²": lme.report_.r2,
         "held-out R²": lme.report_.held_out_r2,
+        "peak GB so far": peak_memory_gb(),
     }
 
 
@@ -40,6 +43,8 @@ def size(seeds: int = 3) -> None:
     small, large = (np.median([run["seconds"] for run in same]) for same in runs)
     target("median time for 100,000 samples over that for 10,000", large / small, at_most=12)
     target("peak memory, GB", peak_memory_gb(), at_most=2)
+    table([most := fit(500_000, 0)])
+    target("time for 500,000 samples over that for 100,000", most["seconds"] / large, at_most=6)
 
 
 def held_out(seeds: int = 20) -> None:
@@ -52,10 +57,10 @@ def held_out(seeds: int = 20) -> None:
 def ad(seeds: int = 1) -> None:
     fit(200, 0)  # loads the libraries
     for seed in range(seeds):
-        s, lme, rows = wp.problems.camel(seed, n_samples=10_000), wp.LME(), []
+        s, lme, rows = wp.problems.camel(seed, n_samples=10_000), wp.LME(embedding="kernel"), []
         lme.formulate(s.X, s.f, minima=s.minima, radius=s.radius)
         for name in ("structured", "generic AD"):
-            model = lme_model(lme._posed.problem, structured=name == "structured")
+            model = lme_model(lme._posed[1], structured=name == "structured")
             seconds, solution = timed(lambda model=model: run_solver(model, "ipopt"))
             rows.append({
                 "derivatives": name,

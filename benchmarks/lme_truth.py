@@ -48,6 +48,10 @@ def goldstein_price(X):
     return first * (30 + (2 * x - 3 * y) ** 2 * second)
 
 
+def rosenbrock(X):
+    return (100 * (X[:, 1:] - X[:, :-1] ** 2) ** 2 + (1 - X[:, :-1]) ** 2).sum(axis=1)
+
+
 def two_cones(X):
     return np.minimum(np.abs(X - 0.3).sum(axis=1), 0.2 + np.abs(X + 0.4).sum(axis=1))
 
@@ -65,6 +69,8 @@ OTHERS = {
     "branin": (branin, [-5, 0], [10, 15]),
     "goldstein_price": (goldstein_price, [-2] * 2, [2] * 2),
     "two_cones": (two_cones, [-1] * 3, [1] * 3),
+    "two_sines": (lambda X: np.sin(X[:, 0]) + np.sin(10 / 3 * X[:, 0]), [-2.7], [7.5]),
+    "rosenbrock": (rosenbrock, [-2] * 5, [2] * 5),
 }
 
 
@@ -82,7 +88,7 @@ def descents(name: str, count: int, steps: int):
     a quasi-Newton method finishes.
     """
     s = sample(name, 0)
-    X, f = s.held_out(count, seed=12345)
+    X, f = s.held_out(count, seed=1)
     side, axes = s.upper - s.lower, 1e-6 * np.eye(X.shape[1])
 
     def at(U):

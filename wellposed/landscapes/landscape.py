@@ -199,12 +199,14 @@ class Landscape:
         n_others: int = 200,
         n_jobs: int | None = None,
         label_budget: int | None = None,
+        undrawn: Floats | None = None,
     ) -> Samples:
         """Sample around and between minima that are already known, one a row.
 
         For a model they may be Solutions, such as the result of `multistart`. `radius` is a number
         or one semi-axis for each input. By default it is chosen as in `sample`. Labelling the
         basins takes at most `label_budget` more evaluations: by default 5,000 for each input.
+        `undrawn` holds other minima, whose basins are to join these by the merge tree.
         """
         _check_counts(n_neighbours, n_others)
         points = self._rows(minima)
@@ -220,8 +222,10 @@ class Landscape:
         sampler = self._sampler(probe, np.random.default_rng(seed))
         ends.sort(key=lambda end: end.f)
         samples = self._around(sampler, ends, radius, 0.0, n_neighbours, n_others)
+        U = U[:0] if undrawn is None or not len(undrawn) else self._box.to_unit(self._rows(undrawn))
+        rest = [End(u, probe.at(u), True) for u in U]
         probe.limit = probe.used + (_BUDGET * U.shape[1] if label_budget is None else label_budget)
-        return self._labelled(samples, probe, [], (U[:0], np.empty(0)), hidden=False)
+        return self._labelled(samples, probe, rest, (U[:0], np.empty(0)), hidden=bool(rest))
 
     def _labelled(
         self, s: Samples, probe: Probe, rest: list[End], survey: tuple[Floats, Floats], hidden: bool
@@ -236,6 +240,9 @@ class Landscape:
         reach = np.broadcast_to(s.radius, len(self.lower))[box.free] / box.width
         probe.limit = min(probe.limit, probe.used + STEPS * (U.shape[1] + 1) * n)
         basins, joined, lost = label(probe, U, f, minima, reach, drawn=k, samples=n)
+        if hidden:  # the merge tree does not hold the minimum that a lost sample descends to
+            basins = np.where(lost, np.argmin([box.apart(U[:n], u) for u in U[:k]], axis=0), basins)
+        s = replace(s, undrawn=box.from_unit(U[n : n + len(rest)]))
         return replace(s, basins=basins, joined=joined | (lost & hidden), evaluations=probe.used)
 
     def _around(

@@ -69,6 +69,7 @@ class Samples:
         basins: Each sample's minimum, from 0 to k - 1.
         joined: Whether it really descends to a minimum that was not kept, and joins that one.
         complete: False if the budget ran out while new minima were still turning up.
+        undrawn: The minima that were found and not kept, one a row.
     """
 
     X: Floats
@@ -83,6 +84,7 @@ class Samples:
     basins: Rows | None = None
     joined: Mask | None = None
     complete: bool = True
+    undrawn: Floats | None = None
 
     def __post_init__(self) -> None:
         land, minima = self.landscape, np.asarray(self.minima).view(Minima)

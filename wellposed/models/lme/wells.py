@@ -22,7 +22,7 @@ from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.start import RIDGES, Start, landmarks, ridge_path, scored, trial_rows
 from wellposed.models.lme.surface import in_blocks
 
-_BUMPS = np.array([0.25, 0.6, 1.5, 4.0])  # the widths of a basin's own Gaussians, in radii
+_DIPS = np.array([0.25, 0.6, 1.5, 4.0])  # the widths of a basin's own Gaussians, in radii
 _WIDTHS = (0.4, 0.8, 1.6)  # sigma_x over the root of the number of inputs
 _MIXES = ((0.003, 0.1), (0.1, 3.0))  # a narrow Gaussian's share, and the size of own features
 _LEAST_RISE = 0.05  # in standard deviations of f; a ray that is shorter in level stalls the solver
@@ -61,11 +61,8 @@ class BasinMap:
 
     def levels(self, X: Floats, basin: Rows) -> Floats:
         """Return the points' levels. That of a minimum is zero."""
-        levels, c = self.shared(X) - self._at_minima[basin], self.classifier
-        steps = c.steps(X, basin)
-        radii = np.linalg.norm(steps / c.radius[basin], axis=1, keepdims=True)
-        bumps = -np.expm1(-0.5 * (radii / _BUMPS) ** 2)
-        features = np.column_stack([np.linalg.norm(steps * c.per_side, axis=1), bumps])
+        levels = self.shared(X) - self._at_minima[basin]
+        features = _own_features(self.classifier, X, basin)
         for b in np.unique(basin):
             levels[basin == b] += features[basin == b] @ self.own[b]
         return levels
@@ -73,10 +70,7 @@ class BasinMap:
     def rays(self, X: Floats) -> Rays:
         """Return the ray of each point."""
         scores = self.classifier.scores(X)
-        basin = scores.argmax(axis=1)
-        lead = (
-            np.diff(np.sort(scores)[:, -2:]) if scores.shape[1] > 1 else np.full((len(X), 1), 1.0)
-        )
+        basin, lead = scores.argmax(axis=1), np.diff(np.sort(scores)[:, -2:]).min(axis=1, initial=1)
         steps, bottom = self.classifier.steps(X, basin), self.positions[basin]
         way = np.einsum("ip,ipq->iq", steps, self.axes[basin])
         way[np.abs(way).max(axis=1) < 1e-12, 0] = 1
@@ -86,8 +80,8 @@ class BasinMap:
         others = self.positions - bottom[:, None]
         ahead = 2 * np.einsum("ikq,iq->ik", others, way) / ((others**2).sum(axis=2) + 1e-300)
         nearness = ahead.max(axis=1, keepdims=True)
-        rim = np.where(nearness > 0.25 / reach, 1 / np.maximum(nearness, 1e-300), reach)
-        border = np.maximum(1 - lead / _BORDER, 0)
+        rim = np.where(nearness > 0.5 / reach, 1 / np.maximum(nearness, 1e-300), reach)
+        border = np.maximum(1 - lead[:, None] / _BORDER, 0)
         radii = np.linalg.norm(steps / self.classifier.radius[basin], axis=1, keepdims=True)
         length = reach * (1 - border) * radii / np.hypot(radii, _CORE)
         return Rays(basin, bottom + way * rim * border, way * length, self.rise[basin, side, None])
@@ -99,20 +93,31 @@ class BasinMap:
         return steps + (np.linalg.norm(now, axis=1, keepdims=True) * way - now) @ back / scale
 
 
+def _own_features(found: Classifier, X: Floats, basin: Rows) -> Floats:
+    """Return the distance from the basin's minimum, and Gaussian dips around it."""
+    steps = found.steps(X, basin)
+    radii = np.linalg.norm(steps / found.radius[basin], axis=1, keepdims=True)
+    dips = -np.expm1(-0.5 * (radii / _DIPS) ** 2)
+    return np.column_stack([np.linalg.norm(steps * found.per_side, axis=1), dips])
+
+
 def basin_start(
     samples: LabelledSamples, s: Settings, rng: np.random.Generator, stretch: float
 ) -> Start:
-    """Lay the wells out, choose the kernel, and start each level as a multiple of the distance."""
+    """Lay the wells out, choose the kernel, and start each level as a function of the distance."""
     found, y, k = classifier(samples), heights(samples), len(samples.minima)
     basin, floors = found(samples.X), y[samples.minima]
     layout, axes, reach, rise = _wells(samples, s, found, basin, rng, stretch)
     above, rows = (y - floors[basin])[:, None], trial_rows(samples, rng)
     trial, ranked = samples.take(rows), list[Any]()
     root, origin = np.count_nonzero(samples.per_spread) ** 0.5, samples.X.mean(axis=0)
-    sites, count = landmarks(trial, 0.2) - origin, 1 + len(_BUMPS)
-    distance = np.linalg.norm(found.steps(samples.X, basin) * found.per_side, axis=1)
-    cone = np.bincount(basin, above[:, 0], k) / np.maximum(np.bincount(basin, distance, k), 1e-9)
-    wanted = (above - (cone[basin] * distance)[:, None])[rows]
+    sites, count = landmarks(trial, 0.2) - origin, 1 + len(_DIPS)
+    # The start has one weight for each basin, on whichever feature suits all of them best.
+    radial, member = _own_features(found, samples.X, basin), np.eye(k)[basin]
+    sizes = (member.T @ above) / np.maximum(member.T @ radial, 1e-9)
+    left = (above - sizes[basin] * radial)[rows]
+    shape = int(np.argmin([scored(trial, y[rows], column**2) for column in left.T]))
+    wanted = left[:, [shape]]
 
     def attempt(width: float, mix: tuple[float, float], scale: Floats) -> None:
         per_width = np.outer([1, 3], scale / width)
@@ -123,7 +128,9 @@ def basin_start(
             found, layout.positions, axes, reach, rise, shared.times(pick[: -k * count]), own
         )
         P = features.levels(trial.X, basin[rows])
-        path = ridge_path(P, np.ones(len(P)), [wanted], (s.ridge,) if s.ridge else RIDGES)
+        path = ridge_path(
+            P, np.ones(len(P)), [wanted], (s.ridge,) if s.ridge else (*RIDGES, 0.3, 1)
+        )
         error, ridge = min(
             (scored(trial, y[rows], (fit[1] - wanted)[:, 0] ** 2), r) for r, (fit,) in path
         )
@@ -147,7 +154,7 @@ def basin_start(
 
     P, rays = features.levels(samples.X, basin), features.rays(samples.X)
     w = np.zeros((P.shape[1], 1))
-    w[-k * count :: count, 0] = cone / mix[1]
+    w[shape - k * count :: count, 0] = sizes[:, shape] / mix[1]
     return Start(layout, features, P, w, ridge, width, min(error, 1), rays)
 
 
