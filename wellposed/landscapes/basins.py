@@ -64,6 +64,7 @@ def label(
         guides[rows[i]], doubt[i] = poll(at[i], height[i])
         stalled[rows[i]] = (doubt[i] >= 0) & (stride[i] < SAME / 4)
         doubt[i[stalled[rows[i]] | ~down.any(axis=1)]] = -1
+    stalled[rows[doubt > 0.5]] = True  # most of those around it lead elsewhere
     return joins[guides], known[guides] >= drawn, lost[guides] | stalled
 
 

@@ -13,7 +13,7 @@ from wellposed.models.lme.maps import Basis, Embedding, nystrom, spread_out
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import in_blocks
 
-_ROWS = 4000  # beyond this many, the labels' own errors limit what is learnt
+_ROWS = 3000  # beyond this many, the labels' own errors limit what is learnt
 _LANDMARKS = 200
 _WIDTHS = np.array([0.4, 0.16])  # of the two Gaussians, as shares of the box's diagonal
 _SHARES = np.array([1, 0.1])
@@ -22,6 +22,8 @@ _FREEDOM = 150.0  # the prior variance of the correction, in squared log-odds
 _JOINED = 0.1  # the weight of a sample that really descends to a minimum that is not drawn
 _AT_HOME = 1e5  # log-odds for each radius, by which a neighbourhood belongs to its minimum
 _FOLDS = 5
+_SCORED = 500  # samples, after which cross-validation stops
+_SURE = 30.0  # log-odds beyond which another basin is as good as impossible
 
 
 @dataclass(frozen=True)
@@ -70,24 +72,30 @@ def classifier(samples: LabelledSamples, without: Mask | None = None) -> Classif
 
     P, prior, wanted = features(X), found._prior(X), np.eye(k)[samples.basins[rows]]
     weights = np.where(samples.joined[rows], _JOINED, 1.0)[:, None]
-    unit = (1 / _FREEDOM + 0.02 * (P**2).sum(axis=0))[:, None] ** -0.5  # evens out the curvature
+    # In these units the loss curves about evenly, and L-BFGS needs few steps.
+    values, vectors = np.linalg.eigh(P.T @ (weights * P))
+    unit = (1 / _FREEDOM + 0.02 / k * values.clip(0))[:, None] ** -0.5
+    P = P @ vectors
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         W = unit * flat.reshape(-1, k)
         logs = log_softmax(prior + P @ W, axis=1)
-        slope = P.T @ (weights * (np.exp(logs) - wanted)) + W / _FREEDOM
+        slope = P.T @ (weights * (np.exp(logs.clip(-_SURE)) - wanted)) + W / _FREEDOM
         return np.sum(W**2) / (2 * _FREEDOM) - np.sum(weights * wanted * logs), np.ravel(
             unit * slope
         )
 
-    options = {"maxiter": 400, "ftol": 1e-12, "gtol": 1e-6}
+    options = {"maxiter": 300, "ftol": 1e-9 if without is None else 1e-5}
     best = minimize(loss, np.zeros(unit.size * k), jac=True, method="L-BFGS-B", options=options).x
-    return replace(found, correction=features.times(unit * best.reshape(-1, k)))
+    return replace(found, correction=features.times(vectors @ (unit * best.reshape(-1, k))))
 
 
-def left_out(samples: LabelledSamples) -> Rows:
-    """Return each sample's basin according to a classifier that did not see it."""
-    fold, guess = samples.folds(_FOLDS, np.random.default_rng(0)), samples.basins.copy()
-    for out in fold == np.unique(fold)[:, None]:
-        guess[out] = classifier(samples, out)(samples.X[out])
-    return guess
+def left_out(samples: LabelledSamples) -> tuple[Mask, Mask]:
+    """Return which samples a classifier gets right without seeing them, and which were tried."""
+    fold = samples.folds(_FOLDS, np.random.default_rng(0))
+    right, tried = fold < 0, fold < 0
+    for out in fold == np.unique(fold[fold >= 0])[:, None]:
+        if tried[samples.others].sum() < _SCORED:
+            right[out] = classifier(samples, out)(samples.X[out]) == samples.basins[out]
+            tried |= out
+    return right, tried

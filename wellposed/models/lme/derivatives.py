@@ -35,31 +35,28 @@ class Smoothness:
     """lambda tr(Z' L Z), as a function of w."""
 
     def __init__(self, P: Floats, L: sparse.csr_array, rays: Rays | None) -> None:
-        self.P, self.L, self.rays = P, L, rays
-        self.form: Any = P.T @ (L @ P) if rays is None else None
+        rows = np.flatnonzero(L.diagonal())  # no others have a partner
+        self.P, self.L, self.rays = P[rows], L[rows][:, rows].toarray(), rays and rays.take(rows)
 
     def value(self, w: Floats, lam: float) -> float:
         """Return the term."""
-        if self.rays is None:
-            return lam * float(np.sum(w * (self.form @ w)))
-        Z = self.rays(self.P @ w)
+        Z = self.rays(self.P @ w) if self.rays else self.P @ w
         return lam * float(np.sum(Z * (self.L @ Z)))
 
     def gradient(self, w: Floats, lam: float) -> Floats:
         """Return its gradient, raveled by row."""
         if self.rays is None:
-            return 2 * lam * np.ravel(self.form @ w)
+            return 2 * lam * np.ravel(self.P.T @ (self.L @ (self.P @ w)))
         pull, first = self.L @ self.rays(self.P @ w), self.rays.derivatives(self.P @ w)[0]
         return 2 * lam * (pull * first).sum(axis=1) @ self.P
 
-    def hessian(self, w: Floats, lam: float) -> Floats:
+    def hessian(self, w: Floats, lam: float) -> Any:
         """Return its Hessian."""
         if self.rays is None:
-            return 2 * lam * np.kron(self.form, np.eye(w.shape[1])).astype(float)
+            return 2 * lam * np.kron(self.P.T @ self.L @ self.P, np.eye(w.shape[1]))
         pull, (first, second) = self.L @ self.rays(self.P @ w), self.rays.derivatives(self.P @ w)
-        M = sum(self.L.multiply(t[:, None]).multiply(t) for t in first.T)
-        M = sparse.csr_array(M + sparse.diags_array((pull * second).sum(axis=1)))
-        return 2 * lam * self.P.T @ (M @ self.P)
+        M = self.L * (first @ first.T) + np.diag((pull * second).sum(axis=1))
+        return 2 * lam * self.P.T @ M @ self.P
 
 
 class Fit:

@@ -121,8 +121,9 @@ def with_agreement(samples: LabelledSamples, outcome: Outcome) -> Outcome:
     if outcome.problem.start.rays is None:
         return outcome
     kept = outcome.found.drawn == outcome.embedding.classifier(samples.X)
-    right = kept & (left_out(samples) == samples.basins)
-    return outcome.reporting(**agreement(samples, right, "cross-validated on"))
+    right, tried = left_out(samples)
+    some = samples.take(np.flatnonzero(tried))
+    return outcome.reporting(**agreement(some, (kept & right)[tried], "cross-validated on"))
 
 
 def run_solver(model: Model, solver: str, start: Any = None, watch: Watch = None) -> Solution:

@@ -20,7 +20,7 @@ from wellposed.models.lme.start import Start, outside
 from wellposed.models.lme.surface import Surface, box_around, gaussian, lattice
 
 _ROWS_AT_A_TIME = 120
-_PAIRS = 10_000  # about how many pairs of samples the Laplacian holds
+_SMOOTHED = (300, 40)  # the most samples in the Laplacian, and partners of each on one side
 _SLACK = 0.1  # delta, by which a neighbour row may at first be violated
 _STIFFEST = 3000  # with more samples, smaller ridges buy only more iterations
 
@@ -120,13 +120,13 @@ def pose(samples: LabelledSamples, settings: Settings, start: Start, *, grid: bo
 def laplacian(samples: LabelledSamples, start: Start) -> sparse.csr_array:
     """Return L = diag(Kx 1) - Kx, scaled so that tr(Z' L Z) grows with neither n nor Z's spread.
 
-    Kx is zero between basins, and between the sides of a well. Of many samples, each is paired
-    with a few random others.
+    Kx is zero between basins, and between the sides of a well. Of many samples, a random
+    share of the pairs stands for all.
     """
     n, rays = len(samples.f), start.rays
     cell = np.zeros(n) if rays is None else 2 * rays.basin + (rays.direction[:, 0] > 0)
-    order = np.lexsort([np.random.default_rng(0).random(n), cell])
-    shifts = range(1, min(n, 2 + _PAIRS // n if n > _PAIRS**0.5 else n))
+    order = np.random.default_rng(0).permutation(n)[: _SMOOTHED[0]]
+    order, shifts = order[np.argsort(cell[order], kind="stable")], range(1, _SMOOTHED[1] + 1)
     i, j = np.hstack([[order[shift:], order[:-shift]] for shift in shifts])
     steps = wrapped(samples.X[i] - samples.X[j], samples.period) * samples.per_spread
     width = start.sigma_x or np.count_nonzero(samples.per_spread) ** 0.5
