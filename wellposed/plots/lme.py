@@ -157,7 +157,8 @@ def lme_embedding(
         return np.column_stack([Z, lme.g(Z) - floor])[:, :2]
 
     if len(left) == 1:
-        z, g = on_g(np.linspace(left, right, 600 + 150 * len(samples.minima))).T
+        z = np.linspace(left, right, 600 + 150 * len(samples.minima))
+        z, g = on_g(np.union1d(z, lme.embedding_[samples.minima])[:, None]).T
         ax.plot(z, g, color=_INK, linewidth=1.3, label="g(z)", zorder=2.8)
         if held_out is not None:
             X, f = (np.asarray(part)[:400] for part in held_out)

@@ -43,3 +43,11 @@ def test_a_file_with_any_array_shortened_is_refused(lme, tmp_path):
         np.savez(tmp_path / "short.npz", **arrays | {name: arrays[name][:-1]})
         with pytest.raises(ValueError, match="damaged"):
             wp.load(tmp_path / "short.npz")
+
+
+def test_a_saved_basin_map_predicts_as_it_did():
+    lme = wp.load(Path(__file__).parents[2] / "fixtures" / "lme-basins.npz")
+    X = [[0, 0], [1, 0.5], [-1.5, 0.2]]
+    np.testing.assert_allclose(lme.transform(X)[:, 0], [17.9679625, 22.9511192, 12.7900734])
+    np.testing.assert_allclose(lme.predict(X), [0, 1.9206637, 1.2635312], atol=1e-6)
+    assert (lme.map_, lme.predict_basin(X).tolist()) == ("basins", [0, 1, 2])

@@ -66,6 +66,10 @@ def restore(picture: Picture, saved: dict[str, Any]) -> None:
     else:
         box = s["lower"], s["upper"]
         samples = label_samples(s["X"], s["f"], minima=s["minima"], radius=s["radius"], bounds=box)
+    n, k, order = len(samples.f), len(samples.minima), samples.tree.order
+    for rows, count in [(samples.minima, n), (samples.owner, k), (samples.basins, k), (order, k)]:
+        if rows.dtype.kind != "i" or rows.min() < -1 or rows.max() >= count:
+            raise ValueError("an index is out of range")
     if wells := saved.get("wells"):
         c = wells["classifier"] | {"correction": _smooth(wells["classifier"]["correction"])}
         wells = BasinMap(
