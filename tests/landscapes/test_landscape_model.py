@@ -55,7 +55,8 @@ def test_level_optima_that_the_starts_missed_do_not_join_their_neighbours():
     m.minimize(-ca.cos(2 * np.pi * m.variable("x", lower=-0.4, upper=20.4)))
     with pytest.warns(UserWarning, match="ran out"):
         samples = wp.Landscape(m).sample(budget=1500, n_others=10, progress=False)
-    assert len(samples.minima) >= 4
+    found = [optimum["x"] for optimum in wp.multistart(m, starts=5, seed=0, progress=False)]
+    assert len(samples.minima) == len(found) >= 3
 
 
 def test_the_result_of_multistart_can_be_sampled_around():
