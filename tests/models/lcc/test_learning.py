@@ -195,7 +195,7 @@ def test_a_classifier_takes_classes_of_one_row(labels):
         (wp.LCC(init="pca"), "init must be 'k-means'"),
         (wp.LCC(init=np.ones((3, 2))), "init has 2 columns"),
         (SparseCoding(sparsity=np.inf), "sparsity"),
-        (wp.LCCRegressor("many"), "n_anchors"),
+        (wp.LCCRegressor(None), "n_anchors"),
         (wp.LCCRegressor([8, 16]), "one value"),
         (wp.LCCRegressor(locality=None), "locality"),
         (wp.LCCRegressor(standardize="yes"), "standardize"),

@@ -158,6 +158,18 @@ def test_on_the_same_anchors_a_weight_repeats_its_row():
         np.testing.assert_allclose(model.coef_, repeated.coef_, atol=2e-3)
 
 
+@pytest.mark.parametrize("kind", [wp.LCCRegressor, wp.LCCClassifier])
+def test_the_unit_of_the_weights_does_not_spoil_the_choice_of_a_penalty(kind):
+    weights = 1.0 + np.arange(120) % 3
+    tiny, plain = (kind(**GIVEN).fit(X, Y, sample_weight=w) for w in (weights / 2**30, weights))
+    np.testing.assert_allclose(tiny.coef_, plain.coef_)
+
+
+def test_an_unnamed_mark_among_text_labels_is_refused():
+    with pytest.raises(ValueError, match="mixes text and numbers"):
+        wp.LCCClassifier(unlabeled=None).fit(X, np.array(["a", "b", -1] * 40, object))
+
+
 def test_a_row_of_no_weight_takes_no_part():
     spoiled, y, weights = np.vstack([X[:9] * 1e3, X]), np.r_[[7] * 9, Y], np.arange(129) >= 9
     splits = list(KFold(3).split(X))

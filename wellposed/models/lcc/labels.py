@@ -73,6 +73,11 @@ def weights(sample_weight: Any, count: int) -> NDArray[np.float64]:
     return np.broadcast_to(found, count).copy()
 
 
+def relative(weights: NDArray[np.float64], penalties: list[float]) -> NDArray[np.float64]:
+    """Scale weights to a mean of 1 if a penalty is to be chosen, so that the list still suits."""
+    return weights / weights.mean() if len(penalties) > 1 else weights
+
+
 def class_weights(class_weight: Any, classes: Any, totals: Any) -> NDArray[np.float64]:
     """Return a weight for each class, given the sum of the weights of its rows."""
     if class_weight is None:

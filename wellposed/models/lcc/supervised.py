@@ -164,7 +164,8 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         weights = labels.weights(sample_weight, len(y))
         if (kept := weights > 0).sum() < 2:
             raise ValueError("Only 1 sample has a weight above zero; two are needed.")
-        task = labels.Task(_rows(X, kept), y[kept], weights[kept], self._unlabeled(X_unlabeled))
+        weights = labels.relative(weights[kept], alphas)
+        task = labels.Task(_rows(X, kept), y[kept], weights, self._unlabeled(X_unlabeled))
         features, basis = self._learn(task)
         model = linear.ridge(features, task.y, alphas, linear.among(self.cv, kept), task.weights)
         self.alpha_ = model.alpha_
@@ -226,6 +227,7 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         weights = weights[kept]
         totals = np.bincount(numbers, weights)
         weights *= labels.class_weights(self.class_weight, classes, totals)[numbers]
+        weights = labels.relative(weights, Cs)
         splits = linear.folds(numbers, linear.among(self.cv, kept))
         unlabeled = ([X[others]] if others.any() else []) + self._unlabeled(X_unlabeled)
         task = labels.Task(_rows(X, kept), numbers, weights, unlabeled, True, self.split_signs)
@@ -280,6 +282,8 @@ def _classes(y: Any) -> tuple[Any, Any]:
     """The distinct labels, and each row's number among them."""
     if len(y) == 0:
         raise ValueError("No row has a label and a weight above zero; two classes are needed.")
+    if y.dtype.kind == "O" and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("y mixes text and numbers. If one marks unlabeled rows, set `unlabeled`.")
     check_classification_targets(y)
     classes, numbers = np.unique(y, return_inverse=True)
     if len(classes) < 2:

@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 
 from wellposed._parallel import progress_bar
 from wellposed.models.lcc import linear, scaling
-from wellposed.models.lcc.blocks import check_weight, dense
+from wellposed.models.lcc.blocks import check_count, check_weight, dense
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.labels import Task
 from wellposed.models.lcc.rows import Rows
@@ -87,8 +87,9 @@ def _settled(given: Choice, lcc: LCC, task: Task) -> Choice:
         n_anchors = len(lcc._coder_for(lcc.init).anchors)
     elif n_anchors == AUTO and (bounded > 1 or lcc.constraints is not None):
         n_anchors = bounded if bounded > 1 else N_ANCHORS
-    if smoothing == AUTO and not isinstance(n_anchors, str) and not _may_smooth(n_anchors, task):
-        smoothing = 0.0
+    if n_anchors != AUTO:
+        n_anchors = check_count("n_anchors", n_anchors, 1)
+        smoothing = 0.0 if smoothing == AUTO and not _may_smooth(n_anchors, task) else smoothing
     return Choice(n_anchors, locality, standardize, smoothing)
 
 
@@ -130,8 +131,8 @@ class _Trials:
         seed = check_random_state(lcc.random_state).randint(2**31 - 1)
         rng = np.random.default_rng(seed)
         size = task.sample_size
-        if isinstance(given.n_anchors, int | np.integer):
-            size = max(size, 2 * int(given.n_anchors))
+        if given.n_anchors != AUTO:
+            size = max(size, 2 * given.n_anchors)
         self._task, self._bar = task.sample(rng, size), bar
         others = [Rows(table, n_jobs=1).sample(size, rng) for table in task.unlabeled]
         self.X = np.vstack([self._task.X, *others])
