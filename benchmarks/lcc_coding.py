@@ -1,4 +1,4 @@
-"""Coding speed against SPAMS and mlpack: python benchmarks/lcc_coding.py MNIST_DIR."""
+"""Coding speed against SPAMS and mlpack: python benchmarks/lcc_coding.py MNIST_DIR [L...]."""
 
 import sys
 import time
@@ -77,10 +77,11 @@ def mlpack_model(B, X):
 
 images = unit_rows(wp.problems.load_mnist(sys.argv[1]).train_images).astype(float)
 roll = wp.problems.make_swiss_roll(1_000_000).X
+cases = [
+    ("roll, L = 128", roll[-20_000:], roll[:-20_000], 128, 200_000, 20_000, 10),
+    ("MNIST, L = 512", images[50_000:], images[:50_000], 512, 10_000, 500, 9),
+    ("MNIST, L = 4096", images[50_000:], images[:32_768], 4096, 4000, 10, 8),
+]
+sizes = set(map(int, sys.argv[2:]))
 with threadpool_limits(1):
-    rows = [
-        measure("roll, L = 128", roll[-20_000:], roll[:-20_000], 128, 200_000, 20_000, 10),
-        measure("MNIST, L = 512", images[50_000:], images[:50_000], 512, 10_000, 500, 9),
-        measure("MNIST, L = 4096", images[50_000:], images[:32_768], 4096, 4000, 10, 8),
-    ]
-table(rows)
+    table([measure(*case) for case in cases if not sizes or case[3] in sizes])
