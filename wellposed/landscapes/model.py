@@ -121,16 +121,20 @@ class ModelObjective:
         return [ends[i] for i in sorted(map(min, valleys.subsets()))]
 
     def _joined(self, pair: Floats, height: float, halvings: int = 3) -> bool:
-        """Say whether solves from halfway keep stopping between the two, and below `height`."""
+        """Say whether solves from halfway keep stopping between the two, and below `height`.
+
+        After `halvings`, only one half is followed: evenly spaced wells pass any fixed number.
+        """
         apart = np.linalg.norm(pair[0] - pair[1])
-        if apart < 4 * SAME or halvings == 0:
+        if apart < 4 * SAME:
             return True
         # An interior-point method would slide along the valley, away from the bounds.
         start = self._named(self.box.from_unit(pair).mean(axis=0))
         x, f = self._point(self.model.solve("slsqp", start=start))
         middle = self.box.to_unit(x[None])
         return bool(f <= height and cdist(middle, pair).max() < 0.9 * apart) and all(
-            self._joined(np.vstack([middle, end]), height, halvings - 1) for end in pair
+            self._joined(np.vstack([middle, end]), height, halvings - 1)
+            for end in pair[: 1 + (halvings > 1)]
         )
 
     @cached_property
