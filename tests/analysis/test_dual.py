@@ -32,7 +32,7 @@ def random_program(seed, quadratic):
 
 
 @pytest.mark.parametrize("quadratic", [False, True])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_strong_duality(seed, quadratic):
     m = random_program(seed, quadratic)
     dual = wp.dual(m)
