@@ -46,9 +46,7 @@ def checks(trees):
     return [call for call in calls if ast.unparse(call.func) == "wp.check_answer"]
 
 
-@pytest.mark.parametrize(
-    "lesson", [COURSE / path.name for path in SOLUTIONS], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.name)
 def test_each_exercise_has_a_solution_that_is_asserted(lesson):
     cells = code_cells(COURSE / "solutions" / lesson.name)
     asserted = [node for cell in cells for node in cell.body if isinstance(node, ast.Assert)]
