@@ -71,6 +71,9 @@ def main(folder, saved=None):
     print(
         f"We add a median of {(quick.seconds - quick.alone_seconds).median():.3f} s to the others."
     )
+    both = slow[slow.alone_done & (slow.status == "CONVERGED")]
+    ratio = (both.seconds / both.alone_seconds).median()
+    print(f"On the {len(both)} slow ones that both finish, the median ratio is {ratio:.3g}.")
     met = [
         target("published optima reached with a closed gap", closed.sum(), at_least=64),
         target("called global at a wrong value", (called & ~right).sum(), at_most=0),
