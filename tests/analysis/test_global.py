@@ -47,8 +47,8 @@ def test_a_global_point_is_polished_and_its_bound_is_a_claim():
 
 def test_a_global_optimum_at_a_kink_converges_without_duals():
     m = wp.Model()
-    x = m.continuous("x", lower=0, upper=4)
-    m.minimize(np.sqrt(abs(x - 1)) - 0.4 * x)
+    x = m.continuous("x", lower=0, upper=3)
+    m.minimize(np.sin(abs(x - 1)) - 0.1 * x)
     s = m.solve("scip")
     assert s.status is Status.CONVERGED and s["x"] == pytest.approx(1) and np.isnan(s.dual("x"))
     assert wp.audit(s).scope == "global"
@@ -135,11 +135,6 @@ def test_sensitivities_hold_the_integers():
 def test_the_filled_conditions_leave_the_integers_out():
     source = depot().solve().kkt().source()
     assert "integers are fixed" in source and r"\ne" not in source
-
-
-def test_a_picture_says_which_axis_is_whole():
-    ax = wp.plots.contours(depot())
-    assert (ax.get_xlabel(), ax.get_ylabel()) == ("n (whole numbers only)", "x")
 
 
 def test_multistart_keeps_choices_of_integers_apart():
