@@ -236,7 +236,7 @@ def _run(job: _Job) -> _Run:
         standing = "not an optimum" if beaten else "undecided"
     else:
         standing = "failed"
-    left = 0.0 if found.near is None else found.near.improvement
+    left = found.near.improvement if found.near is not None and standing == "optimum" else 0.0
     return _Run(standing, cells, solution, left, outcome.objective if feasible else np.inf)
 
 
