@@ -291,6 +291,14 @@ LABELLED_STEPS = {
     "iloc": lambda r, a, b: ordered(r, a).iloc[
         r.choice([0, slice(1, None), [*range(len(a))][::-1]])
     ],
+    "iloc block": lambda r, a, b: ordered(r, a).iloc[[0, -1], [r.randrange(a.shape[1])]],
+    "group extreme": lambda r, a, b: getattr(a.groupby(level=0), r.choice(["max", "min"]))(),
+    "group running": lambda r, a, b: ordered(r, a).groupby(level=0).cumsum(),
+    "group shift": lambda r, a, b: (
+        ordered(r, a).groupby(level=0).shift(r.choice([1, -1]), fill_value=0.5)
+    ),
+    "level": lambda r, a, b: a.mul(table(r, [a.index.unique("from")]), axis=0, level="from"),
+    "columns": lambda r, a, b: a.reindex(columns=some(r, a.axes[1])),
     "by position": lambda r, a, b: ordered(r, a) * data(r, a.shape),
     "cumsum": lambda r, a, b: ordered(r, a).cumsum(axis=r.randrange(a.ndim)),
     "shift": lambda r, a, b: ordered(r, a).shift(r.randint(-2, 2), fill_value=0.5),

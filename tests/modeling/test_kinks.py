@@ -1,5 +1,6 @@
 import pickle
 import random
+import warnings
 
 import casadi as ca
 import numpy as np
@@ -270,3 +271,31 @@ def test_a_solver_that_stalls_on_a_kink_is_told_of_it():
     m.minimize(x @ x)
     m.constraint("outside", abs(x).sum() >= 1)
     assert "the abs in constraint 'outside'" in m.solve().message
+
+
+def test_the_smooth_model_warns_once_it_stands_for_another():
+    m = wp.Model()
+    x, y = m.continuous("x"), m.continuous("y", lower=0)
+    m.minimize((abs(x) + y) ** 2 + (y + 4) ** 2 + m.data("p", 1) * abs(x - 1) + x**2)
+    smooth = pickle.loads(pickle.dumps(m.reformulated()))
+    with warnings.catch_warnings(action="error"):
+        smooth.solve(parameters={"p": 2})
+    with pytest.warns(UserWarning, match="convex position") as caught:
+        smooth.solve("slsqp", parameters={"p": -1}, max_iter=1)
+    assert caught[0].filename == __file__
+    smooth.set_bounds("y", lower=-5)
+    with pytest.warns(UserWarning, match="convex position"):
+        smooth.solve()
+
+
+def test_an_export_points_to_the_smooth_model(tmp_path):
+    m = wp.Model()
+    m.minimize(abs(A @ m.continuous("w", 5) - B).max())
+    with pytest.raises(ValueError, match="reformulated"):
+        m.write(tmp_path / "fit.lp")
+    for export in (m.to_pyomo, lambda: m.write(tmp_path / "fit.nl")):
+        with pytest.warns(UserWarning, match="reformulated") as caught:
+            export()
+        assert caught[0].filename == __file__
+    m.reformulated().write(tmp_path / "fit.nl")
+    assert wp.read(tmp_path / "fit.nl").solve().objective == pytest.approx(m.solve().objective)

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -117,6 +118,11 @@ TYPO = DEMAND.rename({"Chicago": "Chigago"})
         (lambda m, x: x * DEMAND.replace(300, np.nan), r"data\[Chicago\] is NaN"),
         (lambda m, x: x @ m.constant("k", DEMAND), "drop a table's labels"),
         (lambda m, x: m.parameter("k", value=DEMAND) <= x, "drop a table's labels"),
+        (lambda m, x: m["ship"].cumsum(), "Pass axis"),
+        (lambda m, x: COST.sub(m["ship"]), "table - X"),
+        (lambda m, x: m.data("c", COST.to_dict()), "pd.DataFrame"),
+        (lambda m, x: m.data("demand", DEMAND[::-1]), "their order"),
+        (lambda m, x: m["ship"].stack().mul(TYPO, level="market"), "'Chigago'"),
         (lambda m, x: x.std(), "ddof"),
         (lambda m, x: x.loc["Paris"], "Paris"),
         (lambda m, x: x.reindex(["Paris"]), "'Paris'.*fill_value"),
@@ -167,4 +173,16 @@ def test_sensitivities_come_back_under_the_labels():
     expected = pd.DataFrame([[-1, 1, 0], [1, 0, 0]], COST.index, COST.columns, float)
     pd.testing.assert_frame_equal(moves, expected, check_like=True, atol=1e-7)
     assert slopes.dual("need", "demand").loc["Topeka", "Chicago"] == pytest.approx(0, abs=1e-9)
-    assert "demand" in repr(slopes)
+    assert "demand" in repr(slopes) == repr(pickle.loads(pickle.dumps(slopes)))
+
+
+def test_stock_is_carried_within_each_group_and_collections_have_values():
+    index = pd.MultiIndex.from_product([[1, 2], ["p", "q"]], names=["week", "plant"])
+    m = wp.Model()
+    stock = m.continuous("stock", index)
+    before = stock.groupby("plant").shift(1, fill_value=pd.Series({"q": 20, "p": 10}))
+    m.constraint("balance", stock == before - 1)
+    s = m.solve("highs")
+    assert s["stock"].tolist() == [9, 19, 8, 18]
+    assert s.value([stock.sum(), stock.max()]).tolist() == [54, 19]
+    assert s.value(pd.Series({"all": stock.sum()})).to_dict() == s.value({"all": stock.sum()})

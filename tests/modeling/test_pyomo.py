@@ -242,3 +242,15 @@ def test_a_solution_goes_back_into_the_models_own_export():
     m.minimize(((m.continuous("X", (2, 3)) - target) ** 2).sum())
     m.solve("highs").to_pyomo(p := m.to_pyomo())
     assert p.X.extract_values() == pytest.approx(dict(np.ndenumerate(target)), abs=1e-6)
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_an_entry_that_was_fixed_in_pyomo_can_be_unfixed(labels):
+    p = shop()
+    p.x["tea"].domain = pyo.Integers
+    p.x["tea"].setub(2.5)
+    p.x["tea"].fix(1)
+    m = wp.Model.from_pyomo(p, labels=labels)
+    assert m.solve("ipopt").objective == pytest.approx(4)
+    m.unfix("x")
+    assert m.solve().objective == pytest.approx(1)

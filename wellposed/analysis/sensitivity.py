@@ -40,7 +40,10 @@ class Sensitivity:
     With labels it is a Series or a DataFrame, whose rows are the quantity's entries.
     """
 
-    def __init__(self, declared: Declaration, found: Finding, local: Local) -> None:
+    def __init__(
+        self, solution: Solution, declared: Declaration, found: Finding, local: Local
+    ) -> None:
+        self._solution = solution
         self._declared, self._found, self._local = declared, found, local
         self._moves: dict[str, tuple[Array, Array]] = {}
         functions, m = local.problem.functions, local.problem.m
@@ -52,6 +55,9 @@ class Sensitivity:
         self.objective: dict[str, Any] = self._declared.inputs.split(
             self._declared.sign * slopes(*self._values) + 0.0
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return sensitivity, (self._solution,)  # Factorizations do not pickle.
 
     def __getitem__(self, names: tuple[str, str]) -> Any:
         declared = source(self._declared)
@@ -207,7 +213,7 @@ def sensitivity(solution: Solution) -> Sensitivity:
             f"Sensitivities need an optimum, and the audit's verdict here is {found.verdict}. "
             "wp.audit(solution) says why."
         )
-    result = Sensitivity(declared, found, found.local)
+    result = Sensitivity(solution, declared, found, found.local)
     if doubt := result._doubt_about_value():
         warnings.warn(doubt, stacklevel=2)
     return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from wellposed.modeling import arrays, export
 from wellposed.modeling.culprits import not_a_number
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.history import History
+from wellposed.modeling.labels import TABLES
 from wellposed.modeling.launch import Earlier
 from wellposed.modeling.parts import Constraint, is_held
 from wellposed.modeling.shapes import shape_of, unflatten
@@ -105,6 +107,10 @@ class Answer:
         """Any expression in the model's symbols, evaluated here. A CasADi column comes back 1-D."""
         if isinstance(expression, str):
             return self[expression]
+        if isinstance(expression, Mapping):
+            return {key: self.value(item) for key, item in expression.items()}
+        if isinstance(expression, (list, tuple, *TABLES)) or getattr(expression, "dtype", 0) == "O":
+            expression = arrays.Array(expression)
         if isinstance(expression, arrays.Array):
             block = expression._block
             self._declared.symbols_in(block.mx, "The expression")

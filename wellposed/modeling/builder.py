@@ -190,11 +190,11 @@ class Builder:
         return noting_labels(self[name], value)
 
     def minimize(self, objective: Any) -> None:
-        """Set the objective: a scalar expression, or a dict of named terms to be summed."""
+        """Set or replace the objective: a scalar, or a dict of named terms to be summed."""
         self._set_objective(objective, 1)
 
     def maximize(self, objective: Any) -> None:
-        """Set the objective: a scalar expression, or a dict of named terms to be summed."""
+        """Set or replace the objective: a scalar, or a dict of named terms to be summed."""
         self._set_objective(objective, -1)
 
     def constraint(
@@ -350,17 +350,18 @@ class Builder:
             )
         return getattr(self._parts, f"{kind}s").get(name)
 
-    def _check_free(self, name: str, kind: str, replace: bool) -> None:
+    def _check_free(self, name: str, kind: str, replace: bool, how: str = "") -> None:
         if not replace and self._kind_of(name):
             raise ValueError(
-                f"Model {self.name!r} already has a {kind} named {name!r}, and this one differs. "
-                "To replace it, pass replace=True."
+                f"Model {self.name!r} already has a {kind} named {name!r}, and this one "
+                f"differs{how}. To replace it, pass replace=True."
             )
 
     def _place(self, name: str, kind: str, old: Any, new: Any, replace: bool) -> None:
         """A replacement of the same shape and labels keeps the symbol, and so all that uses it."""
-        self._check_free(name, kind, replace)
         kept = old is not None and _same_layout(old, new)
+        how = "" if kept else " in its shape, its labels or their order (see reindex)"
+        self._check_free(name, kind, replace, how)
         symbol = old.symbol if kept else new_symbol(name, shapes.matrix_size(new.shape))
         getattr(self._parts, f"{kind}s")[name] = dataclasses.replace(new, symbol=symbol)
         if kept:

@@ -155,6 +155,8 @@ def is_long(index: Any, axes: Axes) -> bool:
 def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
     """A table or dict as an array in the order of these axes. Anything else is left as it is."""
     if axes and isinstance(value, Mapping):
+        if any(isinstance(item, Mapping) for item in value.values()):
+            raise TypeError(f"{what} is a dict of dicts. Write pd.DataFrame(d), or its transpose.")
         value = pd.Series(list(value.values()), as_index(value))
     if not axes or not isinstance(value, TABLES) or value.ndim > len(shape):
         return value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from wellposed.expressions.bridge import Array
 from wellposed.modeling import integrality
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.kinks.advice import advice
-from wellposed.modeling.kinks.smooth import Smooth, for_solver, smoothed
+from wellposed.modeling.kinks.smooth import Smooth, for_solver, is_stale, smoothed
 from wellposed.optimality import solving
 from wellposed.optimality.outcome import Outcome
 from wellposed.solvers.form import Problem, UnsupportedModelError
@@ -118,6 +119,12 @@ def launch(
     if isinstance(start, Earlier) and multipliers is not None:
         usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
         problem = replace(problem, multipliers=multipliers) if usable else problem
+    if is_stale(declared, problem.p):
+        warnings.warn(
+            "With these bounds and parameters, a kink that reformulated() rewrote is not known to "
+            "be in a convex position, so this model may differ from the declared one. Solve that.",
+            stacklevel=5,
+        )
     smooth = smoothed(declared, problem.p) if reformulate else None
     if smooth is not None and not for_solver(solver, smooth, problem):
         smooth = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -12,9 +13,8 @@ from wellposed._interrupt import interruptible
 from wellposed.modeling import display, integrality
 from wellposed.modeling.builder import Builder
 from wellposed.modeling.culprits import derivative_error
-from wellposed.modeling.kinks.smooth import smoothed
+from wellposed.modeling.kinks.smooth import smoothed, standalone
 from wellposed.modeling.launch import Iterate, launch
-from wellposed.modeling.parts import Parts
 from wellposed.modeling.solution import Solution
 from wellposed.modeling.typeset.kkt_page import kkt_page, lagrangian_page
 from wellposed.modeling.typeset.model_page import model_page
@@ -54,7 +54,9 @@ class Model(Builder):
         """
         from wellposed.modeling.interchange.pyomo_export import export
 
-        return export(self._declared(), parameters, mutable=True).model
+        exported = export(self._declared(), parameters, mutable=True).model
+        self._warn_of_kinks(parameters)
+        return exported
 
     @interruptible()
     def write(
@@ -68,6 +70,20 @@ class Model(Builder):
         from wellposed.modeling.interchange.writing import write
 
         write(self._declared(), Path(path), parameters)
+        self._warn_of_kinks(parameters)
+
+    def _warn_of_kinks(self, parameters: Mapping[Any, Any] | None) -> None:
+        declared = self._declared()
+        try:
+            p = declared.flat_parameters(parameters)
+        except ValueError:  # Pyomo takes a parameter that has no value yet.
+            return
+        if (smooth := smoothed(declared, p)) is not None and smooth.rewriting.has_extremes:
+            warnings.warn(
+                "A max or min was written with abs, which hides its convexity, and solvers may "
+                "then fail. Export model.reformulated() instead.",
+                stacklevel=4,
+            )
 
     def read_point(self, source: Any) -> dict[str, Any]:
         """Another tool's answer as values by variable, for `wp.audit(model, point)` or `start=`.
@@ -153,12 +169,15 @@ class Model(Builder):
         """A copy in which each abs, max and min in a convex position is a variable with rows.
 
         A position can depend on the bounds, and on the signs of the parameters, which the copy
-        takes from `parameters`. The variable for the abs in the term 'fit' is named 'fit.abs'.
+        takes from `parameters`; it warns if it is solved with others that do not suit. The variable
+        for the abs in the term 'fit' is named 'fit.abs'.
         """
         declared = self._declared()
         p = declared.flat_parameters(parameters)
         twin = self.copy()
-        twin._parts, twin._frozen = Parts(**(smoothed(declared, p) or declared).copied()), None
+        if (smooth := smoothed(declared, p)) is not None:
+            twin._parts = standalone(smooth)
+        twin._frozen = None
         for name, part in declared.parameters.items():
             twin._parts.parameters[name] = replace(part, value=p[declared.inputs.slices[name]])
         return twin

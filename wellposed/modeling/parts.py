@@ -98,6 +98,7 @@ class Parts:
     latex: dict[str, str] = field(default_factory=dict)
     derivatives: dict[str, Derivatives] = field(default_factory=dict)
     reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
+    rewritten: tuple[Parts, Mask] | None = None  # Of `reformulated`: the source, and which kinks.
 
     def copied(self) -> dict[str, Any]:
         """The fields, with dicts of their own."""
@@ -114,11 +115,12 @@ class Parts:
         used = []
         for symbol in ca.symvar(expression):
             if (part := self.symbol_part(symbol)) is None:
-                raise ValueError(
-                    f"{what} uses the symbol {symbol.name()!r}, which belongs to another model, "
-                    f"not to {self.name!r}."
-                    + " Or it has been replaced since: declare this again with the new one."
-                    * self.reshaped
-                )
+                cause = f"belongs to another model, not to {self.name!r}."
+                if self.reshaped and symbol.name() in self.variables | self.parameters:
+                    cause = (
+                        "has been replaced by one with another shape, other labels or another "
+                        "order of labels. Declare this again with the new one."
+                    )
+                raise ValueError(f"{what} uses the symbol {symbol.name()!r}, which {cause}")
             used.append(part)
         return used

@@ -181,6 +181,7 @@ def test_names_that_a_format_could_mistake(tmp_path, suffix):
     )
 
 
+@pytest.mark.filterwarnings("ignore:A max or min")
 def test_a_long_simulation_does_not_double_with_each_step(tmp_path):
     m = wp.Model()
     state = m.variable("x", start=0.3)

@@ -13,7 +13,15 @@ import numpy as np
 from wellposed.modeling import labels as labelling
 from wellposed.modeling import symbols
 from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions
-from wellposed.modeling.arrays.block import Block, Holder, as_block, expanded, gather, transposed
+from wellposed.modeling.arrays.block import (
+    Block,
+    Holder,
+    as_block,
+    expanded,
+    gather,
+    transposed,
+)
+from wellposed.modeling.arrays.groups import Groups
 from wellposed.modeling.shapes import brief
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions/ fills this in.
@@ -86,8 +94,12 @@ def _spread(function: Any) -> Callable[..., Any]:
 
 
 def _flexible(ufunc: Any) -> Callable[..., Any]:
-    def method(self: Array, other: Any, axis: int | str = -1, fill_value: Any = None) -> Array:
+    def method(
+        self: Array, other: Any, axis: int | str = -1, fill_value: Any = None, *, level: Any = None
+    ) -> Array:
         own, block = self._block, as_block(other)
+        if level is not None:
+            block = indexing.over_level(block, own, axis_number(self, axis), level, fill_value)
         if block.ndim == 1 < own.ndim:
             for _ in range(own.ndim - 1 - axis_number(self, axis) % own.ndim):
                 block = expanded(block, -1)
@@ -98,8 +110,8 @@ def _flexible(ufunc: Any) -> Callable[..., Any]:
         return call(ufunc, own, block)
 
     method.__doc__ = (
-        f"`numpy.{ufunc.__name__}` as pandas has it: a vector runs along `axis`, and `fill_value` "
-        "stands in for a label that one side lacks."
+        f"`numpy.{ufunc.__name__}` as pandas has it: a vector runs along `axis` or a `level` "
+        "of it, and `fill_value` stands in for a label that one side lacks."
     )
     return method
 
@@ -200,8 +212,8 @@ class Array(Holder):
 
     @property
     def iloc(self) -> _Selector:
-        """Select by position, whatever the labels are."""
-        return _Selector(self, lambda key: indexing.select(self._block, key, strict=False))
+        """Select by position, as in pandas: two lists give a block."""
+        return _Selector(self, lambda key: indexing.select_each(self._block, key))
 
     def _locate(self, key: Any) -> tuple[Any, labelling.Axes]:
         self._locator = self._locator or indexing.Locator(self._block)
@@ -228,6 +240,11 @@ class Array(Holder):
 
     def __iter__(self) -> Iterator[Array]:
         block, count = self._block, len(self)
+        if block.ndim > 1 and sys._getframe(1).f_globals.get("__name__", "").startswith("pandas."):
+            raise TypeError(
+                "pandas cannot hold this Array. In place of table.sub(X), write table - X or "
+                "wp.Array(table).sub(X)."
+            )
         if block.ndim == 1 and block.value is None:
             return (wrap(Block(e, (), (), block.boolean)) for e in ca.vertsplit(block.mx))
         rows = (gather(block, block.places[k], block.axes[1:]) for k in range(count))
@@ -312,9 +329,20 @@ class Array(Holder):
         """The same as `values`."""
         return self.values
 
-    def reindex(self, labels: Any, *, axis: int | str = 0, fill_value: Any = None) -> Array:
+    def reindex(
+        self,
+        labels: Any = None,
+        *,
+        index: Any = None,
+        columns: Any = None,
+        axis: int | str = 0,
+        fill_value: Any = None,
+    ) -> Array:
         """With these labels along an axis. Those that it lacks need a `fill_value`."""
-        return wrap(indexing.reindexed(self._block, labels, axis_number(self, axis), fill_value))
+        block = self._block
+        for wanted, k in [(labels, axis_number(self, axis)), (index, 0), (columns, 1)]:
+            block = block if wanted is None else indexing.reindexed(block, wanted, k, fill_value)
+        return wrap(block)
 
     def shift(self, periods: int = 1, *, axis: int | str = 0, fill_value: Any = None) -> Array:
         """The entries moved along an axis under the same labels, with `fill_value` in the gap."""
@@ -327,7 +355,7 @@ class Array(Holder):
 
     def groupby(self, by: Any = None, *, level: Any = None, axis: int | str = 0) -> Groups:
         """Group by a level of the labels (its name or number), or by a Series, dict or function."""
-        return Groups(self._block, by, level, axis_number(self, axis))
+        return Groups(self._block, by, level, axis_number(self, axis), wrap)
 
     def __getattr__(self, name: str) -> Any:
         if name in entrywise.RULES and hasattr(np, name):  # NumPy's way with an array of objects
@@ -468,23 +496,3 @@ class _Selector:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._array._assign(*self._select(key), value)
-
-
-class Groups:
-    """The entries of an Array in groups, as `Array.groupby` gives them."""
-
-    def __init__(self, block: Block, by: Any, level: Any, axis: int) -> None:
-        self._block, self._axis = block, axis
-        self._numbers, self._index = indexing.grouped(block, by, level, axis)
-
-    def _weighted(self, weights: Any) -> Array:
-        parts = self._block, self._axis, self._numbers, self._index
-        return wrap(indexing.group_sums(*parts, weights))
-
-    def sum(self) -> Array:
-        """Each group's sum, labelled by group."""
-        return self._weighted(np.ones(len(self._numbers)))
-
-    def mean(self) -> Array:
-        """Each group's mean, labelled by group."""
-        return self._weighted(1 / np.bincount(self._numbers)[self._numbers])

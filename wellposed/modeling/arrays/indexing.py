@@ -17,6 +17,7 @@ from wellposed.modeling.arrays.block import (
     Holder,
     as_block,
     conformed,
+    gather,
     moved,
     shuffled,
     transposed,
@@ -125,6 +126,19 @@ def select(block: Block, key: Any, *, strict: bool = True) -> tuple[Any, Axes]:
     return _by_position(block, items, strict)
 
 
+def select_each(block: Block, key: Any) -> tuple[Any, Axes]:
+    """`.iloc`: as in pandas, several lists select a block, where NumPy would pair them."""
+    items = key if isinstance(key, tuple) else (key,)
+    if sum(np.ndim(item) > 0 for item in items) < 2:
+        return select(block, key, strict=False)
+    if any(item is None or item is Ellipsis or np.ndim(item) > 1 for item in items):
+        raise IndexError("Beside two lists, .iloc takes only integers, slices and other lists.")
+    found = Block(block.places, block.shape, block.axes)
+    for k, item in reversed(list(enumerate(items))):
+        found = gather(found, *select(found, (*[slice(None)] * k, item), strict=False))
+    return found.value, found.axes
+
+
 class Locator:
     """`.loc`: pandas itself selects, from a table of the entries' places."""
 
@@ -201,6 +215,17 @@ def reindexed(block: Block, wanted: Any, axis: int, fill_value: Any) -> Block:
         missing = labels.listing(wanted[positions < 0])
         raise LabelError(f"The axis lacks the label {missing}. Pass fill_value=0 to fill it in.")
     return filled_in(block, axis, positions, wanted, fill_value)
+
+
+def over_level(vector: Block, block: Block, axis: int, level: Any, fill_value: Any) -> Block:
+    """A vector under one level's labels, repeated to have the labels of an axis of `block`."""
+    if vector.ndim != 1:
+        raise TypeError("With level=, the other side must be a Series or a labelled vector.")
+    index = _labels_of(block, axis, "match a level")
+    wanted = index.get_level_values(level)
+    if fill_value is None:
+        labels.order(_labels_of(vector, 0, "match a level"), wanted.unique(), "The other side")
+    return reindexed(vector, wanted, 0, fill_value).labelled([index])
 
 
 def grouped(block: Block, by: Any, level: Any, axis: int) -> tuple[np.ndarray, Any]:

@@ -92,8 +92,8 @@ class _Rows(NamedTuple):
 class _Import:
     """Reads every expression, declares the components that they use, and then builds them.
 
-    A component becomes one vector in index order. A fixed entry among free ones is pinned by its
-    bounds, and a variable that is fixed throughout becomes a parameter.
+    A component becomes one vector in index order. A fixed entry among free ones is held as by
+    `Model.fix`, and a variable that is fixed throughout becomes a parameter.
     """
 
     def __init__(self, target: Builder, labelled: bool) -> None:
@@ -169,14 +169,18 @@ class _Import:
         rows, moving, kinds = [], [], {}
         for entry in entries:
             used, start, domain = id(entry) in self.read.leaves, entry.value, entry.domain
+            if id(domain) not in kinds:
+                kinds[id(domain)] = entry.is_continuous(), entry.is_integer()
+            known, integer = any(kinds[id(domain)]), used and kinds[id(domain)][1]
             if entry.fixed:
                 if start is None and used:
                     raise ValueError(f"Variable {entry.name!r} is fixed but has no value.")
-                rows.append([start or 0.0] * 3 + [False])
+                start = start or 0.0  # Pyomo lets it lie outside the bounds and the domain.
+                low, high = _numbers(*entry.bounds) if known else (start, start)
+                integer = integer and start == round(start)
+                rows.append([min(low, start), max(high, start), start, integer, True])
                 continue
-            if id(domain) not in kinds:
-                kinds[id(domain)] = entry.is_continuous(), entry.is_integer()
-            if used and not any(kinds[id(domain)]):
+            if used and not known:
                 raise ValueError(
                     f"Variable {entry.name!r} has the domain {domain}, which is neither an "
                     "interval nor a range of whole numbers. Fix it, or restate it with binaries."
@@ -186,11 +190,14 @@ class _Import:
             if _moves(entry.lower) or _moves(entry.upper):
                 moving.append(entry)
                 low, high = _numbers(*domain.bounds())
-            rows.append([low, high, start, used and kinds[id(domain)][1]])
-        *given, whole = np.array(rows, dtype=float).T
-        layout = self._layout(entries)
-        self.target._add_variable(name, *layout, given, False, is_array=self.labelled)
+            rows.append([low, high, start, integer, False])
+        *given, whole, fixed = np.array(rows, dtype=float).T
+        self.target._add_variable(
+            name, *self._layout(entries), given, False, is_array=self.labelled
+        )
         self.target._set_integer(name, whole)
+        if (held := np.flatnonzero(fixed)).size:
+            self.target.fix(self.target.variables[name].symbol[held.tolist()], given[2][held])
         if moving:
             self.add_rows(f"{name}.bounds", moving, [(v.lower, v, v.upper) for v in moving])
 

@@ -15,6 +15,7 @@ from wellposed.files.atomic import replacing
 from wellposed.modeling.declaration import Declaration
 from wellposed.modeling.interchange import mps_lp, spelling
 from wellposed.modeling.interchange.listing import Listing
+from wellposed.modeling.kinks.smooth import smoothed
 from wellposed.solvers import quadratic
 
 Parameters = Mapping[Any, Any] | None
@@ -60,9 +61,11 @@ def _listing(declared: Declaration, parameters: Parameters, suffix: str) -> List
         fault = "The objective is not linear or quadratic"
         if is_quadratic:
             fault = f"Constraint {names[affine.index(False)]!r} is not linear"
-        raise ValueError(
-            f"{fault}, so the model cannot be written as {suffix}. Write .nl, or use to_pyomo()."
-        )
+        cure = "Write .nl, or use to_pyomo()."
+        smooth = smoothed(declared, problem.p)
+        if smooth and (found := smooth.functions.is_quadratic)[0] and all(found[1]):
+            cure = "Write model.reformulated(), which has no kinks."
+        raise ValueError(f"{fault}, so the model cannot be written as {suffix}. {cure}")
     qp, sign = quadratic.extract(problem), declared.sign
     offset = problem.objective(np.zeros(problem.n))
     if not (qp.finite and np.isfinite(offset)):

@@ -58,6 +58,11 @@ class Rewriting:
         self.bodies, self.sides = new[: len(sites.bodies)], new[len(sites.bodies) :]
         self._bound()
 
+    @property
+    def has_extremes(self) -> bool:
+        """Whether a max or a min is among the kinks that were rewritten."""
+        return any(site.word != "abs" for _, site in self._groups)
+
     def _fresh(self, stem: str, numbers: Any) -> str:
         name = next(name for k in numbers if (name := f"{stem}{k}") not in self._taken)
         self._taken.add(name)

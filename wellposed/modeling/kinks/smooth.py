@@ -113,6 +113,31 @@ def smoothed(declared: Declaration, p: Array) -> Smooth | None:
     return Smooth(declared, p, chosen, skips_nan) if chosen.any() else None
 
 
+def standalone(smooth: Smooth) -> Parts:
+    """The parts of a model of its own, which remembers what it stands for."""
+    source = smooth.source
+    terms = {name: term for name, term in source.terms.items() if name not in source.derivatives}
+    plain = replace(Parts(**source.copied()), terms=terms, derivatives={})
+    return replace(Parts(**smooth.copied()), rewritten=(plain, smooth.rewriting.chosen))
+
+
+def is_stale(declared: Declaration, p: Array) -> bool:
+    """Whether other bounds or parameters have moved a kink of `standalone` out of its position."""
+    if declared.rewritten is None:
+        return False
+    parts, chosen = declared.rewritten
+    if "source" not in declared.built:
+        declared.built["source"] = Sites(Declaration(parts))
+    symbols = [v.symbol for v in parts.variables.values()]
+    symbols += [q.symbol for q in parts.parameters.values()]
+    if not all(map(declared.symbol_part, symbols)):
+        return False  # It has been made into another model.
+    own = [declared.variables[name] for name in parts.variables]
+    values = join(p[declared.inputs.slices[name]] for name in parts.parameters)
+    bounds = join(part.lower for part in own), join(part.upper for part in own)
+    return bool((chosen & ~declared.built["source"].convex(values, *bounds)[0]).any())
+
+
 def for_solver(solver: str | Solver | None, smooth: Smooth, problem: Problem) -> bool:
     """Whether a solver gets the smooth model. One that takes neither is told of that one."""
     if solver is None or registry.is_auto(solver):

@@ -32,6 +32,8 @@ def _reduction(ufunc: Any) -> Callable[..., Any]:
 
 def _running(ufunc: Any) -> Callable[..., Any]:
     def running(a: Any, axis: Any = None) -> Array:
+        if axis is None and a.ndim > 1 and a._block.axes:
+            raise TypeError("NumPy would flatten this, and pandas run down it. Pass axis=0 or 1.")
         a, axis = (a.ravel(), 0) if axis is None else (a, axis_number(a, axis))
         return wrap(reductions.accumulate(ufunc, as_block(a), axis))
 
