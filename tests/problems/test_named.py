@@ -52,3 +52,9 @@ def test_names_are_forgiving_and_errors_helpful():
     for links in (1, 2.5, 10**9):
         with pytest.raises(ValueError, match="links must be"):
             wp.problems.hanging_chain(links)
+
+
+def test_a_ready_made_model_is_extended_by_casadis_rules():
+    m = wp.problems.circle_packing(2)
+    assert (m["centres"].numel(), m["centres"][1].shape) == (4, (1, 1))
+    assert wp.problems.tin_can()["volume"].name() == "volume"
