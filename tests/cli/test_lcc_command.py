@@ -166,3 +166,13 @@ def test_mnist_from_a_folder(tmp_path):
     assert [score["anchors"] for score in scores] == [16, 16, 32, 32]
     assert max(score["test_error"] for score in scores) < 15
     assert wp.load(tmp_path / "model.npz").lcc_.components_.shape == (32, 64)
+
+
+def test_labels_keep_their_spelling_and_old_predictions_are_no_input(tmp_path):
+    for names, warned in [(["a", "b", "NA"], True), (["007", "010", "020"], False)]:
+        y = np.array(names)[ROLL.classes[:60]]
+        FRAME[:60].assign(d=ROLL.classes[:60], y=y, prediction=1.5).to_csv(tmp_path / "t.csv")
+        options = "--anchors", 8, "--locality", 0.1, "--solver", "direct", "--out", tmp_path
+        assert ("'NA' is taken for a class" in run("lcc", tmp_path / "t.csv", *options)) == warned
+        assert report(tmp_path)["inputs"] == ["a", "b", "c", "d"]
+        assert set(wp.load(tmp_path / "model.npz").classes_) == set(y)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -50,15 +52,34 @@ def run_table(
             )
     elif target is not None:
         target = table.column(target)
-    names = list(dict.fromkeys(map(table.column, inputs))) if inputs else table.inputs([target])
+    names = list(dict.fromkeys(map(table.column, inputs))) if inputs else _inputs(table, target)
     if target in names:
         raise ValueError(f"{target!r} cannot be both the target and an input")
-    X = pd.DataFrame(table.numbers(names), columns=names)
+    try:
+        X = pd.DataFrame(table.numbers(names), columns=names)
+    except ValueError as error:
+        raise ValueError(f"{error}. To leave a column out, name the others with --input") from None
     settings = settings | {"random_state": seed, "progress": True}
     if task == "coding" or target is None:
         _code(X, out, settings)
         return True
     return _learn(table, X, target, task, out, settings)
+
+
+def _inputs(table: Table, target: str | None) -> list[str]:
+    """Every input but the predictions of an earlier run, which would give the labels away."""
+    own = [n for n in table.columns if n != target and re.fullmatch("(new_)*prediction", n)]
+    for name in own:
+        warnings.warn(f"{table.path}: left out column {name!r}: it is a result", stacklevel=1)
+    return table.inputs([target, *own])
+
+
+def _describe_classes(y: Any) -> None:
+    counts = Counter(map(str, y.tolist()))
+    shown = [f"{name} ({count:,})" for name, count in counts.most_common(12)]
+    typer.echo(f"Classes: {', '.join(shown)}{', ...' * (len(counts) > 12)}")
+    for name in sorted(counts.keys() & {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}):
+        warnings.warn(f"{name!r} is taken for a class; empty its cells if it is none", stacklevel=1)
 
 
 def _learn(
@@ -76,6 +97,10 @@ def _learn(
         f"LCC {task} of {target!r} on {X.shape[1]} inputs: {len(y):,} labeled and "
         f"{len(unlabeled):,} unlabeled rows"
     )
+    if task == "classification":
+        spelled = table.text(target)[labeled]
+        y = spelled if any(re.match(r"0\d", label) for label in set(spelled)) else y  # as in 007
+        _describe_classes(y)
     kind, measure, key, penalty = _TASKS[task]
     model = kind(**settings).fit(known, y, unlabeled)
     with warnings.catch_warnings():

@@ -191,3 +191,15 @@ def test_class_weights_are_scikit_learns(class_weight, tmp_path):
 def test_calibration_gives_probabilities():
     model = CalibratedClassifierCV(wp.LCCClassifier(Cs=[1], **GIVEN), cv=2).fit(X, Y)
     assert model.predict_proba(X)[np.arange(120), Y].mean() > 0.45
+
+
+def test_the_unit_of_one_target_does_not_change_the_fit_of_another():
+    y = np.c_[np.sin(X[:, 0]), X[:, 1] + 5]
+    plain, tiny = (wp.LCCRegressor(8, **QUICK).fit(X, y * [1, s]).predict(X) for s in (1, 2.0**-30))
+    np.testing.assert_allclose(tiny / [1, 2.0**-30], plain)
+    assert np.abs(plain - y)[:, 1].mean() < 0.5
+
+
+def test_a_wild_cell_is_named():
+    with pytest.warns(UserWarning, match="column 1 .* holds -999"):
+        wp.LCCRegressor(4, 0.1, **QUICK).fit(np.vstack([X, [0, -999]]), np.r_[Y, 0])

@@ -1,5 +1,6 @@
 """Put the columns of a table in comparable units."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from wellposed.models.lcc.labels import Task
 KINDS = (False, True, "range", "relevance")
 
 _TREES, _LEAF, _COLUMNS_PER_SPLIT = 24, 5, 32  # a small forest, since only a rough share is wanted
+_WILD, _FEWEST_ROWS = 0.9, 50  # the share of a column's variance in one cell, among so many rows
 _LEAST_RELEVANCE = 1e-4  # of the mean, so that every scale is finite
 
 
@@ -45,6 +47,23 @@ def _relevance(Z: NDArray[np.float64], task: Task) -> NDArray[np.float64]:
         forest.fit(Z, y, task.weights).feature_importances_, _LEAST_RELEVANCE / width
     )
     return shares / shares.mean()
+
+
+def warn_of_wild_cells(task: Task) -> None:
+    """Warn of a cell, such as -999 for a missing value, that alone sets its column's scale."""
+    X = task.sample(np.random.default_rng(0)).X
+    low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0)
+    squares = (X - middle) ** 2
+    wild = (high > low) & (squares.max(axis=0) > _WILD * squares.sum(axis=0))
+    if len(X) >= _FEWEST_ROWS and wild.any():
+        column = wild.argmax()
+        value = X[squares[:, column].argmax(), column]
+        warnings.warn(
+            f"Input column {column} (counted from 0) holds {value:g}, "
+            "so far from its other values that they will hardly count. If it is a mistake or "
+            "stands for a missing value, mend or drop its row.",
+            stacklevel=4,
+        )
 
 
 def scaled(X: Any, scale: NDArray[np.float64] | None) -> Any:

@@ -49,6 +49,8 @@ class _Supervised(LCCSettings, BaseEstimator):
         choice, losses = tuning.choose(given, lcc, task)
         self._note(choice, [[*trial, loss] for trial, loss in losses.items()])
 
+        if losses:
+            scaling.warn_of_wild_cells(task)
         tables, self.scale_ = [task.X, *task.unlabeled], None
         if choice.standardize:
             sample = Rows(*tables, n_jobs=1).sample(_SCALE_SAMPLE, np.random.default_rng(0))
@@ -165,10 +167,14 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         if (kept := weights > 0).sum() < 2:
             raise ValueError("Only 1 sample has a weight above zero; two are needed.")
         weights = labels.relative(weights[kept], alphas)
-        task = labels.Task(_rows(X, kept), y[kept], weights, self._unlabeled(X_unlabeled))
+        # Several targets count alike, whatever their units.
+        spread = y[kept].std(axis=0) if y.size > len(y) else np.ones(())
+        spread = np.where(spread > 0, spread, 1.0)
+        task = labels.Task(_rows(X, kept), y[kept] / spread, weights, self._unlabeled(X_unlabeled))
         features, basis = self._learn(task)
         model = linear.ridge(features, task.y, alphas, linear.among(self.cv, kept), task.weights)
         self.alpha_ = model.alpha_
+        model.coef_, model.intercept_ = (model.coef_.T * spread).T, model.intercept_ * spread
         return self._keep(model, basis)
 
     def predict(self, X: Any) -> Any:
