@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -14,9 +15,11 @@ from typer.testing import CliRunner
 import wellposed as wp
 from wellposed.analysis.proof_wording import digits
 from wellposed.cli.main import app
+from wellposed.optimality.examine import examine
 from wellposed.optimality.proof import balls, sweep
 from wellposed.optimality.proof.failure import Cause, NoProof
 from wellposed.optimality.proof.kkt import MAX_UNKNOWNS, System
+from wellposed.optimality.proof.prove import prove
 
 
 def model(objective, rows=(), start=(0, 0), **bounds):
@@ -189,6 +192,15 @@ def test_kinks_are_proved_as_declared_or_once_reformulated():
     m = model("fabs(x) + fabs(y) + (x - 3)**2 + (y - 0.1)**2")
     assert "reformulated" in wp.certify(m.solve("auto")).reason
     assert holds(wp.certify(m.reformulated().solve()).box["v"], 2.5, 0)
+
+
+def test_an_optimum_past_a_kink_is_not_beside_the_point():
+    m = model("x**2 + y**2 + if_else(x < 0, 3 * x, 0)", lower=-1e4, upper=1e4)
+    problem, best = m.solve(max_iter=0)._problem, np.array([-1.5, 0])
+    found = examine(problem, best, None, 1e-6)
+    assert prove(found, 1e-6)
+    with pytest.raises(NoProof):  # as if the audit had confirmed the other side
+        prove(replace(found, at=found.at.moved(np.array([1.6, 0]))), 1e-6)
 
 
 def test_size_limits(monkeypatch):

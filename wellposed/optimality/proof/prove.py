@@ -103,10 +103,22 @@ def _explained(failure: NoProof, found: Finding, tolerance: float) -> NoProof:
     return failure
 
 
+def _kink_between(x: Array, point: KKTPoint, program: Program) -> bool:
+    """Past a kink lies another piece of the model, however short the way seems."""
+    ends = zip(np.clip(x, *point.x).tolist(), x.tolist(), strict=True)
+    try:
+        Sweep(program, [arb(a).union(arb(b)) for a, b in ends], (~point.fixed).tolist())
+    except NoProof as failure:
+        return failure.cause is Cause.KINK
+    return False
+
+
 def _is_beside(found: Finding, point: KKTPoint, program: Program, tolerance: float) -> bool:
     """Whether the answer is as good as the box. The audit's tests of that may have failed."""
     at = found.at
     if not at.length(np.clip(at.x, *point.x) - at.x) <= reach(tolerance):
+        return False
+    if at.problem.functions.has_kinks and _kink_between(at.x, point, program):
         return False
     if found.verdict is Verdict.LOCAL_OPTIMUM or (np.clip(at.x, *point.x) == at.x).all():
         return True
