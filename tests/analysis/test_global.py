@@ -126,6 +126,12 @@ def test_a_point_that_leans_on_a_fraction_fails():
     assert s.gap == pytest.approx((4.25 - 2.84) / 4.25)
 
 
+def test_a_search_that_ends_with_an_open_gap_fails_unless_it_was_told_to():
+    assert depot().solve(claiming([2, 2], bound=3)).status is Status.FAILED
+    told = depot().solve(claiming([2, 2], bound=3), options={"gap": 0.5})
+    assert told.status is Status.CONVERGED and wp.audit(told).scope == "local"
+
+
 def test_sensitivities_hold_the_integers():
     found = wp.sensitivity(depot().solve())
     assert found.objective["target"] == pytest.approx(9) and found["n", "target"] == 0

@@ -189,8 +189,47 @@ def test_a_big_m_gives_no_wrong_global_optimum(solver):
     m.constraint("first", x[0] + 1 <= x[1] + 1e8 * (1 - z))
     m.constraint("second", x[1] + 2 <= x[0] + 1e8 * z)
     s = m.solve(solver)
-    assert s.objective == pytest.approx(1, abs=1e-6) or solver == "bonmin"
-    assert (s.bound is None) == (solver == "bonmin") == ("big M" in s.message)
+    assert s.objective >= 1 - 1e-6 and s.bound is None and "big M" in s.message
+
+
+@every
+def test_a_faint_cost_counts_over_a_long_range(solver):
+    m = wp.Model()
+    n, z = m.integer("n", lower=0), m.binary("z")
+    m.maximize(1e-8 * n + 1e-3 * z)
+    assert m.solve(solver).status is Status.UNBOUNDED
+    m.constraint("either", n <= 1e6 * (1 - z))
+    m.maximize(1e-8 * n + 1e-3 * z + 0.1 * m.binary("other"))
+    assert m.solve(solver).objective == pytest.approx(0.11)
+
+
+@pytest.mark.parametrize("solver", ["highs", "scip"])
+@pytest.mark.parametrize("second", [1, 1e5, 1e9])
+def test_a_schedule_has_its_optimum_or_no_bound_in_any_unit(solver, second):
+    lasts, weights = np.array([2, 2, 2, 5, 5]) * second, np.array([5, 1, 6, 3, 7])
+    orders = map(list, itertools.permutations(range(5)))
+    best = min(np.cumsum(lasts[order]) @ weights[order] for order in orders)
+    m, (i, j) = wp.Model(), np.triu_indices(5, 1)
+    t, later = m.continuous("t", 5, lower=0, upper=lasts.sum()), m.binary("later", 10)
+    m.constraint("before", t[i] + lasts[i] <= t[j] + 2 * lasts.sum() * later)
+    m.constraint("after", t[j] + lasts[j] <= t[i] + 2 * lasts.sum() * (1 - later))
+    m.minimize((t + lasts) @ weights)
+    assert m.solve(solver).bound == (None if second == 1e9 else pytest.approx(best))
+
+
+@pytest.mark.parametrize(
+    ("formula", "status"),
+    [
+        (np.tan, Status.FAILED),
+        (lambda x: 1 / (x - 1), Status.FAILED),
+        (lambda x: (x - 2) ** 2 + 1e-12 / (x - 1), Status.CONVERGED),  # It ends far from the pole.
+    ],
+)
+def test_scip_has_no_bound_across_a_pole(formula, status):
+    m = wp.Model()
+    m.minimize(formula(m.continuous("x", lower=0, upper=3, start=0.5)))
+    s = m.solve("scip", time_limit=20)
+    assert s.status is status and s.bound is None and "pole" in s.message
 
 
 def test_bonmin_claims_no_bound_where_the_relaxation_is_not_convex(tmp_path, monkeypatch):

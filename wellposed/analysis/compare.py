@@ -224,7 +224,8 @@ def _run(job: _Job) -> _Run:
     outcome, claim = solution._outcome, solution._outcome.claim
     feasible = found.verdict is not Verdict.INFEASIBLE and np.isfinite(outcome.objective)
     if solution.status is not Status.CONVERGED and solution._problem.discrete.any():
-        standing = "undecided" if feasible else "failed"  # Fixing the integers says too little.
+        cut_short = solution.status in (Status.TIME_LIMIT, Status.ITERATION_LIMIT)
+        standing = "undecided" if feasible and cut_short else "failed"
     elif found.verdict is Verdict.LOCAL_OPTIMUM or (
         claim and claim.closed and feasible and np.isnan(outcome.z).all()
     ):

@@ -19,7 +19,7 @@ from wellposed.solvers.point import Point
 from wellposed.solvers.residuals import infeasibility
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import acceptance, reach
+from wellposed.solvers.tolerances import CLOSED, acceptance, reach
 
 # Past the time limit, the polish may take these seconds, or this share of the limit.
 _GRACE, _GRACE_SHARE = 1.0, 0.1
@@ -53,6 +53,7 @@ class Vetting:
         self.problem, self.name, self.result = problem, name, result
         self.tolerance, self.remarks = acceptance(run.tol), list[str]()
         self.misled = False  # whether tighter tolerances might give the solver a better answer
+        self._gap = np.inf if run.options else CLOSED + 2 * run.tol  # at which a search may end
         limit = run.time_limit and max(run.time_left(), _GRACE, _GRACE_SHARE * run.time_limit)
         self.run = Run(
             problem,
@@ -162,6 +163,8 @@ class Vetting:
             below = bound - self.margin(reached)
             refuted = reached < below or bool(integers.better_neighbour(problem, outcome.x, below))
         leaned = claimed is Status.CONVERGED and reached > reported + self.margin(reached)
+        if claimed is Status.CONVERGED and bound is not None and reached < np.inf:
+            leaned |= self._claim(bound, reached).gap > self._gap
         self.misled = leaned or refuted
         if leaned:
             self.remarks.append(_LEANED.format("worse" if reached < np.inf else "infeasible"))
@@ -170,7 +173,8 @@ class Vetting:
             status = claimed
         elif claimed is not Status.CONVERGED or leaned or refuted:
             # With integers, stationarity is too little to make up for a search that went wrong.
-            stands = stationary and not problem.discrete.any() and claimed is not Status.UNBOUNDED
+            answered = claimed in (Status.CONVERGED, Status.LOCALLY_INFEASIBLE)
+            stands = stationary and answered and not problem.discrete.any()
             status = Status.CONVERGED if stands else Status.FAILED
         else:
             closed = bound is not None and self._claim(bound, reached).closed

@@ -19,6 +19,7 @@ from typing import Any, cast
 
 import casadi as ca
 import numpy as np
+import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
 from wellposed.expressions.bridge import NumpyCallback, raise_pending
@@ -185,8 +186,12 @@ def solve(problem: Problem, run: Run) -> Result:
     ordinary = units.objective == 1 and (units.columns == 1).all() and (units.rows == 1).all()
     seen = problem if ordinary else replace(units.express(problem), integer=problem.integer)
     found = units.restore(_search(seen, run))
+    if not doubt:
+        x = np.clip(found.x, problem.lower, problem.upper)
+        slopes = sp.vstack([sp.csr_array((1, problem.n)), problem.jacobian(x)], "csr")
+        doubt = branching.doubt(problem, slopes, units, x)
     if doubt:
-        return replace(found, message=f"{found.message}. A heuristic, since {doubt}", bound=None)
+        return branching.doubted(found, doubt)
     bound = None if found.bound is None else float(found.bound * units.objective)
     return replace(found, bound=bound, resolution=branching.resolution(units.objective))
 

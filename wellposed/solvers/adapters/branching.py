@@ -1,5 +1,6 @@
 """What the branch-and-bound solvers share: their tolerances are absolute, and so need units."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse as sp
 
 from wellposed.expressions.algebra import Algebra
 from wellposed.expressions.bridge import Array
-from wellposed.solvers.form import Problem
+from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.units import Units
 
@@ -15,14 +16,14 @@ from wellposed.solvers.units import Units
 _TIGHTEST, _LOOSEST = 1e-9, 1e-6
 # Quantities of at least this size lose little to those tolerances, and keep the user's units.
 _ORDINARY = 1 / 64
-# HiGHS and SCIP take a smaller coefficient for zero.
-_ZERO = 1e-9
+# They take a cost of 1e-7 for zero. The objective is multiplied up until none is below this.
+_FAINT = 1e-4
+# From this size or spread on, their tolerances come close to the rounding error of a row.
+_WIDE = 1e7
 # Beside its row's largest coefficient, one below this share is rounding error, such as cos(pi/2).
 _NOISE = 1e-14
 # Violations of several rows add up in the objective.
 _BLUR = 10
-
-DROPPED = "It takes coefficients below 1e-9 for zero, so its bound is withheld: rescale the model"
 
 
 def feasibility(run: Run) -> float:
@@ -45,11 +46,29 @@ def units(problem: Problem, weights: Any, sizes: Array | None = None) -> Units:
     `weights` has a row for the objective and for each constraint, and a column for each variable
     and then for each nonlinear term. `sizes` bounds those terms.
     """
-    extent = np.maximum(np.abs(problem.lower), np.abs(problem.upper))
-    columns = np.where(problem.discrete, 1.0, _unit(extent))
+    columns = np.where(problem.discrete, 1.0, _unit(_extent(problem)))
     terms = np.zeros(0) if sizes is None else np.where(np.isfinite(sizes), sizes, 1.0)
-    rows = _unit(abs(weights @ sp.diags_array(np.append(columns, terms))).max(axis=1).toarray())
-    return Units(rows[0], columns, rows[1:])
+    scaled = sp.csr_array(abs(weights @ sp.diags_array(np.append(columns, terms))))
+    rows = _unit(scaled.max(axis=1).toarray())
+    costs = scaled[:1, : problem.n] / rows[0]
+    least = _least(costs, _extent(problem) / columns)[0]
+    return Units(rows[0] * np.clip(least / _FAINT, 1 / _WIDE, 1), columns, rows[1:])
+
+
+def _extent(problem: Problem) -> Array:
+    return np.maximum(np.abs(problem.lower), np.abs(problem.upper))
+
+
+def _least(matrix: Any, extent: Array) -> Array:
+    """Each row's smallest coefficient, of those that matter over their variable's range."""
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    noise = _NOISE * matrix.max(axis=1).toarray()[rows]
+    reach = extent[matrix.indices]
+    matters = (matrix.data > noise) | np.isfinite(reach)
+    matters &= matrix.data * reach > _LOOSEST / _BLUR
+    least = np.full(matrix.shape[0], np.inf)
+    np.minimum.at(least, rows[matters], matrix.data[matters])
+    return least
 
 
 def algebra(problem: Problem) -> Algebra:
@@ -68,11 +87,29 @@ def nonlinear_units(problem: Problem) -> Units:
     return units(problem, found.outputs[:, :-1], np.maximum(-found.lower, found.upper)[problem.n :])
 
 
-def drops(matrix: Any) -> bool:
-    """Whether a solver would take a coefficient that matters for zero."""
-    matrix = abs(sp.csr_array(matrix))
-    largest = matrix.max(axis=1).toarray().repeat(np.diff(matrix.indptr))
-    return bool(((matrix.data <= _ZERO) & (matrix.data > _NOISE * largest)).any())
+def doubt(problem: Problem, weights: Any, units: Units, x: Array) -> str:
+    """Why the numbers are beyond what a solver's bound can be trusted with, if they are.
+
+    `weights` is as for `units`, and x is the solver's answer.
+    """
+    tall = sp.diags_array(1 / np.append(units.objective, units.rows))
+    matrix = sp.csr_array(abs(tall @ weights[:, : problem.n] @ sp.diags_array(units.columns)))
+    least, most = _least(matrix, _extent(problem) / units.columns), matrix.max(axis=1).toarray()
+    if least[0] < _FAINT / 2:
+        return "the objective has a coefficient too small for it to see"
+    if (most[1:] >= _WIDE * np.minimum(least[1:], 1)).any() or (least[1:] <= 1 / _WIDE).any():
+        return (
+            f"a row has a big M, or other coefficients that reach or span {_WIDE:.0e}: rescale it"
+        )
+    if not np.abs(x / units.columns).max() < _BLUR * _WIDE:
+        return f"a variable reaches {_BLUR * _WIDE:.0e}"
+    return ""
+
+
+def doubted(found: Result, why: str) -> Result:
+    """The result, without its bound if there is a reason to doubt that."""
+    message = f"{found.message}. That is only a heuristic answer, since {why}"
+    return replace(found, message=message, bound=None) if why else found
 
 
 def usable_start(problem: Problem, run: Run) -> bool:

@@ -77,7 +77,8 @@ def solve(problem: Problem, run: Run, launch: Launch) -> Result:
         _set_options(highs, run)
         if not (lp.finite and np.isfinite(problem.objective(np.zeros(problem.n)))):
             return Result(problem.x0, Status.EVALUATION_ERROR, "A coefficient is not finite")
-        units = branching.units(problem, sp.vstack([sp.csr_array(lp.q[None]), lp.A], "csr"))
+        weights = sp.vstack([sp.csr_array(lp.q[None]), lp.A], "csr")
+        units = branching.units(problem, weights)
         A = sp.csc_array(sp.diags_array(1 / units.rows) @ lp.A @ sp.diags_array(units.columns))
         if highs.passModel(_model(problem, lp, units, A)) == highspy.HighsStatus.kError:
             return Result(problem.x0, Status.FAILED, "A coefficient or a bound is too large")
@@ -93,16 +94,16 @@ def solve(problem: Problem, run: Run, launch: Launch) -> Result:
     highs.cbMipImprovingSolution.subscribe(improved)
     native, emptied = _search(highs, problem, launch)
     found, info, status = highs.getSolution(), highs.getInfo(), _STATUS.get(native, Status.FAILED)
-    message, bound = highs.modelStatusToString(native), None
-    if branching.drops(A):
-        message = f"{message}. {branching.DROPPED}"
-    elif status is Status.LOCALLY_INFEASIBLE:
+    message = highs.modelStatusToString(native)
+    if native == _Native.kSolutionLimit:
+        message = "Stopped at the limit on nodes or solutions"
+    if status is Status.LOCALLY_INFEASIBLE:
         bound = np.inf
     elif emptied or not info.valid or info.mip_node_count < 0:
         bound = -np.inf
     else:
-        bound = info.mip_dual_bound * units.objective
-    return Result(
+        bound = float(info.mip_dual_bound * units.objective)
+    result = Result(
         np.array(found.col_value) * units.columns if found.value_valid else problem.x0,
         status,
         message,
@@ -110,3 +111,4 @@ def solve(problem: Problem, run: Run, launch: Launch) -> Result:
         bound=bound,
         resolution=branching.resolution(units.objective),
     )
+    return branching.doubted(result, branching.doubt(problem, weights, units, result.x))

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -111,9 +112,9 @@ def _search(model: Any, given: Translation, problem: Problem, report: Callable[.
     return Result(
         best() if model.getNSols() else points[0],
         _STATUS.get(native, Status.FAILED),
-        f"{message}. {branching.DROPPED}" if given.dropped else message,
+        message,
         iterations=nodes,
-        bound=None if given.dropped else float(bound * given.units.objective),
+        bound=float(bound * given.units.objective),
         resolution=branching.resolution(given.units.objective),
     )
 
@@ -155,4 +156,15 @@ def solve(problem: Problem, run: Run) -> Result:
             worker.retire()
             return Result(run.last_point(problem.x0), Status.TIME_LIMIT)
         freed.result()
-    return search.result()
+    return _trusted(search.result(), problem, given)
+
+
+def _trusted(found: Result, problem: Problem, given: Translation) -> Result:
+    """The result, with only such claims as SCIP's search can bear out."""
+    if found.status is Status.CONVERGED and scip_model.at_a_pole(problem, found.x):
+        message = "It ended beside a pole, where it does not search: the model may be unbounded"
+        return replace(found, status=Status.FAILED, message=message, bound=None)
+    why = branching.doubt(problem, branching.algebra(problem).outputs, given.units, found.x)
+    if not why and scip_model.may_fall_at_a_pole(problem):
+        why = "the objective may fall without limit at a pole, which tighter bounds could exclude"
+    return branching.doubted(found, why)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from wellposed._extras import require
 from wellposed._interrupt import checkpoint
-from wellposed.expressions.algebra import operation_name
+from wellposed.expressions.algebra import Algebra, operation_name
 from wellposed.expressions.intervals import POWERS
 from wellposed.expressions.linear import TooLarge
 from wellposed.solvers.adapters import branching
@@ -24,6 +24,7 @@ _REPEATED, _DEEP = 16, 40
 _TERMS = 30
 _PRODUCTS = (ca.OP_MUL, ca.OP_DIV, ca.OP_SQ, ca.OP_HYPOT, *POWERS)
 _INFINITY = 1e20
+_AT_POLE = 1e-7  # a divisor that is as small as SCIP lets it be, with room for its tolerance
 # SCIP could do nothing with more nonlinear operations.
 MAX_OPERATIONS = 500_000
 
@@ -102,6 +103,36 @@ def refusal(problem: Problem) -> str | None:
     return None
 
 
+def _poles(found: Algebra, values: Any) -> tuple[Any, Any]:
+    """The operations that have a pole, and for each what is zero there, at the atoms' values."""
+    operands = found.operands @ np.append(values, 1)
+    first, last = operands[found.edges[:-1]], operands[found.edges[1:] - 1]
+    powers = np.isin(found.ops, POWERS) & (last < 0)
+    has_pole = powers | np.isin(found.ops, (ca.OP_DIV, ca.OP_INV, ca.OP_TAN))
+    return has_pole, np.where(found.ops == ca.OP_TAN, np.cos(first), np.where(powers, first, last))
+
+
+def at_a_pole(problem: Problem, x: Any) -> bool:
+    """Whether a term blows up at x. SCIP does not search within 1e-9 of a pole."""
+    found = branching.algebra(problem)
+    has_pole, zero = _poles(found, values := found.values(x))
+    blown = (np.abs(zero) <= _AT_POLE) & (np.abs(values[problem.n :]) >= _AT_POLE**-0.5)
+    return bool((has_pole & blown).any())
+
+
+def may_fall_at_a_pole(problem: Problem) -> bool:
+    """Whether the objective has a pole in the box, and no floor that we can find."""
+    found, n = branching.algebra(problem), problem.n
+    used = np.zeros(found.outputs.shape[1], bool)
+    used[found.outputs[:1].indices] = True
+    starts = found.operands.indptr[found.edges]
+    for k in reversed(range(len(found.ops))):
+        used[found.operands.indices[starts[k] : starts[k + 1]]] |= used[n + k]
+    wild = np.isinf(found.upper - found.lower)[n:] & _poles(found, found.values(problem.x0))[0]
+    floor = problem.functions.objective_floor(problem.p, problem.lower, problem.upper)
+    return bool((wild & used[n:-1]).any() and floor == -np.inf)
+
+
 def _side(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
@@ -109,17 +140,16 @@ def _side(value: float) -> float | None:
 class Translation:
     """Declares a problem in a SCIP model, in `units`.
 
-    `variables` are those of the problem. `dropped` says that SCIP will ignore a coefficient.
+    `variables` are those of the problem.
     """
 
     def __init__(self, problem: Problem, model: Any) -> None:
         self._model, self._scip, self._algebra = model, library(), branching.algebra(problem)
-        found, n = self._algebra, problem.n
+        found = self._algebra
         self.units = units = branching.nonlinear_units(problem)
         wide = sp.diags_array(np.append(units.columns, np.ones(len(found.ops) + 1)))
         tall = sp.diags_array(1 / np.append(units.objective, units.rows))
         self._outputs = sp.csr_array(tall @ found.outputs @ wide)
-        self.dropped = branching.drops(self._outputs[1:, :n])
         box = problem.lower / units.columns, problem.upper / units.columns, problem.discrete
         self.variables = [self._variable(*entry) for entry in zip(*box, strict=True)]
         self._terms = [self._scip.Term(variable) for variable in self.variables]
