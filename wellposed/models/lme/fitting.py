@@ -29,7 +29,7 @@ _ROUNDS = 3  # solves from one start, each with rows against what the last one g
 _SHAPINGS = 10
 _FOLDS = 5
 _SCORED = 200  # samples, after which cross-validation stops
-_FITTED = 20_000  # the most samples in the objective of a basin map, which has some 300 weights
+_FITTED = 6000  # the most samples in the objective of a basin map, which has some 300 weights
 _MARGIN = 1.0  # how far beyond the samples g is checked
 _IPOPT_OPTIONS = {
     # The usual first barrier weight and multipliers outweigh the objective, and lose the start.
