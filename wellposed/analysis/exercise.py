@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wellposed.modeling import labels
+from wellposed.solvers.tolerances import EXACT, TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def _blank(answer: Any) -> bool:
     return answer is None or answer is ...
 
 
-def _numeric_fault(answer: Any, expected: Any, tolerance: float) -> str:
+def _numeric_fault(answer: Any, expected: Any, tolerance: float, zero: float) -> str:
     wanted = np.asarray(expected, float)
     if not (wanted.size and np.isfinite(wanted).all()):
         raise ValueError(f"The expected answer must be finite numbers, not {expected!r}.")
@@ -47,14 +48,15 @@ def _numeric_fault(answer: Any, expected: Any, tolerance: float) -> str:
         return "The answer should be a number, or an array of numbers."
     if given.shape != wanted.shape:
         return f"The answer should have shape {wanted.shape}, not {given.shape}."
-    # An entry that a solver leaves near zero is measured against the others, or against 1.
-    size = np.abs(wanted).max()
-    allowed = tolerance * np.maximum(np.abs(wanted), tolerance * size if size else 1)
-    if (right := np.abs(given - wanted) <= allowed).all():
+    allowed, size = tolerance * np.abs(wanted), np.abs(wanted).max()
+    # Small numbers differ as any others do, unless a zero or a larger entry shows them as noise.
+    small = np.maximum(np.abs(given), np.abs(wanted)) <= max(zero, EXACT * size)
+    noise = small & ((given == 0) | (wanted == 0) | (size > zero))
+    if (right := noise | (np.abs(given - wanted) <= allowed)).all():
         return ""
     if (right | (np.abs(given + wanted) <= allowed)).all():
         return "Check the sign."
-    if (np.abs(given - wanted) <= 10 * allowed).all():
+    if (right | (np.abs(given - wanted) <= 10 * allowed)).all():
         return "That is close. Keep more digits."
     if wanted.ndim:
         return f"Entries that are right: {right.sum()} of {right.size}."
@@ -64,16 +66,19 @@ def _numeric_fault(answer: Any, expected: Any, tolerance: float) -> str:
 
 
 def check_answer(
-    answer: Any, expected: Any, *, tolerance: float = 1e-3, hint: str = ""
+    answer: Any, expected: Any, *, tolerance: float = 1e-3, zero: float = TOLERANCE, hint: str = ""
 ) -> Feedback:
     """Say whether an answer is right, and else give the `hint`. `...` is no answer yet.
 
-    Numbers must agree to the relative `tolerance`, and tables are matched by label. Text, truth
-    values and sets must be equal. Let the toolkit compute `expected`, so that a student who reads
-    the cell does not see it.
+    Numbers must agree to the relative `tolerance`, and one no larger than `zero` passes for 0,
+    as the dual of an inactive constraint should. Tables are matched by label. Text, truth values
+    and sets must be equal. Let the toolkit compute `expected`, so that a student who reads the cell
+    does not see it.
     """
     if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
+    if not (isinstance(zero, Real) and 0 <= zero < np.inf):
+        raise ValueError(f"zero must be a finite number that is not negative, not {zero!r}.")
     if _blank(answer):
         return Feedback(False, "Not answered yet.")
     if isinstance(expected, set):
@@ -83,6 +88,6 @@ def check_answer(
         right = np.ndim(answer) == 0 and bool(answer == expected)
     else:
         expected = pd.Series(expected) if isinstance(expected, Mapping) else expected
-        fault = _numeric_fault(answer, expected, tolerance)
+        fault = _numeric_fault(answer, expected, tolerance, zero)
         right, hint = not fault, f"{fault} {hint}"
     return Feedback(right, "Correct." if right else f"Not yet. {hint}".strip())
