@@ -174,3 +174,24 @@ def test_a_large_model_is_refused():
     for model in (wp.problems.hanging_chain(), wp.problems.circle_packing(4)):
         with pytest.raises(ValueError, match="too large"):
             wp.kkt_points(model)
+
+
+@pytest.mark.parametrize(("weights", "unique"), [([1, 1], False), ([1, 0], True)])
+def test_a_degenerate_vertex_names_every_active_row(weights, unique):
+    m = wp.Model()
+    x = m.continuous("x", 2)
+    m.minimize(((x - 1 - np.array(weights) / 2) ** 2).sum())
+    for name, row in {"a": x[0] <= 1, "b": x[1] <= 1, "c": x.sum() <= 2}.items():
+        m.constraint(name, row)
+    (point,) = points = wp.kkt_points(m)
+    assert point.active == ["a", "b", "c"] and ("not unique" not in point.reason) == unique
+    assert ("a: 1, b: 1, c: 0" in points._repr_html_()) != unique
+
+
+@pytest.mark.parametrize(("power", "centre"), [(3, 0), (3, 2), (5, 0), (4, 2)])
+def test_an_inflection_is_no_minimum(power, centre):
+    m = wp.Model()
+    m.minimize((m.continuous("x", lower=-1) - centre) ** power + 7)
+    (flat,) = [point for point in wp.kkt_points(m) if not point.active]
+    assert flat.reason.startswith("no minimum") == (power % 2 == 1)
+    assert (flat.verdict is Verdict.NOT_OPTIMUM) == (power % 2 == 1)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import linprog
 
 from wellposed._display import html_table, html_text, text_table
 from wellposed._interrupt import interruptible
@@ -21,14 +23,16 @@ from wellposed.optimality.examine import examine
 from wellposed.optimality.finding import Finding
 from wellposed.optimality.local import curved_rows, is_qp
 from wellposed.optimality.verdict import Verdict
-from wellposed.solvers.point import Point
+from wellposed.solvers.point import Point, jitter, positive
 from wellposed.solvers.residuals import infeasibility
-from wellposed.solvers.tolerances import DEPENDENT, EXACT, TOLERANCE, WIDE
+from wellposed.solvers.tolerances import CLEAR, DEPENDENT, EXACT, ROUNDING, TOLERANCE, WIDE
 
 MAX_VARIABLES, MAX_CASES = 12, 1000
 _SEARCHES, _FEWEST, _MOST = 600, 5, 30  # in all, and for one case
 _NOTHING = "no solution found"
 _ITERATIONS = 100  # of a solve that only suggests a start
+_ALTERNATIVES = 3  # other cases whose multipliers are displayed beside a point's own
+_SLOPES = np.geomspace(10 * TOLERANCE, WIDE, 25)  # where a descent is checked, in the sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +40,15 @@ class Candidate:
     """One solution of the equations of one case.
 
     Attributes:
-        active: The inequalities and bounds that the case holds active.
+        active: The inequalities and bounds that the case holds active. At a KKT point they are all
+            that hold with equality there.
         values: The point, by variable.
         duals: The multipliers of every constraint and bounded variable, with the signs of
             `Solution.dual`. It is empty for a point that has none.
         objective: The objective's value.
-        verdict: The audit's `Verdict` on the point.
-        reason: Why it is, or is not, an optimum.
+        verdict: The audit's `Verdict` on the point, or NOT_OPTIMUM where that is undecided and the
+            objective falls all along a feasible line from it.
+        reason: Why it is, or is not, an optimum, and whether it has other multipliers too.
     """
 
     active: list[str]
@@ -130,6 +136,7 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
     points: list[tuple[Root, Array, Finding]] = []
     rejected: list[Row] = []
     unsolved, suspects = [], []
+    valid: list[tuple[Root, Array]] = []
     for side in cases:
         case = Case(problem, side)
         # A solver finds minima that Newton's method may miss, so its ends are starts too.
@@ -140,7 +147,9 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
             if fault := _fault(declared, root, side):
                 verdict = examine(problem, root.at.x, None, TOLERANCE).verdict
                 rejected.append(_row(declared, root, side, verdict, fault))
-            elif root.family or not any(_repeats(root, old) for old, _, _ in points):
+                continue
+            valid.append((root, side))
+            if root.family or not any(_repeats(root, old) for old, _, _ in points):
                 points.append((root, side, examine(problem, root.at.x, root.y, TOLERANCE)))
         suspects += [(root, side) for root in case.irregular(starts[:_FEWEST])]
 
@@ -155,10 +164,7 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
                 why = "the constraint qualification fails: no KKT point, yet it may be an optimum"
                 irregular.append(_row(declared, root, side, found.verdict, why))
     points.sort(key=lambda point: point[0].at.objective)
-    rows = [
-        _row(declared, root, side, found.verdict, _conclusion(found, declared.sign))
-        for root, side, found in points
-    ]
+    rows = [_point_row(declared, *point, valid) for point in points]
     complete, note = _completeness(points, len(cases), len(starts), case.origin)
     return KKTPoints(model.name, [rows, irregular, rejected], unsolved, complete, note)
 
@@ -204,28 +210,83 @@ def _fault(declared: Declaration, root: Root, side: Array) -> str:
     return ""
 
 
-def _conclusion(found: Finding, sign: int) -> str:
+def _has_other_multipliers(root: Root, side: Array) -> bool:
+    """Whether they can move without changing their pull, or making one of them negative."""
+    (x, y), held = _tidy(root), side != 0
+    if y is None or not held.any():
+        return False
+    normals = Point(root.at.problem, x).normals[held].toarray() * root.at.size
+    normals = np.nan_to_num(normals, posinf=0, neginf=0) * side[held, None]
+    moves = null_space(normals.T / positive(np.abs(normals).max(axis=1)), DEPENDENT)
+    if not moves.size:
+        return False
+    walls, aim = -moves[((y == 0) & ~root.at.equal)[held]], jitter(moves.shape[1])
+    ends = (linprog(s * aim, walls, np.zeros(len(walls)), bounds=(-1, 1)) for s in (1, -1))
+    return any(end.status == 0 and end.fun < -TOLERANCE for end in ends)
+
+
+def _falls(found: Finding) -> bool:
+    """Whether the audit's improving direction is feasible and downhill at every length."""
+    at, direction = found.at, found.direction
+    if direction is None or found.verdict is not Verdict.UNDECIDED:
+        return False
+    direction = direction / at.length(direction)
+    return all(
+        (there.excess <= at.violation).all()
+        and (terms := there.gradient * direction).sum() < -CLEAR * ROUNDING * np.abs(terms).sum()
+        for there in (at.moved(length * direction, clip=False) for length in _SLOPES)
+    )
+
+
+def _point_row(
+    declared: Declaration, root: Root, side: Array, found: Finding, valid: list[tuple[Root, Array]]
+) -> Row:
+    """A KKT point with all its active rows, and the multipliers of the other cases that gave it."""
+    nearer, distance = root.at.room()
+    side = np.where((side == 0) & (np.abs(distance) <= DEPENDENT), nearer, side)
+    falls = _falls(found)
+    verdict = Verdict.NOT_OPTIMUM if falls else found.verdict
+    reason = _conclusion(found, declared.sign, falls)
+    if not _has_other_multipliers(root, side):
+        return _row(declared, root, side, verdict, reason)
+    twins = [replace(root, y=other.y) for other, _ in valid if _repeats(other, root)]
+    sets = list(dict.fromkeys(_multipliers(declared, twin, side) for twin in [root, *twins]))
+    shown = "; or ".join(sets[: 1 + _ALTERNATIVES]) + "; ..." * (len(sets) > 1 + _ALTERNATIVES)
+    reason += "; its multipliers are not unique"
+    return _row(declared, root, side, verdict, reason, shown)
+
+
+def _conclusion(found: Finding, sign: int, falls: bool) -> str:
     optimum, better = ("minimum", "down") if sign > 0 else ("maximum", "up")
     if found.verdict is Verdict.LOCAL_OPTIMUM:
         return f"a global {optimum}: the model is convex" if found.convex else f"a local {optimum}"
     if found.verdict is Verdict.NOT_OPTIMUM:
         return f"no {optimum}: the objective curves {better} along a feasible direction"
+    if falls:
+        return f"no {optimum}: the objective is flat here, but goes {better} along a feasible line"
     hint = ", but better points lie nearby" * (found.direction is not None)
     return f"undecided: derivatives cannot tell{hint}"
 
 
-def _row(declared: Declaration, root: Root, side: Array, verdict: Verdict, reason: str) -> Row:
+def _multipliers(declared: Declaration, root: Root, side: Array) -> str:
+    at, y, held = root.at, _tidy(root)[1], np.flatnonzero(side)
+    if y is None:
+        return "none"
+    signed = np.where(at.equal, y, y * side)[held] + 0.0
+    pairs = zip(row_labels(declared, at, held, side), signed, strict=True)
+    return ", ".join(f"{name}: {value:.6g}" for name, value in pairs)
+
+
+def _row(
+    declared: Declaration, root: Root, side: Array, verdict: Verdict, reason: str, shown: str = ""
+) -> Row:
     at, (x, y) = root.at, _tidy(root)
     reason += " (one of a continuum)" * root.family
-    duals, shown = {}, "none"
+    duals, shown = {}, shown or _multipliers(declared, root, side)
     if y is not None:
         variables = declared.variables.items()
         bounded = [name for name, v in variables if np.isfinite([v.lower, v.upper]).any()]
         duals = {n: named_dual(declared, y, side, n) for n in [*declared.constraints, *bounded]}
-        held = np.flatnonzero(side)
-        signed = np.where(at.equal, y, y * side)[held] + 0.0
-        pairs = zip(row_labels(declared, at, held, side), signed, strict=True)
-        shown = ", ".join(f"{name}: {value:.6g}" for name, value in pairs)
     active = _active(declared, at, side)
     objective = declared.sign * at.problem.objective(x) + 0.0
     names = declared.columns.labels(np.arange(len(x)))
