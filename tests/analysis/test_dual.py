@@ -95,3 +95,20 @@ def test_other_models_are_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             wp.dual(model)
+
+
+def test_an_infinite_bound_has_no_multiplier():
+    m = wp.Model()
+    x = m.continuous("x", 2, lower=0, upper=[3, np.inf])
+    X = m.continuous("X", (["a", "b"], 3), upper=[[np.inf, 1, 2], [4, np.inf, np.inf]], lower=-9)
+    m.minimize((x[0] - 5) ** 2 + x[1] - (X * [[-1, 2, 3], [4, -5, -6]]).sum())
+    m.constraint("c", np.array([[1, 2], [3, 4]]) @ x <= [np.inf, 20])
+    d = wp.dual(m).solve("piqp")
+    assert d.objective == pytest.approx(m.solve().objective)
+    assert d["x.upper"].to_dict() == pytest.approx({0: 4}) and list(d["x"].index) == [0]
+    assert d["X.upper"].to_dict() == pytest.approx({("b", 0): 4, ("a", 1): 2, ("a", 2): 3})
+    assert list(d["c"].index) == [1] and "cat(" not in repr(d.model)
+    assert "[[1, 2], [3, 4]] @ x" in repr(m)
+    conditions = m.kkt()._repr_latex_()
+    assert "infty" not in conditions.split("complementarity")[1] + m.lagrangian()._repr_latex_()
+    assert "(x_{0} - 3) = 0" in conditions.replace(r"\left", "").replace(r"\right", "")

@@ -1,3 +1,4 @@
+import ast
 import re
 
 import casadi as ca
@@ -15,9 +16,24 @@ from wellposed.modeling.typeset.text import text
 AWKWARD = "a<b_c%d$e&f#g{h}~^\\input{x} é中"
 
 
+class Arrays(ast.NodeTransformer):
+    """A list stands for a column, and a list of lists for a matrix, except as an index."""
+
+    def visit_Subscript(self, node):
+        return ast.Subscript(self.visit(node.value), node.slice)
+
+    def visit_List(self, node, join="vertcat"):
+        parts = [
+            self.visit_List(e, "horzcat") if isinstance(e, ast.List) else self.visit(e)
+            for e in node.elts
+        ]
+        return ast.Call(ast.Name(join), parts, [])
+
+
 def evaluate(source, values):
     """Formulas are printed as Python, so Python can tell whether they were read right."""
     names = vars(ca) | {"ones": ca.DM.ones, "reshape": lambda a, r, c: ca.reshape(a, r, c)}
+    source = ast.unparse(Arrays().visit(ast.parse(source)))
     return ca.DM(eval(source, names | {key: ca.DM(value) for key, value in values.items()})).full()
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
@@ -39,6 +40,8 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
     bounds and of two-sided constraints are called like 'x.lower' and 'x.upper', but a sign
     condition such as x >= 0 has none: it makes x's constraint an inequality. A variable in a
     quadratic term stays a variable, and its constraint is called like 'x.stationarity'.
+    Where only some entries take part, as with an infinite bound, the variable is a vector of those,
+    labelled by their labels or positions.
     """
     if not isinstance(model, Model):
         raise TypeError(f"dual takes a Model, not a {type(model).__name__}.")
@@ -58,7 +61,7 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
         raise ValueError(f"A coefficient of {model.name!r} is NaN or infinite.")
 
     result, pieces = Model(f"dual of {model.name}"), list[_Piece]()
-    turn = _as_written(declared)
+    turn = as_written(declared)
     A, ends = sp.diags_array(turn) @ qp.A, np.sort([turn * qp.lower, turn * qp.upper], axis=0)
     bounds = np.append(ends[0], problem.lower), np.append(ends[1], problem.upper)
     blocks: list[Any] = [(name, c, declared.rows, 0) for name, c in declared.constraints.items()]
@@ -71,11 +74,10 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
         low, high = (side[places] for side in bounds)
         for suffix, signs, equal in _multipliers(low, high, name in declared.constraints):
             used = signs != 0
-            box = np.where(used & equal, -np.inf, 0), np.where(used, np.inf, 0)
-            column = _unknown(result, name + suffix, part, *box)
+            column = _unknown(result, name + suffix, part, used, np.where(equal, -np.inf, 0))
             result.set_latex(name + suffix, _letter(name, suffix, equal[used].all()))
-            pieces.append(_Piece(column, places, np.where(used, signs, signs[used.argmax()])))
-            sides.append(np.where(used, np.where(signs > 0, high, low), 0))
+            pieces.append(_Piece(column, places[used], signs[used]))
+            sides.append(np.where(signs > 0, high, low)[used])
     gains = [
         _times(sp.csc_array(limits[None]), -sense * piece.signs, piece.column)
         for piece, limits in zip(pieces, sides, strict=True)
@@ -85,10 +87,8 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
     curved, kept = np.diff(qp.P.indptr) > 0, []
     for name, part in declared.variables.items():
         if (used := curved[where := declared.columns.slices[name]]).any():
-            column = _unknown(
-                result, name, part, np.where(used, -np.inf, 0), np.where(used, np.inf, 0)
-            )
-            kept.append(_Piece(column, m + n + np.arange(n)[where], np.ones(len(used))))
+            column = _unknown(result, name, part, used, np.full(len(used), -np.inf))
+            kept.append(_Piece(column, m + n + np.arange(n)[where][used], np.ones(used.sum())))
     if not pieces and not kept:
         raise ValueError(f"{model.name!r} has no constraints, so its dual has no variables.")
     if kept:
@@ -119,7 +119,7 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
     return result
 
 
-def _as_written(declared: Declaration) -> Array:
+def as_written(declared: Declaration) -> Array:
     """-1 for the rows of each `A @ x >= b` that is stored as `b - A @ x <= 0`, and else 1."""
     turn = np.ones(declared.rows.size)
     for name, part in declared.constraints.items():
@@ -149,13 +149,24 @@ def _multipliers(low: Array, high: Array, is_row: bool) -> Iterator[tuple[str, A
     return ((suffix, signs, equal) for suffix, signs in kinds.items() if signs.any())
 
 
-def _unknown(result: Model, name: str, part: Any, lower: Array, upper: Array) -> Any:
-    """A new variable with this part's shape and labels, as a column."""
+def _unknown(result: Model, name: str, part: Any, used: np.ndarray, lower: Array) -> Any:
+    """A new variable as a column: like this part, or a vector labelled by the entries in use."""
     pairs = zip(part.shape, part.axes or [None] * len(part.shape), strict=True)
     axes = tuple(size if axis is None else axis for size, axis in pairs)
-    low, high = (shapes.unflatten(side, part.shape) for side in (lower, upper))
     result._check_free(name, "variable", False)
-    return ca.vec(result.continuous(name, axes, lower=low, upper=high).__MX__())
+    if used.all():
+        lower = shapes.unflatten(lower, part.shape)
+    else:
+        places = shapes.unflatten(np.arange(float(len(used))), part.shape).ravel().argsort()[used]
+        levels = [
+            index.get_level_values(level)[taken]
+            for axis, taken in zip(axes, np.unravel_index(places, part.shape), strict=True)
+            for index in [axis if isinstance(axis, pd.Index) else pd.Index(np.arange(axis))]
+            for level in range(index.nlevels)
+        ]
+        axes = (pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0],)
+        lower = lower[used]
+    return ca.vec(result.continuous(name, axes, lower=lower).__MX__())
 
 
 def _letter(name: str, suffix: str, equality: bool) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import casadi as ca
+import numpy as np
 
 from wellposed.expressions.differentiate import gradient
 from wellposed.modeling import integrality
@@ -27,7 +28,8 @@ class Side:
     """One side of a constraint or bound. The Lagrangian holds `sign * multiplier' gap`.
 
     `expression` differs from `gap` by a constant. `gap` is the body less its limit, or the slack
-    of a constraint that has its own LaTeX.
+    of a constraint that has its own LaTeX. Where some limits are infinite, `gap` and `priced` hold
+    the other entries only, and `idle` is the rest of the multiplier, which is zero.
     """
 
     name: str
@@ -37,13 +39,15 @@ class Side:
     gap: Formula
     expression: Any
     abstract: bool
+    priced: Formula
+    idle: Formula | None
 
     @property
     def term(self) -> Formula:
         gap = self.gap
-        if gap.shape != self.multiplier.shape:
-            gap = fm.product([gap, fm.ones(self.multiplier.shape)])
-        return fm.product([fm.number(self.sign), fm.inner(self.multiplier, gap)])
+        if gap.shape != self.priced.shape:
+            gap = fm.product([gap, fm.ones(self.priced.shape)])
+        return fm.product([fm.number(self.sign), fm.inner(self.priced, gap)])
 
 
 def held_row(declared: Declaration) -> list[Row]:
@@ -102,7 +106,17 @@ class Lagrangian(Typesetter):
                 )
                 if relation == "<=":
                     sign, expression = -sign, -body
-            yield Side(name, relation, multiplier, sign, gap, expression, abstract)
+            priced, idle, numbers = multiplier, None, condition.numbers.get(relation, [])
+            finite, entries = np.isfinite(numbers), self.reader.entries
+            if finite.any() and not finite.all():
+                priced, idle = entries(multiplier, finite), entries(multiplier, ~finite)
+                limits = fm.negated(self.reader.array(numbers[finite]))
+                gap = (
+                    entries(gap, finite)
+                    if abstract
+                    else fm.total([entries(condition.body, finite), limits])
+                )
+            yield Side(name, relation, multiplier, sign, gap, expression, abstract, priced, idle)
 
     @cached_property
     def heading(self) -> str:
@@ -129,8 +143,9 @@ class Lagrangian(Typesetter):
         return [(texts[kind], "") for kind in sorted(kinds)] + held_row(self.declared)
 
     def sign_rows(self) -> list[Row]:
-        signed = [side.multiplier for side in self.sides if side.relation != "=="]
+        signed = [side.priced for side in self.sides if side.relation != "=="]
         pieces = [rf"{self.writer.write(multiplier)} \ge 0" for multiplier in signed]
+        pieces += [f"{self.writer.write(side.idle)} = 0" for side in self.sides if side.idle]
         return [(wrapped([f"{p}," for p in pieces[:-1]] + pieces[-1:], r" \;\; "), "")] * bool(
             pieces
         )
@@ -191,8 +206,8 @@ class Lagrangian(Typesetter):
         return found if found and found.weight <= 40 else self._named(symbol(term))
 
     def complementarity(self, side: Side) -> Iterable[Row]:
-        times = r"\," if side.multiplier.scalar else r" \odot "
-        product = self.writer.write(side.multiplier) + times + self.writer.operand(side.gap)
+        times = r"\," if side.priced.scalar else r" \odot "
+        product = self.writer.write(side.priced) + times + self.writer.operand(side.gap)
         yield f"{product} = 0", self.note(side.name)
 
 

@@ -72,6 +72,10 @@ class Reader:
         first = values.flat[0]
         return fm.number(first) if (values == first).all() else self._constant(ca.MX(ca.DM(values)))
 
+    def entries(self, whole: Formula, mask: Any) -> Formula:
+        """The entries that a mask marks, which runs column by column, as one column."""
+        return self._index(whole, np.flatnonzero(mask)[:, None])
+
     def _invent(self, letter: str, shape: fm.Size) -> str:
         name = next(n for k in itertools.count(1) if (n := f"{letter}{k}") not in self._taken)
         self._taken.add(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import casadi as ca
@@ -16,11 +16,15 @@ from wellposed.modeling.typeset.reader import MAX_STACK, Reader
 
 @dataclass(frozen=True)
 class Condition:
-    """A constraint, or a variable's bounds: `body` and what it is compared with, by relation."""
+    """A constraint, or a variable's bounds: `body` and what it is compared with, by relation.
+
+    `numbers` has the limits that are constant, column by column.
+    """
 
     name: str
     body: Formula
     limits: dict[str, Formula]
+    numbers: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def chain(self) -> list[Formula | str]:
         """The formulas and relations from left to right."""
@@ -68,7 +72,8 @@ class Statement:
             return Condition(name, gap, {relation: fm.ZERO})
         if right.is_constant() and limit.kind in ("ones", "product"):
             limit = self.reader.array(right.to_DM().full())
-        return Condition(name, self.formula(name, left), {relation: limit})
+        numbers = {relation: right.to_DM().full().ravel("F")} if right.is_constant() else {}
+        return Condition(name, self.formula(name, left), {relation: limit}, numbers)
 
     def _varies(self, expression: Any) -> bool:
         return any(symbol.name() in self.declared.variables for symbol in ca.symvar(expression))
@@ -80,7 +85,7 @@ class Statement:
             for relation, flat in sides.items()
             if np.isfinite(flat).any()
         }
-        return Condition(name, self.formula(name, body), limits)
+        return Condition(name, self.formula(name, body), limits, sides)
 
     def bounded(self) -> list[str]:
         """The variables that have a bound."""

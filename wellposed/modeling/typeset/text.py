@@ -22,8 +22,12 @@ def _axis(axis: Any) -> str:
     return ":" if axis is None else axis if isinstance(axis, str) else str(list(axis))
 
 
+def _cells(row: Formula) -> tuple[Formula, ...]:
+    return row.args if (row.kind, row.data) == ("stack", "columns") else (row,)
+
+
 def text(formula: Formula) -> str:
-    """One line, with CasADi's names for functions."""
+    """One line, with CasADi's names for functions, and lists for arrays that are written out."""
     args, data = formula.args, formula.data
     match formula.kind:
         case "number":
@@ -58,6 +62,9 @@ def text(formula: Formula) -> str:
             return f"{_operand(args[0], _ATOM)}.T"
         case "index":
             return f"{_operand(args[0], _ATOM)}[{', '.join(map(_axis, data))}]"
+        case "stack" if data == "rows" and all(c.scalar for row in args for c in _cells(row)):
+            rows = (text(r) if r.scalar else f"[{', '.join(map(text, _cells(r)))}]" for r in args)
+            return f"[{', '.join(rows)}]"
         case "keyword":
             return f"{data}={text(args[0])}"
         case "relation":
