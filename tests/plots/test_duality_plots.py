@@ -93,3 +93,33 @@ def test_only_the_plain_penalty_becomes_ill_conditioned():
     assert condition * violation == pytest.approx(1, rel=1e-4)
     violation, condition = line(ax, "augmented")
     assert violation[-1] < 1e-8 and condition.max() == pytest.approx(11)
+
+
+def test_solver_noise_is_not_drawn_as_a_gap():
+    m = wp.Model()
+    m.minimize(2 * m.continuous("x"))
+    m.constraint("floor", m["x"] >= 1)
+    ax = wp.plots.dual_function(m, values=[0, 4])
+    assert abs(line(ax, "best bound")[1, 0] - 2) < 1e-3 * np.ptp(ax.get_ylim()) > 1e-6
+
+
+@pytest.mark.parametrize("centre", [0, 1])
+def test_without_a_multiplier_the_prices_stay_moderate(centre):
+    m = wp.Model()
+    m.minimize(m.continuous("x"))
+    m.constraint("point", (m["x"] - centre) ** 2 <= 0)
+    ax = wp.plots.dual_function(m)
+    price, bound = line(ax, "dual function")[:, 1:]
+    assert price.max() < 100 and bound == pytest.approx(centre - 1 / (4 * price), abs=1e-5)
+    assert "none exists" in ax.get_title() and "gap" not in ax.get_title()
+
+
+def test_the_conditioning_of_an_lp_is_flat():
+    m = wp.Model()
+    x = m.continuous("x", 2, lower=0)
+    m.maximize(x @ [3, 5])
+    m.constraint("rows", np.array([[3, 2], [0, 1]]) @ x <= [18, 6])
+    curves, *pictures = wp.plots.conditioning(m).axes
+    assert np.ptp(np.log10(curves.get_ylim())) > 1
+    first, second = (float(ax.get_title().split()[-1]) for ax in pictures)
+    assert 1 / 4 <= first / second <= 4

@@ -4,6 +4,7 @@ import pytest
 from matplotlib.text import Annotation
 
 import wellposed as wp
+from wellposed.solvers import registry
 
 
 def workshop():
@@ -184,3 +185,33 @@ def test_an_integer_model_shows_its_lattice_and_relaxation():
     assert sorted(line(ax, "feasible whole").tolist()) == [[0, 0], [0, 1], [1, 0], [1, 1]]
     np.testing.assert_allclose(line(ax, "relaxed"), [[1.5, 0.75]], atol=1e-6)
     np.testing.assert_allclose(line(ax, "integer"), [[1, 1]])
+
+
+@pytest.mark.parametrize("scip", [True, False])
+def test_the_relaxation_is_global_or_says_that_it_may_not_be(scip, monkeypatch):
+    m = declare(lambda x: (x**2 - 1) ** 2 + x / 2, lambda x: {"c": x <= 3}, (), kind="integer")
+    s = m.solve(start={"x": 2})
+    if not scip:
+        monkeypatch.setattr(registry, "available_solvers", lambda: ["ipopt"])
+    drawn = line(wp.plots.contours(s), "relaxed:" if scip else "relaxed, best found:")
+    np.testing.assert_allclose(drawn, [[-1.0575, -0.5148]], atol=1e-3)
+
+
+@pytest.mark.parametrize("sense", ["minimize", "maximize"])
+@pytest.mark.parametrize(
+    ("row", "gradient"),
+    [(lambda x: x @ x == 2, 2), (lambda x: x @ x <= 2, 2), (lambda x: -(x @ x) >= -2, -2)],
+)
+def test_an_arrow_points_as_its_label_says(sense, row, gradient):
+    m = declare(lambda x: x.sum(), lambda x: {"c": row(x)}, sense=sense, start=[1, -0.5])
+    ax = wp.plots.contours(s := m.solve())
+    (sign,) = [{"+": 1, "−": -1}[text[0]] for text in legend(ax) if "dual ×" in text]
+    drawn, named = np.diff(arrows(ax)[1], axis=0)[0], sign * s.dual("c") * gradient * s["x"]
+    assert drawn / np.linalg.norm(drawn) == pytest.approx(named / np.linalg.norm(named), abs=1e-5)
+
+
+def test_unequal_axes_are_pointed_out():
+    s = declare(lambda x: x.sum(), lambda x: {"c": x @ x <= 2}).solve()
+    for top, unequal in [(2, False), (9, True)]:
+        ax = wp.plots.contours(s, limits=[(-2, 2), (-2, top)])
+        assert any("differ in scale" in text for text in legend(ax)) == unequal

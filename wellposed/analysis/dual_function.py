@@ -33,7 +33,7 @@ class Best(NamedTuple):
     certain: bool
 
 
-class _Search:
+class Search:
     """Solves one model as globally as it can: by convexity, by SCIP, or from several starts."""
 
     def __init__(self, model: Model) -> None:
@@ -49,6 +49,7 @@ class _Search:
         return True
 
     def best(self, parameters: dict[str, Any], first: Solution | None = None) -> Best:
+        """The best solution at these parameters. `first` is one that is already at hand."""
         model, declared = self._model, self._model._declared()
         problem = declared.problem(declared.flat_point(), declared.flat_parameters(parameters))
         whole = problem.discrete.any()
@@ -104,7 +105,7 @@ class DualFunction:
     """
 
     def __init__(self, solution: Solution, index: int) -> None:
-        self._parameters, primal = solution.parameters, _Search(solution.model)
+        self._parameters, primal = solution.parameters, Search(solution.model)
         best, self.primal_is_global = primal.best(self._parameters, solution)
         if best is not None and best.status is Status.UNBOUNDED:
             raise ValueError("There is no optimum to draw: from another start it is unbounded.")
@@ -113,7 +114,7 @@ class DualFunction:
         self._name = "multiplier"
         while solution.model._kind_of(self._name) or self._name in solution.model.terms:
             self._name += "'"
-        self._search = _Search(self._lagrangian(solution.model))
+        self._search = Search(self._lagrangian(solution.model))
         self._search.solver = primal.solver
         self._lines = [self._line(self.primal._outcome.x)]
         self._inner: dict[float, Best] = {}

@@ -13,16 +13,18 @@ from wellposed.analysis.dual_function import DualFunction, Row
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.model import Model
 from wellposed.modeling.solution import Solution
+from wellposed.optimality.local import curved_rows
 from wellposed.plots import region
 from wellposed.plots.paths import solved
 from wellposed.plots.plane import Limits, Plane, entry
 from wellposed.plots.style import COLORS, axes, panels, plain
 from wellposed.solvers.point import Point
-from wellposed.solvers.tolerances import CLEAR, TOLERANCE
+from wellposed.solvers.tolerances import CANCELLING, CLEAR, TOLERANCE
 
 _MULTIPLIERS = (
     25  # at which the dual function is evaluated by default. It is odd, to have a middle.
 )
+_HEADROOM = 100  # The axis is at least this many times as high as the noise of the solves.
 
 
 def _row(solution: Solution, constraint: str | None) -> int:
@@ -35,11 +37,26 @@ def _row(solution: Solution, constraint: str | None) -> int:
     return entry(rows, constraint, "constraint")
 
 
+def _usual(solution: Solution, row: Row) -> float:
+    """A multiplier at which the row weighs as much as the objective, around the solution."""
+    at = Point(solution._problem, solution._outcome.x)
+    aside = at.shaken(at.size, 0)
+    pull = np.abs(at.gradient) @ at.size + abs(aside.objective - at.objective) / 2
+    change = np.fmax(at.steepness, np.abs(aside.values - at.values) / 2)[row.position]
+    return float(np.nan_to_num(pull / change, posinf=0)) or 1.0
+
+
+def _doubt(solution: Solution, row: Row) -> str:
+    """A warning if the multiplier is huge, as a solver's is where there is none."""
+    curved = curved_rows(solution._problem).any()  # Linear rows always have multipliers.
+    if not (curved and abs(row.multiplier) > CANCELLING * _usual(solution, row)):
+        return ""
+    return f"\nThe solver's multiplier is {row.multiplier:.2g}, which suggests that none exists."
+
+
 def _span(solution: Solution, row: Row) -> tuple[float, float]:
     """Multipliers around the optimal one or, if that is zero, up to one that moves the optimum."""
-    at = Point(solution._problem, solution._outcome.x)
-    pull = np.abs(at.gradient) @ at.size + abs(at.shaken(at.size, 0).objective - at.objective) / 2
-    usual = float(np.nan_to_num(pull / at.steepness[row.position], posinf=0)) or 1.0
+    usual = _usual(solution, row)
     middle = row.multiplier if abs(row.multiplier) > CLEAR * TOLERANCE * usual else 0.0
     half = abs(middle) or usual
     return (middle - half, middle + half) if row.equality else (0.0, 2 * half)
@@ -70,9 +87,11 @@ def dual_function(
     given = solved(subject)
     q = DualFunction(given, _row(given, constraint))
     primal, row, sign = q.primal, q.row, given._declared.sign
+    doubt = _doubt(primal, row)
     if values is None:
-        values = np.linspace(*_span(primal, row), _MULTIPLIERS).tolist()
-        beyond = True
+        moderate = row._replace(multiplier=np.sign(row.multiplier) * 2 * _usual(primal, row))
+        values = np.linspace(*_span(primal, moderate if doubt else row), _MULTIPLIERS).tolist()
+        beyond = not doubt
     else:
         values, beyond = np.unique(np.asarray(values, dtype=float)).tolist(), False
         if len(values) < 2 or not np.isfinite(values).all():
@@ -117,6 +136,8 @@ def dual_function(
             region.draw_arrow(
                 ax, top, np.array([top[0], primal.objective]), "black", finding, "<|-|>"
             )
+    if doubt and not peaked:
+        finding += f"{doubt}\nThen q may near its best value without ever reaching it."
     optimum = "minimum" if sign > 0 else "maximum"
     if not q.is_global:
         beyond_it = "lower" if sign > 0 else "higher"
@@ -126,6 +147,13 @@ def dual_function(
     ax.set_title(plain(f"{primal._declared.name}: {finding}"), fontsize=11)
     ax.set(xlabel=name, ylabel="bound on the objective")
     ax.margins(y=0.12)
+    drawn = np.append(curve[finite], primal.objective)
+    # Where the objective is flat, there is no slope to measure the noise by.
+    least = _HEADROOM * max(q.noise, TOLERANCE * abs(primal.objective)) or 1.0
+    if np.ptp(drawn) < least:
+        middle = (drawn.min() + drawn.max()) / 2
+        ax.set_ylim(middle - least, middle + least)
+    ax.ticklabel_format(axis="y", useOffset=False)
     ax.legend(frameon=False, fontsize=9)
     return ax
 
@@ -231,6 +259,6 @@ def saddle(
     drawn.plot(*point[:count], "*", ms=15, color="black", mfc="white", label=label, zorder=5)
     drawn.set(xlabel=plain(plane.labels[0]), ylabel=name)
     finding = "a saddle point of what is shown" if is_saddle else "a KKT point, but no saddle point"
-    drawn.set_title(plain(f"{plane.title}\n{finding}"), fontsize=11)
+    drawn.set_title(plain(f"{plane.title}\n{finding}{_doubt(solution, row)}"), fontsize=11)
     drawn.legend(fontsize=9, loc="upper left")
     return drawn

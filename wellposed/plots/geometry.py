@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from wellposed.analysis.audit import audit
+from wellposed.analysis.dual import as_written
+from wellposed.analysis.dual_function import Search
 from wellposed.expressions.bridge import Array
 from wellposed.modeling.kinks.smooth import Rewritten
 from wellposed.modeling.model import Model
@@ -33,7 +36,11 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
     count = len(plane.columns)
     normals = np.vstack([problem.jacobian(plane.point)[:, plane.columns].toarray(), np.eye(count)])
     rows = np.concatenate([np.arange(problem.m), problem.m + np.array(plane.columns)])
-    pushes = -np.concatenate([outcome.y, outcome.z[plane.columns]])[:, None] * normals
+    y = np.concatenate([outcome.y, outcome.z[plane.columns]])
+    pushes = -y[:, None] * normals
+    # ∇ is that of the row as the model displays it, and only an equality's dual can be negative.
+    equal = np.equal(*problem.all_bounds())[rows]
+    against = equal | (y * np.append(as_written(declared), np.ones(count)) > 0)
     pull = -problem.gradient(plane.point)[plane.columns]
     if isinstance(outcome, Rewritten):
         # At a kink, the gradient that balances the others lies between those of the two sides.
@@ -58,12 +65,16 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
     for k in np.argsort(-lengths)[: region.MAX_NAMED]:
         if lengths[k] > 1e-3 * longest:
             bound = k >= problem.m
-            name = f"bound on {plane.labels[k - problem.m]}" if bound else declared.rows.label(k)
-            arrows.append((pushes[k], colours.get(rows[k], "0.25"), f"dual × ∇ {name}"))
+            name = f"{plane.labels[k - problem.m]} (bound)" if bound else declared.rows.label(k)
+            label = f"{'−' if against[k] else '+'}dual × ∇ {name}"
+            arrows.append((pushes[k], colours.get(rows[k], "0.25"), label))
     origin = plane.heights(plane.point[None, plane.columns])[0]
     for vector, colour, label in arrows:
         tip = origin + np.pad(0.2 * span * vector / longest, (0, 2 - count))
         region.draw_arrow(ax, origin, tip, colour, label)
+    if not np.isclose(span.min(), span.max()):
+        note = "The axes differ in scale. Arrows are\nnormal to the curves as drawn, so\n"
+        ax.plot([], [], " ", label=note + "their components are not to scale.")
 
 
 def label_along(ax: Axes, labelled: list[tuple[Array, str]], avoid: Array) -> None:
@@ -103,12 +114,27 @@ def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool =
         label_along(ax, [(p, f"{s.symbol} = {s.parameter:.3g}") for p, s in stages], paths[0][-1])
 
 
+def _relaxation(main: Solution) -> tuple[Solution, str]:
+    """The relaxation's optimum and its label. The integer one is feasible, and is the start."""
+    model, converged = main.model.relaxed(), main.status is Status.CONVERGED
+    start = main._declared.columns.split(main._outcome.x) if converged else None
+    first = model.solve(start=start, parameters=main.parameters)
+    best, certain = Search(model).best(main.parameters, first)
+    if best is None or certain:
+        return best or first, "relaxed"
+    if best.status is not Status.CONVERGED:
+        return best, "relaxed"
+    worse = converged and best._outcome.objective > main._outcome.objective
+    return main if worse else best, "relaxed, best found"
+
+
 def _draw_integer(
     main: Solution, columns: list[int], limits: Limits | None, ax: Axes | None
 ) -> Axes:
     """The lattice, with the optimum and that of the relaxation."""
-    relaxed = main.model.relaxed().solve(parameters=main.parameters)
+    relaxed, name = _relaxation(main)
     found = [s for s in (main, relaxed) if s.status is Status.CONVERGED]
+    unproved = main in found and audit(main).scope != "global"
     plane = Plane(main, columns, (found or [main])[0]._outcome.x)
     ends = np.array([x[columns] for x in (main._x0, *(s._outcome.x for s in found))])
     window = plane.window([ends[[0, k]] for k in range(len(ends))], limits)
@@ -120,8 +146,8 @@ def _draw_integer(
     region.draw_region(ax, plane, grid)
     draw_lattice(ax, plane, window)
     for solution, marker, size, colour, label in [
-        (relaxed, "D", 7, COLORS[7], "relaxed"),
-        (main, "*", 15, "white", "integer"),
+        (relaxed, "D", 7, COLORS[7], name),
+        (main, "*", 15, "white", "integer" + ", best found" * unproved),
     ]:
         if solution in found:
             at = plane.heights(solution._outcome.x[None, columns])[0]

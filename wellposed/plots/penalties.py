@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,10 @@ from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, panels, plain
 from wellposed.solvers.point import Point
 from wellposed.solvers.stage import Stage, StagedStep
-from wellposed.solvers.tolerances import TOLERANCE
+from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE
 
 _SHOWN_AT = 1e-2  # The subproblems are drawn once this share of the first violation is left.
+_ALIKE = 4.0  # Violations within this factor are about the same. The penalty's fall by tens.
 _LEVELS = 4.0 ** np.arange(-2, 5)  # above the minimum, in units of the objective's own change
 
 
@@ -34,12 +35,13 @@ class _Step(NamedTuple):
 
 
 def _condition(at: Point, stage: Stage) -> float:
-    """Of the subproblem's Hessian, in the variables that no bound holds."""
+    """Of the subproblem's Hessian, in the variables that no bound holds. Infinite if singular."""
     problem, normals = at.problem, at.normals.toarray()
     hessian = problem.hessian(at.x, stage.multipliers[: problem.m]).toarray()
     hessian += normals.T @ (stage.stiffness[:, None] * normals)
     free = at.room()[1][problem.m :] > TOLERANCE
-    return float(np.linalg.cond(hessian[free][:, free])) if free.any() else np.nan
+    number = float(np.linalg.cond(hessian[free][:, free])) if free.any() else np.nan
+    return np.inf if number * CLEAR * ROUNDING > 1 else number
 
 
 def _steps(solution: Solution, shifted: bool) -> list[_Step]:
@@ -50,6 +52,16 @@ def _steps(solution: Solution, shifted: bool) -> list[_Step]:
         shift = steps[-1].stage.multipliers if steps and shifted else 0 * stage.multipliers
         steps.append(_Step(at, stage, shift, at.violation.max(), _condition(at, stage)))
     return [step for step in steps if step.violation > 0]
+
+
+def _pair(runs: list[list[_Step]]) -> tuple[_Step, ...]:
+    """A step of each method, at about the same violation, and as near to `_SHOWN_AT` as may be."""
+
+    def misfit(pair: tuple[_Step, ...]) -> tuple[float, float]:
+        logs = np.log([step.violation / (_SHOWN_AT * runs[0][0].violation) for step in pair])
+        return max(np.ptp(logs), np.log(_ALIKE)), np.abs(logs).sum()
+
+    return min(product(*runs), key=misfit)
 
 
 def _draw_subproblem(ax: Axes, plane: Plane, window: Array, step: _Step, colour: str) -> None:
@@ -113,17 +125,26 @@ def conditioning(
     optimum = Plane(solutions[0], columns)
     window = optimum.window([np.array([runs[0][0].at.x, optimum.point])[:, columns]], limits)
     figure, (curves, *pictures) = panels(1, 3, figsize=(12, 4.1), width_ratios=[1.35, 1, 1])
-    wanted = _SHOWN_AT * runs[0][0].violation
-    for solution, steps, ax, colour in zip(solutions, runs, pictures, COLORS[1::-1], strict=True):
+    curves.set(xscale="log", yscale="log")
+    # The first is wider, so that it shows where the two coincide.
+    looks = [(COLORS[1], "o-", 7, 2.6), (COLORS[0], "D--", 3.5, 1.3)]
+    numbers = [step.condition for steps in runs for step in steps if np.isfinite(step.condition)]
+    # More than a decade, so that a constant is a flat line and not its rounding error.
+    curves.set_ylim(min(numbers, default=1) / 4, max(numbers, default=1) * 4)
+    for solution, steps, shown, ax, (colour, style, size, width) in zip(
+        solutions, runs, _pair(runs), pictures, looks, strict=True
+    ):
         violations, conditions = np.array([(s.violation, s.condition) for s in steps]).T
         label = f"{solution.solver}: ρ up to {steps[-1].stage.parameter:g}"
-        curves.loglog(violations, conditions, "o-", ms=4, color=colour, label=label)
-        shown = steps[int(np.abs(np.log(violations / wanted)).argmin())]
-        curves.plot(shown.violation, shown.condition, "s", ms=11, color=colour, mfc="none")
+        if singular := np.isinf(conditions).sum():
+            label += f",\nsingular at {singular} of {len(steps)} steps"
+        curves.plot(violations, conditions, style, ms=size, lw=width, color=colour, label=label)
+        curves.plot(shown.violation, shown.condition, "s", ms=13, color=colour, mfc="none")
         _draw_subproblem(ax, Plane(solution, columns, shown.at.x), window, shown, colour)
         facts = f"ρ = {shown.stage.parameter:g}, violation {shown.violation:.1g}"
         ax.set_title(f"{solution.solver}\n{facts}", fontsize=11)
-    curves.invert_xaxis()
+    left = [step.violation for steps in runs for step in steps]
+    curves.set_xlim(4 * max(left), min(left) / 4)
     curves.set(xlabel="violation that is left", ylabel="condition number of the subproblem")
     curves.set_title(plain(optimum.title), fontsize=11)
     curves.legend(frameon=False)

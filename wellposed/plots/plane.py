@@ -132,7 +132,9 @@ class Plane:
         near = [p[(np.abs(p - centre) <= 3 * size).all(axis=1)] for p in (points, box)]
         shown = np.vstack([*near, centre - size / 2, centre + size / 2])
         middle, half = (shown.max(axis=0) + shown.min(axis=0)) / 2, 0.65 * np.ptp(shown, axis=0)
-        if half.max() <= 3 * half.min():
+        # Equal scales keep angles true. The entries of one array most likely share a unit.
+        alike = len({self.declared.columns.owner(column) for column in self.columns}) == 1
+        if half.max() <= (10 if alike else 3) * half.min():
             half[:] = half.max()
         return np.column_stack([middle - half, middle + half])
 
