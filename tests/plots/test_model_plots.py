@@ -189,8 +189,10 @@ def test_an_integer_model_shows_its_lattice_and_relaxation():
 
 @pytest.mark.parametrize("scip", [True, False])
 def test_the_relaxation_is_global_or_says_that_it_may_not_be(scip, monkeypatch):
-    m = declare(lambda x: (x**2 - 1) ** 2 + x / 2, lambda x: {"c": x <= 3}, (), kind="integer")
-    s = m.solve(start={"x": 2})
+    m = declare(
+        lambda x: (x**2 - 1) ** 2 + x / 2, lambda x: {"c": x <= 3}, (), kind="integer", start=2
+    )
+    s = m.solve()
     if not scip:
         monkeypatch.setattr(registry, "available_solvers", lambda: ["ipopt"])
     drawn = line(wp.plots.contours(s), "relaxed:" if scip else "relaxed, best found:")
