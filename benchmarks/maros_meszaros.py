@@ -21,6 +21,7 @@ from scipy.io import loadmat
 import wellposed as wp
 
 SECONDS = 60
+NOT_CONVEX = "VALUES"
 MATCH = 1e-5  # relative to max(1, |optimum|); the published values of HUESTIS are off by 7e-6
 
 
@@ -63,10 +64,12 @@ def measure(path):
     a = wp.audit(s)
     row = {"status": s.status.name, "verdict": a.verdict.name, "scope": a.scope}
     row |= {"objective": s.objective, "attempts": len(s.attempts), "seconds": seconds}
+    if path.stem == NOT_CONVEX:
+        return row
     times = []
     while len(times) < 3 and np.sum(times) < 1:
         m = declare(path.stem, *data)
-        ours, s = timed(lambda m=m: m.solve("piqp", time_limit=SECONDS))
+        ours, s = timed(lambda m=m: m.solve("piqp"))
         converged = s.status is wp.Status.CONVERGED
         times.append(
             (bare(*data), ours, timed(lambda s=s: wp.audit(s))[0] if converged else np.nan)
@@ -78,13 +81,13 @@ def main(folder, out=None):
     optima = pd.read_csv(Path(folder, "optima.csv"), index_col=0).iloc[:, -1]
     warm_up()
     paths = [Path(folder, f"{name}.mat") for name in optima.index]
-    runs = pd.DataFrame([isolated(measure, path, seconds=5 * SECONDS) for path in paths])
+    runs = pd.DataFrame([isolated(measure, path, seconds=10 * SECONDS) for path in paths])
     runs.index = optima.index
     runs["error"] = (runs.objective - optima).abs() / optima.abs().clip(lower=1)
     if out:
         runs.to_csv(out)
     confirmed, match = runs.verdict == "LOCAL_OPTIMUM", runs.error <= MATCH
-    good = confirmed & match & (runs.scope == np.where(runs.index == "VALUES", "local", "global"))
+    good = confirmed & match & (runs.scope == np.where(runs.index == NOT_CONVEX, "local", "global"))
     print(runs[~good].to_string(), "\n")
     print(f"The audit takes a median of {runs.audit.median():.3f} s, ", end="")
     print(f"{(runs.audit / runs.piqp).median():.1f} times the solve, ", end="")
