@@ -106,6 +106,9 @@ def read_trials(
         x = _numeric(cells, name)
         if name in logs and (x <= 0).any():
             raise ValueError(f"{name!r} has the value {x.min():g}, which has no logarithm")
+        if name not in logs and 0 < 100 * x.min() <= x.max() and 10 * x.median() <= x.max():
+            advice = "list it in log= (--log), or minima at its low end may merge"
+            warnings.warn(f"input {name!r} spans decades; {advice}", stacklevel=2)
         X[f"log10({name})" if name in logs else name] = np.log10(x) if name in logs else x
         if not (flag or inputs) and "min" in str(name).lower() and set(x) == {0, 1}:
             advice = "if it marks the minima, rename it 'minimum'"

@@ -155,6 +155,15 @@ def _standardized(X: ArrayLike, period: Any) -> tuple[Floats, Floats]:
     return ((X - X.mean(axis=0)) / spread).round(9), spread
 
 
+def _grid_lines(X: Floats) -> Iterator[Rows]:
+    """Link rows that differ by one level of a coarse input, which may be a long way."""
+    for j in range(X.shape[1]) if 1 < X.shape[1] <= TREE_INPUTS else ():
+        if len(np.unique(X[:, j])) <= NEIGHBOURS:
+            rest = np.delete(X, j, axis=1)
+            order = np.lexsort([X[:, j], *rest.T])
+            yield np.stack([order[:-1], order[1:]])[:, ~np.diff(rest[order], axis=0).any(axis=1)]
+
+
 def _shape(steps: Floats, rise: Floats) -> bool | None:
     count, p = steps.shape
     i, j = np.triu_indices(p)
@@ -202,7 +211,8 @@ class Graph:
         # Few neighbours resolve small basins, but there must be enough to surround a sample.
         k = min(NEIGHBOURS, max(2, round(n**0.4), min(4 * p, n // 5)), n - 1)
         self.nearest = nearest(self.points, self.points, k + 1)[1][:, 1:]
-        edges = self._bridged(np.stack([np.repeat(np.arange(n), k), self.nearest.ravel()]))
+        edges = np.stack([np.repeat(np.arange(n), k), self.nearest.ravel()])
+        edges = self._bridged(np.hstack([edges, *_grid_lines(self._flat[self.rows])]))
         self.low, self.high = edges.min(axis=0), edges.max(axis=0)
 
     def basins(self, minima: Rows) -> tuple[Rows, Mask]:

@@ -138,7 +138,8 @@ class Samples:
         if np.isposinf(heights).any():
             raise ValueError(
                 "found no path between some of the minima on which the objective is defined "
-                f"({probe.first_failure}). Leave `passes` out to have them read off the samples"
+                f"and feasible ({probe.first_failure}). Leave `passes` out to have them read off "
+                "the samples"
             )
         return heights
 

@@ -119,7 +119,7 @@ def lme_inputs(
         for row, radius, rank in zip(samples.minima, samples.radius, ranks(samples), strict=True):
             ring = Ellipse(X[row], *2 * radius[shown], fill=False, linestyle="--", linewidth=0.9)
             ax.add_artist(ring).set(color=colour(rank))
-        draw_paths(ax, lme, paths, lambda points: points[:, shown])
+        draw_paths(ax, lme, paths, lambda points: _cut_at_seams(points, samples.period)[:, shown])
     return ax
 
 
@@ -193,6 +193,11 @@ def lme_embedding(
     if legend:
         ax.legend(handles=_handles([ax]), fontsize="small")
     return ax
+
+
+def _cut_at_seams(X: Floats, period: Floats) -> Floats:
+    jumps = (np.abs(np.diff(X, axis=0)) > np.where(period, period / 2, np.inf)).any(axis=1)
+    return np.insert(X, np.flatnonzero(jumps) + 1, np.nan, axis=0)
 
 
 def _embedded(lme: Picture, X: Floats) -> Floats:

@@ -94,3 +94,27 @@ def test_neighbourhoods_follow_the_units_of_each_column(scale, shift):
     scale = np.array(scale)
     moved = label((CAMEL.X + shift) * scale, radius=0.4 * scale)
     np.testing.assert_array_equal(moved.owner, label().owner)
+
+
+@pytest.mark.parametrize("slope", [0, 0.01])
+def test_the_levels_of_an_input_that_hardly_matters_share_one_minimum(slope):
+    X = (
+        np.array(np.meshgrid(np.linspace(-2, 2, 9), np.linspace(-1, 1, 7), [1, 2, 3]))
+        .reshape(3, -1)
+        .T
+    )
+    assert len(label_samples(X, (X[:, :2] ** 2).sum(axis=1) + slope * X[:, 2]).minima) == 1
+
+
+def test_an_even_scan_of_an_angle_needs_its_period():
+    phi = np.arange(0, 360, 30)
+    with pytest.raises(SampleError, match="Give its period"):
+        label_samples(phi, -np.cos(np.radians(phi)), periodic=[0])
+    assert label_samples(phi, -np.cos(np.radians(phi)), periodic={0: 360}).minima.tolist() == [0]
+
+
+def test_a_minimum_amid_an_input_that_spans_decades_is_on_no_wall():
+    C = np.logspace(-2, 4, 13)
+    with pytest.warns(UserWarning, match="spans decades"):
+        t = wp.read_trials({"C": C, "f": (np.log10(C) - 1) ** 2})
+    assert not label_samples(t.X, t.f).on_wall.any()

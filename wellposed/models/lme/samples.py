@@ -189,6 +189,14 @@ def label_samples(
     lower, upper = _box(bounds, X)
     period = _periods(periodic, range(X.shape[1]) if names is None else names, upper - lower)
 
+    for j in np.flatnonzero(period == upper - lower) if bounds is None and period.any() else ():
+        told = isinstance(periodic, Mapping) and None not in periodic.values()
+        if period[j] and not told and np.ptp(np.diff(np.unique(X[:, j]))) < 1e-6 * period[j]:
+            raise SampleError(
+                "an angle is scanned in even steps, so its range may be a step short of a turn. "
+                "Give its period, as periodic={input: period} or --periodic COLUMN=PERIOD"
+            )
+
     labels = None if basins is None else _labels(basins, len(f))
     if minima is not None:
         given = _rows(minima, len(f))
@@ -223,6 +231,9 @@ def label_samples(
         tree = tree.with_passes(_checked(passes, f, rows), X[rows] / (X.std(axis=0) + 1e-300))
     close = _WALL if minima is not None else min(len(f) ** (-1 / X.shape[1]), _WALL_OF_TABLE)
     walled = np.minimum(X[rows] - lower, upper - X[rows]) < close * np.ptp(X, axis=0)
+    if minima is None:  # an input that spans decades crowds many rows against its lower wall
+        beyond = [np.minimum(np.mean(x > X, axis=0), np.mean(x < X, axis=0)) for x in X[rows]]
+        walled &= np.array(beyond) <= 2 * close
     return LabelledSamples(
         *(X, f, rows, axes, owner, lower, upper, period, tree),
         basins=tree.basin[ends],
