@@ -149,3 +149,12 @@ def test_bad_input_exits_with_2_and_writes_nothing(run, tmp_path, words, changes
     assert result.exit_code == 2
     assert message in result.output
     assert not (tmp_path / "out").exists()
+
+
+def test_the_report_names_a_tables_rows_by_their_lines(run):
+    a, b = np.mgrid[-1:2:7j, -2:2:7j].reshape(2, -1)
+    value, state = (a**2 - 1) ** 2 + 0.1 * a + b**2, ["FAIL"] + ["COMPLETE"] * 48
+    write_table("t.csv", {"value": value, "state": state, "params_a": a, "params_b": b})
+    result = run("t.csv")
+    assert "minimum 1 (line 5)" in result.output and "line 33" in result.output
+    assert (report()["minima_on_wall"], report()["unresolved"]) == ([5], [33])

@@ -78,3 +78,14 @@ def test_a_model_needs_a_box():
         wp.Landscape(m, [0, 0], [1, 1])
     with pytest.raises(TypeError, match="function or a Model"):
         wp.Landscape("camel")
+
+
+def test_a_way_that_a_constraint_blocks_names_it():
+    m = wp.Model()
+    x = m.variable("x", lower=-2, upper=2)
+    m.minimize(x**2)
+    m.constraint("loose", x <= 5)
+    m.constraint("gap", x**2 >= 1)
+    samples = wp.Landscape(m).around([[-1], [1]], n_neighbours=0, n_others=8, label_budget=0)
+    with pytest.raises(ValueError, match="constraint 'gap' fails by"):
+        samples.passes()

@@ -124,3 +124,27 @@ def test_template_figures_show_the_patches_of_their_parameters():
     _, *strips = wp.plots.template_line_search(lme, matching, search)
     assert len(strips) == search.g.size
     assert np.allclose(strips[1].images[0].get_array(), matching.patch(search.X[0, 1]))
+
+
+def test_a_maximized_models_heights_are_called_minus_f_even_after_loading(tmp_path):
+    m = wp.Model()
+    m.maximize(10 - m.variable("x", lower=-1, upper=1) ** 2)
+    wp.save(fitted(wp.Landscape(m).around([[0]], n_others=20)), tmp_path / "m.npz")
+    lme = wp.load(tmp_path / "m.npz")
+    assert [ax.get_ylabel() for ax in wp.plots.lme_landscape(lme)] == ["-f", "g(z) and -f"]
+    assert wp.plots.lme_disconnectivity(lme).get_ylabel() == "-f"
+    assert wp.plots.lme_inputs(lme, target="loss").get_ylabel() == "loss"
+
+
+def test_a_neighbourhoods_ring_goes_on_across_a_seam():
+    land = wp.Landscape(
+        lambda x: x[1] ** 2 - np.cos(x[0] - 0.1), [0, -1], [2 * np.pi, 1], periodic=[0]
+    )
+    ax = wp.plots.lme_inputs(fitted(land.around([[0.1, 0]], radius=0.4, n_others=30)))
+    centres = np.array([ring.center for ring in ax.patches])
+    assert centres == pytest.approx(np.array([[0.1, 0], [0.1 + 2 * np.pi, 0]]))
+
+
+def test_an_agreement_from_few_samples_says_how_few(lme):
+    assert "rough, with only 30 outside the neighbourhoods" in str(lme.report_)
+    assert "(30 samples)" in wp.plots.lme_embedding(lme).get_title()

@@ -10,6 +10,7 @@ import typer
 
 from wellposed.cli.lme_input import Job
 from wellposed.models.lme import LME
+from wellposed.plots.lme import ranks
 
 
 def axis_names(lme: LME) -> list[str]:
@@ -47,9 +48,19 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
     if job.known["minima"] is None:
         typer.echo("  These are samples, and a basin with only a few samples in it goes unseen.")
 
-    title, checks = str(lme.report_).split("\n", 1)
+    numbers = dict(zip(samples.minima.tolist(), ranks(samples) + 1, strict=True))
+
+    def name(row: int) -> str:
+        if job.lines is None:
+            return f"minimum {numbers[row]}"
+        line = f"line {job.lines[row]}"
+        return f"minimum {numbers[row]} ({line})" if row in numbers else line
+
+    title, checks = lme.report_._text(name).split("\n", 1)
     typer.secho(f"\n{title}", bold=True, fg="green" if lme.report_.passed else "red")
     typer.echo(checks)
+    if lme.report_.unresolved:
+        typer.echo("  To choose the minima yourself, mark each with 1 in a 0/1 `minimum` column.")
     if lme.report_.held_out_r2 is not None and lme.report_.held_out_r2 < 0.25:
         typer.echo("  The held-out R² is low: read the minima off g, but not f at new points.")
     if "input_importance" in details:

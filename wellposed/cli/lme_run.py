@@ -59,7 +59,7 @@ def run(job: Job, lme: LME, out: Path, *, compare: bool, tree: bool, log_height:
     others = {}
     if compare:
         others = baselines(lme, objective=job.landscape, held_out=held_out, seed=seed)
-        details["baselines"] = {name: other.report_.to_dict() for name, other in others.items()}
+        details["baselines"] = {name: _report(job, other) for name, other in others.items()}
 
     figures = _figures(job, lme, others, log_height)
     if tree:
@@ -70,7 +70,7 @@ def run(job: Job, lme: LME, out: Path, *, compare: bool, tree: bool, log_height:
         style.save(figure, out / name)
     write_table(out / "embedding.csv", _embedding(job, lme))
     save(lme, out / "model.npz")
-    write_json(out / "report.json", lme.report_.to_dict() | details)
+    write_json(out / "report.json", _report(job, lme) | details)
 
     lme_print.results(job, lme, details)
     typer.echo(f"\nFitted in {seconds:.1f} s. Wrote")
@@ -87,6 +87,14 @@ def _fit(job: Job, lme: LME) -> None:
         lines = job.lines
         message = str(error) if lines is None else error.describe(lambda row: f"line {lines[row]}")
         raise ValueError(f"{job.title}: {as_flags(message)}") from None
+
+
+def _report(job: Job, picture: Any) -> dict[str, Any]:
+    """Return the report, with a table's rows given as the lines of its file."""
+    report = picture.report_.to_dict()
+    if job.lines is not None:
+        report |= {key: job.lines[report[key]].tolist() for key in ("minima_on_wall", "unresolved")}
+    return report
 
 
 def _minima(job: Job, lme: LME) -> list[dict[str, Any]]:

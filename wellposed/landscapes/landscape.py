@@ -58,12 +58,14 @@ class Landscape:
         periodic: Sequence[int | str] = (),
     ) -> None:
         self._model = self._region = None
+        self._negated = False
         if not callable(objective):
             from wellposed.landscapes.model import ModelObjective
 
             objective = self._model = ModelObjective(objective, lower, upper)
             lower, upper, vectorized = objective.box.lower, objective.box.upper, True
             self._region = objective if objective.model.constraints else None
+            self._negated = objective.negated
             names = objective.names if names is None else names
         if lower is None or upper is None:
             raise TypeError("a function needs a box: Landscape(objective, lower, upper)")
@@ -285,7 +287,8 @@ class Landscape:
         )
 
     def _probe(self, **options: Any) -> Probe:
-        return Probe(self._objective, self._box, self._vectorized, **options)
+        explain = self._model.broken if self._model else None
+        return Probe(self._objective, self._box, self._vectorized, explain=explain, **options)
 
     def _sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
         return Sampler(probe, rng, self.ceiling, self._model.place if self._model else None)

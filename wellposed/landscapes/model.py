@@ -37,6 +37,7 @@ class ModelObjective:
         if not isinstance(model, Model):
             raise TypeError(f"the objective must be a function or a Model, not {type(model)}")
         self.model = model.copy()
+        self.negated = self.model._declared().sign < 0
         columns = self.model._declared().columns
         places = columns.split(np.arange(columns.size, dtype=float))
         self.order = np.concatenate([[], *map(np.ravel, places.values())]).astype(int)
@@ -153,6 +154,16 @@ class ModelObjective:
         """Say for each row whether it satisfies the constraints."""
         problem = self._problem()
         return np.array([problem.violation(self._flat(x)).max() <= _FEASIBLE for x in X], bool)
+
+    def broken(self, x: Floats) -> str | None:
+        """Say which constraint a point breaks most, or None if it breaks none."""
+        problem = self._problem()
+        amounts = problem.violation(self._flat(x))[: len(problem.row_lower)]
+        if np.all(amounts <= _FEASIBLE):
+            return None
+        worst = int(amounts.argmax())
+        fault = "is undefined" if np.isnan(amounts[worst]) else f"fails by {amounts[worst]:.3g}"
+        return f"constraint {self.model._declared().rows.label(worst)!r} {fault}"
 
     def rows(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the constraints at each point: values that must be 0, and that must be >= 0."""

@@ -32,6 +32,7 @@ class Probe:
     n_jobs: int | None = None
     advance: Callable[[int], object] | None = None
     step: float = 1e-5  # for central differences; wide enough for single precision
+    explain: Callable[[Floats], str | None] | None = None  # why a point has no value
     used: int = 0
     failures: int = 0
     first_failure: str | None = None
@@ -71,7 +72,9 @@ class Probe:
 
     def map(self, task: Callable[[Probe, Any], T], items: Iterable[Any], limit: float) -> list[T]:
         """Run `task(probe, item)` on the workers, each within its own `limit` of evaluations."""
-        fresh = Probe(self.objective, self.box, self.vectorized, limit, step=self.step)
+        fresh = Probe(
+            self.objective, self.box, self.vectorized, limit, step=self.step, explain=self.explain
+        )
         results = []
         for result, used, failures, first in run_all(
             partial(_run, task, fresh), list(items), n_jobs=self.n_jobs
@@ -89,6 +92,7 @@ class Probe:
 
     def _note(self, cause: str, x: Floats) -> None:
         if self.first_failure is None:
+            cause = (self.explain(x) if self.explain else None) or cause
             self.first_failure = f"at {np.array2string(x, precision=4, threshold=8)}, {cause}"
 
     def _value(self, x: Floats) -> float:

@@ -25,6 +25,7 @@ class Origin:
     bounds: tuple[Floats, Floats]
     periodic: list[int]
     region: Any
+    negated: bool = False
 
     def describes(self, X: Floats, f: Floats) -> bool:
         """Say whether these are the same samples, with f at most rescaled in a rising way."""
@@ -88,7 +89,7 @@ class Samples:
 
     def __post_init__(self) -> None:
         land, minima = self.landscape, np.asarray(self.minima).view(Minima)
-        place = (land.lower, land.upper), land.periodic, land._region
+        place = (land.lower, land.upper), land.periodic, land._region, land._negated
         minima.origin = Origin(self.X, self.f, self.basins, self.joined, self.complete, *place)
         object.__setattr__(self, "minima", minima)
 

@@ -6,6 +6,7 @@ A minimum has the same number and colour in every figure, and number 1 is the lo
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from textwrap import wrap
 from typing import Any
 
@@ -23,7 +24,7 @@ from numpy.typing import ArrayLike
 from wellposed.landscapes import Landscape
 from wellposed.landscapes.space import Floats
 from wellposed.models.lme.picture import Picture
-from wellposed.models.lme.report import BARRIER_TOLERANCE
+from wellposed.models.lme.report import BARRIER_TOLERANCE, FEW_SAMPLES
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.plots import style
 from wellposed.plots.lme_paths import PATH, draw_paths
@@ -46,7 +47,7 @@ def lme_landscape(
     *,
     objective: Callable[[Floats], float] | None = None,
     names: Sequence[str] | None = None,
-    target: str = "f",
+    target: str | None = None,
     held_out: tuple[ArrayLike, ArrayLike] | None = None,
     paths: Any = (),
     log_height: bool = False,
@@ -58,6 +59,7 @@ def lme_landscape(
     """
     if axes is None:
         axes = list(style.panels(1, 2, figsize=(11.5, 5.1), width_ratios=[1, 1.1])[1].flat)
+    target = height_name(lme, target, objective)
     lme_inputs(lme, objective=objective, names=names, target=target, paths=paths, ax=axes[0])
     lme_embedding(
         lme,
@@ -77,7 +79,7 @@ def lme_inputs(
     *,
     objective: Callable[[Floats], float] | None = None,
     names: Sequence[str] | None = None,
-    target: str = "f",
+    target: str | None = None,
     paths: Any = (),
     ax: Axes | None = None,
 ) -> Axes:
@@ -93,7 +95,10 @@ def lme_inputs(
         numbered = [f"x{j + 1}" for j in range(samples.X.shape[1])]
         names = getattr(lme, "feature_names_in_", getattr(objective, "names", numbered))
     shown = np.flatnonzero(np.ptp(samples.X, axis=0) > 0)
-    labels, target = [style.plain(names[j]) for j in shown.tolist()], style.plain(target)
+    labels, target = (
+        [style.plain(names[j]) for j in shown.tolist()],
+        style.plain(height_name(lme, target, objective)),
+    )
     X = samples.X[:, shown]
     if len(shown) > 2:
         _parallel_coordinates(ax, samples, shown, labels)
@@ -117,8 +122,11 @@ def lme_inputs(
     ax.set_title(f"{target}, with its {len(X):,} samples")
     if len(shown) == 2:
         for row, radius, rank in zip(samples.minima, samples.radius, ranks(samples), strict=True):
-            ring = Ellipse(X[row], *2 * radius[shown], fill=False, linestyle="--", linewidth=0.9)
-            ax.add_artist(ring).set(color=colour(rank))
+            for centre in _copies(samples, row, radius, shown):
+                ring = Ellipse(
+                    centre, *2 * radius[shown], fill=False, linestyle="--", linewidth=0.9
+                )
+                ax.add_artist(ring).set(color=colour(rank))
         draw_paths(ax, lme, paths, lambda points: _cut_at_seams(points, samples.period)[:, shown])
     return ax
 
@@ -126,7 +134,7 @@ def lme_inputs(
 def lme_embedding(
     lme: Picture,
     *,
-    target: str = "f",
+    target: str | None = None,
     held_out: tuple[ArrayLike, ArrayLike] | None = None,
     paths: Any = (),
     log_height: bool = False,
@@ -141,7 +149,7 @@ def lme_embedding(
 
     Args:
         lme: A fitted LME, or a baseline.
-        target: The objective's name.
+        target: The name of the heights: by default "f", or "-f" for a `Model` that maximizes.
         held_out: A pair (X, f) of fresh points, to draw in grey along a curve.
         paths: Solvers' iterates to draw on g: a list of `Solution`s or (m, p) arrays, or a dict
             from their labels to them.
@@ -149,7 +157,7 @@ def lme_embedding(
         legend: Whether to draw one.
         ax: Where to draw.
     """
-    ax, samples, target = style.axes(ax), lme.samples_, style.plain(target)
+    ax, samples, target = style.axes(ax), lme.samples_, style.plain(height_name(lme, target))
     (left, right), floor = lme.extent_, samples.f[samples.minima].min() * log_height
     above = ", above the lowest minimum" * log_height
 
@@ -195,6 +203,22 @@ def lme_embedding(
     return ax
 
 
+def height_name(lme: Picture, target: str | None, objective: Any = None) -> str:
+    """Return `target` or, by default, a name that says whether the objective was negated."""
+    negated = lme.samples_.negated or (isinstance(objective, Landscape) and objective._negated)
+    return target if target is not None else "-f" if negated else "f"
+
+
+def _copies(samples: LabelledSamples, row: int, radius: Floats, shown: np.ndarray) -> list[Any]:
+    """Return a minimum's place, and those a turn away whose neighbourhood reaches into the box."""
+    places = []
+    for j in shown:
+        x, low, high = samples.X[row, j], samples.lower[j], samples.upper[j]
+        turned = (x - samples.period[j], x + samples.period[j])
+        places.append(sorted({x, *(t for t in turned if low - radius[j] < t < high + radius[j])}))
+    return list(product(*places))
+
+
 def _cut_at_seams(X: Floats, period: Floats) -> Floats:
     jumps = (np.abs(np.diff(X, axis=0)) > np.where(period, period / 2, np.inf)).any(axis=1)
     return np.insert(X, np.flatnonzero(jumps) + 1, np.nan, axis=0)
@@ -234,7 +258,7 @@ def logarithmic(ax: Axes, samples: LabelledSamples, top: float) -> None:
 
 
 def lme_baselines(
-    lme: Picture, baselines: Mapping[str, Picture], *, target: str = "f"
+    lme: Picture, baselines: Mapping[str, Picture], *, target: str | None = None
 ) -> Sequence[Axes]:
     """Draw LME's embedding and each baseline's in a grid, and return the Axes."""
     pictures = {"LME": lme, **baselines}
@@ -297,6 +321,8 @@ def _verdict(lme: Picture) -> str:
     report = lme.report_
     held_out = "not measured" if report.held_out_r2 is None else f"{report.held_out_r2:.3f}"
     right = "not measured" if report.basin_agreement is None else f"{report.basin_agreement:.2f}"
+    if (count := report.basin_agreement_samples) is not None and count < FEW_SAMPLES:
+        right += f" ({count} samples)"
     lines = [
         f"{report.minima_kept} of {report.minima} minima kept, {report.extra_minima} extra"
         f"{'' if report.passed else ', checks FAILED'}; basin agreement {right}",

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 
 from wellposed.models.lme.picture import Picture
 from wellposed.plots import style
-from wellposed.plots.lme import cautions, colour, logarithmic, number, ranks
+from wellposed.plots.lme import cautions, colour, height_name, logarithmic, number, ranks
 
 
 def lme_disconnectivity(
-    lme: Picture, *, target: str = "f", log_height: bool = False, ax: Axes | None = None
+    lme: Picture, *, target: str | None = None, log_height: bool = False, ax: Axes | None = None
 ) -> Axes:
     """Draw each minimum as a branch, which joins others at the height of the pass between them.
 
@@ -43,5 +43,7 @@ def lme_disconnectivity(
     lines[0] += f"; {len(roots) - 1} unknown" * (len(roots) > 1)
     ax.set_title("\n".join(lines + cautions(lme, without="agreement passes")), fontsize="medium")
     above = " above the lowest minimum" * log_height
-    ax.set(xlabel="each basin's share of the box", ylabel=style.plain(target) + above)
+    ax.set(
+        xlabel="each basin's share of the box", ylabel=style.plain(height_name(lme, target)) + above
+    )
     return ax

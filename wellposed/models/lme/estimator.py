@@ -217,6 +217,9 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         for topic, text in self.report_.cautions.items():
             if topic == "passes" or (topic == "agreement" and self.map_ == "basins"):
                 warnings.warn(text, LMEWarning, stacklevel=4)
+            elif topic == "grid":
+                advice = "To draw them, fit with minima=[*lme.minima_, *lme.report_.unresolved]"
+                warnings.warn(f"{text}. {advice}", LMEWarning, stacklevel=4)
         return self
 
     @property

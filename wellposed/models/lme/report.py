@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in k
 HEIGHT_TOLERANCE = 1e-6  # as a share of the typical rise of f
 BARRIER_TOLERANCE = 1e-3  # likewise
 POOR_AGREEMENT = 0.75  # below it, more than one point in four is drawn in a foreign well
+FEW_SAMPLES = 100  # with fewer, a share's 95 % interval can be wider than 0.1 on either side
+_LISTED = 10  # rows that a line of the report names
 
 
 class LMEWarning(UserWarning):
@@ -50,6 +53,10 @@ class Report:
         search_complete: False if the search for minima ran out of budget.
         passes: With barriers, the passes' heights from left to right; None for an unknown one.
         start_r2: The training R² before the solver ran.
+        basin_agreement_samples: How many samples outside the neighbourhoods the agreement rests
+            on. The neighbours stand for only their own small part of the box.
+        unresolved: The rows, lowest first, that are below all around them on a grid but are not
+            drawn, since noise or a slanting valley could have made them.
     """
 
     problems: tuple[str, ...]
@@ -73,6 +80,8 @@ class Report:
     search_complete: bool = True
     passes: tuple[float | None, ...] = ()
     start_r2: float | None = None
+    basin_agreement_samples: int | None = None
+    unresolved: tuple[int, ...] = ()
 
     @property
     def cautions(self) -> dict[str, str]:
@@ -86,6 +95,8 @@ class Report:
             and f"{unknown} of {len(self.passes)} passes unknown: too few samples lie across them",
             "search": not self.search_complete
             and "the search was incomplete: minima may be missing",
+            "grid": self.unresolved
+            and f"minima of the grid that are not drawn: {len(self.unresolved):,} (wells or noise)",
             "joined": self.joined_share >= 0.005
             and f"{self.joined_share:.0%} of the box descends to minima that are not drawn",
         }
@@ -101,7 +112,7 @@ class Report:
         fields = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
         return {"passed": self.passed, **fields, "cautions": list(self.cautions.values())}
 
-    def _rows(self) -> list[tuple[str, str]]:
+    def _rows(self, name: Callable[[int], str] = "row {}".format) -> list[tuple[str, str]]:
         held_out = "" if self.held_out_r2 is None else f"{self.held_out_r2:.3f}, "
         right = "" if self.basin_agreement is None else f"{self.basin_agreement:.3f}, "
         start = "" if self.start_r2 is None else f", from {self.start_r2:.3f} at the start"
@@ -120,18 +131,27 @@ class Report:
         if self.barrier_error is not None:
             rows.insert(3, ("largest barrier error", f"{self.barrier_error:.2g}"))
         if self.minima_on_wall:
-            rows.insert(2, ("minima on the box's wall", f"in rows {list(self.minima_on_wall)}"))
+            rows.insert(2, ("minima on the box's wall", ", ".join(map(name, self.minima_on_wall))))
+        if self.unresolved:
+            rows.insert(2, ("grid minima not drawn", _listed(self.unresolved, name)))
         rows += [("caution", text) for text in self.cautions.values()]
         return rows + [("problem", problem) for problem in self.problems]
 
     def _title(self) -> str:
         return "Report: all checks passed" if self.passed else "Report: FAILED"
 
+    def _text(self, name: Callable[[int], str]) -> str:
+        return f"{self._title()}\n{text_table((), self._rows(name))}"
+
     def __repr__(self) -> str:
-        return f"{self._title()}\n{text_table((), self._rows())}"
+        return self._text("row {}".format)
 
     def _repr_html_(self) -> str:
         return html_table((), self._rows(), caption=self._title())
+
+
+def _listed(rows: Sequence[int], name: Callable[[int], str]) -> str:
+    return ", ".join(map(name, rows[:_LISTED])) + ", ..." * (len(rows) > _LISTED)
 
 
 @dataclass(frozen=True)
@@ -167,9 +187,12 @@ def drawn_in(samples: LabelledSamples, homes: Rows, wells: Rows) -> Rows:
 def agreement(samples: LabelledSamples, right: Mask, how: str) -> dict[str, Any]:
     """Return the report's fields on the basin agreement, from the samples that are `right`."""
     count = np.sum(~samples.joined) - len(samples.minima)
+    spread = int(np.sum(~samples.joined[samples.others]))
+    few = f"; rough, with only {spread} outside the neighbourhoods" * (spread < FEW_SAMPLES)
     return {
         "basin_agreement": samples.share(right, ~samples.joined),
-        "basin_agreement_by": f"{how} {count:,} samples, against {samples.labelled_by}",
+        "basin_agreement_by": f"{how} {count:,} samples, against {samples.labelled_by}{few}",
+        "basin_agreement_samples": spread,
     }
 
 
@@ -246,6 +269,7 @@ def inspect(
         **agreement(samples, drawn == samples.basins, "on the"),
         joined_share=samples.share(samples.joined),
         minima_on_wall=tuple(minima[samples.on_wall].tolist()),
+        unresolved=tuple(samples.unresolved),
         search_complete=samples.complete,
         passes=() if passes is None else tuple(h if h == h else None for h in passes.tolist()),
     )

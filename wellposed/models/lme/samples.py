@@ -14,6 +14,7 @@ from scipy import sparse
 
 from wellposed.files.trials import search_columns
 from wellposed.landscapes.graph import MergeTree, infer_minima, infer_radius, merge_tree
+from wellposed.landscapes.grid import other_grid_minima
 from wellposed.landscapes.passes import through_others
 from wellposed.landscapes.space import (
     MAX_MINIMA,
@@ -69,6 +70,8 @@ class LabelledSamples:
         on_wall: Whether each minimum lies on a wall of the box.
         complete: False if the search for the minima was cut short.
         region: The constraints of a `Model` that the samples came from, if it has any.
+        negated: Whether f is the negative of an objective that a `Model` maximizes.
+        unresolved: The rows that are minima of a grid, but were not inferred to be minima of f.
     """
 
     X: Floats
@@ -86,6 +89,8 @@ class LabelledSamples:
     on_wall: Mask
     complete: bool = True
     region: Any = None
+    negated: bool = False
+    unresolved: Sequence[int] = ()
 
     @cached_property
     def neighbours(self) -> Rows:
@@ -152,7 +157,7 @@ class LabelledSamples:
         """Return these rows, in order, together with all the minima."""
         rows = np.union1d(rows, self.minima)
         each = {name: getattr(self, name)[rows] for name in ("X", "f", "owner", "basins", "joined")}
-        return replace(self, minima=np.searchsorted(rows, self.minima), **each)
+        return replace(self, minima=np.searchsorted(rows, self.minima), unresolved=(), **each)
 
 
 def label_samples(
@@ -183,7 +188,7 @@ def label_samples(
     if (origin := getattr(minima, "origin", None)) and origin.describes(X, f):
         bounds = origin.bounds if bounds is None else bounds
         periodic = origin.periodic if periodic is None else periodic
-        rest = {"complete": origin.complete, "region": origin.region}
+        rest = {"complete": origin.complete, "region": origin.region, "negated": origin.negated}
         if origin.basins is not None and (basins is None or np.array_equal(basins, origin.basins)):
             source, basins, joined = "descents on f", origin.basins, origin.joined
     lower, upper = _box(bounds, X)
@@ -204,6 +209,7 @@ def label_samples(
         given = pd.Series(f)[labels >= 0].groupby(labels[labels >= 0]).idxmin().to_numpy()
     else:
         given = infer_minima(X, f, period=period)
+        rest["unresolved"] = other_grid_minima(X, f, given, period).tolist()
     # A minimum that is listed twice, or whose row is repeated, is one minimum.
     spots = lifted(X[given] - X[given[0]], period) if period.any() else X[given]
     distinct = np.sort(
