@@ -27,7 +27,8 @@ from wellposed.solvers.tolerances import (
     reach,
 )
 
-_STRIDES = 24  # along one side of a manifold, those that fail included
+# Strides along one side of a manifold, those that fail included. Each is a factorization.
+_EFFORT, _FEWEST, _MOST = 30_000, 24, 80
 _DRAWS = 5  # Two random directions of a plane are parallel once in 1,000 times, and these never.
 _SHORT = reach(SOFT)  # A projection shorter than this share of a random vector is no direction.
 
@@ -69,10 +70,10 @@ def fills_null_space(local: Local) -> bool:
 def _stays_level(local: Local, v: Array) -> bool:
     origin, stride, covered, growth = local.at, PROBE / CLEAR, 0.0, CLEAR
     level, blur = _height(local, origin, local.y)
-    for _ in range(_STRIDES):
+    for _ in range(int(np.clip(_EFFORT / len(v), _FEWEST, _MOST))):
         checkpoint()
         if (found := _along(local, v, stride)) is None:
-            stride, growth = stride / 4, 2
+            stride, growth = (stride / 4, 2) if growth == CLEAR else (stride / 2, 1.3)
             continue
         if not local.is_level(*found) or not _holds_rows(local, found[0]):
             return False
@@ -80,7 +81,7 @@ def _stays_level(local: Local, v: Array) -> bool:
         if not abs(height - level) <= CLEAR * (noise + blur):
             return False
         covered += stride
-        if covered >= HORIZON or (covered >= 1 and growth < CLEAR):
+        if covered >= (HORIZON if growth == CLEAR else 1 if growth == 2 else LOCAL):
             break
         if stride > _SHORT:  # The valley may have turned.
             heading = (found[0].x - local.at.x) / origin.size
