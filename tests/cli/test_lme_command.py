@@ -60,7 +60,7 @@ def test_a_users_table_keeps_its_own_columns(run, tmp_path):
     assert (tmp_path / "out/baselines.png").exists()
     assert sorted(minimum["line"] for minimum in report()["minima_at"]) == [4, 5, 6]
     table = read_table("out/embedding.csv")
-    assert table.columns == ["z", "$w_", "F", "lme_z", "g", "role", "near", "basin"]
+    assert table.columns == ["z", "$w_", "F", "lme_z", "g", "role", "near", "basin", "line"]
     assert np.array_equal(table.numbers("z"), samples.X[:, 0])
 
 
@@ -103,6 +103,8 @@ def test_a_search_is_drawn_over_its_parameters_and_applied_to_its_own_table(run)
     CliRunner().invoke(app, ["apply", "out/model.npz", "t.csv"])
     z = [read_table(f"out/{name}.csv").numbers("z") for name in ("applied", "embedding")]
     assert z[0][5:] == pytest.approx(z[1])
+    assert wp.load("out/model.npz").transform(pd.read_csv("t.csv"))[:, 0] == pytest.approx(z[0])
+    assert read_table("out/embedding.csv").numbers("line").tolist() == [*range(7, 302)]
 
 
 def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkeypatch):

@@ -124,6 +124,8 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
     results = dict(zip(lme_print.axis_names(lme), Z.T, strict=True)) | {"g": lme.g(Z), "role": role}
     results["near"] = np.where(number > 0, number.astype(str), "")
     results["basin"] = ranks(samples)[samples.basins] + 1
+    if job.lines is not None:
+        results["line"] = job.lines
     for name, values in results.items():
         while name.casefold() in map(str.casefold, columns):
             name = f"lme_{name}"

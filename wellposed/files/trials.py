@@ -129,6 +129,24 @@ def logged(name: str) -> str | None:
     return name[6:-1] if name.startswith("log10(") and name.endswith(")") else None
 
 
+def with_logarithms(table: Any, names: Sequence[str]) -> Any:
+    """Return the inputs `names` of a DataFrame that has yet to have their logarithms taken.
+
+    Any other table is returned as it is.
+    """
+    if not isinstance(table, pd.DataFrame):
+        return table
+    sources = {name: logged(name) for name in names if name not in table}
+    if not sources or not all(source and source in table for source in sources.values()):
+        return table
+    table = table.copy()
+    for name, source in sources.items():
+        if ((x := _numeric(table[source], str(source))) <= 0).any():
+            raise ValueError(f"{source!r} has the value {x.min():g}, which has no logarithm")
+        table[name] = np.log10(x)
+    return table[list(names)]
+
+
 def _listed(names: Sequence[str] | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else () if names is None else names
 

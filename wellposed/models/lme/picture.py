@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from wellposed.files.trials import with_logarithms
 from wellposed.landscapes.space import Floats, Rows
 from wellposed.models.lme.classifier import classifier
 from wellposed.models.lme.report import Inspection, drawn_in, r_squared
@@ -59,6 +60,7 @@ class Picture(BaseEstimator):
 
     def _points(self, X: ArrayLike) -> Floats:
         self._require_fit()
+        X = with_logarithms(X, getattr(self, "feature_names_in_", ()))
         points = finite_table(X, "X")
         if np.ndim(X) == 1 and self.n_features_in_ > 1:
             raise ValueError("X must have a row for each point. Reshape your data: pass one as [x]")
