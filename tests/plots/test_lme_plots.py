@@ -109,7 +109,7 @@ def test_one_input_is_a_curve_and_many_are_parallel_coordinates():
     assert f == pytest.approx((x**2 - 1) ** 2)
     samples = wp.Landscape(wells, [-2] * 3, 2).around([[-1, 0, 0], [1, 0, 0]], n_others=30)
     ax = wp.plots.lme_inputs(fitted(samples), names="abc")
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["a", "b", "c"]
+    assert [label.get_text().split("\n")[0] for label in ax.get_xticklabels()] == ["a", "b", "c"]
 
 
 def test_template_figures_show_the_patches_of_their_parameters():
@@ -148,3 +148,11 @@ def test_a_neighbourhoods_ring_goes_on_across_a_seam():
 def test_an_agreement_from_few_samples_says_how_few(lme):
     assert "rough, with only 30 outside the neighbourhoods" in str(lme.report_)
     assert "(30 samples)" in wp.plots.lme_embedding(lme).get_title()
+
+
+def test_minima_that_share_their_coordinates_are_numbered_apart():
+    land = wp.Landscape(lambda x: ((x[:2] ** 2 - 1) ** 2).sum() + x[2] ** 2, [-2] * 3, [2] * 3)
+    corners = [[a, b, 0] for a in (-1, 1) for b in (-1, 1)]
+    ax = wp.plots.lme_inputs(fitted(land.around(corners, n_others=40, label_budget=0)))
+    assert len({text.xy for text in ax.texts}) == 4
+    assert all(" to " in tick.get_text() for tick in ax.get_xticklabels())

@@ -30,6 +30,7 @@ from wellposed.plots import style
 from wellposed.plots.lme_paths import PATH, draw_paths
 
 _MOST_DOTS = 1500  # more would hide the curve
+_MOST_RANGES = 8  # inputs whose labels leave room for a second line
 _INK = "0.15"
 _JOINED = "sample of a basin that is not drawn"
 _MARKS: dict[str, dict[str, Any]] = {
@@ -397,14 +398,19 @@ def _parallel_coordinates(
     share = (X - X.min(axis=0)) / np.ptp(X, axis=0)
     telling = np.sort(np.argsort(-np.ptp(share[samples.minima], axis=0), kind="stable")[:20])
     share, neighbours = share[:, telling], _thinned(samples.neighbours, 100)
+    along = np.add.outer(np.arange(len(telling) - 1), [0.2, 0.8]).ravel()
+    lines = np.array([np.interp(along, range(len(telling)), y) for y in share[samples.minima]])
     for position, (row, rank) in enumerate(zip(samples.minima, ranks(samples), strict=True)):
         own = neighbours[samples.owner[neighbours] == position]
         ax.plot(share[own].T, color=colour(rank), linewidth=0.5, alpha=0.25)
         ax.plot(share[row], color=colour(rank), linewidth=2, **_MARKS["minimum"])
-        gaps = np.abs(np.delete(share[samples.minima], position, axis=0) - share[row])
+        # Minima may share every corner of their lines, so each is numbered between two inputs.
+        gaps = np.abs(np.delete(lines, position, axis=0) - lines[position])
         clearest = gaps.min(axis=0, initial=1).argmax()
-        number(ax, (clearest, share[row, clearest]), rank, (-13, 0))
-    ax.set_xticks(range(len(telling)), [labels[j] for j in telling], rotation=40, ha="right")
+        number(ax, (along[clearest], lines[position, clearest]), rank, (0, 0))
+    ticks = [f"{labels[j]}\n{X[:, j].min():.4g} to {X[:, j].max():.4g}" for j in telling]
+    ticks = ticks if len(ticks) <= _MOST_RANGES else [labels[j] for j in telling]
+    ax.set_xticks(range(len(telling)), ticks, rotation=40, ha="right")
     ax.set_yticks([0, 1], ["least", "greatest"])
     some = f" (the {len(telling)} that differ most)" * (len(telling) < len(shown))
     ax.set(xlabel="input" + some, ylabel="value", title="The minima and their neighbours")
