@@ -42,7 +42,7 @@ def build(folder: Path) -> None:
     header = (home / "include/coin-or/IpoptConfig.h").read_text()
     version = re.findall(r'#define IPOPT_VERSION "(.+)"', header)[0]
     print(f"Building cyipopt against CasADi's Ipopt {version} ...", flush=True)
-    # cyipopt's setup runs pkg-config, which PyPI has under the name pkgconf.
+    # cyipopt's setup runs pkg-config, which the package pkgconf provides.
     install("pkgconf>=2.2")
     (folder / "pkg-config").symlink_to(importlib.import_module("pkgconf").get_executable())
     # The ipopt.pc that casadi ships has the prefix of the machine that built it. The link

@@ -66,7 +66,8 @@ def compare(
         solvers: Names; by default, all that can take every model. A dict gives each a label and
             settings of its own: `{"L-BFGS": {"solver": "ipopt", "hessian": "limited-memory"}}`.
             "multistart" stands for the best optimum of `multistart`, and takes its arguments.
-            SCIP and Bonmin are in the default list only if a model has integers.
+            SCIP and Bonmin are in the default list only if a model has integers, and "auto" and
+            the textbook methods never are.
         optima: Known optimal values by model, to measure against.
         n_jobs: Parallel jobs, on joblib's active back end. They share cores, which skews times.
         settings: `tol`, `time_limit`, `start` and the other arguments of `Model.solve`.

@@ -50,7 +50,8 @@ def solve(
         Literal["exact", "limited-memory"], typer.Option(help="The second derivatives.")
     ] = "exact",
     starts: Annotated[
-        int | None, typer.Option(help="Search from this many random starts.", min=1)
+        int | None,
+        typer.Option(help="Search from this many starts, the declared one first.", min=1),
     ] = None,
     certify: Annotated[
         bool,

@@ -19,7 +19,7 @@ class History:
 
     `objective`, `violation` (the largest) and `seconds` are arrays, and `history["x"]` stacks a
     variable's iterates. Past 20 million numbers in all, further iterates of variables are not
-    kept. HiGHS and OSQP report no iterates.
+    kept. OSQP and PIQP report no iterates, nor does HiGHS without integers.
 
     The textbook methods also report `parameter`, which is ρ or μ, and their multiplier estimates,
     which `dual(name)` stacks. Both are NaN at the start, and for other solvers.
