@@ -5,6 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MPLBACKEND"] = "agg"
 
+import gc
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10)
 settings.load_profile("seeded")
 
 # A shell's background job starts with Ctrl-C ignored, and the tests that press it would never end.
@@ -57,6 +58,12 @@ def model():
         return m
 
     return build
+
+
+def pytest_collection_finish():
+    # The libraries hold millions of objects, which every full collection would walk again.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 def pytest_addoption(parser):

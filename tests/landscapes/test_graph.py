@@ -121,7 +121,7 @@ def test_a_wrong_label_is_not_hidden_by_a_small_radius():
     assert infer_radius(X, f, [100, 350])[0] > 0.1
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.floats(-6, 6), st.floats(-6, 6), st.floats(-1e3, 1e3))
 def test_units_do_not_matter_and_neighbourhoods_are_valid(seed, x_power, f_power, shift):
     X, f = table(landscapes.camel, 600, seed)

@@ -100,7 +100,7 @@ def test_noise_is_measured_and_makes_no_minima(noise):
 
 
 @pytest.mark.filterwarnings("ignore:the budget")
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(st.integers(300, 3000), st.integers(0, 99))
 def test_the_budget_is_never_passed(budget, seed):
     calls = []

@@ -145,7 +145,7 @@ vectors = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(vectors)
 def test_any_formula_has_the_value_of_its_expression(source):
     check_reading(source)

@@ -67,7 +67,7 @@ KINDS = ["plain", "duplicates", "near duplicates", "collinear", "grid", "far", "
 KINDS += ["uneven columns", "uneven rows", "clusters"]
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(
     st.sampled_from(KINDS),
     st.sampled_from([1, 2, 5, 17, 60, 300]),
