@@ -326,14 +326,15 @@ def test_the_default_is_the_first_solver_that_can(monkeypatch):
     assert "scip" not in wp.available_solvers() and curved.solve().solver == "bonmin"
 
 
-@pytest.mark.parametrize("last", [3, 8, 21, 595])
-def test_bonmin_can_be_stopped_at_any_moment(monkeypatch, last):
+@pytest.mark.parametrize("last", [3, 8, 21, 55, 144, 595])
+def test_bonmin_can_be_interrupted_at_any_moment(monkeypatch, last):
     calls, asked = itertools.count(), wp.Run.should_stop
 
     def should_stop(run):
         if next(calls) == last:
-            run.allow(-1e6)
+            signal.raise_signal(signal.SIGINT)
         return asked(run)
 
     monkeypatch.setattr(wp.Run, "should_stop", should_stop)
-    assert market_split().solve("bonmin", time_limit=1e3).status is Status.TIME_LIMIT
+    with pytest.raises(KeyboardInterrupt):
+        market_split().solve("bonmin")

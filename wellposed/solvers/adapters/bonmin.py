@@ -2,7 +2,7 @@
 
 It cannot be told to keep quiet or to stop, it reports its bound only in its log, and it takes
 Ctrl-C for itself, after which it never solves again. So this adapter reads its log, hands the
-signal back to Python, and stops it through the flag that its own handler would set.
+signal back to Python, and stops it from inside its objective.
 """
 
 import ctypes
@@ -96,12 +96,18 @@ def _from_casadi(frame: Any) -> bool:
 
 @contextmanager
 def _stoppable(run: Run) -> Iterator[Callable[[], float]]:
-    """A function for Bonmin to call often, which returns zero."""
+    """A function that is added to the objective, so that Bonmin calls it often. It returns zero.
+
+    Bonmin's flag keeps its best point, but can leave it spinning until its own time limit. So the
+    flag serves only when time is up. Any other stop is a NaN, on which the search fails.
+    """
     flag, handler = _abort_flag(), _get_handler(signal.SIGINT)
 
     def poll() -> float:
         _set_handler(signal.SIGINT, handler)
         if run.should_stop():
+            if run.time_left() > 0:
+                return np.nan
             flag.value = True
         return 0.0
 
@@ -124,6 +130,7 @@ def _options(run: Run) -> dict[str, Any]:
         "hessian_approximation": run.hessian,
         "integer_tolerance": branching.feasibility(run),
         "cutoff_decr": min(run.tol, branching.feasibility(run)),
+        "time_limit": float(np.clip(run.time_left(), _PRINTED, 1e10)),
         "node_limit": run.iteration_limit(2**31 - 1),
     }
     return options | run.options
@@ -155,8 +162,8 @@ def _doubt(problem: Problem, run: Run) -> str:
 def _build(problem: Problem, run: Run, watcher: NumpyCallback) -> Any:
     f, options = problem.functions, _options(run)
     derivatives = [
-        function(f, "nlp_f", f.value),
-        function(f, "nlp_grad_f", f.value + watcher(f.x[0]), f.gradient),
+        function(f, "nlp_f", f.value + watcher(f.x[0])),
+        function(f, "nlp_grad_f", f.value, f.gradient),
         function(f, "nlp_jac_g", f.g, f.jacobian),
     ]
     if options["hessian_approximation"] == "exact":
