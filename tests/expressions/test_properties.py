@@ -108,7 +108,7 @@ def check_against_samples(seed):
 
 
 def test_claims_about_random_expressions_hold_at_sampled_points():
-    assert sum(map(check_against_samples, range(200))) > 40
+    assert sum(map(check_against_samples, range(400))) > 80
 
 
 def test_a_long_loop_is_neither_deep_nor_recursive():

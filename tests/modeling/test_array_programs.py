@@ -328,4 +328,4 @@ def test_programs_agree_with_pandas(seed):
             result = result.reindex_like(expected)
         return np.allclose(np.asarray(result), np.asarray(expected), 1e-9, 1e-9)
 
-    assert not (found := differences(seed, 400, leaves, LABELLED_STEPS, agree, False)), found
+    assert not (found := differences(seed, 1000, leaves, LABELLED_STEPS, agree, False)), found

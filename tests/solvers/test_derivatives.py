@@ -81,7 +81,7 @@ def build(sources, shapes, names=(), parameters=()):
     return Functions(ca.veccat(*symbols.values()), p, ca.sum1(objective), rows)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(st.lists(expressions, min_size=2, max_size=4), st.booleans(), st.booleans())
 @example(["t", "t - x", "sum1(x) + sumsqr(W)"], False, False)
 @example(["t", "sin(t + x) + sumsqr(W)"], False, True)
