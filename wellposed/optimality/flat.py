@@ -97,13 +97,13 @@ def _stays_level(local: Local, v: Array) -> bool:
 
 def _height(local: Local, at: Point, y: Array) -> tuple[float, float]:
     """The objective on the valley's floor, and what rounding and the point's error do to it."""
-    weights = y[local.held]
-    height = at.objective + weights @ local.miss(at)
-    lengths = ROUNDING * np.maximum(at.size, np.abs(at.x))
+    weights, lengths = y[local.held], ROUNDING * np.maximum(at.size, np.abs(at.x))
     moves = [local.newton(at, y)[0], *(lengths * jitter(len(at.x), seed) for seed in (1, 2, 3))]
-    noise = max(abs(at.moved(move, clip=False).objective - at.objective) for move in moves)
-    rounding = np.abs(weights) @ (HIDDEN_ROUNDING * at.steepness + at.rounding)[local.held]
-    return height, noise + rounding + ROUNDING * (abs(height) + at.forces(y) @ np.abs(at.x))
+    points = [at, *(at.moved(move, clip=False) for move in moves)]
+    height, *around = (point.objective + weights @ local.miss(point) for point in points)
+    rounding = np.abs(weights) @ at.rounding[local.held]
+    rounding += ROUNDING * (abs(height) + at.forces(y) @ np.abs(at.x))
+    return height, np.abs(np.subtract(around, height)).max() + rounding
 
 
 def _holds_rows(local: Local, there: Point) -> bool:

@@ -239,7 +239,7 @@ class SecondOrder:
         # Without a qualification a tangent need not be feasible, and only a longer step shows it.
         torn = np.abs(base.reduced.torn_part(jitter(base.held.sum()))).max(initial=0) > SOFT
         shortest = TOLERANCE * (100 if self.weak.any() or torn else 1)
-        polished = self.near.distance <= 1 and self.near.is_in_basin
+        polished = self.near.within() and self.near.is_in_basin
         at, y = (self.at, base.y) if polished else (self.first.at, self.first.y)
         base = Local(at, np.where(base.held, y, 0), base.side)
         for v in (*steepest, self.least.direction):
