@@ -97,7 +97,7 @@ def _stays_level(local: Local, v: Array) -> bool:
 
 def _height(local: Local, at: Point, y: Array) -> tuple[float, float]:
     """The objective on the valley's floor, and what rounding and the point's error do to it."""
-    weights, lengths = y[local.held], ROUNDING * np.maximum(at.size, np.abs(at.x))
+    weights, lengths = y[local.held], ROUNDING * np.abs(at.x)
     moves = [local.newton(at, y)[0], *(lengths * jitter(len(at.x), seed) for seed in (1, 2, 3))]
     points = [at, *(at.moved(move, clip=False) for move in moves)]
     height, *around = (point.objective + weights @ local.miss(point) for point in points)

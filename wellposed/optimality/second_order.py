@@ -127,13 +127,13 @@ class SecondOrder:
 
     @cached_property
     def _is_smooth(self) -> bool:
-        """Whether no kink lies within the point's error, nor shows in evaluations around it."""
+        """Whether no kink lies on the way to the point, nor shows in evaluations around it."""
         problem, at = self.local.problem, self.at
         if not problem.functions.has_kinks:
             return True
         # A kink on a bound, as of x**1.5 at 0, has only one side that counts.
         inset = CLEAR * ROUNDING * at.size * (problem.lower < problem.upper)
-        blur = CLEAR * np.abs(self.local.step[0]) + PROBE * at.size
+        blur = CLEAR * np.abs(self.local.step[0]) + PROBE * at.size + np.abs(self.near.step)
         box = np.clip([at.x - blur, at.x + blur], problem.lower + inset, problem.upper - inset)
         objective, rows = problem.functions.kinked(problem.p, *box)
         kinked = objective or (rows & (self.side[: problem.m] != 0)).any()
