@@ -12,7 +12,8 @@ from wellposed._parallel import run_all
 
 
 def threads(_=None):
-    pools = {pool["user_api"]: pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+    found = sorted(threadpoolctl.threadpool_info(), key=lambda pool: pool["num_threads"])
+    pools = {pool["user_api"]: pool["num_threads"] for pool in found}  # the largest of each kind
     return {**pools, "numba": numba.get_num_threads(), "opencv": cv2.getNumThreads()}
 
 

@@ -33,7 +33,8 @@ def test_every_lossless_form_gives_the_same_pixels(tmp_path, mode, suffix):
 
 @pytest.mark.parametrize(("gain", "suffix"), [(257, "png"), (16, "png"), (257, "tif"), (4, "pgm")])
 def test_sixteen_bits_are_neither_clipped_nor_crushed(tmp_path, gain, suffix):
-    Image.fromarray(GREY.astype(np.uint16) * gain).save(path := tmp_path / f"deep.{suffix}")
+    kind = np.int32 if suffix == "pgm" else np.uint16  # Older Pillows write a deep PGM only so.
+    Image.fromarray(GREY.astype(kind) * gain).save(path := tmp_path / f"deep.{suffix}")
     np.testing.assert_array_equal(read_grey(str(path)), CLEAN)
 
 

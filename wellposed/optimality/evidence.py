@@ -115,11 +115,11 @@ def _feasible_after(local: Local, step: Array) -> Point | None:
             if not there.finite:
                 return None
             miss = (there.values - at.target(side))[held]
-            if (np.abs(miss) <= ROUNDING * at.steepness[held] + there.rounding[held]).all():
+            if (np.abs(miss) <= there.rounding[held]).all():
                 break
             there = there.moved(space.solve(np.zeros(len(columns)), miss * rows)[0] * columns)
         nearer, distance = there.room()
-        crossed = ~(distance >= -CLEAR * ROUNDING)
+        crossed = ~(there.violation <= CLEAR * there.rounding)
         if not crossed.any():
             return there if at.length(there.x - at.x - step) <= at.length(step) / 2 else None
         # Of dependent rows that disagree, those that are left with slack must give way.

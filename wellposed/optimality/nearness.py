@@ -124,13 +124,14 @@ class Nearness:
         problem = at.problem
         heights = [abs(problem.objective(x) - best) for x in (problem.x0, sizes.origin(problem))]
         progress = float(np.nan_to_num(heights, posinf=0).max())
-        blur = self._reach * gain + CLEAR * (left + ROUNDING * (linear + curved))
-        if abs(best) > blur:
+        blur = CLEAR * (left + ROUNDING * (linear + curved))
+        if abs(best) > self._reach * gain + blur:
             return gain / max(allowed, self._tolerance**2 * progress)
         at_start = np.isclose(self.target, sizes.origin(problem), 0, np.abs(self.step)) & self.zero
-        if (at_start | (self.step == 0))[problem.functions.column_support].all():
+        stays = (at_start | (self.step == 0))[problem.functions.column_support].all()
+        if stays and heights[1] <= blur:
             return 0.0
         # All of the objective is then error, so every variable that has a value matters to it.
         moves = ~self.zero & (np.abs(self.step) > EXACT * self.given.size)
         off = ratio(np.abs(self.step), self._reach * self._value)[moves].max(initial=0)
-        return max(off, gain / (self._reach * progress) if progress > self._reach * gain else 0.0)
+        return max(off, gain / (self._reach * progress) if progress > blur else 0.0)
