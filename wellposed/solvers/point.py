@@ -181,5 +181,5 @@ class Point:
         return np.where(below < above, -1.0, 1.0), slack / np.maximum(self.steepness, TINY**2)
 
     def length(self, step: Array) -> float:
-        """The largest entry of a step, in units of the variables' sizes."""
-        return float(np.abs(step / self.size).max())
+        """The largest entry of a step, in units of the variables' sizes. It may divide, if 0."""
+        return np.float64(np.abs(step / self.size).max())
