@@ -176,3 +176,25 @@ def test_labels_keep_their_spelling_and_old_predictions_are_no_input(tmp_path):
         assert ("'NA' is taken for a class" in run("lcc", tmp_path / "t.csv", *options)) == warned
         assert report(tmp_path)["inputs"] == ["a", "b", "c", "d"]
         assert set(wp.load(tmp_path / "model.npz").classes_) == set(y)
+
+
+def test_the_estimators_settings_have_flags(tmp_path):
+    rare = np.where(ROLL.y[:200] > np.quantile(ROLL.y[:200], 0.8), 1.0, 0.0)
+    rare[::2] = -1
+    FRAME[:200].assign(y=rare).to_csv(path := tmp_path / "marked.csv")
+    given = [path, "--anchors", 32, "--locality", 0.1, "--solver", "direct", "--out", tmp_path]
+    given += ["--standardize", "range", "--smoothing", 5, "--unlabeled", -1]
+    result = CliRunner().invoke(app, ["lcc", *map(str, given), "--class-weight", "1=40"])
+    model, found = wp.load(tmp_path / "model.npz"), report(tmp_path)
+    assert model.classes_.tolist() == [0, 1] and model.class_weight == {1: 40}
+    assert (found["standardize"], found["smoothing"], found["unlabeled"]) == ("range", 5, 100)
+    assert "weighted accuracy" in result.output and found["constant_accuracy"] > 0.85
+    assert pd.read_csv(tmp_path / "predictions.csv")["y"][0] == -1
+    assert "not among the classes" in run("lcc", *given, "--class-weight", "2=3", status=2)
+    assert "CLASS=WEIGHT" in run("lcc", *given, "--class-weight", "1=0", status=2)
+    assert "with a target" in run("lcc", *given, "--task", "coding", status=2)
+
+
+def test_prices_are_not_taken_for_classes(tmp_path):
+    FRAME[:200].assign(y=[f"${k % 50}.50" for k in range(200)]).to_csv(tmp_path / "prices.csv")
+    assert "without a unit" in run("lcc", tmp_path / "prices.csv", "--out", tmp_path, status=2)

@@ -49,6 +49,21 @@ def lcc(
     locality: Annotated[
         float | None, _option("The weight λ; chosen on labeled data by default.", min=0)
     ] = None,
+    standardize: Annotated[
+        Literal["no", "yes", "range", "relevance"] | None,
+        _option("Table: how the columns are scaled; chosen by default."),
+    ] = None,
+    smoothing: Annotated[
+        float | None,
+        _option("Table: how far few labels reach among unlabeled rows; chosen by default.", min=0),
+    ] = None,
+    class_weight: Annotated[
+        list[str] | None,
+        _option("Table: balanced, or CLASS=WEIGHT repeated for each class that does not weigh 1."),
+    ] = None,
+    unlabeled: Annotated[
+        str | None, _option("Table: a target, such as -1, that marks a row unlabeled too.")
+    ] = None,
     solver: Annotated[
         str | None, _option("For the codebook QP: cholesky, highs, ipopt, direct, ...")
     ] = None,
@@ -66,12 +81,17 @@ def lcc(
     named = source in ("swiss-roll", "mnist")
     if not named and not Path(source).is_file():
         raise ValueError(f"{source!r} is not swiss-roll, mnist or a file")
+    supervised = not named and task != "coding", "a table with a target"
     for option, given, applies, where in [
         ("--target", target is not None, not named, "a table"),
         ("--input", inputs, not named, "a table"),
         ("--sheet", sheet, not named, "a table"),
         ("--encoding", encoding, not named, "a table"),
         ("--task", task, not named, "a table"),
+        ("--standardize", standardize, *supervised),
+        ("--smoothing", smoothing is not None, *supervised),
+        ("--class-weight", class_weight, *supervised),
+        ("--unlabeled", unlabeled is not None, *supervised),
         ("--data", data, source == "mnist", "mnist"),
         ("--baselines", baselines, named, "swiss-roll and mnist"),
         ("More than one --anchors", len(anchors or ()) > 1, source == "mnist", "mnist"),
@@ -83,7 +103,8 @@ def lcc(
     from wellposed.cli.lcc_studies import run_mnist, run_swiss_roll
     from wellposed.cli.lcc_table import run_table
 
-    settings: dict[str, Any] = {"locality": locality, "solver": solver}
+    settings: dict[str, Any] = {"locality": locality, "solver": solver, "smoothing": smoothing}
+    settings["standardize"] = {"no": False, "yes": True}.get(standardize or "", standardize)
     settings["n_anchors"] = anchors[0] if anchors and source != "mnist" else None
     settings = {name: value for name, value in settings.items() if value is not None}
     with workers(scheduler, jobs) as settings["n_jobs"]:
@@ -100,6 +121,8 @@ def lcc(
                 task,
                 seed,
                 settings,
+                class_weight=class_weight,
+                marker=unlabeled,
                 sheet=sheet,
                 encoding=encoding,
             )

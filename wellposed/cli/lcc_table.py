@@ -26,6 +26,7 @@ _TASKS: dict[str, tuple[Any, str, str, str]] = {
     "regression": (LCCRegressor, "R²", "r2", "alpha"),
     "classification": (LCCClassifier, "accuracy", "accuracy", "C"),
 }
+_NO_CLASS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"}
 
 
 def run_table(
@@ -36,6 +37,8 @@ def run_table(
     task: str | None,
     seed: int,
     settings: dict[str, Any],
+    class_weight: list[str] | None = None,
+    marker: str | None = None,
     **reading: Any,
 ) -> bool:
     """Do the whole command, and return whether the model beats a constant on held-out rows."""
@@ -63,7 +66,7 @@ def run_table(
     if task == "coding" or target is None:
         _code(X, out, settings)
         return True
-    return _learn(table, X, target, task, out, settings)
+    return _learn(table, X, target, task, out, settings, class_weight, marker)
 
 
 def _inputs(table: Table, target: str | None) -> list[str]:
@@ -78,16 +81,48 @@ def _describe_classes(y: Any) -> None:
     counts = Counter(map(str, y.tolist()))
     shown = [f"{name} ({count:,})" for name, count in counts.most_common(12)]
     typer.echo(f"Classes: {', '.join(shown)}{', ...' * (len(counts) > 12)}")
-    for name in sorted(counts.keys() & {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}):
-        warnings.warn(f"{name!r} is taken for a class; empty its cells if it is none", stacklevel=1)
+    for name in sorted(counts.keys() & _NO_CLASS):
+        warnings.warn(
+            f"{name!r} is taken for a class; if it is none, pass --unlabeled", stacklevel=1
+        )
+
+
+def _class_weight(given: list[str], y: Any) -> Any:
+    """What `--class-weight` says, as the classifier takes it."""
+    if given == ["balanced"]:
+        return "balanced"
+    classes, found = {str(label): label for label in np.unique(y).tolist()}, {}
+    for item in given:
+        name, _, number = (part.strip() for part in item.rpartition("="))
+        try:
+            weight = float(number)
+        except ValueError:
+            weight = np.nan
+        if not (name and 0 < weight < np.inf):
+            raise ValueError(
+                f"--class-weight takes balanced alone, or CLASS=WEIGHT with a weight above 0; "
+                f"not {item!r}"
+            )
+        if name not in classes:
+            raise ValueError(f"--class-weight names {name!r}, which is not among the classes")
+        found[classes[name]] = weight
+    return found
 
 
 def _learn(
-    table: Table, X: Any, target: str, task: str | None, out: Path, settings: dict[str, Any]
+    table: Table,
+    X: Any,
+    target: str,
+    task: str | None,
+    out: Path,
+    settings: dict[str, Any],
+    class_weight: list[str] | None,
+    marker: str | None,
 ) -> bool:
-    y, labeled = table.target(target)
+    marked = table if marker is None else table.emptied(target, marker)
+    y, labeled = marked.target(target)
     if task == "regression":
-        table.numbers(target, missing=True)  # raises, naming the first cell that is not a number
+        marked.numbers(target, missing=True)  # raises, naming the first cell that is not a number
     try:
         task, y = task_of(y[labeled], task)
     except ValueError as error:
@@ -102,6 +137,11 @@ def _learn(
         y = spelled if any(re.match(r"0\d", label) for label in set(spelled)) else y  # as in 007
         _describe_classes(y)
     kind, measure, key, penalty = _TASKS[task]
+    if class_weight:
+        if task != "classification":
+            raise ValueError("--class-weight applies only to classification; see --task")
+        settings = settings | {"class_weight": _class_weight(class_weight, y)}
+        measure = f"weighted {measure}"
     model = kind(**settings).fit(known, y, unlabeled)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the first fit has given them
@@ -119,6 +159,7 @@ def _learn(
     plots.lcc_predictions(trial.model, known[held], y[held], target=target, ax=right)
     right.set_title(f"Held-out rows: {measure} {trial.score:.3f}")
     report = {"task": task, "target": target, "inputs": list(X), "passed": trial.passed, **chosen}
+    report |= {"class_weight": class_weight} if class_weight else {}
     report |= {"labeled": len(y), "unlabeled": len(unlabeled), "held_out": held.sum()}
     report |= {f"held_out_{key}": trial.score, f"constant_{key}": trial.constant}
     report |= _progress(model.lcc_) | {"search": model.search_.to_dict("records")}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import csv
 import os
 import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -26,6 +28,7 @@ _TRUE = ["true", "yes", "y", "t"]
 _FALSE = ["false", "no", "n", "f", ""]
 _SERIAL = ["#", "id", "idx", "index", "no", "nr", "row", "run", "sample", "trial"]
 _NUMBERLIKE = re.compile(r"\W*\d|(nan|-?inf|true|false)$", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-(]?([$€£¥₹]\s*-?[\d.,\s]+|[\d.,\s]+[%$€£¥₹])\)?")
 
 
 class Table:
@@ -129,7 +132,8 @@ class Table:
         """Return a column of labels, and which rows have one.
 
         The labels are floats if all are numbers, and text otherwise. A few words among many
-        different numbers are taken for typing mistakes, and refused.
+        different numbers are taken for typing mistakes, and refused. So are many different
+        amounts such as $12.50 or 3 %, which are no classes.
         """
         name = self.column(name)
         values = self._parsed(name)
@@ -138,8 +142,22 @@ class Table:
         words = self._columns[name][other[~self._absent(name, other)]]
         if len(words) == 0 or len(set(values[numeric])) > max(10, len(set(words))):
             return self.numbers(name, missing=True), numeric
+        amounts = [row for row in other if _AMOUNT.fullmatch(self._columns[name][row])]
+        if len(set(self._columns[name][amounts])) > 20:
+            self._refuse(name, np.array(amounts), "a number without a unit")
         labels = self.text(name)
         return labels, labels != ""
+
+    def emptied(self, name: str, marker: str) -> Table:
+        """Return a copy in which a column's cells are empty where they hold this text or number."""
+        name, table = self.column(name), copy.copy(self)
+        marked = self.text(name) == marker
+        with suppress(ValueError):
+            marked |= float(marker) == self._parsed(name)
+        if not marked.any():
+            warnings.warn(f"{self.path}: no cell of {name!r} holds {marker!r}", stacklevel=2)
+        table._columns = self._columns | {name: np.where(marked, "", self._columns[name])}
+        return table
 
     def lacks(self, names: Sequence[str]) -> list[str]:
         """Return those of `names` that have no column of their own."""

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from wellposed.models.lcc.labels import class_weights
+
 MIN_LABELED, MAX_CLASSES = 10, 1000
 _FEW = 20  # whole numbers with at most this many values are taken for classes
 _GAIN = 0.05  # the share of a constant's held-out error that a model must remove to pass
@@ -51,12 +53,19 @@ class Assessment:
 
 
 def assess(model: Any, X: Any, y: NDArray[Any], X_unlabeled: Any, seed: int) -> Assessment:
-    """Fit a copy, which chooses its own settings, without a fifth of the rows, and score it."""
-    held = _held_out(y, is_classifier(model), seed)
+    """Fit a copy, which chooses its own settings, without a fifth of the rows, and score it.
+
+    Both scores weigh the classes as the model does.
+    """
+    held, weights = _held_out(y, is_classifier(model), seed), np.ones(len(y))
+    if is_classifier(model):
+        classes, numbers, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        weights = class_weights(model.class_weight, classes, sizes)[numbers]
     trial = clone(model).fit(X[~held], y[~held], X_unlabeled)
     dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-    constant = dummy.fit(X[~held], y[~held]).score(X[held], y[held])
-    return Assessment(held, trial, trial.score(X[held], y[held]), constant)
+    dummy.fit(X[~held], y[~held], weights[~held])
+    score, constant = (each.score(X[held], y[held], weights[held]) for each in (trial, dummy))
+    return Assessment(held, trial, score, constant)
 
 
 def _held_out(y: NDArray[Any], classes: bool, seed: int) -> NDArray[np.bool_]:

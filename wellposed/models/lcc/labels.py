@@ -55,7 +55,7 @@ def warn_of_minus_one(y: NDArray[Any]) -> None:
     if not signs and not any(str(label).startswith("-") for label in others):
         warnings.warn(
             f"The label -1, of {marked.sum():,} rows, is taken for a class. If it marks unlabeled "
-            "rows, pass unlabeled=-1, or in a table leave their cells empty. unlabeled=None keeps "
+            "rows, pass unlabeled=-1, or to the command --unlabeled -1. unlabeled=None keeps "
             "the class without this message.",
             stacklevel=3,
         )
