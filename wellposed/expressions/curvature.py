@@ -16,8 +16,10 @@ from wellposed.expressions.bridge import Array
 from wellposed.expressions.forms import Forms
 from wellposed.expressions.graph import Indices, Mask
 from wellposed.expressions.intervals import POWERS, Ranges
+from wellposed.expressions.intervals import ranges as ranges_over
 from wellposed.expressions.linear import Linear, TooLarge
 from wellposed.expressions.semidefinite import ROUNDING
+from wellposed.expressions.shifts import unshifted
 from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Stage, Tape
 
 # Whether a function of one operand is convex, concave, rising and falling on a range. Outside its
@@ -89,6 +91,8 @@ class Curvature:
 
     @np.errstate(all="ignore")
     def __init__(self, tape: Tape, ranges: Ranges) -> None:
+        if (plain := unshifted(tape)) is not tape:
+            tape, ranges = plain, ranges_over(plain, *ranges.of(np.arange(tape.inputs)))
         self._tape, self._ranges, self._linear = tape, ranges, Linear(tape, ranges)
         self._known, self.affine = self._linear.known, self._linear.affine
         self._is = np.tile(self.affine, (2, 1))
