@@ -94,3 +94,14 @@ def test_a_wrong_call_is_explained():
         wp.covariance(m.solve(max_iter=1), curve - Y)
     with pytest.raises(TypeError, match="must be an expression"):
         wp.covariance(s, s.value(curve - Y))
+
+
+def test_a_kink_of_the_objective_is_not_taken_for_a_constraint():
+    m = wp.Model()
+    p = m.continuous("p", 2)
+    residuals = p[0] * T + p[1] - Y
+    m.minimize(abs(residuals).sum())
+    with pytest.warns(UserWarning, match="does not minimize"):
+        assert (np.diag(wp.covariance(m.solve(), residuals)) > 0).all()
+    m.constraint("size", abs(p).sum() <= 0.1)
+    assert abs(fitted(m, residuals).to_numpy()).max() < 1e-20

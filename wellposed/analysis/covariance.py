@@ -12,14 +12,15 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint, interruptible
-from wellposed.analysis.jobs import examine_solution
+from wellposed.analysis.jobs import examined_solution
+from wellposed.analysis.smoothing import Examined
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Array, Evaluator
 from wellposed.expressions.differentiate import jacobian
 from wellposed.expressions.graph import Mask, pattern
 from wellposed.modeling.comparisons import expression_of, is_comparison
+from wellposed.modeling.kinks.smooth import Smooth
 from wellposed.modeling.solution import Solution
-from wellposed.optimality.finding import Finding
 from wellposed.optimality.qualification import activity
 from wellposed.solvers.status import Status
 from wellposed.solvers.tolerances import reach
@@ -47,11 +48,12 @@ def covariance(solution: Solution, residuals: Any, *, absolute: bool = False) ->
         raise ValueError(f"The solve ended as {solution.status}, so its point is no fit.")
     _check_size(declared.columns.size)
     r, J = _linearized(solution, residuals)
-    found = examine_solution(solution)
+    examined = examined_solution(solution)
+    found = examined.found
     _check_size(len(found.at.x))  # Kinks add variables.
     J.resize(len(r), len(found.at.x))
     R, projected = _triangle(J, r)
-    basis = _free_directions(found, solution._outcome.tolerance, np.linalg.norm(R, axis=0))
+    basis = _free_directions(examined, solution._outcome.tolerance, np.linalg.norm(R, axis=0))
     U, sizes, Vt = np.linalg.svd(R @ basis.scaled)
     noise = max(_NOISE, _EPSILON * np.sqrt(len(r))) * max(sizes.max(initial=0), 1)
     rank, own = int((sizes > noise).sum()), slice(declared.columns.size)
@@ -120,10 +122,12 @@ class _Basis:
         self.unit, self.scaled = unit, unit / lengths[:, None]
 
 
-def _free_directions(found: Finding, tolerance: float, lengths: Array) -> _Basis:
+def _free_directions(examined: Examined, tolerance: float, lengths: Array) -> _Basis:
     """The moves that keep each binding row. One whose multiplier is zero holds nothing back."""
-    at, active, weak = activity(found, tolerance)
+    at, active, weak = activity(examined.found, tolerance)
     held, m, seen = active & ~weak | at.equal, at.problem.m, lengths > 0
+    if isinstance(smooth := examined.declared, Smooth):  # A kink of the objective is no constraint.
+        held[smooth.source.rows.size : m] &= ~smooth.rewriting.of_objective
     # A variable that no residual sees is scaled by its size, to weigh as much as the others.
     typical = np.median((lengths * at.size)[seen]) if seen.any() else 1.0
     lengths = np.where(seen, lengths, typical / at.size)

@@ -63,6 +63,12 @@ class Rewriting:
         """Whether a max or a min is among the kinks that were rewritten."""
         return any(site.word != "abs" for _, site in self._groups)
 
+    @property
+    def of_objective(self) -> Mask:
+        """For each new row, whether it bounds a kink of the objective."""
+        owners = np.array([site.owner for _, site in self._groups])
+        return owners[self._group(self.row_roots)] < self.sites.terms
+
     def _fresh(self, stem: str, numbers: Any) -> str:
         name = next(name for k in numbers if (name := f"{stem}{k}") not in self._taken)
         self._taken.add(name)
