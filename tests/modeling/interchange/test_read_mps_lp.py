@@ -94,6 +94,8 @@ def test_files_as_people_save_them_and_cut_short(read, name, text):
     ("name", "text", "message"),
     [
         ("a.lp", LP.replace("x + y <=", "x + y + 1 <="), "constant on the left-hand side"),
+        ("a.lp", LP.replace("x + y <=", "2 (x + y) <="), "no parentheses"),
+        ("a.lp", LP.replace("x + y <=", "x/2 + y <="), "'x/2' would be the name"),
         ("a.lp", LP.replace("x + y <=", "1e-14 x + y <="), "1e-14"),
         ("a.lp", LP.replace("x + y <=", "[ x * y ] <="), "quadratic constraints"),
         ("a.lp", LP.replace("x + y <=", "1,5 x + y <="), r"a\.lp:5"),

@@ -113,7 +113,21 @@ def read_lp(path: Path, content: bytes, objective: str | int | None) -> Listing:
         raise ValueError(f"{TRUNCATED}, or is not in CPLEX's LP format: it lacks the keyword End")
     chosen_objective(objective, ["objective"])
     model = _parsed(text, path, ".lp")
+    if not text[2:].startswith(spelling.NOTICE):
+        _refuse_arithmetic(model.lp_.col_names_)
     return _listing(model, model.lp_.sense_.name == "kMaximize", "objective")
+
+
+def _refuse_arithmetic(columns: list[str]) -> None:
+    """Parentheses and slashes are letters in this format, so 2 (x + y) and x/2 make new names."""
+    names = set(columns)
+    for name in columns:
+        bare = re.fullmatch(r"\((.+)\)|(.+)/[\d.]+", name)
+        if name.count("(") != name.count(")") or (bare and (bare[1] or bare[2]) in names):
+            raise ValueError(
+                f"{name!r} would be the name of a variable. The LP format has no parentheses and "
+                "no division: write each term as a number and a name, as in 0.5 x + 2 y"
+            )
 
 
 def _cut_setting(head: str, section: str) -> tuple[str, str | None]:
