@@ -186,3 +186,45 @@ def test_stock_is_carried_within_each_group_and_collections_have_values():
     assert s["stock"].tolist() == [9, 19, 8, 18]
     assert s.value([stock.sum(), stock.max()]).tolist() == [54, 19]
     assert s.value(pd.Series({"all": stock.sum()})).to_dict() == s.value({"all": stock.sum()})
+
+
+def test_brackets_select_a_column_that_no_row_could_be():
+    s = transport().solve("highs")
+    ship = s.model["ship"]
+    for key in ("Chicago", ["Topeka", "Chicago"]):
+        assert s.value(ship[key]).equals(s["ship"][key])
+    square = wp.Model().continuous("square", (COST.index, COST.index))
+    for table in (ship, square):
+        with pytest.raises(IndexError, match=r"\.loc\[:, column\]"):
+            table["Seattle"]
+
+
+def test_a_vector_with_the_rows_labels_does_not_run_along_unlabelled_columns():
+    m = wp.Model()
+    stock = m.continuous("stock", (COST.index, 2))
+    for slip in (lambda: stock <= CAPACITY, lambda: m.set_bounds(stock, upper=CAPACITY)):
+        with pytest.raises(wp.LabelError, match="axis=0"):
+            slip()
+    m.set_bounds(stock, upper=wp.Array(CAPACITY)[:, None])
+    m.maximize(stock.mul(CAPACITY, axis=0).sum())
+    assert m.solve("highs")["stock"].loc["Seattle"].tolist() == [350, 350]
+    assert (stock[:, :1] * CAPACITY).shape == (2, 2)
+
+
+def test_labels_that_print_alike_give_entries_their_own_names(tmp_path):
+    m = wp.Model()
+    x = m.continuous("x", [1, "1", "a"], lower=[1, 2, 3])
+    y = m.continuous("y", [("p", 1), ("p", "1")], lower=0)
+    m.minimize(x.sum() + y.sum())
+    names = ["x[1]", "x['1']", "x[a]", "y[p, 1]", "y[p, '1']"]
+    assert m.solve("highs").to_frame().index.tolist() == names
+    m.write(tmp_path / "m.lp")
+    assert m.read_point(wp.read(tmp_path / "m.lp").solve("highs").values)["x"]["1"] == 2
+
+
+def test_a_short_list_of_groups_is_not_taken_for_levels():
+    x = wp.Model().continuous("x", [("a", "u"), ("b", "v")])
+    with pytest.raises(ValueError, match="could be levels"):
+        x.groupby([1, 0])
+    with pytest.raises(wp.LabelError, match="level=name"):
+        x * pd.Series({"a": 1, "b": 2})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import KeysView, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -13,6 +14,8 @@ import pandas as pd
 Shape = tuple[int, ...]
 Axes = tuple[Any, ...]  # For each axis a pandas Index, or None. An empty tuple: no labels at all.
 TABLES = (pd.Series, pd.DataFrame)
+# Text that reads as a number, a date, a constant or a tuple would.
+_LOOKALIKE = re.compile(r"-?(\d[\d.:e+\- ]*|inf)|True|False|None|nan|.*, .*")
 
 
 class LabelError(ValueError):
@@ -106,8 +109,25 @@ def order(index: Any, wanted: Any, what: str, hint: str = "") -> np.ndarray | No
         if len(labels)
     ]
     if faults:
+        if 1 in (levels := {index.nlevels, wanted.nlevels}) and len(levels) > 1:
+            hint = f"{hint} To repeat a vector over a level, write x.mul(vector, level=name)."
+        hint = hint.strip()
         raise LabelError(f"{what} {', and '.join(faults)}. {hint}".strip())
     return positions
+
+
+def check_along_last(index: Any, axes: Axes) -> None:
+    """Refuse to run a vector along a last axis without labels, if it has those of another axis."""
+    if len(axes) < 2 or axes[-1] is not None or index.equals(pd.RangeIndex(len(index))):
+        return
+    for k, axis in enumerate(axes):
+        fits = axis is not None and len(axis) == len(index) and index.is_unique
+        if fits and (find(index, axis) >= 0).all():
+            raise LabelError(
+                f"A vector with the labels of axis {k} would run along the last axis, which has "
+                f"none. Write x.mul(vector, axis={k}) or the like, or wp.Array(vector)[:, None]; "
+                "for the last axis, write vector.values."
+            )
 
 
 def _filled(shape: Shape, axes: Axes) -> list[Any]:
@@ -164,6 +184,8 @@ def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
     if value.ndim == 1 and is_long(value.index, axes):
         positions = order(value.index, product(shape, axes), what)
         return (array if positions is None else array[positions]).reshape(shape)
+    if value.ndim == 1 < shape[-1]:
+        check_along_last(value.index, axes)
     for k, (own, axis) in enumerate(zip(value.axes, axes[-value.ndim :], strict=True)):
         hint = "A Series is matched with the last axis, as in pandas." * (value.ndim < len(shape))
         if axis is not None and (positions := order(own, axis, what, hint)) is not None:
@@ -180,13 +202,28 @@ def text(label: Any) -> str:
     return str(label)
 
 
+def _quoted(label: Any) -> str:
+    if isinstance(label, tuple):
+        return ", ".join(map(_quoted, label))
+    return (
+        repr(str(label)) if isinstance(label, str) and _LOOKALIKE.fullmatch(label) else text(label)
+    )
+
+
+def _texts(axis: Any, where: Any) -> list[str]:
+    """Among labels of several types, text that reads as another type is quoted: 1 and '1'."""
+    levels = axis.levels if axis.nlevels > 1 else [getattr(axis, "categories", axis)]
+    mixed = any(level.inferred_type in ("mixed", "mixed-integer") for level in levels)
+    return list(map(_quoted if mixed else text, axis[where]))
+
+
 def entry_names(name: str, shape: Shape, axes: Axes, positions: Any) -> list[str]:
     """How a user would write entries, counted column by column: x[3] or ship[Seattle, Chicago]."""
     if not shape:
         return [name] * len(positions)
     along = np.unravel_index(np.asarray(positions, np.intp), shape, order="F")
     parts = [
-        map(str, where.tolist()) if axis is None else map(text, axis[where])
+        map(str, where.tolist()) if axis is None else _texts(axis, where)
         for where, axis in zip(along, axes or [None] * len(shape), strict=True)
     ]
     return [f"{name}[{', '.join(entry)}]" for entry in zip(*parts, strict=True)]

@@ -272,6 +272,8 @@ def aligned(blocks: Sequence[Block], skip: int | None = None) -> tuple[list[Bloc
             every = labels.product(widest.shape, widest.axes)
             block = reordered(block, 0, every, "The stacked operand", _MISMATCH)
             block = moved(block, lambda a: a.reshape(widest.shape), widest.axes)
+        if block.ndim == 1 < widest.shape[-1] and block.axes:
+            labels.check_along_last(block.axes[0], widest.axes)
         for axis in range(-len(block.axes), 0):
             if block.axes[axis] is None or axis == skip:
                 continue

@@ -111,6 +111,14 @@ def _by_position(block: Block, items: Sequence[Any], strict: bool) -> tuple[Any,
     return places, labels.kept(axes)
 
 
+def _only_columns(key: Any, rows: Any, columns: Any) -> bool:
+    """Whether a label or a list of them names columns, as in pandas, and could not mean a row."""
+    if columns is None or isinstance(key, tuple | slice | pd.DataFrame):
+        return False
+    names = key if pd.api.types.is_list_like(key) else [key]
+    return all(name in columns and (rows is None or name not in rows) for name in names)
+
+
 def select(block: Block, key: Any, *, strict: bool = True) -> tuple[Any, Axes]:
     """The places and the labels of `block[key]`. Unless `strict`, integers are positions."""
     if not block.axes:
@@ -122,7 +130,12 @@ def select(block: Block, key: Any, *, strict: bool = True) -> tuple[Any, Axes]:
     if any(map(_names_labels, items)):
         if strict and block.ndim == 1:
             return Locator(block)(key)
-        raise IndexError(f"{key!r} is not a position. To select by label, write .loc[row, column].")
+        if strict and block.ndim == 2 and _only_columns(key, *block.axes):
+            return Locator(block)((slice(None), key))
+        raise IndexError(
+            f"{key!r} is neither a position nor a label of the columns alone. To select by label, "
+            "write .loc[row] for a row, .loc[:, column] for a column, or .loc[row, column]."
+        )
     return _by_position(block, items, strict)
 
 
@@ -234,6 +247,10 @@ def grouped(block: Block, by: Any, level: Any, axis: int) -> tuple[np.ndarray, A
     if level is None and index is not None:
         names = by if isinstance(by, list) and len(by) <= index.nlevels else [by]
         if all(isinstance(n, int) or (isinstance(n, str) and n in index.names) for n in names):
+            if by is names and len(by) == len(index) and isinstance(by[0], int):
+                raise ValueError(
+                    f"{by} could be levels or groups. Write level={by}, or np.array({by})."
+                )
             by, level = None, by
     rows = pd.Series(np.zeros(block.shape[axis]), index)
     groups = rows.groupby(by, level=level, observed=True)
