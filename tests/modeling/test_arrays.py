@@ -216,3 +216,27 @@ def test_only_a_shift_that_cancels_is_seen_through(source, convex):
     f = eval(source, {"np": np, "x": x, "A": np.arange(6.0).reshape(3, 2), "s": np.sin(x[1])})
     found, free = Properties(x.__MX__(), ca.MX(0, 1), f.__MX__(), ca.MX(0, 1)), np.full(2, np.inf)
     assert found.convexity(np.zeros(0), -free, free).objective == convex
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "for row in Y: row *= 2",
+        "z = Y[1:, ::-1]; z += 1",
+        "z = Y.T; Y *= 2; Y = z",
+        "z = Y[0]; Y[0, 1] = 9; Y[1, 1] = 8; Y = z",
+        "z = Y.ravel(); z *= 3; z = Y.T.ravel(); z *= 5",
+        "Y[0][1] = 0; Y[1][1:] += 1; Y.reshape(3, 2)[2] = 7",
+        "a, b = np.split(Y, [1], 1); b -= a",
+        "z = Y[[0]]; z += 1; z = np.roll(Y, 1); z += 1; z = Y[0, 0]; z += 1",
+        "z = np.diagonal(Y); Y[:] = Y[::-1]; Y = z",
+        "Y = Y[0]\nfor k, entry in enumerate(Y[:-1]): Y[k + 1] += entry",
+    ],
+)
+def test_views_share_entries_as_numpys_do(program):
+    X, values = wp.Model().continuous("X", (2, 3)), np.arange(1.0, 7).reshape(2, 3)
+    ours, theirs = ({"np": np, "Y": 2 * start} for start in (X, values))
+    for names in (ours, theirs):
+        exec(program, names)
+    found = ca.Function("f", [X], [ours["Y"]])(values).full()
+    np.testing.assert_array_equal(found.reshape(ours["Y"].shape), theirs["Y"])

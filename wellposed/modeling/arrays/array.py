@@ -5,14 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import casadi as ca
 import numpy as np
 
 from wellposed.modeling import labels as labelling
 from wellposed.modeling import symbols
-from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions
+from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions, views
 from wellposed.modeling.arrays.block import (
     Block,
     Holder,
@@ -37,7 +39,20 @@ def wrap(block: Block, *, frozen: bool = False) -> Array:
     """An Array around a block. A frozen one refuses assignment."""
     array = Array.__new__(Array)
     array._block, array._frozen, array._sides, array._locator = block, frozen, None, None
+    array._link = array._views = None
     return array
+
+
+def _linked(view: Array, source: Array, *steps: views.Step) -> Array:
+    """A view that shares its entries with its source, if that can change. Tables share none."""
+    link = source._link
+    if (link or not source._frozen) and view.shape and not source._block.axes:
+        base = link.base if link else source
+        view._link = views.Link(base, link.steps + steps if link else steps)
+        if base._views is None:
+            base._views = WeakValueDictionary()
+        base._views[id(view)] = view
+    return view
 
 
 def call(ufunc: Any, *operands: Any) -> Array:
@@ -67,9 +82,14 @@ def _operators(ufunc: Any) -> tuple[Callable[..., Any], ...]:
 
     def in_place(self: Array, other: Any) -> Array:
         result = call(ufunc, self, other)
-        if self._frozen or not self.shape or result.shape != self.shape:
+        if not self.shape or result.shape != self.shape:
             return result
-        self._become(result._block)
+        if (shared := self._shared()) is not None:
+            shared[0]._assign(shared[1], (), result)
+        elif self._frozen:
+            return result
+        else:
+            self._become(result._block)
         return self
 
     return _operator(ufunc), _operator(ufunc, reflected=True), in_place
@@ -137,11 +157,13 @@ class Array(Holder):
     DataFrame, a CasADi expression or a list of these, and `labels` lists axes as `continuous` does.
     """
 
-    __slots__ = ("_frozen", "_locator", "_sides", "_symbols")
+    __slots__ = ("__weakref__", "_frozen", "_link", "_locator", "_sides", "_symbols", "_views")
     __array_priority__ = 2000.0  # above CasADi's, so that its operators defer to ours
     __pandas_priority__ = 5000  # likewise, above a DataFrame's
     _frozen: bool
     _symbols: list[Any]
+    _link: views.Link | None
+    _views: WeakValueDictionary[int, Array] | None
     _locator: indexing.Locator | None
     _sides: tuple[Block, str, Block] | None
 
@@ -152,11 +174,25 @@ class Array(Holder):
             if shape != block.shape:
                 raise ValueError(f"The labels have shape {shape}, and the value {block.shape}.")
             block = block.labelled(axes)
-        self._frozen = False
+        self._frozen, self._link, self._views = False, None, None
         self._become(block)
 
-    def _become(self, block: Block) -> None:
+    def _become(self, block: Block, places: Any = None) -> None:
+        """Take other entries, at these places or everywhere, and pass them on to the views."""
         self._block, self._sides, self._locator = block, None, None
+        if self._views:
+            changed = np.zeros(block.size, bool)
+            changed[slice(None) if places is None else places] = True
+            for view in list(self._views.values()):
+                own = view._link.places if view._link else None
+                if own is not None and changed[own].any():
+                    view._become(gather(block, own))
+
+    def _shared(self) -> tuple[Array, np.ndarray] | None:
+        """For a view that NumPy would write through: its base, and its entries' places there."""
+        if self._link and (places := self._link.places) is not None and places.flags.writeable:
+            return self._link.base, places
+        return None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -201,7 +237,8 @@ class Array(Holder):
     @property
     def T(self) -> Array:
         """With the axes reversed."""
-        return wrap(transposed(self._block, range(self.ndim)[::-1]), frozen=True)
+        turned = wrap(transposed(self._block, range(self.ndim)[::-1]), frozen=True)
+        return _linked(turned, self, np.transpose)
 
     mT, real = property(np.matrix_transpose), property(np.real)
 
@@ -220,18 +257,24 @@ class Array(Holder):
         return self._locator(key)
 
     def __getitem__(self, key: Any) -> Array:
-        return wrap(gather(self._block, *indexing.select(self._block, key)), frozen=True)
+        part = wrap(gather(self._block, *indexing.select(self._block, key)), frozen=True)
+        return _linked(part, self, itemgetter(key)) if part.shape and views.is_basic(key) else part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._assign(*indexing.select(self._block, key), value)
 
     def _assign(self, places: Any, axes: labelling.Axes, value: Any) -> None:
+        if (shared := self._shared()) is not None:
+            return shared[0]._assign(shared[1].ravel(order="F")[places], (), value)
+        given = value._shared() if isinstance(value, Array) else None
+        if given and given[0] is self and np.array_equal(given[1], places):
+            return None  # as in y[1:] += 1, where the view has written already
         if self._frozen:
             raise TypeError(
-                "A variable, data, or a view of another Array cannot be assigned to. Write "
+                "A variable, data, or this part of another Array cannot be assigned to. Write "
                 "y = x.copy() and then y[i, j] = value. To hold a variable at a value, use m.fix."
             )
-        self._become(indexing.assigned(self._block, places, axes, value))
+        return self._become(indexing.assigned(self._block, places, axes, value), places)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -245,10 +288,18 @@ class Array(Holder):
                 "pandas cannot hold this Array. In place of table.sub(X), write table - X or "
                 "wp.Array(table).sub(X)."
             )
-        if block.ndim == 1 and block.value is None:
-            return (wrap(Block(e, (), (), block.boolean)) for e in ca.vertsplit(block.mx))
-        rows = (gather(block, block.places[k], block.axes[1:]) for k in range(count))
-        return (wrap(row, frozen=True) for row in rows)
+        return self._rows(count)
+
+    def _rows(self, count: int) -> Iterator[Array]:
+        """Each row as it is when its turn comes, since the loop may assign to later ones."""
+        first = self._block
+        entries = ca.vertsplit(first.mx) if first.ndim == 1 and first.value is None else None
+        for k in range(count):
+            if (block := self._block) is first and entries:
+                yield wrap(Block(entries[k], (), (), block.boolean))
+            else:
+                row = wrap(gather(block, block.places[k], block.axes[1:]), frozen=True)
+                yield _linked(row, self, itemgetter(k))
 
     def __contains__(self, item: Any) -> NoReturn:
         raise TypeError("`in` cannot search unknowns. For a label, write `label in x.index`.")
@@ -288,11 +339,22 @@ class Array(Holder):
 
     def reshape(self, *shape: Any, order: Any = "C") -> Array:
         """As `numpy.reshape`. The labels are dropped."""
-        return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order=order)
+        return self._viewed(np.reshape, shape[0] if len(shape) == 1 else shape, order=order)
 
     def transpose(self, *axes: Any) -> Array:
         """As `numpy.transpose`."""
-        return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+        return self._viewed(np.transpose, axes[0] if len(axes) == 1 else axes or None)
+
+    def _viewed(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        """One of NumPy's functions that may give a view, or several."""
+        found = FUNCTIONS[function](self, *args, **kwargs)
+
+        def step(array: Any) -> Any:
+            return function(array, *args, **kwargs)
+
+        if isinstance(found, Array):
+            return _linked(found, self, step) if found._frozen and not found._link else found
+        return type(found)(_linked(part, self, step, itemgetter(k)) for k, part in enumerate(found))
 
     def flatten(self, order: Any = "C") -> Array:
         """The entries as a new vector."""
@@ -397,6 +459,8 @@ class Array(Holder):
                 f"{function.__module__}.{function.__name__} does not take unknowns. Write it with "
                 "arithmetic, indexing, @, np.where and reductions, or apply it after the solve."
             )
+        if function in views.FUNCTIONS and args and args[0] is self:
+            return self._viewed(function, *args[1:], **kwargs)
         return FUNCTIONS[function](*args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
