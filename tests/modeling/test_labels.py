@@ -228,3 +228,27 @@ def test_a_short_list_of_groups_is_not_taken_for_levels():
         x.groupby([1, 0])
     with pytest.raises(wp.LabelError, match="level=name"):
         x * pd.Series({"a": 1, "b": 2})
+
+
+def test_a_table_of_one_column_or_row_is_matched_by_label():
+    m = wp.Model()
+    x, X = m.continuous("x", COST.index), m.continuous("X", (COST.index, 1), upper=0)
+    m.maximize(x.sum() + X.sum())
+    for table in (CAPACITY.to_frame("most"), CAPACITY.to_frame("most").T):
+        m.set_bounds(x, upper=table)
+        assert m.solve("highs")["x"].to_dict() == CAPACITY.to_dict()
+    with pytest.raises(wp.LabelError):
+        m.set_bounds(X, upper=CAPACITY)
+
+
+def test_durations_are_not_read_in_a_unit_of_pandas_choosing():
+    with pytest.raises(ValueError, match="Divide by a unit"):
+        wp.Model().data("travel", pd.to_timedelta(CAPACITY, "h"))
+
+
+@pytest.mark.parametrize("function", [np.trace, np.diag, np.triu, np.linalg.det])
+def test_a_diagonal_needs_rows_and_columns_in_one_order(function):
+    X = wp.Model().continuous("X", (COST.index, COST.index[::-1]))
+    with pytest.raises(wp.LabelError, match="different orders"):
+        function(X)
+    function(X.loc[:, X.index])

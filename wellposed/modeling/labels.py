@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import KeysView, Mapping, Sequence
+from itertools import combinations
 from numbers import Integral
 from typing import Any
 
@@ -130,6 +131,17 @@ def check_along_last(index: Any, axes: Axes) -> None:
             )
 
 
+def check_diagonal(axes: Axes) -> None:
+    """Refuse a diagonal that would be another one by position than by label."""
+    for rows, columns in combinations([axis for axis in axes if axis is not None], 2):
+        alike = len(rows) == len(columns) and rows.is_unique and not rows.equals(columns)
+        if alike and (find(rows, columns) >= 0).all():
+            raise LabelError(
+                "The rows and the columns have the same labels in different orders, so the "
+                "diagonal is in doubt. Write X.loc[:, X.index], or X.values to go by position."
+            )
+
+
 def _filled(shape: Shape, axes: Axes) -> list[Any]:
     pairs = zip(shape, axes or [None] * len(shape), strict=True)
     return [pd.RangeIndex(size) if axis is None else axis for size, axis in pairs]
@@ -178,13 +190,15 @@ def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
         if any(isinstance(item, Mapping) for item in value.values()):
             raise TypeError(f"{what} is a dict of dicts. Write pd.DataFrame(d), or its transpose.")
         value = pd.Series(list(value.values()), as_index(value))
+    if axes and isinstance(value, pd.DataFrame) and len(shape) == 1 and 1 in value.shape:
+        value = value.iloc[:, 0] if value.shape[1] == 1 else value.iloc[0]
     if not axes or not isinstance(value, TABLES) or value.ndim > len(shape):
         return value
     array = value.to_numpy()
     if value.ndim == 1 and is_long(value.index, axes):
         positions = order(value.index, product(shape, axes), what)
         return (array if positions is None else array[positions]).reshape(shape)
-    if value.ndim == 1 < shape[-1]:
+    if value.ndim == 1:
         check_along_last(value.index, axes)
     for k, (own, axis) in enumerate(zip(value.axes, axes[-value.ndim :], strict=True)):
         hint = "A Series is matched with the last axis, as in pandas." * (value.ndim < len(shape))

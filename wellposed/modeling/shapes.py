@@ -89,6 +89,9 @@ def numbers(value: Any, what: str) -> Array:
     try:
         if np.iscomplexobj(value):
             raise TypeError("it is complex")
+        kinds = value.dtypes if isinstance(value, pd.DataFrame) else [getattr(value, "dtype", None)]
+        if any(getattr(kind, "kind", None) in ("m", "M") for kind in kinds):
+            raise TypeError("it holds times. Divide by a unit, such as pd.Timedelta(hours=1)")
         array = np.array(value.toarray() if sp.issparse(value) else value, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must be real numbers: {error}.") from error

@@ -10,6 +10,7 @@ import casadi as ca
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from wellposed.modeling import labels
 from wellposed.modeling.arrays import block as blocks
 from wellposed.modeling.arrays import products
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, call, wrap
@@ -170,6 +171,7 @@ def _matrix_power(a: Any, n: int) -> Any:
 @implements(np.linalg.det)
 def _det(a: Any) -> Any:
     """By Berkowitz's recurrence, which has no division and so holds for a singular matrix too."""
+    labels.check_diagonal(as_block(a).axes[-2:])
     a = _square(a).values
     if a.ndim > 2:
         return stack([_det(a[at]) for at in np.ndindex(a.shape[:-2])]).reshape(a.shape[:-2])

@@ -11,6 +11,7 @@ import casadi as ca
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from wellposed.modeling import labels
 from wellposed.modeling.arrays import block as blocks
 from wellposed.modeling.arrays import entrywise
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, call, wrap
@@ -24,6 +25,8 @@ def _mover(function: Any, *, keeps_labels: bool = False) -> None:
     def move(*args: Any, **kwargs: Any) -> Any:
         a, *others = args or (kwargs.pop(first),)
         block = as_block(a)
+        if function in (np.diag, np.diagonal, np.linalg.diagonal, np.tril, np.triu):
+            labels.check_diagonal(block.axes)
         if function in (np.diag, np.diagflat, np.tril, np.triu):  # These fill in zeros.
             axes = block.axes if keeps_labels and block.ndim > 1 else ()
             return view(blocks.shuffled([block], lambda p: function(p, *others, **kwargs), axes))
@@ -78,6 +81,7 @@ def _diag(v: Any, k: int = 0) -> Any:
     if block.ndim == 1 and block.value is None:
         return wrap(symbolic(ca.diag(block.mx), block.shape * 2, block.axes * 2, block.boolean))
     if block.ndim == 2:
+        labels.check_diagonal(block.axes)
         same = block.axes and all(a is not None and a.equals(block.axes[0]) for a in block.axes)
         return view(blocks.moved(block, np.diag, block.axes[:1] if same else ()))
     return _flat_diag(v, k)
