@@ -252,3 +252,14 @@ def test_a_diagonal_needs_rows_and_columns_in_one_order(function):
     with pytest.raises(wp.LabelError, match="different orders"):
         function(X)
     function(X.loc[:, X.index])
+
+
+def test_tables_in_a_list_keep_their_labels():
+    m, both = wp.Model(), [CAPACITY, 2 * CAPACITY[::-1]]
+    X = m.continuous("X", (2, COST.index), upper=both)
+    ship = m.continuous("ship", (COST.index, COST.columns), upper=wp.Array(CAPACITY)[:, None])
+    m.maximize(X.sum() + ship.sum())
+    data, s = m.data("both", both), m.solve("highs")
+    assert s["X"]["Seattle"].tolist() == [350, 700] and (s["ship"].loc["Seattle"] == 350).all()
+    for zeros in (X - both, X - data, np.block([[X[0]], [2 * CAPACITY]]) - X):
+        assert not s.value(zeros).to_numpy().any()

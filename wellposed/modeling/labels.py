@@ -184,8 +184,17 @@ def is_long(index: Any, axes: Axes) -> bool:
     return len(axes) > 1 and index.nlevels == levels
 
 
+def lists_tables(value: Any) -> bool:
+    """Whether a list starts or ends with a table, whose labels NumPy would drop."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return isinstance(value[0], TABLES) or isinstance(value[-1], TABLES) or lists_tables(value[0])
+
+
 def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
     """A table or dict as an array in the order of these axes. Anything else is left as it is."""
+    if axes and lists_tables(value):
+        return np.array([arranged(item, shape, axes, what) for item in value])
     if axes and isinstance(value, Mapping):
         if any(isinstance(item, Mapping) for item in value.values()):
             raise TypeError(f"{what} is a dict of dicts. Write pd.DataFrame(d), or its transpose.")
@@ -198,12 +207,18 @@ def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
     if value.ndim == 1 and is_long(value.index, axes):
         positions = order(value.index, product(shape, axes), what)
         return (array if positions is None else array[positions]).reshape(shape)
-    if value.ndim == 1:
-        check_along_last(value.index, axes)
-    for k, (own, axis) in enumerate(zip(value.axes, axes[-value.ndim :], strict=True)):
-        hint = "A Series is matched with the last axis, as in pandas." * (value.ndim < len(shape))
-        if axis is not None and (positions := order(own, axis, what, hint)) is not None:
-            array = array.take(positions, k)
+    return ordered(array, tuple(value.axes), axes, what)
+
+
+def ordered(array: Any, own: Axes, axes: Axes, what: str) -> Any:
+    """An array whose labels are `own`, in the order of the last of these axes."""
+    if len(own) == 1:
+        check_along_last(own[0], axes)
+    hint = "A Series is matched with the last axis, as in pandas." * (len(own) == 1 < len(axes))
+    for k in range(-min(len(own), len(axes)), 0):
+        if own[k] is not None and axes[k] is not None:
+            positions = order(own[k], axes[k], what, hint)
+            array = array if positions is None else array.take(positions, k)
     return array
 
 

@@ -41,6 +41,8 @@ def axes_of(value: Any, what: str) -> tuple[Any, ...]:
     """For each axis of a value its labels, or else its length."""
     if isinstance(value, Mapping):
         return (list(value),)
+    if labels.lists_tables(value):
+        return len(value), *axes_of(value[0], what)
     shape = value.shape if isinstance(value, labels.TABLES) else numbers(value, what).shape
     pairs = zip(getattr(value, "axes", [None] * len(shape)), shape, strict=True)
     return tuple(size if axis is None else axis for axis, size in pairs)
@@ -105,7 +107,11 @@ def flatten(value: Any, shape: Shape, what: str, axes: Axes = (), *, finite: boo
     if type(value) is float and (math.isfinite(value) or (math.isinf(value) and not finite)):
         return np.full(math.prod(shape), value)
     if axes and hasattr(value, "__MX__"):
-        value = labels.to_pandas(numbers(value, what), labels.kept(value.axes))
+        own, value = labels.kept(value.axes), numbers(value, what)
+        if len(own) == len(axes):
+            value = labels.ordered(value, own, axes, what)
+        else:
+            value = labels.to_pandas(value, own)
     if axes and (table := labels.arranged(value, shape, axes, what)) is not value:
         if (gaps := pd.isna(table)).any() and table.shape == shape:
             entry = label("", shape, int(gaps.ravel(order="F").argmax()), axes)

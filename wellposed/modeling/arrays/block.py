@@ -108,7 +108,9 @@ def as_block(value: Any) -> Block:
         return symbolic(value, shape_of(value))
     if isinstance(value, ca.DM):
         return numeric(value.full().reshape(shape_of(value)))
-    if isinstance(value, list | tuple) and _holds_expressions(value):
+    if isinstance(value, list | tuple) and (
+        labels.lists_tables(value) or _holds_expressions(value)
+    ):
         return stack([as_block(item) for item in value], 0)
     if isinstance(value, np.ma.MaskedArray | np.matrix | sp.spmatrix | ca.SX):
         raise TypeError(

@@ -190,12 +190,23 @@ def _block(arrays: Any) -> Array:
         remaining = iter(parts)
         return np.block(nested(arrays))
 
-    return wrap(blocks.shuffled([as_block(leaf) for leaf in leaves(arrays)], move))
+    def joined(item: Any, axis: int) -> Block:
+        if not isinstance(item, list):
+            return reduce(blocks.expanded, [0] * (whole.ndim - np.ndim(item)), as_block(item))
+        return blocks.concatenate([joined(one, axis + 1) for one in item], axis)
+
+    parts = [as_block(leaf) for leaf in leaves(arrays)]
+    whole, depth, first = blocks.shuffled(parts, move), 0, arrays
+    while isinstance(first, list):
+        depth, first = depth + 1, first[0]
+    return wrap(joined(arrays, -depth) if any(part.axes for part in parts) else whole)
 
 
 @implements(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     parts = [as_block(arr), as_block(values)]
+    if axis is not None and parts[0].ndim > 1 and all(part.axes for part in parts):
+        raise TypeError("np.insert would pair these labels by position. Write np.concatenate.")
     return wrap(blocks.shuffled(parts, lambda a, new: np.insert(a, obj, new, axis)))
 
 
