@@ -24,7 +24,7 @@ def benchmark_module(monkeypatch):
 
 # Of the last ones, each has a trap of its own: a bent flat valley, tangent rows, a drifting polish.
 @pytest.mark.parametrize(
-    "seed", [*range(30), 38, 260, 404, 556, 1106, 1229, 1778, 10054, 10976, 21050]
+    "seed", [*range(30), 38, 260, 404, 556, 1106, 1229, 1778, 10054, 10976, 21050, 30638]
 )
 def test_no_verdict_contradicts_a_known_answer(benchmark_module, seed):
     truth = benchmark_module("audit_truth")

@@ -14,6 +14,7 @@ from wellposed.solvers import sizes
 from wellposed.solvers.point import Point, jitter
 from wellposed.solvers.tolerances import (
     CLEAR,
+    DOUBT,
     EXACT,
     HIDDEN_ROUNDING,
     HORIZON,
@@ -69,16 +70,18 @@ def fills_null_space(local: Local) -> bool:
 
 def _stays_level(local: Local, v: Array) -> bool:
     origin, stride, covered, growth = local.at, PROBE / CLEAR, 0.0, CLEAR
-    level, blur = _height(local, origin, local.y)
+    (level, blur), doubts = _height(local, origin, local.y), 0
     for _ in range(int(np.clip(_EFFORT / len(v), _FEWEST, _MOST))):
         checkpoint()
         if (found := _along(local, v, stride)) is None:
             stride, growth = (stride / 4, 2) if growth == CLEAR else (stride / 2, 1.3)
             continue
-        if not local.is_level(*found) or not _holds_rows(local, found[0]):
+        signal = local.slope(*found)[1]
+        doubts += signal > DOUBT  # One faint slope could be a freak of rounding.
+        if not signal <= CLEAR or doubts > 1 or not _holds_rows(local, found[0]):
             return False
         height, noise = _height(local, *found)
-        if not abs(height - level) <= CLEAR * (noise + blur):
+        if not -DOUBT * (noise + blur) <= height - level <= CLEAR * (noise + blur):
             return False
         covered += stride
         if covered >= (HORIZON if growth == CLEAR else 1 if growth == 2 else LOCAL):

@@ -49,6 +49,8 @@ ROUNDING = 2e-15
 HIDDEN_ROUNDING = 1e-12
 # A signal is believed from this many times the noise that was measured or estimated.
 CLEAR = 30.0
+# From this many times the noise it is not believed yet, but forbids a claim that there is none.
+DOUBT = 3.0
 # A step or a violation this small is not worth another factorization.
 EXACT = 1e-11
 # Equilibrated curvature below this may be rounding error, and decides nothing.
