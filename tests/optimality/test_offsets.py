@@ -48,3 +48,12 @@ def test_a_line_through_dates_has_converged_only_at_its_least_error(model, solve
     least = np.polyfit(TIMES - NOW, y, 1, full=True)[1].item()
     s = model(lambda x: ca.sumsqr(x[0] + x[1] * TIMES - y), n=2).solve(solver)
     assert (s.status == "CONVERGED") == (s.objective < 1.01 * least)
+
+
+def test_rounding_in_a_right_hand_side_is_not_taken_for_a_duration():
+    m = wp.Model()
+    x = m.continuous("x", 3, lower=0)
+    m.minimize(x.sum())
+    m.constraint("balance", x[0] + x[1] - x[2] == 0.1 + 0.2 - 0.3)
+    # An interior-point method stops about this far from the bounds.
+    assert wp.audit(m, {"x": [1e-11, 2e-11, 2.9e-11]}).verdict == "LOCAL_OPTIMUM"

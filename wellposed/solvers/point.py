@@ -139,6 +139,7 @@ class Point:
             constant = np.abs(self.target(self.room()[0])[rows] - self.values[rows] + linear)
             telling = (OFFSET[0] * terms[rows] < constant) & (constant < OFFSET[1] * terms[rows])
             if telling.any():
+                telling &= constant > ROUNDING * self.steepness[rows]  # or it stands for zero
                 telling &= self.problem.functions.degrees[1][rows] <= 1
                 share[rows[telling]] = miss[rows[telling]] / constant[telling]
         return share
