@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -160,13 +160,10 @@ class Plane:
 
     def grid(self, window: Array) -> Grid:
         """A mesh as fine as can be evaluated in about two seconds."""
-        self._evaluate(self.point[self.columns])  # The first evaluation also builds.
-        began, count = time.perf_counter(), len(self.columns)
-        for _ in range(5):
-            self._evaluate(self.point[self.columns])
-        affordable = min(
-            5 * _GRID_SECONDS / (time.perf_counter() - began), 2e7 / (1 + len(self.varying))
-        )
+        at, count = self.point[self.columns], len(self.columns)
+        # The quickest counts: the first evaluation also builds, and any may be held up.
+        each = min(timeit.repeat(lambda: self._evaluate(at), number=1, repeat=6))
+        affordable = min(_GRID_SECONDS / each, 2e7 / (1 + len(self.varying)))
         side = int(np.clip(affordable ** (1 / count), _FEWEST[count - 1], _MOST[count - 1]))
         return self.on(list(np.meshgrid(*(np.linspace(low, high, side) for low, high in window))))
 
