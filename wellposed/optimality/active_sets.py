@@ -197,7 +197,7 @@ class Case:
             any(end.status for end in ends)
             or at.length(null[:n] @ (ends[0].x - ends[1].x)) > TOLERANCE
         )
-        return [replace(self._root(unknowns + null @ first.x) or found, family=wide)]
+        return [replace(self._root(unknowns + null @ first.x) or found, family=bool(wide))]
 
     @cached_property
     def _fixed_scales(self) -> tuple[Array, Array]:
