@@ -61,7 +61,7 @@ def with_opti(horizon, name):
     opti.subject_to([defects == 0, X[:, 0] == now, opti.bounded(-TORQUE, u, TORQUE)])
     options = {"print_level": 0, "sb": "yes", "warm_start_init_point": "yes"}
     if name == "Opti, tuned":
-        options["mu_init"] = 1e-4
+        options["mu_init"] = 1e-6
         options |= {f"warm_start_{what}bound_push": 1e-9 for what in ("", "slack_", "mult_")}
     opti.solver("ipopt", {"print_time": False, "expand": True}, options)
     x, duals = opti.x, opti.lam_g

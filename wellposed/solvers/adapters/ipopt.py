@@ -55,10 +55,8 @@ _WARM = {
     "warm_start_slack_bound_push": 1e-9,
     "warm_start_slack_bound_frac": 1e-9,
     "warm_start_mult_bound_push": 1e-9,
-    # Before its first step Ipopt lowers this further, as far as the start's residuals allow.
-    "mu_init": 1e-4,
-    # It still refines a step whose residual is poor, and a colder start follows a failure.
-    "min_refinement_steps": 0,
+    # Larger values cost an iteration after a small change, and are no surer after a large one.
+    "mu_init": 1e-6,
 }
 
 
@@ -95,6 +93,8 @@ def options(problem: Problem, run: Run) -> dict[str, Any]:
         # first one, which can make later factorizations many times slower.
         "mumps_permuting_scaling": 0,
         "mumps_scaling": 7,
+        # It saves a back-solve an iteration, and still refines a step whose residual is poor.
+        "min_refinement_steps": 0,
         # Units that were chosen for it are better than those that it would choose.
         "nlp_scaling_method": "gradient-based" if run.columns is None else "none",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder

@@ -13,6 +13,7 @@ from wellposed.solvers.adapters.traits import Traits
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.status import Status
+from wellposed.solvers.tolerances import EXACT
 
 TRAITS = Traits(quadratic_only=True, iterates=False, uses_start=False, infinity=1e19)
 
@@ -26,13 +27,16 @@ _STATUS = {
 }
 
 
-def _set_options(settings: Any, run: Run) -> None:
+def _set_options(settings: Any, run: Run, walled: bool) -> None:
+    # A point is off a bound that does not push by the root of the gap, and an iteration more costs
+    # far less than a second run. Without bounds or inequalities the gap is only rounding error.
+    gap = max(run.tol / 1000, min(run.tol, EXACT)) if walled else run.tol
     options = {
         "verbose": bool(run.verbose),
         "eps_abs": run.tol,
         "eps_rel": run.tol / 10,
-        "eps_duality_gap_abs": run.tol,
-        "eps_duality_gap_rel": run.tol / 10,
+        "eps_duality_gap_abs": gap,
+        "eps_duality_gap_rel": gap / 10,
         "max_iter": max(run.iteration_limit(250), 1),
     }
     for key, value in (options | run.options).items():
@@ -52,13 +56,13 @@ def _set_up(problem: Problem, qp: quadratic.QuadraticProgram, run: Run) -> tuple
     entries = problem.n * (problem.n + problem.m)
     dense = 2 * qp.triangle.nnz + qp.A.nnz > _DENSE * entries and "kkt_solver" not in run.options
     solver = piqp.DenseSolver() if dense else piqp.SparseSolver()
-    _set_options(solver.settings, run)
+    sides = qp.lower[ranged], qp.upper[ranged], problem.lower, problem.upper
+    _set_options(solver.settings, run, any(np.isfinite(side).any() for side in sides))
     if dense:
         A = qp.A.toarray()
         P, A, G = (np.asfortranarray(part) for part in (qp.triangle.toarray(), A[equal], A[ranged]))
     else:
         P, A, G = sp.csc_matrix(qp.triangle), _rows(qp.A, equal), _rows(qp.A, ranged)
-    sides = qp.lower[ranged], qp.upper[ranged], problem.lower, problem.upper
     solver.setup(P, qp.q, A, qp.lower[equal], G, *sides)
     return solver, equal, ranged
 
