@@ -1,6 +1,7 @@
 """Models that hold CasADi functions display, each function under its own name."""
 
 import casadi as ca
+import numpy as np
 import pytest
 
 import wellposed as wp
@@ -42,3 +43,14 @@ def test_a_call_shows_by_name(written):
     assert f"{written}**2" in repr(m) and f"{written} <= 5" in repr(m)
     for source in (m.latex(), m.lagrangian().source(), m.kkt().source()):
         assert function.name() in source
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["T[1, 0, 2]", "sumsqr(T[:, 1, :2])", "logaddexp(0, t)", "t + logaddexp(2 * t, T[0, 1, 1])"],
+)
+def test_arrays_show_as_they_were_written(written):
+    m = wp.Model()
+    names = {"T": m.continuous("T", (2, 2, 3)), "t": m.continuous("t")}
+    m.minimize(eval(written, names | {"sumsqr": ca.sumsqr, "logaddexp": np.logaddexp}))
+    assert f"  {written}\n" in repr(m) and m.kkt().source()

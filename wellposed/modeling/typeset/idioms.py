@@ -31,6 +31,21 @@ def paired(terms: list[Formula]) -> list[Formula]:
     return joined
 
 
+def without_shifts(total: Formula) -> Formula:
+    """A sum with each s + log(exp(a - s) + exp(b - s)) as logaddexp(a, b)."""
+    terms = list(total.args) if total.kind == "sum" else []
+    for k in range(len(terms) - 1):
+        shift, log = terms[k : k + 2]
+        if shift.kind != "cases" or (log.kind, log.data) != ("call", "log"):
+            continue
+        pair = log.args[0].args if log.args[0].kind == "sum" else ()
+        if [(part.kind, part.data) for part in pair] == [("call", "exp")] * 2:
+            sides = unfilled([fm.total([part.args[0], shift]) for part in pair])
+            if sum(side.weight for side in sides) < log.weight - shift.weight:
+                terms[k : k + 2] = fm.call("logaddexp", log.shape, *sides), fm.ZERO
+    return fm.total(terms) if fm.ZERO in terms else total
+
+
 def unfilled(args: list[Formula]) -> list[Formula]:
     """Undo the broadcasting of scalars, as long as one argument still has the full shape."""
 

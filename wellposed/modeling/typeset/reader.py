@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from wellposed.expressions.graph import positions
 from wellposed.modeling.parts import Parts
 from wellposed.modeling.typeset import formula as fm
 from wellposed.modeling.typeset.formula import Formula
-from wellposed.modeling.typeset.idioms import RENAMED, entrywise, paired, unfilled
+from wellposed.modeling.typeset.idioms import RENAMED, entrywise, paired, unfilled, without_shifts
 
 MAX_WEIGHT = 300  # nodes of a formula that is still written out
 MAX_TERMS = 16
@@ -56,6 +57,8 @@ class Reader:
             hash(value): (value, Formula("name", value.shape, data=name))
             for name, value in parts.constants.items()
         }
+        named: dict[str, Any] = {**parts.variables, **parts.parameters}
+        self._folded = {name: part.shape for name, part in named.items() if len(part.shape) > 2}
         self._index_sets: dict[tuple[int, ...], str] = {}
 
     def read(self, expression: Any) -> Formula | None:
@@ -181,7 +184,7 @@ class Reader:
             fm.dots(e) if kept is None else fm.product([fm.number(kept[1]), read(kept[0])])
             for kept in _ends(summands, MAX_TERMS)
         ]
-        return fm.total(unfilled(paired(terms)))
+        return without_shifts(fm.total(unfilled(paired(terms))))
 
     def _output(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
         source, which = e.dep(0), e.which_output()
@@ -259,6 +262,8 @@ class Reader:
             return fm.product([whole, fm.ones(taken.shape)])
         if taken.size > 1 and (taken == taken.flat[0]).all():
             return fm.product([self._index(whole, taken[:1, :1]), fm.ones(taken.shape)])
+        if whole.kind == "name" and whole.data in self._folded:
+            return self._unfolded(whole, taken)
         columns, rows = np.divmod(taken, whole.shape[0])
         if (rows == rows[:, :1]).all() and (columns == columns[:1]).all():
             axes = [_selection(rows[:, 0], whole.shape[0]), _selection(columns[0], whole.shape[1])]
@@ -276,6 +281,18 @@ class Reader:
         if on_diagonal and _selection(rows[:, 0], len(taken)) is None:
             return fm.call("diag", taken.shape, whole)
         return self._index(fm.call("vec", (whole.shape[0] * whole.shape[1], 1), whole), taken)
+
+    def _unfolded(self, whole: Formula, taken: Any) -> Formula:
+        """Entries of a symbol with over two axes, which CasADi holds as a matrix."""
+        shape, flat = self._folded[whole.data], taken.ravel(order="F")
+        along = [np.array(list(dict.fromkeys(k))) for k in np.unravel_index(flat, shape, "F")]
+        if math.prod(map(len, along)) == len(flat):
+            block = np.ravel_multi_index(np.ix_(*along), shape, order="F")
+            if (block.ravel(order="F") == flat).all():
+                axes = map(self._short, map(_selection, along, shape))
+                return Formula("index", taken.shape, (whole,), tuple(axes))
+        matrix = fm.call("reshape", whole.shape, whole, *map(fm.number, whole.shape))
+        return self._index(matrix, taken)
 
     def _short(self, axis: Any) -> Any:
         if not isinstance(axis, tuple) or len(axis) <= MAX_STACK:
