@@ -10,6 +10,7 @@ Beside these come the families of _hard_cases.py, whose answers NumPy or SciPy g
 
 import sys
 from collections import Counter, defaultdict
+from weakref import WeakSet
 
 import casadi as ca
 import numpy as np
@@ -18,6 +19,14 @@ from _hard_cases import FAMILIES, Case
 from _report import table, target
 
 import wellposed as wp
+
+_only_the_centre = WeakSet()  # Models of which nothing is known where a solver may end.
+
+
+def trough(u, v):
+    """A saddle at the origin, but a true minimum wherever u = 0 and v > 0, as a solver may find."""
+    return u**2 * v, [], []
+
 
 # A piece gives its objective, its rows that are >= 0, and its rows that are == 0.
 REGULAR = [
@@ -68,7 +77,7 @@ KINDS = {
         lambda u, v: (v**2 - u**8, [], []),
         lambda u, v: ((v - u**2) ** 2 - u**6, [], []),
         lambda u, v: (u**4 - v**6, [], []),
-        lambda u, v: (u**2 * v, [], []),
+        trough,
         lambda u, v: (u**3 + u**4 + v**2, [], []),
         lambda u, v: (u**4 + v**4 - 3 * u**2 * v**2, [], []),
         lambda u, v: (u**3 - 3 * u * v**2, [], []),
@@ -122,6 +131,8 @@ def known_problem(seed, pieces=None):
     objective = rng.standard_normal() * rng.choice([0, 1, 1e9])
     for number in np.unique(chosen):
         piece = REGULAR[number] if number >= 0 else KINDS[kind][rng.integers(len(KINDS[kind]))]
+        if piece is trough:
+            _only_the_centre.add(m)
         where = 2 * np.flatnonzero(chosen == number)
         f, above, zero = piece(w[where.tolist()], w[(where + 1).tolist()])
         objective += ca.dot(10 ** rng.uniform(-1, 1, len(where)), f)
@@ -140,6 +151,8 @@ def audits(m, centre, scale, seed):
     for distance in (1e-10, 1e-7, 1e-5):
         point = centre + distance * scale * rng.standard_normal(len(scale))
         yield "beside", wp.audit(m, {"x": point})
+    if m in _only_the_centre:
+        return
     for solver in ("ipopt", "slsqp") if len(scale) < 100 else ("ipopt",):
         start = centre + rng.choice([0, 1e-2]) * scale * rng.standard_normal(len(scale))
         solution = m.solve(solver, start={"x": start}, max_iter=60)
