@@ -7,6 +7,7 @@ import pytest
 
 import wellposed as wp
 from wellposed.optimality import auto
+from wellposed.solvers.run import Run
 
 
 @pytest.mark.parametrize(
@@ -52,3 +53,13 @@ def test_its_attempts_share_the_limits():
     s = m.solve("auto", time_limit=0.05, callback=lambda _: time.sleep(0.06))
     assert s.status == "TIME_LIMIT"
     assert len(m.solve("auto", callback=lambda iterate: True).attempts) == 1
+
+
+def test_it_gives_up_once_two_plans_end_on_the_same_kink(monkeypatch):
+    monkeypatch.setattr(Run, "iteration_limit", lambda *_: 100)
+    m = wp.Model()
+    x = m.continuous("x", 2, start=1)
+    m.minimize(((x - [1, 2]) ** 2).sum() + 10 * ca.norm_2(x))
+    s = m.solve("auto")
+    assert len(s.attempts) <= 4 and "2-norm" in s.message
+    assert s["x"] == pytest.approx([0, 0], abs=1e-6)

@@ -213,11 +213,22 @@ class Auto:
         last = ends[-1]
         if last.status is Status.LOCALLY_INFEASIBLE:
             return not curved_rows(self.problem).any()  # Its certificate then holds everywhere.
+        if last.rank[0] == 5:  # No solver converges on a kink, so two that end on one will do.
+            at = last.judgement.at
+            alike = [t for t in ends if at.length(t.judgement.at.x - at.x) <= reach(TOLERANCE)]
+            return len(alike) > 1 and _is_on_kink(at)
         if last.finding is None or last.finding.verdict is Verdict.LOCAL_OPTIMUM:
             return last.status in (Status.CONVERGED, Status.UNBOUNDED)
         # A point that the audit cannot decide stands, once another plan has ended no better.
         stands = [trial for trial in ends if trial.rank[0] == 2]
         return len(stands) >= 3
+
+
+def _is_on_kink(at: Point) -> bool:
+    """Whether the objective or an active row may have a kink here."""
+    problem, near = at.problem, TOLERANCE * at.size
+    objective, rows = problem.functions.kinked(problem.p, at.x - near, at.x + near)
+    return objective or bool((rows & (at.room()[1][: problem.m] <= TOLERANCE)).any())
 
 
 def _signed(local: Local) -> Array:
