@@ -168,3 +168,11 @@ def test_compare_drops_a_bound_that_another_run_refutes():
 def test_the_default_comparison_has_global_solvers_only_for_integers():
     assert set(wp.compare(depot(), progress=False).table.solver) == {"scip", "bonmin"}
     assert not {"scip", "bonmin"} & set(wp.compare(wavy(), progress=False).table.solver)
+
+
+def test_the_shift_in_logaddexp_hinders_neither_scip_nor_a_proof():
+    m = wp.Model()
+    x = m.continuous("x", lower=-3, upper=3, start=1)
+    m.minimize(np.logaddexp(x, -x))  # Its optimum lies where the shift changes sides.
+    assert wp.certify(m.solve()).scope == "global"
+    assert m.solve("scip").bound == pytest.approx(np.log(2), abs=1e-4)

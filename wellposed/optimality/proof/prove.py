@@ -6,6 +6,7 @@ import numpy as np
 from flint import arb
 
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.shifts import unshifted
 from wellposed.optimality.finding import Finding
 from wellposed.optimality.local import Local
 from wellposed.optimality.proof.balls import precise
@@ -133,7 +134,7 @@ def prove(found: Finding, tolerance: float) -> Proof:
     if found.local is None or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
         raise _unpromising(found, tolerance)
     with precise():
-        program = Program(problem.functions.declared_tape, problem.p)
+        program = Program(unshifted(problem.functions.declared_tape), problem.p)
         try:
             point = _kkt_point(found.local, program)
         except NoProof as failure:

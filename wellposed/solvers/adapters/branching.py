@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from wellposed.expressions.algebra import Algebra
 from wellposed.expressions.bridge import Array
+from wellposed.expressions.shifts import unshifted
 from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.units import Units
@@ -76,7 +77,8 @@ def algebra(problem: Problem) -> Algebra:
     key = np.concatenate([problem.p, problem.lower, problem.upper]).tobytes()
     kept = problem.functions.solvers.get("algebra")
     if kept is None or kept[0] != key:
-        found = Algebra(problem.functions.tape, problem.p, problem.lower, problem.upper)
+        tape = unshifted(problem.functions.tape)
+        found = Algebra(tape, problem.p, problem.lower, problem.upper)
         kept = problem.functions.solvers["algebra"] = key, found
     return kept[1]
 
