@@ -309,3 +309,13 @@ def test_a_dense_hessian_of_scalars_is_built_in_steps(monkeypatch):
     monkeypatch.setattr(ca, "jacobian", lambda f, x, o: widths.append(x.numel()) or real(f, x, o))
     hessian = m._declared().problem(np.zeros(n), np.zeros(0)).hessian(np.zeros(n), np.zeros(0))
     assert (hessian.toarray() == 1).all() and max(widths) < n == sum(widths)
+
+
+def test_a_qp_on_which_highs_cycles_ends_without_a_time_limit():
+    rng, m = np.random.default_rng(1), wp.Model()
+    factors, returns = 0.01 * rng.normal(size=(20, 20)), rng.uniform(0.01, 0.1, 20)
+    w = m.continuous("w", 20, lower=0)
+    m.minimize(w @ (factors @ factors.T) @ w)
+    m.constraint("budget", w.sum() == 1e12)
+    m.constraint("return", returns @ w >= 6e10)
+    assert m.solve("highs").iterations < 200_000

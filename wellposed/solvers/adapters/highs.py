@@ -25,6 +25,7 @@ TRAITS = Traits(
 )
 
 _INSTANT = 500  # variables and rows of a QP that ends before anyone could press Ctrl-C
+_CYCLING = 200  # iterations for each variable and row, past which the QP solver goes in circles
 _Native = highspy.HighsModelStatus
 _STATUS = {
     _Native.kOptimal: Status.CONVERGED,
@@ -52,7 +53,7 @@ def _model(problem: Problem, qp: quadratic.QuadraticProgram) -> tuple[Any, float
     return model, factor
 
 
-def _set_options(highs: Any, run: Run) -> None:
+def _set_options(highs: Any, run: Run, size: int) -> None:
     tol = max(run.tol, 1e-10)  # the least that HiGHS takes
     options: dict[str, Any] = {
         "output_flag": run.verbose,
@@ -61,7 +62,8 @@ def _set_options(highs: Any, run: Run) -> None:
         "qp_regularization_value": 1e-12,
     }
     limit = run.iteration_limit(highspy.kHighsIInf)
-    options |= {f"{kind}_iteration_limit": limit for kind in ("simplex", "ipm", "qp")}
+    options |= {f"{kind}_iteration_limit": limit for kind in ("simplex", "ipm")}
+    options["qp_iteration_limit"] = run.iteration_limit(min(_CYCLING * (size + 100), limit))
     options["time_limit"] = run.time_left()
     for key, value in (options | run.options).items():
         if highs.setOptionValue(key, value) != highspy.HighsStatus.kOk:
@@ -90,7 +92,7 @@ def solve(problem: Problem, run: Run) -> Result:
     highs = highspy.Highs()  # A new one each time: time limits add up over a kept one's solves.
     with run.building():
         qp = quadratic.extract(problem)
-        _set_options(highs, run)
+        _set_options(highs, run, problem.n + problem.m)
         if not qp.finite:
             return Result(problem.x0, Status.EVALUATION_ERROR, "A coefficient is not finite")
         model, factor = _model(problem, qp)
