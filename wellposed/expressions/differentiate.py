@@ -11,7 +11,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed.expressions.graph import nodes, operations, pattern
+from wellposed.expressions.graph import among, nodes, operations, pattern
 
 # Their derivative in a scalar argument is itself a scalar.
 _SHIFTS = (ca.OP_ADD, ca.OP_SUB, ca.OP_FMOD, ca.OP_REMAINDER, ca.OP_COPYSIGN, ca.OP_IF_ELSE_ZERO)
@@ -34,7 +34,7 @@ def _shifts(among: list[Any]) -> list[Any]:
 def _is_fragile(function: Any) -> bool:
     for inner in [function, *function.find_functions()]:
         if inner.is_a("MXFunction"):
-            found = np.flatnonzero(np.isin(operations(inner), _SHIFTS)).tolist()
+            found = np.flatnonzero(among(operations(inner), _SHIFTS)).tolist()
             if _shifts([inner.instruction_MX(k) for k in found]):
                 return True
     return False

@@ -1,6 +1,6 @@
 """The one walk over a CasADi graph, and what its nodes hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import casadi as ca
@@ -57,6 +57,11 @@ def operations(function: Any) -> Indices:
     return np.fromiter(map(function.instruction_id, range(count)), np.intp, count)
 
 
+def among(ops: Indices, wanted: Collection[int]) -> Mask:
+    """`np.isin`, whose own preparations take longer than this on a small graph."""
+    return np.asarray(np.equal.outer(list(wanted), ops).any(axis=0))
+
+
 def nodes(expressions: Sequence[Any], only: Sequence[int] | None = None) -> list[Any]:
     """The distinct nodes of MX expressions, operands first; with `only`, those operations alone.
 
@@ -64,7 +69,7 @@ def nodes(expressions: Sequence[Any], only: Sequence[int] | None = None) -> list
     """
     function = ca.Function("graph", [], list(expressions), {"allow_free": True})
     found = operations(function)
-    wanted = found != ca.OP_OUTPUT if only is None else np.isin(found, only)
+    wanted = found != ca.OP_OUTPUT if only is None else among(found, only)
     return [function.instruction_MX(k) for k in np.flatnonzero(wanted).tolist()]
 
 

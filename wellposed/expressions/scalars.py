@@ -6,7 +6,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed.expressions.graph import callee, operations
+from wellposed.expressions.graph import among, callee, operations
 
 # Many small nodes are differentiated and evaluated far faster as scalars; a few large ones are not.
 _FROM_NODES = 100
@@ -25,9 +25,9 @@ def _size(
         return count, 0, np.inf if function.find_functions() else 0
     ops = operations(function)
     count, work, called = float(len(ops)), float(function.nnz_in() + function.nnz_out()), 0.0
-    if np.isin(ops, _WHOLE).any():
+    if among(ops, _WHOLE).any():
         return count, np.inf, 0
-    for k in np.flatnonzero(np.isin(ops, (ca.OP_MTIMES, ca.OP_CONST, ca.OP_CALL))).tolist():
+    for k in np.flatnonzero(among(ops, (ca.OP_MTIMES, ca.OP_CONST, ca.OP_CALL))).tolist():
         node = function.instruction_MX(k)
         if ops[k] == ca.OP_CONST:
             work += node.nnz()

@@ -55,8 +55,8 @@ def matrix_size(shape: Shape) -> tuple[int, int]:
 
 def to_casadi(array: np.ndarray) -> Any:
     """A dense constant. CasADi reads a list faster than an array."""
-    if not array.shape:
-        return ca.MX(float(array))
+    if array.size == 1:
+        return ca.MX(float(array.item()))
     column = ca.DM(array.astype(float, copy=False).ravel(order="F").tolist())
     return ca.MX(column if array.ndim == 1 else column.reshape(matrix_size(array.shape)))
 

@@ -25,7 +25,7 @@ def _function(expressions: Sequence[Any]) -> Any:
 
 def _has_kinks(function: Any) -> bool:
     inner = (f for f in [function, *function.find_functions()] if graph.callee(f) == (f, 1))
-    return any(np.isin(graph.operations(f), KINKS).any() for f in inner)
+    return any(graph.among(graph.operations(f), KINKS).any() for f in inner)
 
 
 def has_kinks(expressions: Sequence[Any]) -> bool:
@@ -38,7 +38,7 @@ def located(expressions: Sequence[Any], ops: Collection[int]) -> Iterator[tuple[
     function = _function(expressions)
     found = graph.operations(function)
     ends = np.flatnonzero(found == ca.OP_OUTPUT)
-    for k in np.flatnonzero(np.isin(found, list(ops))).tolist():
+    for k in np.flatnonzero(graph.among(found, ops)).tolist():
         end = function.instruction_MX(int(ends[ends.searchsorted(k)]))
         yield function.instruction_MX(k), end.info()["ind"]
 
