@@ -33,6 +33,7 @@ _QP_SHARE = 0.8  # A QP seldom needs a second attempt, and PIQP cannot resume th
 _PATIENCE, _GRACE = 5, 5.0
 _STEPS_OFF = 4  # saddles in a row
 _ACTIVE_SET_SIZE = 2000  # Beyond this many variables, active-set methods take too long for a try.
+_DENSE_SIZE = 1000  # Beyond this many variables and rows, one step of SLSQP outlasts a time limit.
 _SHARPEST = 1e-11  # the least `tol` that solvers still reach
 _NEWTON = "Newton's method"
 
@@ -72,7 +73,7 @@ def _plans(problem: Problem) -> Iterator[Plan]:
         yield Plan("uno", "another solver")
     yield Plan("ipopt", "from a moved start", shake=WIDE)
     yield Plan("ipopt", "without second derivatives", settings={"hessian": "limited-memory"})
-    if small:
+    if problem.n + problem.m <= _DENSE_SIZE:
         yield Plan("slsqp", "another solver")
     yield Plan("ipopt", "from a start that is moved far", rescaled=True, shake=1.0)
 
