@@ -104,7 +104,10 @@ def test_a_search_is_drawn_over_its_parameters_and_applied_to_its_own_table(run)
     z = [read_table(f"out/{name}.csv").numbers("z") for name in ("applied", "embedding")]
     assert z[0][5:] == pytest.approx(z[1])
     assert wp.load("out/model.npz").transform(pd.read_csv("t.csv"))[:, 0] == pytest.approx(z[0])
-    assert read_table("out/embedding.csv").numbers("line").tolist() == [*range(7, 302)]
+    embedding = read_table("out/embedding.csv")
+    assert embedding.numbers("line").tolist() == [*range(7, 302)]
+    assert embedding.numbers("params_lr") == pytest.approx(10 ** x[5:], rel=1e-12)
+    assert embedding.numbers("log10(params_lr)") == pytest.approx(x[5:])
 
 
 def test_a_picture_that_fails_its_checks_is_written_and_exits_with_1(run, monkeypatch):

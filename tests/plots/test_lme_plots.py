@@ -156,3 +156,15 @@ def test_minima_that_share_their_coordinates_are_numbered_apart():
     ax = wp.plots.lme_inputs(fitted(land.around(corners, n_others=40, label_budget=0)))
     assert len({text.xy for text in ax.texts}) == 4
     assert all(" to " in tick.get_text() for tick in ax.get_xticklabels())
+
+
+@pytest.mark.parametrize("log_height", [False, True])
+def test_the_labels_of_many_passes_neither_overlap_nor_leave_the_frame(log_height):
+    x = np.linspace(0, 8, 161)
+    f = np.cos(2 * np.pi * x) + x / 700
+    lme = wp.LME(barriers=True).fit(x, f, held_out=(x, f))
+    ax = wp.plots.lme_landscape(lme, log_height=log_height)[1]
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in ax.texts if "pass ≈" in text.get_text()]
+    assert len(boxes) == 7
+    assert all(box.count_overlaps(boxes) == 1 and box.y1 < ax.bbox.y1 for box in boxes)

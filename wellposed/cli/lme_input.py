@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 
 from wellposed import problems
-from wellposed.files.trials import read_trials
+from wellposed.files.trials import logged, read_trials
 from wellposed.landscapes import Landscape, Samples
 from wellposed.landscapes.space import Floats
 from wellposed.models.lme.samples import label_samples
@@ -31,6 +31,7 @@ class Job:
     landscape: Landscape | None = None
     lines: np.ndarray | None = None
     failed: int = 0
+    logarithms: dict[str, str] = field(default_factory=dict)  # the column behind each such input
 
 
 def as_flags(message: str) -> str:
@@ -57,7 +58,8 @@ def from_table(
     origin = "inferred from the table" if t.minima is None else "marked in the table"
     known = {"minima": t.minima, "radius": radius, "basins": t.basins, "periodic": angles}
     X, lines = t.X.to_numpy(), t.X.index.to_numpy()
-    return Job(str(path), X, t.f, list(t.X), t.target, known, origin, None, lines, t.failed)
+    logs = {n: c for n in t.X if options.get("log") and (c := logged(n)) and c not in t.X}
+    return Job(str(path), X, t.f, list(t.X), t.target, known, origin, None, lines, t.failed, logs)
 
 
 def from_problem(

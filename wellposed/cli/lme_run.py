@@ -120,7 +120,12 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
     number[samples.minima] = ranks(samples) + 1
     role = np.where(number > 0, "neighbour", "other")
     role[samples.minima] = "minimum"
-    columns = {**dict(zip(job.names, samples.X.T, strict=True)), job.target: samples.f}
+    columns: dict[str, Any] = {}
+    for name, x in zip(job.names, samples.X.T, strict=True):
+        if name in job.logarithms:  # to 13 digits, which undoes the rounding of the logarithm
+            columns[job.logarithms[name]] = [float(f"{value:.13g}") for value in 10**x]
+        columns[name] = x
+    columns[job.target] = samples.f
     results = dict(zip(lme_print.axis_names(lme), Z.T, strict=True)) | {"g": lme.g(Z), "role": role}
     results["near"] = np.where(number > 0, number.astype(str), "")
     results["basin"] = ranks(samples)[samples.basins] + 1

@@ -31,6 +31,8 @@ from wellposed.plots.lme_paths import PATH, draw_paths
 
 _MOST_DOTS = 1500  # more would hide the curve
 _MOST_RANGES = 8  # inputs whose labels leave room for a second line
+_MOST_PASSES = 20  # whose upright labels fit side by side
+_LETTER = 4.8  # the mean width of a letter in a pass's label, in points
 _INK = "0.15"
 _JOINED = "sample of a basin that is not drawn"
 _MARKS: dict[str, dict[str, Any]] = {
@@ -172,7 +174,6 @@ def lme_embedding(
         if held_out is not None:
             X, f = (np.asarray(part)[:400] for part in held_out)
             _dots(ax, np.column_stack([_embedded(lme, X), f - floor]), "held-out point", "0.75")
-        _label_passes(ax, lme, floor)
         places = np.column_stack([lme.embedding_, samples.f - floor])
         # A few samples high on the walls must not flatten the basins.
         homes, f = places[samples.minima], places[:, 1]
@@ -184,6 +185,7 @@ def lme_embedding(
         ax.set(xlabel="z", ylabel=f"g(z) and {target}{above}", xlim=lme.extent_[:, 0])
         if log_height:
             logarithmic(ax, samples, 2 * max(high, f.max()))
+        _label_passes(ax, lme, floor)
     else:
         grid, places = np.meshgrid(*np.linspace(left, right, 200).T), lme.embedding_
         values = lme.g(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
@@ -231,17 +233,27 @@ def _embedded(lme: Picture, X: Floats) -> Floats:
 
 
 def _label_passes(ax: Axes, lme: Picture, floor: float) -> None:
-    """Label each peak that really is at the height of a known pass."""
-    samples, passes = lme.samples_, lme.report_.passes
-    homes, estimated = np.sort(lme.embedding_[samples.minima, 0]), not samples.tree.measured
-    for peak in lme.peaks_ if 0 < len(passes) < 10 else ():
+    """Label each peak that really is at the height of a known pass, upright if room is short."""
+    samples, passes, labels = lme.samples_, lme.report_.passes, {}
+    homes, about = np.sort(lme.embedding_[samples.minima, 0]), "" if samples.tree.measured else "≈ "
+    for peak in lme.peaks_ if 0 < len(passes) < _MOST_PASSES else ():
         top, gap = lme.g([peak])[0], np.searchsorted(homes, peak) - 1
         wanted = passes[gap] if 0 <= gap < len(passes) else np.inf
         if wanted is None:
-            _write(ax, (peak, top - floor), "unknown", (0, 9))
+            labels[peak, top - floor] = "unknown"
         elif abs(top - wanted) <= BARRIER_TOLERANCE * samples.typical_rise:
-            text = f"pass {top:.4g}" + "\n(estimate)" * estimated
-            _write(ax, (peak, top - floor), text, (0, 15 if estimated else 9))
+            labels[peak, top - floor] = f"pass {about}{top:.4g}"
+    if not labels:
+        return
+    pixels = ax.transData.transform(list(labels))
+    length = _LETTER * max(map(len, labels.values())) * ax.figure.dpi / 72
+    crowded = np.diff(pixels[:, 0]).min(initial=np.inf) < 1.15 * length
+    for place, text in labels.items():
+        _write(ax, place, text, (0, 5), va="bottom", rotation=90 * crowded, size=8)
+    if crowded and (short := pixels[:, 1].max() + 1.7 * length - ax.bbox.y1) > 0:
+        # Make room for the highest label, and keep that for the text under the lowest minimum.
+        corners = ax.bbox.get_points() + np.outer([-0.2, 1], [0, short])
+        ax.set_ylim(*ax.transData.inverted().transform(corners)[:, 1])
 
 
 def _least_height(samples: LabelledSamples) -> float:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,13 @@ def test_predict_basin_names_the_well_between_two_peaks(lme, truth):
     z, homes = lme.transform(truth[0])[:, 0], lme.embedding_[:3, 0]
     wells = np.searchsorted(lme.peaks_, [*homes, *z])
     np.testing.assert_array_equal(wells[3:], wells[lme.predict_basin(truth[0])])
+
+
+@pytest.mark.filterwarnings("error")
+def test_predict_basin_warns_only_of_points_far_outside_the_samples(lme, camel):
+    lme.predict_basin([camel.lower, 1.1 * camel.upper])
+    with pytest.warns(LMEWarning, match="2 of 3 points lie far outside.*first in row 1"):
+        lme.predict_basin([[0, 0], [0, 4], [-100, 0]])
 
 
 def test_points_beside_narrow_wells_are_drawn_in_them():
@@ -108,6 +117,8 @@ def test_a_minimum_on_the_seam_of_an_angle_is_one_minimum():
     lme, seam = fit(s), np.array([[0, 0.4], [2 * np.pi, 0.4], [6, 0], [0.3, 0], [3, 0]])
     assert (lme.report_.minima, lme.report_.minima_on_wall) == (2, ())
     assert lme.predict_basin(seam).tolist() == [0, 0, 0, 0, 1]
+    with warnings.catch_warnings(action="error"):  # a whole turn away is not outside
+        assert lme.predict_basin([[3 + 4 * np.pi, 0]]).tolist() == [1]
     assert lme.predict(seam) == pytest.approx(ring(seam), abs=0.05)
     assert lme.preimage(lme.transform(seam)).reached.all()
     X, f = s.held_out(800)

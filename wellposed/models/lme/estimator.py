@@ -142,7 +142,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
 
             outcome = fitting.best_outcome(samples, settings, watch)
             if held_out is None:
-                bar.set_description("LME, cross-validating", refresh=False)
+                bar.set_description_str("LME, cross-validating", refresh=False)
                 r2, how = fitting.cross_validate(samples, settings, watch)
                 outcome = outcome.reporting(held_out_r2=r2, held_out_by=how)
         self._posed = samples, outcome.problem, _header(X, samples)

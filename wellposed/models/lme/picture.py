@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,11 +15,12 @@ from sklearn.utils.validation import validate_data
 from wellposed.files.trials import with_logarithms
 from wellposed.landscapes.space import Floats, Rows
 from wellposed.models.lme.classifier import classifier
-from wellposed.models.lme.report import Inspection, drawn_in, r_squared
+from wellposed.models.lme.report import Inspection, LMEWarning, drawn_in, r_squared
 from wellposed.models.lme.samples import LabelledSamples, finite_table, points_and_values
 from wellposed.models.lme.surface import Function, basins
 
 Map = Callable[[Floats], Floats]
+_FAR = 0.25  # how far beyond the samples a point is far outside, as a share of their range
 
 
 class Picture(BaseEstimator):
@@ -96,8 +98,18 @@ class Picture(BaseEstimator):
         return self._g(self._embedding(points))
 
     def predict_basin(self, X: ArrayLike) -> Rows:
-        """Return the position in `minima_` to which each row of X descends on g, or -1 if none."""
-        points, homes = self._points(X), self.embedding_[self.minima_]
+        """Return the position in `minima_` to which each row of X descends on g, or -1 if none.
+
+        It warns of rows that lie far outside the samples, where f may have other basins.
+        """
+        points, homes, s = self._points(X), self.embedding_[self.minima_], self.samples_
+        beyond = np.abs(points - points.clip(s.X.min(axis=0), s.X.max(axis=0))) * (s.period == 0)
+        if (far := np.flatnonzero((beyond * s.per_side > _FAR).any(axis=1))).size:
+            message = (
+                f"{len(far):,} of {len(points):,} points lie far outside the sampled box, the "
+                f"first in row {far[0]}; their basins are guesses, since f may have others there"
+            )
+            warnings.warn(message, LMEWarning, stacklevel=2)
         Z = np.vstack([self._embedding(points), homes])
         wells = basins(self._g, self.extent_, Z)[1]
         return drawn_in(self.samples_, wells[-len(homes) :], wells[: -len(homes)])
