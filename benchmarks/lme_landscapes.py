@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from _report import table, target
 from joblib import Memory
-from lme_truth import BUILT_IN, CLASSIC, OTHERS, descents, sample, true_basins
+from lme_truth import BUILT_IN, CLASSIC, OTHERS, agreement, descents, nearest, sample, true_basins
 
 import wellposed as wp
 from wellposed.models.lme import baselines
@@ -37,7 +37,7 @@ def judged(picture, basin, X, f) -> dict:
         "minima": report.minima,
         "exact": report.minima_kept == report.minima and not report.extra_minima,
         "passed": report.passed,
-        "agreement": np.mean((picture.predict_basin(X) == basin)[basin >= 0]),
+        "agreement": agreement(picture.predict_basin(X), basin),
         "reported": report.basin_agreement,
         "held-out R²": picture.score(X, f),
     }
@@ -57,7 +57,7 @@ def run(part: str, name: str, seed: int, truth: tuple) -> list[dict]:
         lme.fit(*s.held_out(3000), held_out=(X, f), progress=False)
         # An inferred minimum stands for the true one nearest to it. If several do, the lowest.
         sites = lme.samples_.X[lme.minima_]
-        stands = np.linalg.norm((sites[:, None] - s.X[s.minima]) / side, axis=2).argmin(axis=1)
+        stands = nearest(sites, s.X[s.minima], side)
         position = np.full(len(s.minima), len(sites))
         position[stands[::-1]] = np.arange(len(sites))[::-1]
         basin = np.where(basin >= 0, position[basin], -1)
@@ -69,10 +69,9 @@ def run(part: str, name: str, seed: int, truth: tuple) -> list[dict]:
         return [
             {"landscape": f"{name}, {key}"} | judged(b, basin, X, f) for key, b in others.items()
         ]
-    nearest = np.linalg.norm((X[:, None] - sites) / side, axis=2).argmin(axis=1)
     row = {"landscape": name} | judged(lme, basin, X, f)
     row |= {
-        "nearest": np.mean((nearest == basin)[basin >= 0]),
+        "nearest": agreement(nearest(X, sites, side), basin),
         "converged": lme.solution_.status is wp.Status.CONVERGED,
         "iterations": lme.solution_.iterations,
         "CPU seconds": seconds,
@@ -91,21 +90,18 @@ def summarize(part: str, runs: pd.DataFrame) -> None:
     table(summary.assign(runs=groups.size()).reset_index().to_dict("records"))
     if part == "baselines":
         return
-    agreement, r2 = summary["agreement"], summary["held-out R²"]
+    right, r2 = summary["agreement"], summary["held-out R²"]
     target("share of runs with exactly the minima asked for", runs.exact.mean(), at_least=1)
     target("largest residual of a pre-image", runs.residual.max(), at_most=1e-6)
     if part == "template":
         target("median held-out R²", r2.median(), at_least=0.6)
     elif part == "tables":
-        target("median agreement", agreement.median(), at_least=0.9)
+        target("median agreement", right.median(), at_least=0.9)
     elif part != "smooth":
-        target("median agreement", agreement.median(), at_least=0.92)
+        target("median agreement", right.median(), at_least=0.92)
         target("median held-out R²", r2.median(), at_least=0.9)
-        target(
-            "worst lead over the nearest minimum",
-            (agreement - summary.nearest).min(),
-            at_least=-0.02,
-        )
+        lead = (right - summary.nearest).min()
+        target("worst lead over the nearest minimum", lead, at_least=-0.02)
 
 
 def main() -> None:

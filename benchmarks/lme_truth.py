@@ -111,7 +111,17 @@ def descents(name: str, count: int, steps: int):
     return X, f, ends
 
 
+def nearest(X, minima, side):
+    """Return the minimum that is nearest to each point, with the box scaled to a unit cube."""
+    return np.linalg.norm((X[:, None] - minima) / side, axis=2).argmin(axis=1)
+
+
 def true_basins(ends, minima, side, within: float = 0.02):
     """Return the minimum at which each descent ends, or -1 if that is none of these."""
-    apart = np.linalg.norm((ends[:, None] - minima) / side, axis=2)
-    return np.where(apart.min(axis=1) < within, apart.argmin(axis=1), -1)
+    basin = nearest(ends, minima, side)
+    return np.where(np.linalg.norm((ends - minima[basin]) / side, axis=1) < within, basin, -1)
+
+
+def agreement(guess, basin) -> float:
+    """Return the share of right guesses, among the points that end at a minimum that is drawn."""
+    return np.mean((guess == basin)[basin >= 0])
