@@ -5,11 +5,15 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from wellposed.landscapes import graph
-from wellposed.landscapes.graph import infer_minima, infer_radius, merge_tree
+from wellposed.landscapes.graph import infer_radius, merge_tree
 from wellposed.problems import landscapes
 
 # Minima at x = 1, 3, 5, 7 and passes at 2, 4, 6.
 KNOTS = [5, 1, 3, 0, 4, 2, 2.5, 1.5, 5]
+
+
+def infer_minima(X, f):
+    return graph.infer_minima(graph.Graph(X, f, 0))
 
 
 def zigzag():
@@ -21,10 +25,9 @@ def table(problem, n, seed=0):
     return problem().held_out(n, seed=seed)
 
 
-def test_minima_come_lowest_first_and_can_be_cut_to_the_deepest():
+def test_minima_come_lowest_first():
     X, f = zigzag()
     assert X[infer_minima(X, f), 0] == pytest.approx([3, 1, 7, 5])
-    assert X[infer_minima(X, f, max_minima=2), 0] == pytest.approx([3, 1])
 
 
 def test_merge_tree_of_a_curve():

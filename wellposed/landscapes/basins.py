@@ -7,7 +7,7 @@ import numpy as np
 from wellposed.landscapes.descent import SAME
 from wellposed.landscapes.graph import Graph
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.space import Floats, Mask, Rows, lifted, nearest, unit
+from wellposed.landscapes.space import Floats, Mask, Rows, lifted, nearest, radii, unit
 
 STEPS = 12  # of descent for each sample, on average, beyond which labels hardly improve
 _MOST_DESCENTS = 1500
@@ -26,8 +26,8 @@ def label(
     """
     box, p = probe.box, U.shape[1]
     graph = Graph(U, f, box.period, keep=minima)
-    known, lost = graph.basins(minima)
-    joins = graph.basins(minima[:drawn])[0]
+    tree, lost = graph.tree(minima)
+    known, joins = tree.basin, graph.tree(minima[:drawn])[0].basin
     cloud, voters = lifted(U, box.period), min(2 * p + 4, 16, len(f))
 
     def poll(at: Floats, height: Floats) -> tuple[Rows, Floats]:
@@ -36,8 +36,7 @@ def label(
         slope = (height[:, None] - f[around]) / np.maximum(distance, SAME)
         guide = around[np.arange(len(at)), slope.argmax(axis=1)]
         doubt = np.mean((known[around] != known[guide, None]) | lost[around], axis=1)
-        steps = box.step(at[:, None], U[minima[:drawn]])
-        home = np.linalg.norm(steps / reach, axis=2) <= 1
+        home = radii(U[minima[:drawn]], at[:, None], reach, box.period) <= 1
         arrived = home.any(axis=1)
         return np.where(arrived, minima[home.argmax(axis=1)], guide), np.where(arrived, -1, doubt)
 

@@ -75,19 +75,14 @@ class MergeTree:
         return np.maximum(heights, heights.T)
 
 
-def infer_minima(
-    X: ArrayLike, f: ArrayLike, *, max_minima: int | None = None, period: Any = 0
-) -> Rows:
-    """Return the rows that are local minima, lowest first, and at most `max_minima` of them.
+def infer_minima(graph: Graph) -> Rows:
+    """Return the rows that are local minima, lowest first.
 
     A sample that is lower than all its neighbours counts if its depth exceeds `MIN_DEPTH` and
     the table resolves its basin: either the pass is above the minimum's median neighbour, or
     the samples around it form a clear bowl. Noise and gaps in a narrow valley seldom do either.
     It does not count if they form a clear slope to a lower sample.
     """
-    if max_minima is not None and max_minima < 1:
-        raise ValueError(f"max_minima must be at least 1, not {max_minima}")
-    graph = Graph(X, f, period)
     height = graph.height
     floor = MIN_DEPTH * (np.median(height) - height[0])
     resolved = {}
@@ -99,7 +94,7 @@ def infer_minima(
             resolved[younger] = height[top] >= np.median(height[graph.nearest[younger]])
     opinions = zip(resolved, graph.second_opinions(list(resolved)), strict=True)
     kept = [0] + [node for node, bowl in opinions if (resolved[node] if bowl is None else bowl)]
-    return graph.rows[np.sort(kept)[:max_minima]]
+    return graph.rows[np.sort(kept)]
 
 
 def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike, period: Any = 0) -> Floats:
@@ -199,14 +194,19 @@ class Graph:
         rising = np.argsort(f, kind="stable")
         _, first, twin = np.unique(points[rising], axis=0, return_index=True, return_inverse=True)
         self.rows = rising[np.sort(first)]
-        self._twin = np.empty(len(f), dtype=np.intp)  # the lowest row at the same point
-        self._twin[rising] = rising[first][twin.ravel()]
+        stand_in = np.empty(len(f), dtype=np.intp)  # the lowest row at the same point
+        stand_in[rising] = rising[first][twin.ravel()]
         if points.shape[1] > TREE_INPUTS and len(self.rows) > _MOST_NODES:
             half = _MOST_NODES // 2
-            held = np.isin(self.rows, [] if keep is None else self._twin[keep])
+            held = np.isin(self.rows, [] if keep is None else stand_in[keep])
             held[:half] = held[np.linspace(half, len(held) - 1, half).astype(int)] = True
             self.rows = self.rows[held]
-        self._table, self.points, self.height = points, points[self.rows], f[self.rows]
+        self.points, self.height = points[self.rows], f[self.rows]
+        node = np.full(len(f), -1)
+        node[self.rows] = np.arange(len(self.rows))
+        self.nodes = node[stand_in]  # the node that stands for each row of the table
+        if (absent := self.nodes < 0).any():
+            self.nodes[absent] = nearest(self.points, points[absent], 1)[1][:, 0]
         n, p = self.points.shape
         # Few neighbours resolve small basins, but there must be enough to surround a sample.
         k = min(NEIGHBOURS, max(2, round(n**0.4), min(4 * p, n // 5)), n - 1)
@@ -215,15 +215,9 @@ class Graph:
         edges = self._bridged(np.hstack([edges, *_grid_lines(self._flat[self.rows])]))
         self.low, self.high = edges.min(axis=0), edges.max(axis=0)
 
-    def basins(self, minima: Rows) -> tuple[Rows, Mask]:
-        """Return each row's position in `minima`, and whether it gets there only by flooding."""
-        tree, flooded = self.tree(minima)
-        return tree.basin, flooded
-
     def tree(self, minima: Rows) -> tuple[MergeTree, Mask]:
         """Return the merge tree of these rows, and the rows that drain to none of them."""
-        node = self.nodes()
-        leaves = node[minima]
+        leaves = self.nodes[minima]
         if len(set(leaves)) < len(leaves):
             raise ValueError("two of the minima are the same point")
         sink, points = self.drain(sinks=leaves), self.points[leaves]
@@ -254,18 +248,9 @@ class Graph:
         clear = np.linalg.norm(sides - self.points[tops], axis=2).min(axis=0) > 0.3 * gap
         short = length < np.where(clear, 0.75, 0.25) * gap
         sampled = linked.any(axis=1) & short & ~np.isin(tops, leaves)
-        basin = owner[sink][node]
+        basin = owner[sink][self.nodes]
         tree = MergeTree(np.array(order), self.height[tops], self.rows[tops], basin, sampled)
-        return tree, flooded[node]
-
-    def nodes(self) -> Rows:
-        """Return the node that stands for each row of the table."""
-        node = np.full(len(self._table), -1)
-        node[self.rows] = np.arange(len(self.rows))
-        node = node[self._twin]
-        if (absent := node < 0).any():
-            node[absent] = nearest(self.points, self._table[absent], 1)[1][:, 0]
-        return node
+        return tree, flooded[self.nodes]
 
     def second_opinions(self, nodes: list[int]) -> list[bool | None]:
         """Judge each node by a quadratic fit to the samples around it.

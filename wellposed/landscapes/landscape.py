@@ -176,9 +176,7 @@ class Landscape:
                 raise ValueError(f"the lowest minimum, {ends[0].f:g}, is not below the ceiling")
             kept = _deepest(below, max_minima, exhausted, budget)
             probe.limit = budget
-            samples = self._around(
-                self._sampler(probe, rng), kept, None, depth, n_neighbours, n_others
-            )
+            samples = self._around(probe, rng, kept, None, depth, n_neighbours, n_others)
             rest, hidden = ends[len(kept) :], symmetric or not exhausted
             samples = self._labelled(samples, probe, rest, survey, hidden=hidden)
             bar.total = probe.used
@@ -221,9 +219,9 @@ class Landscape:
         ends = [End(u, f, True) for u, f in zip(U, probe(U), strict=True)]
         if probe.failures:
             raise ValueError(f"the objective failed at a minimum: {probe.first_failure}")
-        sampler = self._sampler(probe, np.random.default_rng(seed))
         ends.sort(key=lambda end: end.f)
-        samples = self._around(sampler, ends, radius, 0.0, n_neighbours, n_others)
+        rng = np.random.default_rng(seed)
+        samples = self._around(probe, rng, ends, radius, 0.0, n_neighbours, n_others)
         U = U[:0] if undrawn is None or not len(undrawn) else self._box.to_unit(self._rows(undrawn))
         rest = [End(u, probe.at(u), True) for u in U]
         probe.limit = probe.used + (_BUDGET * U.shape[1] if label_budget is None else label_budget)
@@ -249,14 +247,15 @@ class Landscape:
 
     def _around(
         self,
-        sampler: Sampler,
+        probe: Probe,
+        rng: np.random.Generator,
         ends: list[End],
         radius: ArrayLike | None,
         slack: float,
         n_neighbours: int,
         n_others: int,
     ) -> Samples:
-        box, probe = self._box, sampler.probe
+        box, sampler = self._box, self._sampler(probe, rng)
         centres, heights = np.array([end.u for end in ends]), np.array([end.f for end in ends])
         axes = np.ones(len(self.lower))
         if radius is None:

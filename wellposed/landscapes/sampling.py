@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.space import Floats, unit
+from wellposed.landscapes.space import Floats, radii, unit
 
 _TRIES = 50  # batches drawn to replace points where the objective fails
 
@@ -53,25 +53,20 @@ class Sampler:
             reach = self.rng.random((n, 1)) ** (1 / min(p, 2))
             return self._reflected(centre + radius * reach * self._directions(n, p))
 
-        def inside(U: Floats) -> np.ndarray:
-            return self._radii(U, centre, radius) < 1
-
-        return self._draw(count, propose, inside)
+        period = self.probe.box.period
+        return self._draw(count, propose, lambda U: radii(U, centre, radius, period) < 1)
 
     def others(self, minima: Floats, radius: Floats, count: int) -> tuple[Floats, Floats]:
         """Draw uniform points outside the minima's neighbourhoods, and their heights."""
-
-        def outside(U: Floats) -> np.ndarray:
-            return np.all([self._radii(U, centre, radius) > 1 for centre in minima], axis=0)
-
-        shape = minima.shape[1:]
-        return self._draw(count, lambda n: self.rng.random((n, *shape)), outside)
+        period = self.probe.box.period
+        return self._draw(
+            count,
+            lambda n: self.rng.random((n, len(period))),
+            lambda U: np.all([radii(U, centre, radius, period) > 1 for centre in minima], axis=0),
+        )
 
     def _directions(self, n: int, p: int) -> Floats:
         return unit(self.rng.standard_normal((n, p)))
-
-    def _radii(self, U: Floats, centre: Floats, radius: Floats) -> Floats:
-        return np.linalg.norm(self.probe.box.step(centre, U) / radius, axis=1)
 
     def _reflected(self, U: Floats) -> Floats:
         """Mirror points into the cube, which takes none further from a centre inside it."""

@@ -34,14 +34,12 @@ class Search:
     Attributes:
         min_depth: A barrier lower than this does not separate two minima.
         rippled: Whether the caller raised it, so that one basin may hold many small dips.
-        noise: The scatter of the objective's values at one point.
         exhausted: Whether the search went on well past its last new minimum.
     """
 
     def __init__(self, probe: Probe, rng: np.random.Generator, min_depth: float | None) -> None:
         self.probe, self.basins, self.exhausted = probe, list[_Basin](), False
         self.box, p = probe.box, len(probe.box.width)
-        self._apart = self.box.apart
         self.descent_cost = 20 * (2 * p + 1)
         # The design overhangs the cube, so that a share of it lands on the faces and corners.
         design = qmc.Sobol(p, seed=rng).random_base2(int(np.log2(min(probe.left / 5, 2**15))))
@@ -57,12 +55,12 @@ class Search:
                 "so it has no minima to find; try a smaller box"
             )
         above = self.f[self.f > self.f.min()] - self.f.min()
-        low_range, self.noise = np.quantile(above, 0.1), self._noise()
-        least = max(_DEPTH * low_range, _NOISE_DEPTH * self.noise)
+        low_range, noise = np.quantile(above, 0.1), self._noise()
+        least = max(_DEPTH * low_range, _NOISE_DEPTH * noise)
         self.min_depth = float(least if min_depth is None else min_depth)
         self.rippled = self.min_depth > least
         # Differences must span enough ground for the slope to show through the noise.
-        probe.step = float(np.clip(0.3 * np.sqrt(self.noise / low_range), probe.step, 0.05))
+        probe.step = float(np.clip(0.3 * np.sqrt(noise / low_range), probe.step, 0.05))
 
     def _noise(self) -> float:
         """Return the objective's standard deviation at one point, from asking twice at a few."""
@@ -114,10 +112,10 @@ class Search:
     def _is_new(self, end: End) -> bool:
         """File the end of a descent under its basin, and say whether that basin is a new one."""
         closest = {
-            b: min([b.bottom, *b.ends], key=lambda each: self._apart(each.u, end.u))
+            b: min([b.bottom, *b.ends], key=lambda each: self.box.apart(each.u, end.u))
             for b in self.basins
         }
-        away = {basin: self._apart(each.u, end.u) for basin, each in closest.items()}
+        away = {basin: self.box.apart(each.u, end.u) for basin, each in closest.items()}
         basins = sorted(self.basins, key=away.__getitem__)
         level = [b for b in basins if abs(b.bottom.f - end.f) <= self.min_depth]
         joined = [b for b in basins if away[b] < SAME] or [
@@ -133,7 +131,7 @@ class Search:
             return False
         below = self.U[self.f < end.f - self.min_depth]
         exits = [b.bottom.u for b in basins if b.bottom.f < end.f][:3]
-        exits += list(below[np.argsort(self._apart(below, end.u))[:4]])
+        exits += list(below[np.argsort(self.box.apart(below, end.u))[:4]])
         if any(self._spills(end, target) for target in exits):
             return False
         higher = [b for b in basins if b.bottom.f > end.f][:3]
@@ -150,7 +148,7 @@ class Search:
 
     def _spills(self, end: End, target: Floats) -> bool:
         """Say whether the straight way to `target` gets there, or lower, without a barrier."""
-        length, gone = self._apart(end.u, target), SAME
+        length, gone = self.box.apart(end.u, target), SAME
         while gone < length:
             f = self.probe.at(end.u + gone / length * self.box.step(end.u, target))
             if abs(f - end.f) > self.min_depth:
@@ -170,8 +168,8 @@ class Search:
             raise OutOfBudgetError
         return (
             abs(middle.f - a.f) <= self.min_depth
-            and max(self._apart(a.u, middle.u), self._apart(middle.u, b.u))
-            < 0.9 * self._apart(a.u, b.u)
+            and max(self.box.apart(a.u, middle.u), self.box.apart(middle.u, b.u))
+            < 0.9 * self.box.apart(a.u, b.u)
             and self._share_floor(a, middle, halvings - 1)
             and self._share_floor(middle, b, halvings - 1)
         )

@@ -23,6 +23,11 @@ def wrapped(steps: Floats, period: Floats) -> Floats:
     return steps - period * np.round(steps / np.where(period, period, 1)) if period.any() else steps
 
 
+def radii(X: Floats, centre: Floats, radius: Floats | float, period: Floats) -> Floats:
+    """Return the distances from a centre, in the radii of an ellipsoid around it."""
+    return np.linalg.norm(wrapped(X - centre, period) / radius, axis=-1)
+
+
 def lifted(X: Floats, period: Floats) -> Floats:
     """Return the points with each angle on a circle, where plain distances know no seam."""
     if not (turns := period > 0).any():

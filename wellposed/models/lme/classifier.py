@@ -21,7 +21,6 @@ _SHARPNESS = 70.0  # the log-odds lost by being farther from a minimum by a typi
 _FREEDOM = 150.0  # the prior variance of the correction, in squared log-odds
 _JOINED = 0.1  # the weight of a sample that really descends to a minimum that is not drawn
 _AT_HOME = 1e5  # log-odds for each radius, by which a neighbourhood belongs to its minimum
-_FOLDS = 5
 _SCORED = 500  # samples, after which cross-validation stops
 _SURE = 30.0  # log-odds beyond which another basin is as good as impossible
 
@@ -49,10 +48,8 @@ class Classifier:
         return in_blocks(self._prior, X) + self.correction(X)
 
     def _prior(self, X: Floats) -> Floats:
-        steps = ((self.steps(X, b) ** 2, radius) for b, radius in enumerate(self.radius))
-        both = [
-            squares @ np.transpose([self.per_side, 1 / radius]) ** 2 for squares, radius in steps
-        ]
+        scales = [np.transpose([self.per_side, 1 / radius]) ** 2 for radius in self.radius]
+        both = [self.steps(X, b) ** 2 @ scale for b, scale in enumerate(scales)]
         distance, radii = np.sqrt(both).T
         return _AT_HOME * np.maximum(1.01 - radii, 0) - self.sharpness * distance
 
@@ -81,9 +78,8 @@ def classifier(samples: LabelledSamples, without: Mask | None = None) -> Classif
         W = unit * flat.reshape(-1, k)
         logs = log_softmax(prior + P @ W, axis=1)
         slope = P.T @ (weights * (np.exp(logs.clip(-_SURE)) - wanted)) + W / _FREEDOM
-        return np.sum(W**2) / (2 * _FREEDOM) - np.sum(weights * wanted * logs), np.ravel(
-            unit * slope
-        )
+        value = np.sum(W**2) / (2 * _FREEDOM) - np.sum(weights * wanted * logs)
+        return value, np.ravel(unit * slope)
 
     options = {"maxiter": 300, "ftol": 1e-9 if without is None else 1e-5}
     best = minimize(loss, np.zeros(unit.size * k), jac=True, method="L-BFGS-B", options=options).x
@@ -92,9 +88,10 @@ def classifier(samples: LabelledSamples, without: Mask | None = None) -> Classif
 
 def left_out(samples: LabelledSamples) -> tuple[Mask, Mask]:
     """Return which samples a classifier gets right without seeing them, and which were tried."""
-    fold = samples.folds(_FOLDS, np.random.default_rng(0))
-    right, tried = fold < 0, fold < 0
-    for out in fold == np.unique(fold[fold >= 0])[:, None]:
+    folds = samples.folds(0)
+    tried = np.asarray(~folds.any(axis=0))
+    right = tried.copy()
+    for out in filter(np.any, folds):
         if tried[samples.others].sum() < _SCORED:
             right[out] = classifier(samples, out)(samples.X[out]) == samples.basins[out]
             tried |= out

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from wellposed._interrupt import interruptible
 from wellposed.landscapes import Landscape
-from wellposed.landscapes.space import MAX_MINIMA, Floats, wrapped
+from wellposed.landscapes.space import MAX_MINIMA, Floats, radii
 from wellposed.models.lme.estimator import LME, Pair
 from wellposed.models.lme.samples import LabelledSamples, label_samples
 
@@ -125,13 +125,10 @@ def _judge(
     samples: LabelledSamples, land: Landscape, x: Floats, f: float, real_edges: bool, seed: int
 ) -> tuple[str, str, LabelledSamples]:
     """Return the verdict on the end of a descent, the reason, and the samples with it if new."""
-
-    def distances(X: Floats, radius: Floats) -> Floats:
-        return np.linalg.norm(wrapped(X - x, samples.period) / radius, axis=1)
-
     if not np.isfinite(f):
         return "none", "the descent did not finish", samples
-    apart = distances(samples.X[samples.minima], samples.radius)
+    sites, period = samples.X[samples.minima], samples.period
+    apart = radii(sites, x, samples.radius, period)
     if apart.min() <= 1:
         row = samples.minima[apart.argmin()]
         return "known", f"descends into the neighbourhood of the minimum in row {row}", samples
@@ -144,11 +141,11 @@ def _judge(
     # The known neighbourhoods give way, so that the new one fits between them.
     known = samples.radius * np.minimum(1, 0.45 * apart)[:, None]
     radius = known[apart.argmin()]
-    radius = radius * min(1, 0.45 * distances(samples.X[samples.minima], radius).min())
+    radius = radius * min(1, 0.45 * radii(sites, x, radius, period).min())
     for _ in range(5):
         ball = land.around([x], seed=seed, radius=radius, n_neighbours=_NEIGHBOURS, n_others=0)
         X, values = np.vstack([samples.X, ball.X]), np.append(samples.f, ball.f)
-        inside = values[distances(X, radius) <= 1 + 1e-9]
+        inside = values[radii(X, x, radius, period) <= 1 + 1e-9]
         if inside.min() >= ball.f[0] and np.median(inside) > ball.f[0]:
             grown = label_samples(
                 X,

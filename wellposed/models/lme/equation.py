@@ -37,7 +37,7 @@ def equation_11(
     flat = slope == 0 if form.epsilon is None else ca.sum2(slope**2) <= form.epsilon
     m.constraint("stationarity", flat)
 
-    a, b = (side.tolist() for side in form.pairs or np.triu_indices(len(form.minima), 1))
+    a, b = (side.tolist() for side in np.triu_indices(len(form.minima), 1))
     if a:
         m.constraint("separation", ca.sum2((z_star[a, :] - z_star[b, :]) ** 2) >= rho)
 
@@ -55,7 +55,6 @@ class Form:
     slack: Matrix = 0  # the least value of a neighbour row
     weight: float = 1.0
     terms: dict[str, ca.MX] = field(default_factory=dict)  # added to the objective
-    pairs: tuple[Rows, Rows] | None = None  # the minima to keep apart, if not all
     place: Callable[[Matrix], Matrix] = _same  # from Kx beta to Z
     centres: Callable[[Matrix], Matrix] = _same  # from Z to the centres of g's kernels
     constrained: Callable[[Matrix], Matrix] = _same  # from Z to the rows that U and V involve

@@ -14,12 +14,12 @@ from wellposed.models.lme.classifier import left_out
 from wellposed.models.lme.layout import ceiling
 from wellposed.models.lme.linear import linear_start
 from wellposed.models.lme.problem import Problem, pose, tightened
-from wellposed.models.lme.report import Inspection, agreement, in_words, inspect, r_squared
+from wellposed.models.lme.report import MARGIN, Inspection, agreement, in_words, inspect, r_squared
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.shape import in_shape, lme_model
-from wellposed.models.lme.sketch import line_sketches, plane_sketches
-from wellposed.models.lme.start import kernel_start, trial_rows
+from wellposed.models.lme.smooth import smooth_start
+from wellposed.models.lme.start import trial_rows
 from wellposed.models.lme.surface import Surface, basins, box_around
 from wellposed.models.lme.wells import basin_start
 from wellposed.solvers.status import Status
@@ -27,10 +27,8 @@ from wellposed.solvers.status import Status
 _STRETCHES = (1.0, 1.5)  # a second start gives g more room
 _ROUNDS = 3  # solves from one start, each with rows against what the last one got wrong
 _SHAPINGS = 10
-_FOLDS = 5
 _SCORED = 200  # samples, after which cross-validation stops
 _FITTED = 6000  # the most samples in the objective of a basin map, which has some 300 weights
-_MARGIN = 1.0  # how far beyond the samples g is checked
 _IPOPT_OPTIONS = {
     # The usual first barrier weight and multipliers outweigh the objective, and lose the start.
     "mu_init": 1e-5,
@@ -74,42 +72,32 @@ def prepare(samples: LabelledSamples, s: Settings, attempt: int = 0) -> Problem:
             samples = samples.take(np.append(trial_rows(samples, rng, _FITTED), samples.f.argmax()))
         start = basin_start(samples, s, rng, stretch)
     elif s.map == "linear":
-        start = linear_start(samples, s.n_components, rng, extra_minima=s.extra_minima)
+        start = linear_start(samples, s, rng)
     else:
-        flat = s.n_components == 2
-        sketches = (
-            plane_sketches(samples, rng, stretch**0.5)
-            if flat
-            else line_sketches(samples, s, stretch)
-        )
-        start = kernel_start(samples, sketches, rng, sigma_x=s.sigma_x, ridge=s.ridge)
-    # Gaps between the samples can leave a g that is centred on them unable to take its shape.
-    for on_grid in (False, True) if s.centres == "auto" and not grid else (grid,):
-        problem = pose(samples, s, start, grid=on_grid)
-        sketched, extent = problem.alpha, box_around(start.Z, _MARGIN)
-        for _ in range(_SHAPINGS):
-            problem = replace(problem, alpha=in_shape(problem, start.w, sketched))
-            g = problem.surface(start.w, problem.alpha)
-            lows, basin = basins(g, extent, start.Z[samples.minima])
-            if s.extra_minima or not len(extra := np.delete(lows, basin[basin >= 0], axis=0)):
-                return problem
-            problem = replace(problem, layout=problem.layout.against(extra))
-    return problem
+        start = smooth_start(samples, s, rng, stretch)
+    p = pose(samples, s, start, grid=grid)
+    sketched, extent = p.alpha, box_around(start.Z, MARGIN)
+    for _ in range(_SHAPINGS):
+        p = replace(p, alpha=in_shape(p, start.w, sketched))
+        lows, basin = basins(p.surface(start.w, p.alpha), extent, start.Z[samples.minima])
+        if s.extra_minima or not len(extra := np.delete(lows, basin[basin >= 0], axis=0)):
+            break
+        p = replace(p, layout=p.layout.against(extra))
+    return p
 
 
 def read_off(samples: LabelledSamples, p: Problem, solution: Solution) -> Outcome:
     """Turn a solution into a picture, and check it on all the samples."""
-    w, start = np.reshape(solution["w"], p.start.w.shape), p.start
-    embedding, g = start.features.times(w), p.surface(w, np.ravel(solution["alpha"]))
+    (embedding, g), start = p.picture(solution), p.start
+    Z, asked = embedding(samples.X), p.y * p.samples.f.std() + ceiling(p.samples)
     found = inspect(
         samples,
-        embedding(samples.X),
+        Z,
         g,
-        margin=_MARGIN,
         extra_allowed=p.settings.extra_minima,
         passes=p.passes if p.settings.barriers else None,
         cover=p.layout.box if start.rays else None,
-        fitted=(p.y * p.samples.f.std() + ceiling(p.samples), start.place(start.P @ w)),
+        fitted=(asked, Z if p.samples is samples else embedding(p.samples.X)),
     )
     first = r_squared(p.samples.f, p.surface(start.w, p.alpha)(start.Z))
     outcome = Outcome(p, solution, embedding, g, found)
@@ -156,20 +144,19 @@ def cross_validate(samples: LabelledSamples, s: Settings, watch: Watch) -> tuple
     Neighbours crowd around the minima, where the picture is pinned, and would flatter it. So the
     samples that are scored are the others, if there are enough of them.
     """
-    fold, which = samples.folds(_FOLDS, np.random.default_rng(s.random_state)), "samples"
+    folds, which = samples.folds(s.random_state), "samples"
     if len(np.unique(samples.X[samples.others], axis=0)) >= 10:
-        fold[samples.neighbours], which = -1, "samples outside the neighbourhoods"
+        folds[:, samples.neighbours], which = False, "samples outside the neighbourhoods"
     s, f, predicted = replace(s, centres="grid", embedding=s.map), np.empty(0), np.empty(0)
-    enough = len(np.unique(samples.X[fold >= 0], axis=0)) >= 10
-    for out in fold == np.unique(fold[fold >= 0])[:, None] if enough else ():
+    enough = len(np.unique(samples.X[folds.any(axis=0)], axis=0)) >= 10
+    for out in filter(np.any, folds) if enough else ():
         rest = samples.take(np.flatnonzero(~out))
         if np.ptp(rest.f) == 0 or (len(f) >= _SCORED and np.ptp(f)):
             break
         p = prepare(rest, s)
-        solution = run_solver(lme_model(p), s.solver, watch=watch)
-        w, f = np.reshape(solution["w"], p.start.w.shape), np.append(f, samples.f[out])
-        Z = p.start.features.times(w)(samples.X[out])
-        predicted = np.append(predicted, p.surface(w, solution["alpha"])(Z))
+        embedding, g = p.picture(run_solver(lme_model(p), s.solver, watch=watch))
+        f = np.append(f, samples.f[out])
+        predicted = np.append(predicted, g(embedding(samples.X[out])))
     if not len(f) or np.ptp(f) == 0:
         return None, "too few samples to hold any out"
     return r_squared(f, predicted), f"cross-validated on {len(f):,} {which}"

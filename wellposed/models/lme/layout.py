@@ -185,8 +185,8 @@ def curve_through(
 
 def line_of_wells(
     samples: LabelledSamples, basin: Rows, *, barriers: bool, stretch: float
-) -> tuple[Layout, Curve]:
-    """Return wells in the order of the merge tree, each high enough for its basin's samples."""
+) -> tuple[Layout, Floats]:
+    """Return wells in the merge tree's order, and rims, (k, 2), high enough for their samples."""
     y, order = heights(samples), samples.tree.order
     floors, tops = y[samples.minima], y[samples.minima] + least_depth(samples, y)
     np.maximum.at(tops, basin, y)
@@ -195,8 +195,8 @@ def line_of_wells(
     inner = 1.5 * HALF_GAP * stretch
     curve = curve_through(samples, floors[order], np.maximum(tops[:-1], tops[1:]), passes, inner)
     layout = lay_out(curve, np.argsort(order), share=0.15, extra_minima=False)
-    rims = curve.z[2 * np.argsort(order) + np.array([[0], [2]]), None]
-    return replace(layout, reach=rims - layout.positions), curve
+    rims = 2 * np.argsort(order) + np.array([[0], [2]])
+    return replace(layout, reach=curve.z[rims, None] - layout.positions), curve.y[rims].T
 
 
 def projection(samples: LabelledSamples) -> Floats:
@@ -227,13 +227,12 @@ def _ring(radius: float, count: int) -> Floats:
 
 
 def in_plane(
-    samples: LabelledSamples, at: Floats, box: Floats, g: Callable[[Floats], Floats], reach: float
+    at: Floats, curvature: Floats, box: Floats, g: Callable[[Floats], Floats], reach: float
 ) -> Layout:
-    """Return the layout of a surface whose minima are at these places."""
+    """Return the layout of a surface whose minima are at these places, and curve this much."""
     size = np.min(pdist(at) / 3, initial=1.0).clip(0.05)
     ring = size * np.vstack([_ring(*each) for each in _RINGS])
     radii = np.linalg.norm(ring, axis=1)
-    curvature = 0.2 * least_depth(samples, heights(samples))
     return Layout(
         positions=at,
         reach=size * reach * np.array([-np.ones_like(at), np.ones_like(at)]),
@@ -258,12 +257,9 @@ def craters(
     sites *= gap * (len(sites) ** 0.5 - 1) / max(np.ptp(sites, axis=0).max(), 1e-9)
     at, floors = pushed_apart(sites, gap, rng), heights(samples)[samples.minima]
     g = partial(_craters, at, floors)
-    layout = in_plane(samples, at, box_around(at, WELL_RADIUS), g, WELL_RADIUS)
+    layout = in_plane(at, -0.02 * floors, box_around(at, WELL_RADIUS), g, WELL_RADIUS)
     grid = (at[:, None] + np.vstack([[0, 0], _ring(1.6, 8)])).reshape(-1, 2)
-    slopes = (0.02 * -floors / layout.curvature).repeat(len(layout.slopes) // len(at))
-    return replace(
-        layout, grid=grid, curvature=-0.02 * floors, slopes=slopes * layout.slopes
-    ), plane
+    return replace(layout, grid=grid), plane
 
 
 def _craters(at: Floats, floors: Floats, Z: Floats) -> Floats:

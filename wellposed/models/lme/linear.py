@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, polar
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
@@ -11,29 +11,28 @@ from wellposed.landscapes.space import Floats
 from wellposed.models.lme.layout import Curve, Layout, heights, lay_out, least_depth
 from wellposed.models.lme.maps import Basis, Embedding
 from wellposed.models.lme.samples import LabelledSamples
-from wellposed.models.lme.sketch import regression_sketch
+from wellposed.models.lme.settings import Settings
+from wellposed.models.lme.smooth import regressed_layout
 from wellposed.models.lme.start import Start, trial_rows
 
 _LENGTH = {1: (16.0, 90.0), 2: (10.0, 20.0)}  # the samples' least and greatest range in z
 _GAP = {1: 5.0, 2: 3.0}  # the distance wanted between the closest two minima
 
 
-def linear_start(
-    samples: LabelledSamples, q: int, rng: np.random.Generator, *, extra_minima: bool
-) -> Start:
+def linear_start(samples: LabelledSamples, s: Settings, rng: np.random.Generator) -> Start:
     """Search for a projection that keeps the neighbourhoods apart, and sketch g along it."""
     basis = Basis(samples.X.mean(axis=0), samples.per_spread[None], np.ones(1))
     features = Embedding(basis, np.eye(samples.X.shape[1]))
     P = features(samples.X)
-    rows = trial_rows(samples, rng, 600)
+    q, rows = s.n_components, trial_rows(samples, rng, 600)
     B = _search(samples.take(rows), P[rows], q, rng)
     length = np.ptp(P @ B, axis=0).max()
     gap = np.min(pdist(P[samples.minima] @ B), initial=length)
     B *= np.clip(_GAP[q] * length / max(gap, 1e-9), *_LENGTH[q]) / length
     if q == 1:
-        layout = _along(samples, (P @ B)[:, 0], extra_minima=extra_minima)
+        layout = _along(samples, (P @ B)[:, 0], extra_minima=s.extra_minima)
     else:
-        layout = regression_sketch(samples, P @ B, rng).layout
+        layout = regressed_layout(samples, P @ B, rng)
     error = float(np.mean((layout.g(P @ B) - heights(samples)) ** 2))
     return Start(layout, features, P, B, ridge=1e-3, sigma_x=None, error=error)
 
@@ -67,18 +66,14 @@ def _search(samples: LabelledSamples, P: Floats, q: int, rng: np.random.Generato
     natural = [eigh(sites.T @ sites, within)[1], axes[:, np.argsort(np.abs(bends))]]
     natural.append(np.column_stack([natural[0], P.T @ (y - y.mean())]))
     starts = [vectors[:, ::-1][:, np.arange(q) % p] for vectors in natural]
-    best = min(map(_orthonormal, varies * [*starts, *rng.standard_normal((200, p, q))]), key=cost)
+    starts += list(rng.standard_normal((200, p, q)))
+    best = min((polar(varies * B)[0] for B in starts), key=cost)  # the nearest orthonormal B
     lowest = cost(best)
     for size in np.geomspace(0.5, 0.02, 400):
-        trial = _orthonormal(varies * (best + size * rng.standard_normal((p, q)) / p**0.5))
+        trial = polar(varies * (best + size * rng.standard_normal((p, q)) / p**0.5))[0]
         if (value := cost(trial)) < lowest:
             best, lowest = trial, value
     return best * varies
-
-
-def _orthonormal(B: Floats) -> Floats:
-    left, _, right = np.linalg.svd(B, full_matrices=False)
-    return left @ right
 
 
 def _along(samples: LabelledSamples, z: Floats, *, extra_minima: bool) -> Layout:

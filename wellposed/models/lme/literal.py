@@ -87,7 +87,7 @@ class LiteralLME(Picture):
         embedding = Embedding(self._basis, np.reshape(solution["beta"], (-1, 1)))
         Z = embedding(self._samples.X)
         g = Surface(Z, np.ravel(solution["alpha"]))
-        self._keep(self._samples, embedding, g, inspect(self._samples, Z, g, margin=1.0))
+        self._keep(self._samples, embedding, g, inspect(self._samples, Z, g))
         self.report_ = replace(self.report_, status=in_words(solution.status))
         self.solution_ = solution
         return self

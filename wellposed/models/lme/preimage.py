@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares, minimize
+from scipy.optimize import minimize
 
-from wellposed.landscapes.space import Floats, Mask, unit, wrapped
+from wellposed.landscapes.space import Floats, Mask, radii, unit, wrapped
 from wellposed.models.lme.picture import Map
 from wellposed.models.lme.report import LMEWarning
 from wellposed.models.lme.samples import LabelledSamples
@@ -103,43 +103,30 @@ class PreImages:
 
     def one(self, z: Floats, reference: Floats) -> Floats:
         """Return the point that maps to z and is closest to the reference, or the best miss."""
-        reference, away = self._inside(reference), np.linalg.norm(self.pool_z - z, axis=1)
+        reference = self._inside(reference)
 
         def rank(x: Floats) -> tuple[bool, float, float]:
             miss = self._miss(x[None], z)[0]
-            return (
-                not self._feasible(x[None])[0],
-                miss * (miss > REACHED / 10),
-                self._far(x, reference),
-            )
+            away = radii(x, reference, self.sides, self.samples.period)
+            return not self._feasible(x[None])[0], miss * (miss > REACHED / 10), float(away)
 
         if rank(reference)[:2] == (False, 0):
             return reference
-        known = self.pool[np.argsort(away)[:_RESTARTS]]
+        known = self.pool[np.argsort(np.linalg.norm(self.pool_z - z, axis=1))[:_RESTARTS]]
         best = min([*self._on_rays(z, reference, known), known[0]], key=rank)
         # Along a curve the rays reach whatever can be reached, and other starts only cost time.
         for start in [best] if len(z) == 1 and not self.region else [best, reference, *known]:
             best = min(best, self._closest(z, reference, start), key=rank)
             if rank(best)[1] == 0:
-                return best
-        if self.region is None:
-            u = (best - self.lower) / self.sides
-            fit = least_squares(
-                lambda u: self.embedding(self._x(u[None]))[0] - z,
-                u,
-                bounds=(0, 1),
-                max_nfev=50,
-                gtol=1e-14,
-            )
-            best = min(best, self._x(fit.x), key=rank)
+                break
         return best
 
     def _on_rays(self, z: Floats, reference: Floats, known: Floats) -> Floats:
         """Return where some rays from the minimum that is nearest to z first get as far as z."""
         homes, sites = self.Z[self.samples.minima], self.samples.X[self.samples.minima]
         a = int(np.linalg.norm(homes - z, axis=1).argmin())
-        way, close = unit(z - homes[a]), np.argsort(self._far(self.pool, reference))[:_RAYS]
-        ends = np.vstack([reference, sites, known, self.pool[close]])
+        close = np.argsort(radii(self.pool, reference, self.sides, self.samples.period))[:_RAYS]
+        way, ends = unit(z - homes[a]), np.vstack([reference, sites, known, self.pool[close]])
         steps = wrapped(ends - sites[a], self.samples.period)
         steps = self.embedding.aimed(steps, a, way) if hasattr(self.embedding, "aimed") else steps
         room = np.where(steps > 0, self.upper - sites[a], sites[a] - self.lower)
@@ -169,10 +156,8 @@ class PreImages:
                 "jac": lambda u: rows(u + nudges)[i].T @ nudges / (2 * _STEP**2),
             }
 
-        u, nudges = (
-            (start - self.lower) / self.sides,
-            np.kron([[_STEP], [-_STEP]], np.eye(len(start))),
-        )
+        u = (start - self.lower) / self.sides
+        nudges = np.kron([[_STEP], [-_STEP]], np.eye(len(u)))
         goal = u + wrapped(reference - start, self.samples.period) / self.sides
         found = minimize(
             lambda u: ((u - goal) @ (u - goal), 2 * (u - goal)),
@@ -183,10 +168,8 @@ class PreImages:
             constraints=[constraint(i) for i, some in enumerate(rows(u[None])) if some.size],
             options={"maxiter": 20, "ftol": 1e-10},
         )
-        return self._x(found.x) if np.isfinite(found.x).all() else start
-
-    def _x(self, U: Floats) -> Floats:
-        return np.clip(self.lower + U * self.sides, self.lower, self.upper)
+        x = np.clip(self.lower + found.x * self.sides, self.lower, self.upper)
+        return x if np.isfinite(x).all() else start
 
     def _inside(self, X: Floats) -> Floats:
         middle = (self.lower + self.upper) / 2
@@ -195,9 +178,6 @@ class PreImages:
 
     def _feasible(self, X: Floats) -> Mask:
         return self.region.feasible(X) if self.region else np.ones(len(X), dtype=bool)
-
-    def _far(self, X: Floats, x: Floats) -> Any:
-        return np.linalg.norm(wrapped(X - x, self.samples.period) / self.sides, axis=-1)
 
     def _miss(self, X: Floats, z: Floats) -> Floats:
         return np.linalg.norm(self.embedding(X) - z, axis=1)
@@ -232,12 +212,8 @@ class PreImages:
             # From the last answer, head for the next minimum, so that the walk arrives there.
             ahead = np.searchsorted(stops, now)
             goal, part = self.samples.X[rows[ahead]], (now - before) / (stops[ahead] - before)
-            path.append(
-                self.one(
-                    origin + now * step,
-                    path[-1] + part * wrapped(goal - path[-1], self.samples.period),
-                )
-            )
+            reference = path[-1] + part * wrapped(goal - path[-1], self.samples.period)
+            path.append(self.one(origin + now * step, reference))
         X, Z = np.array(path), origin + np.append(at[0], walk)[:, None] * step
         index = (points - 1) * np.arange(len(at) - 1)[:, None] + np.arange(points)
         return LineSearch(

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import pdist
 
 from wellposed.landscapes.space import Floats, Rows, wrapped
+from wellposed.modeling.solution import Solution
 from wellposed.models.lme.layout import Layout, ceiling, heights
 from wellposed.models.lme.maps import spread_out
 from wellposed.models.lme.report import Inspection
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
-from wellposed.models.lme.start import Start, outside
+from wellposed.models.lme.start import Start, outside, regression
 from wellposed.models.lme.surface import Surface, box_around, gaussian, lattice
 
 _ROWS_AT_A_TIME = 120
@@ -53,18 +53,10 @@ class Problem:
         return self.samples.tree.known if self.settings.barriers else free
 
     @property
-    def pairs(self) -> tuple[Rows, Rows]:
-        """The pairs of minima that get a separation row: all of a few, the closest of many."""
-        positions = self.layout.positions
-        closest = np.sort(np.argsort(pdist(positions).round(8))[: 3 * len(positions)])
-        a, b = np.triu_indices(len(positions), 1)
-        return a[closest], b[closest]
-
-    @property
     def parameters(self) -> dict[str, float | Floats]:
         """The model's parameters. Minima that are not pinned must keep most of their first gaps."""
-        a, b = (self.layout.positions[side] for side in self.pairs)
-        rho = 1.0 if self.pinned or not len(a) else 0.8 * ((a - b) ** 2).sum(axis=1)
+        gaps = pdist(self.layout.positions, "sqeuclidean")
+        rho = 1.0 if self.pinned or not len(gaps) else 0.8 * gaps
         n, start = min(len(self.y), _STIFFEST), self.start
         # The ridges follow from leave-one-out error: the noisier, the stiffer.
         mu, nu = (1 if start.rays else 10) * start.ridge / n, (0.1 + 10 * start.error) / n
@@ -87,6 +79,11 @@ class Problem:
         centres = self.centres(self.start.P @ w)
         return Surface(centres, alpha * self.samples.f.std(), ceiling(self.samples))
 
+    def picture(self, solution: Solution) -> tuple[Any, Surface]:
+        """Return the map z(x) and the function g that a solution describes."""
+        w = np.reshape(solution["w"], self.start.w.shape)
+        return self.start.features.times(w), self.surface(w, np.ravel(solution["alpha"]))
+
 
 def pose(samples: LabelledSamples, settings: Settings, start: Start, *, grid: bool) -> Problem:
     """Return the problem that begins at this start."""
@@ -95,9 +92,7 @@ def pose(samples: LabelledSamples, settings: Settings, start: Start, *, grid: bo
     if not grid:  # such a g has no say far from the samples
         layout = layout.probing(np.all((box[0] <= layout.probes) & (layout.probes <= box[1]), 1))
     points = lattice(box, 0.35 * Z.shape[1])
-    K = gaussian(points, centres)
-    damping = (1e-5 if grid else 1e-3) * np.eye(len(centres))
-    alpha = cho_solve(cho_factor(K.T @ K + damping), K.T @ layout.g(points))
+    alpha = regression(gaussian(points, centres), layout.g(points), 1e-5 if grid else 1e-3)
 
     near, away = samples.neighbours, outside(samples, layout, Z)
     # A copy of a minimum needs no row, and one that the start could not satisfy gets none.
@@ -106,9 +101,7 @@ def pose(samples: LabelledSamples, settings: Settings, start: Start, *, grid: bo
     by_distance = near[np.argsort(-away.round(8), kind="stable")]
     outermost = by_distance[np.unique(samples.owner[by_distance], return_index=True)[1]]
     rows = outermost if grid else near
-    held = _some(samples, by_distance[: max(len(near) // 2, _ROWS_AT_A_TIME)])
-    if rays:
-        held = rows
+    held = rows if rays else _some(samples, by_distance[: max(len(near) // 2, _ROWS_AT_A_TIME)])
     if rays and settings.barriers:  # a sample above the rim of its well is drawn just below that
         y = np.minimum(y, layout.g(rays(1.5 * rays.rise)))
     L = laplacian(samples, start)

@@ -14,6 +14,7 @@ from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import Function, basins, box_around, turning_points
 from wellposed.solvers.status import Status
 
+MARGIN = 1.0  # how far beyond the samples g is checked, in kernel widths
 POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in kernel widths
 HEIGHT_TOLERANCE = 1e-6  # as a share of the typical rise of f
 BARRIER_TOLERANCE = 1e-3  # likewise
@@ -201,7 +202,7 @@ def inspect(
     Z: Floats,
     g: Function,
     *,
-    margin: float,
+    margin: float = MARGIN,
     extra_allowed: bool = False,
     passes: Floats | None = None,
     cover: Floats | None = None,

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from wellposed.files.trials import search_columns
-from wellposed.landscapes.graph import MergeTree, infer_minima, infer_radius, merge_tree
+from wellposed.landscapes.graph import Graph, MergeTree, infer_minima, infer_radius
 from wellposed.landscapes.grid import other_grid_minima
 from wellposed.landscapes.passes import through_others
 from wellposed.landscapes.space import (
@@ -24,7 +24,7 @@ from wellposed.landscapes.space import (
     Rows,
     chosen_inputs,
     lifted,
-    wrapped,
+    radii,
 )
 
 MIN_SAMPLES = 5
@@ -141,17 +141,18 @@ class LabelledSamples:
 
     def share(self, flags: Mask, among: Mask | bool = True) -> float:
         """Estimate the share of the box where a flag holds, although neighbours are oversampled."""
-        inside = _radii(self.uniform(), self.X[self.minima], self.radius, self.period) <= 1
-        weights, volume = np.full(len(flags), 1e-12), inside.any(axis=0).mean()
+        X, balls = self.uniform(), zip(self.X[self.minima], self.radius, strict=True)
+        inside = np.any([radii(X, site, axes, self.period) <= 1 for site, axes in balls], axis=0)
+        weights, volume = np.full(len(flags), 1e-12), inside.mean()
         weights[self.neighbours] += volume / max(len(self.neighbours), 1)
         weights[self.others] += (1 - volume) / max(len(self.others), 1)
         return round(float(np.average(flags, weights=weights * among)), 6)
 
-    def folds(self, count: int, rng: np.random.Generator) -> Rows:
-        """Return each row's fold. Copies share theirs, and those of the minima are in fold -1."""
+    def folds(self, seed: Any) -> Mask:
+        """Return five masks that share the rows out. Copies stay together; minima are in none."""
         twin = np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
-        fold = rng.permutation(twin.max() + 1)[twin] % count
-        return np.where(np.isin(twin, twin[self.minima]), -1, fold)
+        fold = np.random.default_rng(seed).permutation(twin.max() + 1)[twin] % 5
+        return (fold == np.arange(5)[:, None]) & ~np.isin(twin, twin[self.minima])
 
     def take(self, rows: Rows) -> LabelledSamples:
         """Return these rows, in order, together with all the minima."""
@@ -192,29 +193,20 @@ def label_samples(
         if origin.basins is not None and (basins is None or np.array_equal(basins, origin.basins)):
             source, basins, joined = "descents on f", origin.basins, origin.joined
     lower, upper = _box(bounds, X)
-    period = _periods(periodic, range(X.shape[1]) if names is None else names, upper - lower)
-
-    for j in np.flatnonzero(period == upper - lower) if bounds is None and period.any() else ():
-        told = isinstance(periodic, Mapping) and None not in periodic.values()
-        if period[j] and not told and np.ptp(np.diff(np.unique(X[:, j]))) < 1e-6 * period[j]:
-            raise SampleError(
-                "an angle is scanned in even steps, so its range may be a step short of a turn. "
-                "Give its period, as periodic={input: period} or --periodic COLUMN=PERIOD"
-            )
+    names = range(X.shape[1]) if names is None else names
+    period = _periods(periodic, names, upper - lower, X if bounds is None else None)
 
     labels = None if basins is None else _labels(basins, len(f))
-    if minima is not None:
-        given = _rows(minima, len(f))
-    elif labels is not None:
+    given = None if minima is None else _rows(minima, len(f))
+    if given is None and labels is not None:
         given = pd.Series(f)[labels >= 0].groupby(labels[labels >= 0]).idxmin().to_numpy()
-    else:
-        given = infer_minima(X, f, period=period)
+    graph = Graph(X, f, period, keep=given)
+    if given is None:
+        given = infer_minima(graph)
         rest["unresolved"] = other_grid_minima(X, f, given, period).tolist()
     # A minimum that is listed twice, or whose row is repeated, is one minimum.
-    spots = lifted(X[given] - X[given[0]], period) if period.any() else X[given]
-    distinct = np.sort(
-        np.unique(spots.round(12) if period.any() else spots, axis=0, return_index=True)[1]
-    )
+    spots = lifted(X[given] - X[given[0]], period).round(12) if period.any() else X[given]
+    distinct = np.sort(np.unique(spots, axis=0, return_index=True)[1])
     kept = np.sort(distinct[np.argsort(f[given[distinct]], kind="stable")[:max_minima]])
     if len(kept) > MAX_MINIMA:
         raise SampleError(
@@ -228,18 +220,14 @@ def label_samples(
         axes = _semi_axes(radius, len(given), X.shape[1])[kept]
     owner = _owners(X, f, rows, axes, period)
 
-    tree = merge_tree(X, f, rows, period=period)
-    ends = every[(merge_tree(X, f, every, period=period) if len(every) > len(rows) else tree).basin]
+    tree = graph.tree(rows)[0]
+    ends = every[(graph.tree(every)[0] if len(every) > len(rows) else tree).basin]
     if labels is not None:
         ends = np.where(labels >= 0, _ends(labels, every), ends)
     ends = np.where(owner >= 0, rows[owner], ends)  # the row to which each sample descends
     if passes is not None:
         tree = tree.with_passes(_checked(passes, f, rows), X[rows] / (X.std(axis=0) + 1e-300))
-    close = _WALL if minima is not None else min(len(f) ** (-1 / X.shape[1]), _WALL_OF_TABLE)
-    walled = np.minimum(X[rows] - lower, upper - X[rows]) < close * np.ptp(X, axis=0)
-    if minima is None:  # an input that spans decades crowds many rows against its lower wall
-        beyond = [np.minimum(np.mean(x > X, axis=0), np.mean(x < X, axis=0)) for x in X[rows]]
-        walled &= np.array(beyond) <= 2 * close
+    walled = _at_walls(X, rows, lower, upper, marked=minima is not None)
     return LabelledSamples(
         *(X, f, rows, axes, owner, lower, upper, period, tree),
         basins=tree.basin[ends],
@@ -250,12 +238,31 @@ def label_samples(
     )
 
 
-def _periods(periodic: Any, names: Any, sides: Floats) -> Floats:
+def _at_walls(X: Floats, minima: Rows, lower: Floats, upper: Floats, *, marked: bool) -> Mask:
+    """Return for each minimum and input whether it lies on one of that input's two walls."""
+    room = np.minimum(X[minima] - lower, upper - X[minima])
+    if marked:
+        return room < _WALL * np.ptp(X, axis=0)
+    close = min(len(X) ** (-1 / X.shape[1]), _WALL_OF_TABLE)
+    # An input that spans decades crowds many rows against its lower wall.
+    beyond = [np.minimum(np.mean(x > X, axis=0), np.mean(x < X, axis=0)) for x in X[minima]]
+    return (room < close * np.ptp(X, axis=0)) & (np.array(beyond) <= 2 * close)
+
+
+def _periods(periodic: Any, names: Any, sides: Floats, X: Floats | None) -> Floats:
+    """Return each input's period, or 0. X is given if the sides are only its ranges."""
     period = np.where(angles := chosen_inputs(periodic, names), sides, 0.0)
     for name, value in periodic.items() if isinstance(periodic, Mapping) else ():
         period[chosen_inputs(name, names) & (value is not None)] = value
     if not np.all((period[angles] > 0) & (period[angles] < np.inf)):
         raise SampleError(f"each period must be positive and finite, not {period[angles]}")
+    told = isinstance(periodic, Mapping) and None not in periodic.values()
+    for x in () if X is None or told else X.T[angles & (period == sides)]:
+        if np.ptp(np.diff(np.unique(x))) < 1e-6 * np.ptp(x):
+            raise SampleError(
+                "an angle is scanned in even steps, so its range may be a step short of a turn. "
+                "Give its period, as periodic={input: period} or --periodic COLUMN=PERIOD"
+            )
     return period
 
 
@@ -293,12 +300,6 @@ def _checked(passes: ArrayLike, f: Floats, minima: Rows) -> Floats:
     if not np.isfinite(tops := through_others(tops)).all():
         raise ValueError("the passes do not connect all the minima")
     return tops
-
-
-def _radii(X: Floats, sites: Floats, radius: Floats, period: Floats) -> Floats:
-    """Return each point's distance from each site in that site's radii, (k, n)."""
-    pairs = zip(sites, radius, strict=True)
-    return np.array([np.linalg.norm(wrapped(X - x, period) / axes, axis=1) for x, axes in pairs])
 
 
 def points_and_values(X: ArrayLike, f: ArrayLike) -> tuple[Floats, Floats]:
@@ -374,7 +375,7 @@ def _semi_axes(radius: ArrayLike, k: int, p: int) -> Floats:
 
 def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats, period: Floats) -> Rows:
     # share[a, b] is how much of the way from minimum a to minimum b lies in a's neighbourhood.
-    steps = _radii(X[minima], X[minima], radius, period)
+    steps = radii(X[minima], X[minima, None], radius[:, None], period)
     share = 1 / (steps + np.diag(np.full(len(minima), np.inf)))
     overlap = share + share.T
     a, b = np.unravel_index(overlap.argmax(), overlap.shape)
@@ -386,7 +387,7 @@ def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats, period: Floats) 
         )
     owner = np.full(len(f), -1, dtype=np.intp)
     for position, row in enumerate(minima):
-        inside = np.flatnonzero(_radii(X, X[[row]], radius[[position]], period)[0] <= 1 + 1e-9)
+        inside = np.flatnonzero(radii(X, X[row], radius[position], period) <= 1 + 1e-9)
         if (shared := inside[owner[inside] >= 0]).size:
             raise SampleError(
                 "the neighbourhoods of the minima in {row} and {row} overlap: both hold {row}. "

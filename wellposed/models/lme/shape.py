@@ -43,7 +43,6 @@ def lme_model(p: Problem, *, structured: bool = True) -> Model:
         slack=-delta,
         weight=1 / len(p.y),
         terms={"ridge": mu * ca.sumsqr(w - start.w) + nu * ca.sumsqr(alpha - p.alpha)},
-        pairs=p.pairs,
         place=lambda levels: start.place(levels, ca),
         centres=p.centres,
         constrained=lambda _: z,

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from wellposed.landscapes.space import Floats, Rows, unit
+from wellposed.models.lme import start
 from wellposed.models.lme.classifier import Classifier, classifier
 from wellposed.models.lme.layout import WELL_RADIUS, Layout, craters, heights, line_of_wells
 from wellposed.models.lme.maps import Basis, Embedding, Rays, nystrom
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
-from wellposed.models.lme.start import RIDGES, Start, landmarks, ridge_path, scored, trial_rows
+from wellposed.models.lme.start import Start, landmarks, scored, trial_rows
 from wellposed.models.lme.surface import in_blocks
 
 _DIPS = np.array([0.25, 0.6, 1.5, 4.0])  # the widths of a basin's own Gaussians, in radii
@@ -117,7 +118,7 @@ def basin_start(
     sizes = (member.T @ above) / np.maximum(member.T @ radial, 1e-9)
     left = (above - sizes[basin] * radial)[rows]
     shape = int(np.argmin([scored(trial, y[rows], column**2) for column in left.T]))
-    wanted = left[:, [shape]]
+    wanted, ridges = left[:, [shape]], (s.ridge,) if s.ridge else (*start.RIDGES, 0.3, 1)
 
     def attempt(width: float, mix: tuple[float, float], scale: Floats) -> None:
         per_width = np.outer([1, 3], scale / width)
@@ -128,12 +129,7 @@ def basin_start(
             found, layout.positions, axes, reach, rise, shared.times(pick[: -k * count]), own
         )
         P = features.levels(trial.X, basin[rows])
-        path = ridge_path(
-            P, np.ones(len(P)), [wanted], (s.ridge,) if s.ridge else (*RIDGES, 0.3, 1)
-        )
-        error, ridge = min(
-            (scored(trial, y[rows], (fit[1] - wanted)[:, 0] ** 2), r) for r, (fit,) in path
-        )
+        error, ridge = start.best_ridge(trial, y[rows], P, wanted, ridges)
         ranked.append((error, len(ranked), ridge, width, mix, features, P))
 
     widths = [s.sigma_x] if s.sigma_x else root * np.array(_WIDTHS)
@@ -141,10 +137,8 @@ def basin_start(
         attempt(width, mix, samples.per_spread)
     # Narrow the kernel along the inputs on which a first fit depends most.
     _, _, ridge, width, mix, features, P = min(ranked)
-    pilot = features.shared.times(
-        np.linalg.solve(P.T @ P + ridge * np.eye(P.shape[1]), P.T @ above[rows])
-    )
     if 1 < root**2 <= 30:
+        pilot = features.shared.times(start.regression(P, above[rows], ridge))
         X, nudges = trial.X[:: 1 + len(P) // 200], np.diag(0.01 * samples.X.std(axis=0))
         change = np.array([np.linalg.norm(pilot(X + h) - pilot(X - h)) for h in nudges]) + 1e-12
         for power in (0.5, 1):
@@ -172,17 +166,11 @@ def _wells(
         layout, plane = craters(samples, rng, stretch)
         both = np.ones((len(floors), 2))
         return layout, np.tile(plane, (len(floors), 1, 1)), WELL_RADIUS * both, -floors * both
-    layout, curve = line_of_wells(samples, basin, barriers=s.barriers, stretch=stretch)
+    layout, rims = line_of_wells(samples, basin, barriers=s.barriers, stretch=stretch)
     order, axes = samples.tree.order, np.zeros_like(found.sites)
     # The right of a well is the half of its basin that faces the next well, and not the last.
     axes[order[:-1]] += (onward := unit(found.steps(found.sites[order[1:]], order[:-1]) * scale))
     axes[order[1:]] += onward
     axes[np.abs(axes).max(axis=1) < 1e-6, np.argmax(scale > 0)] = 1
-    rims: Rows = 2 * np.argsort(order)[:, None] + np.array([0, 2])
-    reach = np.abs(curve.z[rims] - layout.positions)
-    return (
-        layout,
-        (axes * scale)[:, :, None],
-        reach,
-        np.maximum(curve.y[rims] - floors, _LEAST_RISE),
-    )
+    rise = np.maximum(rims - floors, _LEAST_RISE)
+    return layout, (axes * scale)[:, :, None], np.abs(layout.reach[:, :, 0].T), rise
