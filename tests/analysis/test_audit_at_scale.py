@@ -117,3 +117,8 @@ def test_a_large_solve_that_was_cut_short_is_not_solved_again():
     a = wp.audit(wp.problems.hanging_chain(600).solve(max_iter=1))
     assert (a.verdict, a.feasible_point) == ("INFEASIBLE", None)
     assert "stopped by a limit" in a.summary
+
+
+def test_rows_that_cannot_all_be_tight_beside_a_date_are_no_vertex(benchmark_module):
+    truth = benchmark_module("audit_truth")
+    assert not any(map(truth.mistake, truth.cases(50280)))

@@ -26,6 +26,7 @@ from wellposed.solvers.tolerances import (
     SOFT,
     TOLERANCE,
     reach,
+    shortfall,
 )
 
 
@@ -51,9 +52,22 @@ class SecondOrder:
             distance.min() >= -blur
             and np.abs(distance[local.held]).max(initial=0) <= blur
             and (push >= -local.noise)[~self.at.equal].all()
+            and not self._is_torn()
         )
         problem = first.at.problem
         self.convexity = problem.functions.convexity(problem.p, problem.lower, problem.upper)
+
+    def _is_torn(self) -> bool:
+        """Whether held linear rows cannot all be tight, by a slack that matters to the objective.
+
+        Beside large offsets such a slack is too small a share of the variables to be seen.
+        """
+        local, at = self.local, self.at
+        rows = (~at.equal & ~curved_rows(local.problem))[local.held]
+        weights = np.abs(local.y[local.held]) * rows
+        slack = np.abs(local.miss(at) + local.A @ local.step[0])
+        noise = CLEAR * np.maximum(at.rounding, ROUNDING * at.steepness)[local.held]
+        return bool(weights @ (slack - noise) > shortfall(self.tolerance) * abs(at.objective))
 
     def finding(self) -> Finding:
         found = replace(self.first, near=self.near, exact=self.is_kkt, weak=self.weak)
