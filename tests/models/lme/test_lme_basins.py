@@ -104,6 +104,7 @@ def test_a_minimum_that_is_not_drawn_joins_the_one_across_its_lowest_pass():
     lme = wp.LME(max_minima=2).fit(x, f, held_out=(x, f))
     assert x[lme.minima_[lme.predict_basin([1, 2.5, 3, 5])]].tolist() == [1, 5, 5, 5]
     assert lme.report_.joined_share == pytest.approx(1 / 3, abs=0.02)
+    assert "the wells also hold the 3" in lme.report_.cautions["joined"]
     assert lme.basin_volumes_ == pytest.approx([1 / 3, 2 / 3], abs=0.02)
 
 

@@ -99,7 +99,8 @@ class Report:
             "grid": self.unresolved
             and f"minima of the grid that are not drawn: {len(self.unresolved):,} (wells or noise)",
             "joined": self.joined_share >= 0.005
-            and f"{self.joined_share:.0%} of the box descends to minima that are not drawn",
+            and f"the wells also hold the {self.joined_share:.0%} of the box "
+            "whose own minima are not drawn",
         }
         return {topic: text for topic, text in said.items() if isinstance(text, str)}
 
