@@ -180,7 +180,7 @@ def mistake(case):
     return "global" if case.audit.scope == "global" and not case.best else None
 
 
-def main(problems=1200, first=70_000):
+def main(problems=1200, first=90_000):
     counts, wrong = defaultdict(Counter), Counter()
     for seed in range(first, first + problems):
         for case in cases(seed):

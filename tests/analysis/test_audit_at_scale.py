@@ -122,3 +122,10 @@ def test_a_large_solve_that_was_cut_short_is_not_solved_again():
 def test_rows_that_cannot_all_be_tight_beside_a_date_are_no_vertex(benchmark_module):
     truth = benchmark_module("audit_truth")
     assert not any(map(truth.mistake, truth.cases(50280)))
+
+
+# Curvature lost in the digits of x, a valley that turns, and multipliers that cancel.
+@pytest.mark.parametrize("seed", [70262, 70718, 70754])
+def test_rounding_beside_an_offset_decides_no_verdict(benchmark_module, seed):
+    truth = benchmark_module("audit_truth")
+    assert not any(map(truth.mistake, truth.cases(seed)))

@@ -76,7 +76,9 @@ def _stays_level(local: Local, v: Array) -> bool:
         if (found := _along(local, v, stride)) is None:
             stride, growth = (stride / 4, 2) if growth == CLEAR else (stride / 2, 1.3)
             continue
-        signal = local.slope(*found)[1]
+        # The valley may have turned, and the old flat directions would then blur the slope.
+        ahead = local.revised(*found, local.side) if stride > _SHORT else local
+        signal = (ahead if ahead.finite else local).slope(*found)[1]
         doubts += signal > DOUBT  # One faint slope could be a freak of rounding.
         if not signal <= CLEAR or doubts > 1 or not _holds_rows(local, found[0]):
             return False
@@ -86,9 +88,8 @@ def _stays_level(local: Local, v: Array) -> bool:
         covered += stride
         if covered >= (HORIZON if growth == CLEAR else 1 if growth == 2 else LOCAL):
             break
-        if stride > _SHORT:  # The valley may have turned.
-            heading = (found[0].x - local.at.x) / origin.size
-            local = local.revised(*found, local.side)
+        if ahead is not local:
+            heading, local = (found[0].x - local.at.x) / origin.size, ahead
             if not local.finite:
                 break
             v = local.reduced.flat_part(heading * origin.size / local.scales[2])

@@ -11,7 +11,16 @@ from wellposed.optimality.reduced import row_max, scaled
 from wellposed.solvers import sizes
 from wellposed.solvers.point import Mask, Point, positive, ratio
 from wellposed.solvers.residuals import Groups
-from wellposed.solvers.tolerances import CLEAR, EXACT, ROUNDING, TOLERANCE, WIDE, reach, shortfall
+from wellposed.solvers.tolerances import (
+    CANCELLING,
+    CLEAR,
+    EXACT,
+    ROUNDING,
+    TOLERANCE,
+    WIDE,
+    reach,
+    shortfall,
+)
 
 
 class Nearness:
@@ -112,7 +121,9 @@ class Nearness:
     def gain(self) -> float:
         local, at, gain = self.local, self.local.at, self.improvement
         size = np.abs(at.x)
-        linear, curved = at.forces(self._y) @ size, size @ abs(local.H) @ size
+        # Huge multipliers that cancel one another must not pass any gain off as rounding.
+        linear = min(at.forces(self._y) @ size, CANCELLING * np.abs(at.gradient) @ at.size)
+        curved = size @ abs(local.H) @ size
         if gain <= CLEAR * ROUNDING * (linear + CLEAR * ROUNDING * curved):
             return 0.0
         left = gain if at is self.given else Nearness(at, local, self._tolerance).improvement
@@ -124,7 +135,10 @@ class Nearness:
         problem = at.problem
         heights = [abs(problem.objective(x) - best) for x in (problem.x0, sizes.origin(problem))]
         progress = float(np.nan_to_num(heights, posinf=0).max())
-        blur = CLEAR * (left + ROUNDING * (linear + curved))
+        # Only a square that is multiplied out loses that much beside an offset, so it is measured.
+        around = (at.shaken(ROUNDING * size, seed, sign) for seed in (1, 2, 3) for sign in (1, -1))
+        tremor = max(abs(there.objective - at.objective) for there in around)
+        blur = CLEAR * (left + ROUNDING * linear + min(ROUNDING * curved, CLEAR * tremor))
         if abs(best) > self._reach * gain + blur:
             return gain / max(allowed, self._tolerance**2 * progress)
         at_start = np.isclose(self.target, sizes.origin(problem), 0, np.abs(self.step)) & self.zero

@@ -129,6 +129,8 @@ class SecondOrder:
         if is_qp(self.local.problem):
             return FLAT
         step, change = self.local.step
+        # Beside a large offset the step may be lost in the last digits of x, which count too.
+        step = step + ROUNDING * np.abs(self.at.x) * jitter(len(step))
         after = self.relaxed.hessian(self.at.moved(step), self.local.y + change)
         return FLAT + 10 * self._norm(after - self.relaxed.H)
 
