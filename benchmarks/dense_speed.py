@@ -11,6 +11,7 @@ import numpy as np
 from _report import table, target, timed
 
 import wellposed as wp
+from wellposed._parallel import OneThread
 
 GROWTH = 4  # Each growing model is timed at one size, and at this many times that size.
 ITERATIONS = 8
@@ -80,8 +81,12 @@ def variables_in_a_loop(n):
     return m
 
 
+@OneThread.held()
 def effort(declare, n):
-    """Processor seconds to declare a model, and to build it and take a few iterations."""
+    """Processor seconds to declare a model, and to build it and take a few iterations.
+
+    BLAS wakes more threads only past some size, and their idle spinning would count as growth.
+    """
     runs = []
     for _ in range(3):
         began = time.process_time()
