@@ -119,13 +119,16 @@ def test_a_large_solve_that_was_cut_short_is_not_solved_again():
     assert "stopped by a limit" in a.summary
 
 
-def test_rows_that_cannot_all_be_tight_beside_a_date_are_no_vertex(benchmark_module):
-    truth = benchmark_module("audit_truth")
-    assert not any(map(truth.mistake, truth.cases(50280)))
-
-
-# Curvature lost in the digits of x, a valley that turns, and multipliers that cancel.
-@pytest.mark.parametrize("seed", [70262, 70718, 70754])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(50280, id="rows that cannot all be tight"),
+        pytest.param(70262, id="curvature lost in the digits of x"),
+        # This one bites only with some BLAS kernels, such as OPENBLAS_CORETYPE=Nehalem.
+        pytest.param(70718, id="a valley that turns"),
+        pytest.param(70754, id="multipliers that cancel"),
+    ],
+)
 def test_rounding_beside_an_offset_decides_no_verdict(benchmark_module, seed):
     truth = benchmark_module("audit_truth")
     assert not any(map(truth.mistake, truth.cases(seed)))
