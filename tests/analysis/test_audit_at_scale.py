@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wellposed as wp
-from wellposed.optimality.reduced import Dense
-from wellposed.optimality.reduced_sparse import Pinned, Sparse
+from wellposed.kkt.reduced_hessian import Dense
+from wellposed.kkt.reduced_hessian_sparse import Pinned, Sparse
 
 
 @pytest.fixture

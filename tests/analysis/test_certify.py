@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 import wellposed as wp
 from wellposed.analysis.proof_wording import digits
 from wellposed.cli.main import app
-from wellposed.optimality.examine import examine
-from wellposed.optimality.proof import balls, sweep
-from wellposed.optimality.proof.failure import Cause, NoProof
-from wellposed.optimality.proof.kkt import MAX_UNKNOWNS, System
-from wellposed.optimality.proof.prove import prove
+from wellposed.verify.optimality import examine
+from wellposed.verify.proof import balls, sweep
+from wellposed.verify.proof.failure import Cause, NoProof
+from wellposed.verify.proof.kkt import MAX_UNKNOWNS, System
+from wellposed.verify.proof.prove import prove
 
 
 def model(objective, rows=(), start=(0, 0), **bounds):
@@ -114,7 +114,7 @@ def test_the_reason_names_the_cause(objective, rows, cause):
     ],
 )
 def test_the_proof_does_not_lean_on_the_audit(objective, rows, side, cause):
-    problem = model(objective, rows).solve(max_iter=0)._problem
+    problem = model(objective, rows).solve(max_iter=0).problem
     program, side = sweep.Program(problem.functions.tape, problem.p), np.r_[side, 0.0, 0.0]
     with balls.precise(), pytest.raises(NoProof) as failure:
         System(problem, program, np.array([1e-9, 0]), side).prove(side, np.ones(2))
@@ -154,7 +154,7 @@ def test_constants_are_not_folded_in_a_model_that_is_expanded():
     x, tenth = m.variable("x", 60), ca.Function("tenth", [a], [0.1 * a])
     m.minimize(sum((x[k] + 0.30000000000000004 - tenth(ca.MX(3))) ** 2 for k in range(60)))
     s = m.solve()
-    assert isinstance(s._problem.functions.x, ca.SX)
+    assert isinstance(s.problem.functions.x, ca.SX)
     assert holds(wp.certify(s).box["x"], *[3 * Fraction(0.1) - Fraction(0.30000000000000004)] * 60)
 
 
@@ -196,7 +196,7 @@ def test_kinks_are_proved_as_declared_or_once_reformulated():
 
 def test_an_optimum_past_a_kink_is_not_beside_the_point():
     m = model("x**2 + y**2 + if_else(x < 0, 3 * x, 0)", lower=-1e4, upper=1e4)
-    problem, best = m.solve(max_iter=0)._problem, np.array([-1.5, 0])
+    problem, best = m.solve(max_iter=0).problem, np.array([-1.5, 0])
     found = examine(problem, best, None, 1e-6)
     assert prove(found, 1e-6)
     with pytest.raises(NoProof):  # as if the audit had confirmed the other side

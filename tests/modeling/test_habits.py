@@ -22,10 +22,10 @@ def test_running_a_cell_again_changes_nothing():
     m = wp.Model()
     first = cell(m)
     m.set_bounds("x", upper=2)
-    before = m._declared()
+    before = m.declaration
     with pytest.warns(UserWarning, match="'x' is declared already") as caught:
         again = cell(m)
-    assert caught[0].filename == __file__ and m._declared() is before
+    assert caught[0].filename == __file__ and m.declaration is before
     s = m.solve("highs")
     assert s.value(first).tolist() == s.value(again).tolist() == pytest.approx([1, 2])
 

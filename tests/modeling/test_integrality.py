@@ -18,7 +18,7 @@ def depot():
 
 
 def mask(model):
-    whole = model._declared().integer
+    whole = model.declaration.integer
     return None if whole is None else whole.tolist()
 
 

@@ -10,7 +10,7 @@ import scipy.optimize
 from sklearn.linear_model import Lasso
 
 import wellposed as wp
-from wellposed.modeling.kinks.smooth import smoothed
+from wellposed.reductions.kinks.smooth import smoothed
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(30, 5))
@@ -247,8 +247,8 @@ def test_random_models_lose_nothing_and_gain_nothing():
             continue
         rewritten += 1
         x = RNG.uniform(0, 1, 6) * [1, 1, 1, -2, 2, 2]
-        lifted = smoothed(m._declared(), p := m._declared().flat_parameters())
-        declared, tight = m._declared().problem(x, p), lifted.point(x)
+        lifted = smoothed(m.declaration, p := m.declaration.flat_parameters())
+        declared, tight = m.declaration.problem(x, p), lifted.point(x)
         posed = lifted.problem(tight, p)
         assert posed.objective(tight) == pytest.approx(declared.objective(x))
         assert posed.constraints(tight)[[0, 2]] == pytest.approx(declared.constraints(x)[[0, 2]])

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wellposed as wp
-from wellposed.modeling.typeset import formula as fm
-from wellposed.modeling.typeset.kkt_page import Lagrangian
-from wellposed.modeling.typeset.reader import Reader
-from wellposed.modeling.typeset.text import text
+from wellposed.typeset import formula as fm
+from wellposed.typeset.kkt_page import Lagrangian
+from wellposed.typeset.reader import Reader
+from wellposed.typeset.text import text
 
 AWKWARD = "a<b_c%d$e&f#g{h}~^\\input{x} é中"
 
@@ -51,7 +51,7 @@ def symbols():
 def check_reading(source):
     m, values = symbols()
     expression = eval(source, vars(ca) | {name: m[name] for name in values})
-    declared = m._declared()
+    declared = m.declaration
     read = Reader(declared).read(ca.MX(expression))
     point = declared.flat_point({name: values[name] for name in m.variables})
     (expected,) = declared.evaluate([ca.MX(expression)], point, np.zeros(0))
@@ -224,7 +224,7 @@ def test_parts_can_carry_their_own_latex():
 @pytest.mark.parametrize("build", [hs071, portfolio])
 def test_the_printed_conditions_hold_with_the_reported_duals(build):
     m = build()
-    s, lagrangian = m.solve(), Lagrangian(m._declared())
+    s, lagrangian = m.solve(), Lagrangian(m.declaration)
     values = s.values | s.parameters | {k: v.to_DM() for k, v in m._parts.constants.items()}
     renamed = {side.multiplier.data: f"dual{k}" for k, side in enumerate(lagrangian.sides)}
     for side in lagrangian.sides:

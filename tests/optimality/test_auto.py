@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import wellposed as wp
-from wellposed.optimality import auto
 from wellposed.solvers.run import Run
+from wellposed.strategy import auto
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from flint import arb
 
 from tests.expression_cases import CONVEX, CONVEX_IF_POSITIVE, NOT_CONVEX, random_source, read
 from wellposed.expressions import record
-from wellposed.optimality.proof import balls
-from wellposed.optimality.proof.convexity import DOWN, UP, shapes
-from wellposed.optimality.proof.failure import Cause, NoProof
-from wellposed.optimality.proof.inertia import Basis
-from wellposed.optimality.proof.operations import apply
-from wellposed.optimality.proof.sweep import Program, Sweep
+from wellposed.verify.proof import balls
+from wellposed.verify.proof.convexity import DOWN, UP, shapes
+from wellposed.verify.proof.failure import Cause, NoProof
+from wellposed.verify.proof.inertia import Basis
+from wellposed.verify.proof.operations import apply
+from wellposed.verify.proof.sweep import Program, Sweep
 
 INF = np.inf
 

@@ -10,16 +10,16 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 import wellposed as wp
+from wellposed.nlp.residuals import Groups
+from wellposed.nlp.units import Units
 from wellposed.solvers import registry
-from wellposed.solvers.residuals import Groups
 from wellposed.solvers.run import Run
-from wellposed.solvers.units import Units
 
 SOLVERS = [n for n in wp.available_solvers() if registry.is_built_in(n) and n != "ipopt"]
 
 
 def standard(model, **settings):
-    declared = model._declared()
+    declared = model.declaration
     problem = declared.problem(declared.flat_point(None), declared.flat_parameters(None))
     defaults = {"tol": 1e-8, "max_iter": None, "time_limit": None, "options": None}
     return problem, Run(problem, hessian="exact", verbose=False, **defaults | settings)

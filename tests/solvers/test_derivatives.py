@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import wellposed as wp
 from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions import differentiate, scalars
-from wellposed.solvers.form import Problem
-from wellposed.solvers.functions import Functions
+from wellposed.nlp.functions import Functions
+from wellposed.nlp.problem import Problem
 
 _a, _b, _s = ca.MX.sym("a"), ca.MX.sym("b", 3), ca.SX.sym("s", 3)
 _shift = ca.Function("shift", [_a, _b], [_a - ca.sin(_b)])
@@ -159,7 +159,7 @@ def test_a_model_of_many_scalar_operations_has_the_same_derivatives():
         )
         m.minimize(ca.sum1(ca.vertcat(*terms)))
         m.constraint("cap", ca.vertcat(*terms) <= x[0])
-        problems.append(m.solve(max_iter=0)._problem)
+        problems.append(m.solve(max_iter=0).problem)
     assert [type(problem.functions.x) for problem in problems] == [ca.MX, ca.SX]
     first, second = (problem.hessian(problem.x0, np.arange(149)).toarray() for problem in problems)
     np.testing.assert_allclose(first, second, atol=1e-12)

@@ -158,7 +158,7 @@ def test_no_hessian_is_built_once_the_time_is_up(solver):
     m = small_qp()
     s = m.solve(solver, time_limit=1e-9)
     assert (s.status, s.iterations) == (Status.TIME_LIMIT, 0)
-    assert "hessian" not in vars(m._declared().functions)
+    assert "hessian" not in vars(m.declaration.functions)
     assert m.solve(solver).status is Status.CONVERGED
 
 
@@ -169,7 +169,7 @@ def test_building_is_cut_short(solver, event, monkeypatch):
     real = ca.gradient
 
     def gradient(expression, x):
-        if ca.depends_on(expression, m._declared().functions.sigma):
+        if ca.depends_on(expression, m.declaration.functions.sigma):
             if event == "time":
                 _interrupt._state.deadline = 0
             else:
@@ -183,7 +183,7 @@ def test_building_is_cut_short(solver, event, monkeypatch):
     else:
         with pytest.raises(KeyboardInterrupt):
             m.solve(solver)
-    assert "hessian" not in vars(m._declared().functions)
+    assert "hessian" not in vars(m.declaration.functions)
     monkeypatch.undo()
     assert m.solve(solver, max_iter=1).status is Status.ITERATION_LIMIT
 
@@ -307,7 +307,7 @@ def test_a_dense_hessian_of_scalars_is_built_in_steps(monkeypatch):
     m.minimize(ca.exp(state))
     real = ca.jacobian
     monkeypatch.setattr(ca, "jacobian", lambda f, x, o: widths.append(x.numel()) or real(f, x, o))
-    hessian = m._declared().problem(np.zeros(n), np.zeros(0)).hessian(np.zeros(n), np.zeros(0))
+    hessian = m.declaration.problem(np.zeros(n), np.zeros(0)).hessian(np.zeros(n), np.zeros(0))
     assert (hessian.toarray() == 1).all() and max(widths) < n == sum(widths)
 
 

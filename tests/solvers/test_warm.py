@@ -6,7 +6,7 @@ import pytest
 
 import wellposed as wp
 from wellposed import Status
-from wellposed.optimality import warm
+from wellposed.strategy import warm
 
 ROUTES = ["cyipopt", "casadi-ipopt"]
 

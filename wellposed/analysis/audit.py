@@ -11,29 +11,29 @@ import numpy as np
 
 from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
+from wellposed._types import Floats, Mask
 from wellposed.analysis import hand_check, scope, wording
 from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.analysis.smoothing import Examined, examined, kinks_near, own_entries, source
 from wellposed.analysis.subject import Subject
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.display import summary
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
-from wellposed.optimality import integers
-from wellposed.optimality.claim import Claim
-from wellposed.optimality.conflict import relax
-from wellposed.optimality.evidence import meets_kink
-from wellposed.optimality.finding import Finding, Reason
-from wellposed.optimality.local import curved_rows
-from wellposed.optimality.qualification import classify
-from wellposed.optimality.verdict import Verdict
-from wellposed.solvers.form import Problem
-from wellposed.solvers.point import Mask, Point, ratio
-from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE, reach
+from wellposed.declaration.declaration import Declaration
+from wellposed.frontend.display import summary
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.kkt.quadratic_model import curved_rows
+from wellposed.nlp.point import Point, ratio
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import CLEAR, ROUNDING, TOLERANCE, reach
+from wellposed.verify import integers
+from wellposed.verify.conflict import relax
+from wellposed.verify.constraint_qualification import classify
+from wellposed.verify.dual_bound import DualBound
+from wellposed.verify.finding import Finding, Reason
+from wellposed.verify.perturbations import meets_kink
+from wellposed.verify.verdict import Verdict
 
 # After a limit, a model of more variables is not solved again in search of a conflict.
 _SEARCHED = 1000
@@ -72,7 +72,7 @@ class Audit:
         found: Finding,
         tolerance: float,
         search: bool,
-        claim: Claim | None = None,
+        claim: DualBound | None = None,
     ) -> None:
         self._declared, self._y = declared, found.y
         self._own, columns = own_entries(declared), source(declared).columns
@@ -146,10 +146,10 @@ class Audit:
         names = self._labels(found.at, rows, found.at.room()[0])
         return dict(zip(names, amounts[rows].tolist(), strict=True))
 
-    def _labels(self, at: Point, rows: np.ndarray, side: Array) -> list[str]:
+    def _labels(self, at: Point, rows: np.ndarray, side: Floats) -> list[str]:
         return row_labels(self._declared, at, rows[self._own[rows]], side)
 
-    def _check_direction(self, found: Finding, direction: Array) -> list[str]:
+    def _check_direction(self, found: Finding, direction: Floats) -> list[str]:
         """Withdraw a direction of steepest descent that leads nowhere."""
         at = found.at
         if at.problem.functions.has_kinks and meets_kink(at, found.y, direction):
@@ -266,7 +266,7 @@ def audit(
     search, claim, tolerance = True, None, given.tolerance
     if isinstance(subject, Solution):
         declared, found = examined_solution(subject, tolerance)
-        claim = subject._outcome.claim
+        claim = subject.outcome.claim
         # A re-solve would take longer than the limit that was set on this large model.
         limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)
         search = not (limited and declared.columns.size > _SEARCHED)

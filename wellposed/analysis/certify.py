@@ -13,13 +13,13 @@ from wellposed._interrupt import interruptible
 from wellposed.analysis import proof_wording as wording
 from wellposed.analysis.naming import named_dual
 from wellposed.analysis.subject import Subject
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.examine import examine
-from wellposed.optimality.proof.failure import NoProof
-from wellposed.optimality.proof.prove import Proof, check_size, prove, with_integers_fixed
-from wellposed.solvers.form import Problem
+from wellposed.declaration.declaration import Declaration
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.problem import Problem
+from wellposed.verify.optimality import examine
+from wellposed.verify.proof.failure import NoProof
+from wellposed.verify.proof.prove import Proof, check_size, prove, with_integers_fixed
 
 
 class Certificate:

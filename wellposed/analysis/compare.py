@@ -18,16 +18,17 @@ from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
 from wellposed.analysis.jobs import examine_solution, portable
 from wellposed.analysis.multistart import multistart
-from wellposed.modeling.kinks.smooth import smoothed
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.claim import Claim, margin
-from wellposed.optimality.finding import Reason
-from wellposed.optimality.verdict import Verdict
-from wellposed.solvers import registry, sizes
-from wellposed.solvers.form import Problem, UnsupportedModelError
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp import sizes
+from wellposed.nlp.problem import Problem, UnsupportedModelError
+from wellposed.nlp.status import Status
+from wellposed.reductions.kinks.smooth import smoothed
+from wellposed.solvers import registry
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.verify.dual_bound import DualBound, margin
+from wellposed.verify.finding import Reason
+from wellposed.verify.verdict import Verdict
 
 _MULTISTART = "multistart"
 _SEARCH_SETTINGS = ("starts", "seed", "box", "distance")
@@ -154,7 +155,7 @@ def _entry(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
-    declared, start = model._declared(), settings.get("start")
+    declared, start = model.declaration, settings.get("start")
     x0 = declared.flat_point(None if isinstance(start, Solution) else start)
     return declared.problem(x0, declared.flat_parameters(settings.get("parameters")))
 
@@ -162,7 +163,7 @@ def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
 def _forms(model: Model, settings: Mapping[str, Any]) -> list[Problem]:
     """The standard form, and that of the smooth model if a solver may be given that."""
     problem = _problem(model, settings)
-    smooth = smoothed(model._declared(), problem.p) if settings.get("reformulate", True) else None
+    smooth = smoothed(model.declaration, problem.p) if settings.get("reformulate", True) else None
     return [problem] if smooth is None else [problem, smooth.posed(problem, None)]
 
 
@@ -218,13 +219,13 @@ def _run(job: _Job) -> _Run:
         message = f"{type(error).__name__}: {error}"
         return _Run("failed", {"status": Status.FAILED.name, "message": message})
     # Back on the caller's declaration, it understands the caller's symbols in any process.
-    solution.model, solution._declared = job.model.copy(), job.model._declared()
+    solution.model, solution.declaration = job.model.copy(), job.model.declaration
     copied = ("objective", "iterations", "evaluations", "build_time", "solve_time", "message")
     cells = {name: getattr(solution, name) for name in copied} | asdict(found.residuals)
     cells |= {"status": solution.status.name, "verdict": found.verdict.name} | totals
-    outcome, claim = solution._outcome, solution._outcome.claim
+    outcome, claim = solution.outcome, solution.outcome.claim
     feasible = found.verdict is not Verdict.INFEASIBLE and np.isfinite(outcome.objective)
-    if solution.status is not Status.CONVERGED and solution._problem.discrete.any():
+    if solution.status is not Status.CONVERGED and solution.problem.discrete.any():
         cut_short = solution.status in (Status.TIME_LIMIT, Status.ITERATION_LIMIT)
         standing = "undecided" if feasible and cut_short else "failed"
     elif found.verdict is Verdict.LOCAL_OPTIMUM or (
@@ -256,10 +257,10 @@ def _multistart(model: Model, settings: dict[str, Any]) -> tuple[Solution, dict[
     }
 
 
-def _tightest(runs: list[_Run]) -> Claim | None:
+def _tightest(runs: list[_Run]) -> DualBound | None:
     """The best bound that any solver claims, of those that no run's point refutes."""
     reached = min(run.reached for run in runs)
-    claims = (run.solution._outcome.claim for run in runs if run.solution is not None)
+    claims = (run.solution.outcome.claim for run in runs if run.solution is not None)
     standing = (
         claim
         for claim in claims
@@ -269,12 +270,12 @@ def _tightest(runs: list[_Run]) -> Claim | None:
     return max(standing, key=lambda claim: claim.bound, default=None)
 
 
-def _against(claim: Claim | None, run: _Run, model: Model) -> dict[str, float]:
+def _against(claim: DualBound | None, run: _Run, model: Model) -> dict[str, float]:
     """The model's bound, and how far a run's point is from it."""
     if claim is None:
         return {}
     gap = replace(claim, reached=run.reached).gap if run.reached < np.inf else np.nan
-    return {"bound": model._declared().sign * claim.bound + 0.0, "gap": gap}
+    return {"bound": model.declaration.sign * claim.bound + 0.0, "gap": gap}
 
 
 def _best(runs: list[_Run], known: float | None, model: Model) -> tuple[float, float]:
@@ -288,10 +289,10 @@ def _best(runs: list[_Run], known: float | None, model: Model) -> tuple[float, f
 def _outcome(run: _Run, best: float, error: float) -> str:
     if run.solution is None or run.standing not in ("optimum", "undecided"):
         return run.standing
-    solution, allowed = run.solution, 10 * run.solution._outcome.tolerance
-    problem = solution._problem
+    solution, allowed = run.solution, 10 * run.solution.outcome.tolerance
+    problem = solution.problem
     # Where the optimal value is zero, the way from the start stands in for its size.
-    way = abs(solution._declared.sign * problem.objective(sizes.origin(problem)) - best)
+    way = abs(solution.declaration.sign * problem.objective(sizes.origin(problem)) - best)
     size = max(abs(best), allowed * float(np.nan_to_num(way, posinf=0)))
     if abs(solution.objective - best) <= allowed * size + 2 * (run.error + error):
         return "best"

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from wellposed._display import MAX_ROWS, html_table, text_table
-from wellposed.modeling.display import count
-from wellposed.modeling.solution import Solution
+from wellposed.frontend.display import count
+from wellposed.frontend.solution import Solution
 
 COLUMNS = {
     **dict.fromkeys(["model", "solver", "status", "verdict", "outcome"], "object"),

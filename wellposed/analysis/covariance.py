@@ -12,18 +12,19 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint, interruptible
+from wellposed._types import Floats, Mask
 from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.smoothing import Examined
 from wellposed.analysis.wording import listing
-from wellposed.expressions.bridge import Array, Evaluator
+from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
-from wellposed.expressions.graph import Mask, pattern
+from wellposed.expressions.graph import pattern
+from wellposed.frontend.solution import Solution
 from wellposed.modeling.comparisons import expression_of, is_comparison
-from wellposed.modeling.kinks.smooth import Smooth
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.qualification import activity
-from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import reach
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import reach
+from wellposed.reductions.kinks.smooth import Smooth
+from wellposed.verify.constraint_qualification import activity
 
 MAX_VARIABLES = 5000  # The linear algebra is dense, and takes a minute or two at this size.
 _CHUNK = 5_000_000  # entries of the Jacobian that are dense at one time
@@ -43,7 +44,7 @@ def covariance(solution: Solution, residuals: Any, *, absolute: bool = False) ->
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"covariance takes a Solution, not a {type(solution).__name__}.")
-    declared = solution._declared
+    declared = solution.declaration
     if solution.status not in (Status.CONVERGED, Status.FAILED) or solution.violations():
         raise ValueError(f"The solve ended as {solution.status}, so its point is no fit.")
     _check_size(declared.columns.size)
@@ -53,7 +54,7 @@ def covariance(solution: Solution, residuals: Any, *, absolute: bool = False) ->
     _check_size(len(found.at.x))  # Kinks add variables.
     J.resize(len(r), len(found.at.x))
     R, projected = _triangle(J, r)
-    basis = _free_directions(examined, solution._outcome.tolerance, np.linalg.norm(R, axis=0))
+    basis = _free_directions(examined, solution.outcome.tolerance, np.linalg.norm(R, axis=0))
     U, sizes, Vt = np.linalg.svd(R @ basis.scaled)
     noise = max(_NOISE, _EPSILON * np.sqrt(len(r))) * max(sizes.max(initial=0), 1)
     rank, own = int((sizes > noise).sum()), slice(declared.columns.size)
@@ -66,7 +67,7 @@ def covariance(solution: Solution, residuals: Any, *, absolute: bool = False) ->
         )
     variance = 1.0 if absolute else r @ r / (len(r) - rank)
     miss = U[:, :rank].T @ projected
-    moves = np.abs(spread @ miss) > reach(solution._outcome.tolerance) * found.at.size[own]
+    moves = np.abs(spread @ miss) > reach(solution.outcome.tolerance) * found.at.size[own]
     if miss @ miss > _OFF_CENTRE**2 * variance and moves.any():
         warnings.warn(
             "The solution does not minimize the sum of squares of these residuals, so this is not "
@@ -84,8 +85,8 @@ def _check_size(count: int) -> None:
         raise ValueError(f"The fit has {count:,} variables, and the limit is {MAX_VARIABLES:,}.")
 
 
-def _linearized(solution: Solution, residuals: Any) -> tuple[Array, Any]:
-    declared, what = solution._declared, "The residuals"
+def _linearized(solution: Solution, residuals: Any) -> tuple[Floats, Any]:
+    declared, what = solution.declaration, "The residuals"
     given = residuals if isinstance(residuals, list | tuple) else [residuals]
     if any(map(is_comparison, given)):
         raise TypeError(f"{what} must be differences, such as prediction - data, not comparisons.")
@@ -93,7 +94,7 @@ def _linearized(solution: Solution, residuals: Any) -> tuple[Array, Any]:
     declared.symbols_in(column, what)
     slopes = jacobian(column, declared.x)
     r, entries = (
-        Evaluator([declared.x, declared.p], e)(solution._outcome.x, solution._p)
+        Compiled([declared.x, declared.p], e)(solution.outcome.x, solution._p)
         for e in (column, slopes)
     )
     if not (np.isfinite(r).all() and np.isfinite(entries).all()):
@@ -103,7 +104,7 @@ def _linearized(solution: Solution, residuals: Any) -> tuple[Array, Any]:
     return r, sp.csr_array((entries, pattern(slopes)), slopes.shape)
 
 
-def _triangle(J: Any, r: Array) -> tuple[Array, Array]:
+def _triangle(J: Any, r: Floats) -> tuple[Floats, Floats]:
     """R and Qᵀr of J = QR. JᵀJ is never formed, since that would square the condition number."""
     n = J.shape[1]
     both, step = np.zeros((0, n + 1)), max(_CHUNK // n, n)
@@ -118,11 +119,11 @@ def _triangle(J: Any, r: Array) -> tuple[Array, Array]:
 class _Basis:
     """Orthonormal columns `unit` in scaled variables, and the same as moves of x, `scaled`."""
 
-    def __init__(self, unit: Array, lengths: Array) -> None:
+    def __init__(self, unit: Floats, lengths: Floats) -> None:
         self.unit, self.scaled = unit, unit / lengths[:, None]
 
 
-def _free_directions(examined: Examined, tolerance: float, lengths: Array) -> _Basis:
+def _free_directions(examined: Examined, tolerance: float, lengths: Floats) -> _Basis:
     """The moves that keep each binding row. One whose multiplier is zero holds nothing back."""
     at, active, weak = activity(examined.found, tolerance)
     held, m, seen = active & ~weak | at.equal, at.problem.m, lengths > 0
@@ -141,9 +142,9 @@ def _free_directions(examined: Examined, tolerance: float, lengths: Array) -> _B
     return _Basis(unit, lengths)
 
 
-def _table(solution: Solution, matrix: Array, loose: Mask) -> pd.DataFrame:
+def _table(solution: Solution, matrix: Floats, loose: Mask) -> pd.DataFrame:
     """Entries are named as in `Solution.to_frame`, and are in its order."""
-    layout = solution._declared.columns
+    layout = solution.declaration.columns
     order = np.concatenate([
         np.arange(where.start, where.stop).reshape(layout.shapes[name], order="F").ravel()
         for name, where in layout.slices.items()

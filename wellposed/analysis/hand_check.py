@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from wellposed._types import Floats, Mask
 from wellposed.analysis.naming import row_labels
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.shapes import flatten
-from wellposed.optimality import multipliers
-from wellposed.optimality.examine import examine
-from wellposed.optimality.finding import Finding
-from wellposed.optimality.local import Local
-from wellposed.optimality.polish import polish
-from wellposed.optimality.qualification import activity
-from wellposed.solvers.point import Mask
-from wellposed.solvers.residuals import Balance, groups
-from wellposed.solvers.tolerances import LOCAL
+from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.shapes import flatten
+from wellposed.kkt import multipliers
+from wellposed.kkt.polish import polish
+from wellposed.kkt.quadratic_model import QuadraticModel
+from wellposed.nlp.residuals import Balance, groups
+from wellposed.nlp.tolerances import LOCAL
+from wellposed.verify.constraint_qualification import activity
+from wellposed.verify.finding import Finding
+from wellposed.verify.optimality import examine
 
 _DIGITS = 2  # A number counts as rounded only if it is right to this many significant digits.
 _SHOWN = 4  # entries in a sentence
@@ -63,7 +62,7 @@ class HandCheck:
         return "\n".join(["  Your multipliers:", *lines])
 
 
-def _read(declared: Declaration, duals: Mapping[Any, Any]) -> tuple[Array, Mask]:
+def _read(declared: Declaration, duals: Mapping[Any, Any]) -> tuple[Floats, Mask]:
     """The given numbers by row and then by variable, and which of them were given."""
     if not isinstance(duals, Mapping):
         raise TypeError(f"duals must be a dict by constraint name, not {type(duals).__name__}.")
@@ -80,7 +79,7 @@ def _read(declared: Declaration, duals: Mapping[Any, Any]) -> tuple[Array, Mask]
     return values, given
 
 
-def _last_places(values: Array) -> tuple[Array, Mask]:
+def _last_places(values: Floats) -> tuple[Floats, Mask]:
     """The unit of each number's last digit, and whether that digit was written out.
 
     A zero is as precise as the most precise of the short numbers beside it.
@@ -94,7 +93,7 @@ def _last_places(values: Array) -> tuple[Array, Mask]:
     return np.nan_to_num(places, posinf=0)[inverse], (written >= _DIGITS)[inverse]
 
 
-def _rounds_to(exact: Array, given: Array) -> Mask:
+def _rounds_to(exact: Floats, given: Floats) -> Mask:
     """Whether each exact number gives the other when it is rounded, or cut off."""
     place, written = _last_places(given)
     short = (exact - given) * np.sign(given)
@@ -146,13 +145,13 @@ class _Check:
                 found[condition] = dict(zip(name(rows), amounts[rows].tolist(), strict=True))
         return found
 
-    def matters(self, change: Array) -> Mask:
+    def matters(self, change: Floats) -> Mask:
         """Which of these changes in the multipliers stand out from the forces at work."""
         at = self.at
         forces = groups(at.problem.functions).largest(at.forces(self.found.y) * at.size)
         return np.asarray(np.abs(change) * at.steepness > self.tolerance * forces)
 
-    def nearest(self, numbers: Array) -> tuple[Finding, Array] | None:
+    def nearest(self, numbers: Floats) -> tuple[Finding, Floats] | None:
         """The KKT point that the given one is, or rounds from, and multipliers near these."""
         at, problem = self.at, self.at.problem
         stationary = self.found.residuals.within(self.tolerance)
@@ -162,7 +161,7 @@ class _Check:
             near = self.slack <= at.change(_last_places(at.x)[0]) + at.rounding
         side = np.where(near, self.side, 0)
         try:
-            local = polish(Local(at, numbers * side, side), LOCAL)
+            local = polish(QuadraticModel(at, numbers * side, side), LOCAL)
         except np.linalg.LinAlgError:
             local = None
         if local is not None and stationary:
@@ -176,7 +175,7 @@ class _Check:
                     return there, there.y * self.side
         return (self.found, self.found.y * self.side) if stationary else None
 
-    def compared(self, exact: Array) -> dict[str, Mask]:
+    def compared(self, exact: Floats) -> dict[str, Mask]:
         """The kind of slip in each entry that differs."""
         numbers, left = self.numbers, self.matters(self.numbers - exact) & ~self.filled
         away = self.slack > self.at.change(_last_places(self.at.x)[0]) + self.at.rounding

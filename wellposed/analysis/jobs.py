@@ -3,23 +3,23 @@
 import numpy as np
 
 from wellposed.analysis.smoothing import Examined, examined
-from wellposed.modeling.kinks.smooth import smoothed
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.finding import Finding
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.problem import Problem, Result
+from wellposed.reductions.kinks.smooth import smoothed
 from wellposed.solvers import registry
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
+from wellposed.verify.finding import Finding
 
 
 def examined_solution(solution: Solution, tolerance: float | None = None) -> Examined:
     """Examine where a solver stopped, by default at the tolerance that decided its status."""
-    declared, outcome = solution._declared, solution._outcome
+    declared, outcome = solution.declaration, solution.outcome
     same = tolerance in (None, outcome.tolerance)
     if same and outcome.finding is not None and smoothed(declared, solution._p) is None:
         return Examined(declared, outcome.finding)
     y = np.concatenate([outcome.y, outcome.z])
     given, tolerance = y if np.isfinite(y).all() else None, tolerance or outcome.tolerance
-    return examined(declared, solution._problem, outcome.x, given, tolerance, outcome)
+    return examined(declared, solution.problem, outcome.x, given, tolerance, outcome)
 
 
 def examine_solution(solution: Solution, tolerance: float | None = None) -> Finding:

@@ -15,21 +15,21 @@ from scipy.stats import qmc
 from wellposed._display import MAX_ROWS, html_table, html_text, text_table
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
+from wellposed._types import Floats
 from wellposed.analysis.jobs import examine_solution, portable
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.display import count, summary
-from wellposed.modeling.model import Model
-from wellposed.modeling.shapes import flatten
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.finding import Reason
-from wellposed.optimality.verdict import Verdict
+from wellposed.declaration.shapes import flatten
+from wellposed.frontend.display import count, summary
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.point import Point
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.residuals import infeasibility
+from wellposed.nlp.sizes import size_at
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import NO_BOUND, TOLERANCE, reach
 from wellposed.solvers import registry
-from wellposed.solvers.form import Problem
-from wellposed.solvers.point import Point
-from wellposed.solvers.residuals import infeasibility
-from wellposed.solvers.sizes import size_at
-from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import NO_BOUND, TOLERANCE, reach
+from wellposed.verify.finding import Reason
+from wellposed.verify.verdict import Verdict
 
 MAX_STARTS = 1_000_000
 _BLOCK = 256  # Starts are drawn this many at a time, so that memory does not grow with them.
@@ -41,7 +41,7 @@ class _End:
 
     solution: Solution
     verdict: Verdict
-    x: Array
+    x: Floats
     blur: float
     isolated: bool
 
@@ -57,7 +57,7 @@ class Optima(Sequence[Solution]):
     """
 
     def __init__(self, name: str, ends: list[_End], counts: list[int], rejected: Counter[Any]):
-        order = sorted(range(len(ends)), key=lambda i: ends[i].solution._outcome.objective)
+        order = sorted(range(len(ends)), key=lambda i: ends[i].solution.outcome.objective)
         self._name, self._solutions = name, [ends[i].solution for i in order]
         self.counts = [counts[i] for i in order]
         self.verdicts = [ends[i].verdict for i in order]
@@ -140,7 +140,7 @@ def multistart(
         raise TypeError("multistart chooses the starts: pass your own as starts=[...].")
     if not (isinstance(distance, Real) and 0 <= distance < np.inf):
         raise ValueError(f"distance must be a number, 0 or more, not {distance!r}.")
-    declared = model._declared()
+    declared = model.declaration
     problem = declared.problem(
         declared.flat_point(), declared.flat_parameters(settings.get("parameters"))
     )
@@ -177,8 +177,8 @@ def multistart(
 
 def _box(
     model: Model, problem: Problem, box: Mapping[str, tuple[Any, Any]] | None
-) -> tuple[Array, Array]:
-    declared, centre = model._declared(), np.clip(problem.x0, problem.lower, problem.upper)
+) -> tuple[Floats, Floats]:
+    declared, centre = model.declaration, np.clip(problem.x0, problem.lower, problem.upper)
     span = 3 * np.maximum(1, np.abs(centre))
     low = np.where(problem.lower > -NO_BOUND, problem.lower, centre - span)
     high = np.where(problem.upper < NO_BOUND, problem.upper, centre + span)
@@ -200,14 +200,14 @@ def _box(
 
 
 class _Draws:
-    def __init__(self, first: Array, low: Array, high: Array, number: int, seed: int | None):
+    def __init__(self, first: Floats, low: Floats, high: Floats, number: int, seed: int | None):
         self.first, self.low, self.high, self.number = first, low, high, number
         self.sampler = qmc.LatinHypercube(len(low), rng=np.random.default_rng(seed))
 
     def __len__(self) -> int:
         return self.number
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[Floats]:
         if inside := bool(((self.low <= self.first) & (self.first <= self.high)).all()):
             yield self.first
         for done in range(inside, self.number, _BLOCK):
@@ -216,9 +216,9 @@ class _Draws:
 
 
 def _descend(
-    model: Model, solver: str | registry.Solver, settings: dict[str, Any], start: Array
+    model: Model, solver: str | registry.Solver, settings: dict[str, Any], start: Floats
 ) -> _End | Status | Verdict:
-    solution = model.solve(solver, start=model._declared().columns.split(start), **settings)
+    solution = model.solve(solver, start=model.declaration.columns.split(start), **settings)
     if solution.status is not Status.CONVERGED:
         return solution.status
     found = examine_solution(solution)
@@ -234,11 +234,11 @@ def _descend(
 
 
 def _rank(end: _End) -> tuple[bool, float]:
-    return end.verdict is Verdict.UNDECIDED, end.solution._outcome.objective
+    return end.verdict is Verdict.UNDECIDED, end.solution.outcome.objective
 
 
 def _find(
-    problem: Problem, ends: list[_End], places: Array, end: _End, distance: float
+    problem: Problem, ends: list[_End], places: Floats, end: _End, distance: float
 ) -> int | None:
     """The known optimum that this end is another visit to, if any."""
     gaps = (np.abs(places - end.x) / size_at(problem, end.x)).max(axis=1)
@@ -255,8 +255,8 @@ def _find(
 
 def _level(problem: Problem, a: _End, b: _End) -> bool:
     """Whether two flat optima are equally good, with nothing worse or infeasible between."""
-    tolerance = a.solution._outcome.tolerance
-    heights = [end.solution._outcome.objective for end in (a, b)]
+    tolerance = a.solution.outcome.tolerance
+    heights = [end.solution.outcome.objective for end in (a, b)]
     noise = tolerance / 10 * max(1, *np.abs(heights))
     if abs(heights[0] - heights[1]) > noise:
         return False

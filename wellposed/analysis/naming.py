@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.expressions.bridge import Array
-from wellposed.modeling import labels as tables
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.layout import Layout
-from wellposed.modeling.parts import is_held
-from wellposed.solvers.point import Point
+from wellposed._types import Floats
+from wellposed.declaration import labels as tables
+from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.layout import Layout
+from wellposed.declaration.parts import is_held
+from wellposed.nlp.point import Point
 
 
 def labels(layout: Layout, indices: np.ndarray) -> list[str]:
@@ -17,7 +17,7 @@ def labels(layout: Layout, indices: np.ndarray) -> list[str]:
     return layout.labels(indices)
 
 
-def row_labels(declared: Declaration, at: Point, rows: np.ndarray, side: Array) -> list[str]:
+def row_labels(declared: Declaration, at: Point, rows: np.ndarray, side: Floats) -> list[str]:
     """Rows like 'links[3]', and the bounds that follow them like 'x[0] >= 1'."""
     m = declared.rows.size
     bounds = rows[rows >= m]
@@ -32,12 +32,12 @@ def row_labels(declared: Declaration, at: Point, rows: np.ndarray, side: Array) 
     return [next(both[is_bound]) for is_bound in (rows >= m).tolist()]
 
 
-def shaped(block: Array, shape: tuple[int, ...]) -> Any:
+def shaped(block: Floats, shape: tuple[int, ...]) -> Any:
     """A float or an array, from entries that run column by column along each group of axes."""
     return block.reshape(shape, order="F") + 0.0 if shape else float(block.item()) + 0.0
 
 
-def tabled(block: Array, *parts: Any) -> Any:
+def tabled(block: Floats, *parts: Any) -> Any:
     """`shaped`, with the shapes and the labels of these parts one after another.
 
     Past two axes, a derivative's rows are its quantity's entries, and its columns the parameter's.
@@ -51,7 +51,7 @@ def tabled(block: Array, *parts: Any) -> Any:
     return tables.to_pandas(values, axes)
 
 
-def named_dual(declared: Declaration, y: Array, side: Array, name: str, *by: Any) -> Any:
+def named_dual(declared: Declaration, y: Floats, side: Floats, name: str, *by: Any) -> Any:
     """One constraint's or variable's part of y, in the sign convention of `Solution.dual`.
 
     For a derivative, `by` is the parameter.

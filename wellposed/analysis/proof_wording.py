@@ -8,12 +8,12 @@ import casadi as ca
 import numpy as np
 
 from wellposed.analysis.wording import listing
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.display import count
-from wellposed.optimality.proof.failure import OBJECTIVE, Cause, NoProof
-from wellposed.optimality.proof.kkt import MAX_UNKNOWNS
-from wellposed.optimality.proof.prove import Proof
-from wellposed.optimality.proof.sweep import MAX_OPERANDS
+from wellposed.declaration.declaration import Declaration
+from wellposed.frontend.display import count
+from wellposed.verify.proof.failure import OBJECTIVE, Cause, NoProof
+from wellposed.verify.proof.kkt import MAX_UNKNOWNS
+from wellposed.verify.proof.prove import Proof
+from wellposed.verify.proof.sweep import MAX_OPERANDS
 
 _DIGITS = 15  # A double holds this many whole decimal digits.
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from wellposed._types import Mask
 from wellposed.analysis.naming import labels
 from wellposed.analysis.wording import listing
-from wellposed.modeling.declaration import Declaration
-from wellposed.optimality.finding import Finding, Reason
-from wellposed.optimality.reduced import row_max
-from wellposed.solvers import sizes
-from wellposed.solvers.point import Mask
-from wellposed.solvers.tolerances import CLEAR, SPREAD, TOLERANCE, reach
+from wellposed.declaration.declaration import Declaration
+from wellposed.kkt.reduced_hessian import row_max
+from wellposed.nlp import sizes
+from wellposed.nlp.tolerances import CLEAR, SPREAD, TOLERANCE, reach
+from wellposed.verify.finding import Finding, Reason
 
 _SHOWN = 4
 

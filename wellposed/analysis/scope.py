@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.analysis.wording import listing
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Declaration
-from wellposed.optimality import integers
-from wellposed.optimality.claim import Claim, margin
-from wellposed.optimality.finding import Finding, Reason
-from wellposed.optimality.verdict import Verdict
-from wellposed.solvers.form import Problem
+from wellposed.declaration.declaration import Declaration
+from wellposed.nlp.problem import Problem
+from wellposed.verify import integers
+from wellposed.verify.dual_bound import DualBound, margin
+from wellposed.verify.finding import Finding, Reason
+from wellposed.verify.verdict import Verdict
 
 NOT_THE_ROWS_ALONE = "No conflict was found among the constraints of the relaxation."
 
 
-def fractions(declared: Declaration, problem: Problem, x: Array) -> dict[str, float]:
+def fractions(declared: Declaration, problem: Problem, x: Floats) -> dict[str, float]:
     """How far each fractional entry is from a whole number, worst first."""
     amounts = integers.fractions(problem, x)
     entries = np.flatnonzero(integers.fractional(problem, x) & np.isfinite(x))
@@ -41,7 +41,7 @@ def with_integers_fixed(sentence: str) -> str:
 
 
 def assess(
-    found: Finding, declared: Declaration, problem: Problem, claim: Claim | None, improves: bool
+    found: Finding, declared: Declaration, problem: Problem, claim: DualBound | None, improves: bool
 ) -> tuple[bool, list[str]]:
     """Whether a solver's bound makes the point a global optimum, and what there is to say.
 

@@ -13,20 +13,21 @@ import numpy as np
 
 from wellposed._display import MAX_ROWS, html_table, text_table
 from wellposed._interrupt import interruptible
+from wellposed._types import Floats
 from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import labels, named_dual, tabled
 from wellposed.analysis.smoothing import source
 from wellposed.analysis.wording import listing
-from wellposed.expressions.bridge import Array, Evaluator
+from wellposed.declaration.declaration import Declaration
+from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import gradient, jtimes
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.display import summary
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.finding import Finding, Reason
-from wellposed.optimality.local import Local
-from wellposed.optimality.verdict import Verdict
-from wellposed.solvers.point import jitter
-from wellposed.solvers.tolerances import TOLERANCE
+from wellposed.frontend.display import summary
+from wellposed.frontend.solution import Solution
+from wellposed.kkt.quadratic_model import QuadraticModel
+from wellposed.nlp.point import jitter
+from wellposed.nlp.tolerances import TOLERANCE
+from wellposed.verify.finding import Finding, Reason
+from wellposed.verify.verdict import Verdict
 
 MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
 _REGULAR = (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE, Reason.RIGID)
@@ -41,17 +42,17 @@ class Sensitivity:
     """
 
     def __init__(
-        self, solution: Solution, declared: Declaration, found: Finding, local: Local
+        self, solution: Solution, declared: Declaration, found: Finding, local: QuadraticModel
     ) -> None:
         self._solution = solution
         self._declared, self._found, self._local = declared, found, local
-        self._moves: dict[str, tuple[Array, Array]] = {}
+        self._moves: dict[str, tuple[Floats, Floats]] = {}
         functions, m = local.problem.functions, local.problem.m
         self._inputs = [functions.x, functions.p, functions.y]
         self._values = [local.at.x, local.problem.p, (local.y + local.step[1])[:m]]
         self._lagrangian = functions.f + ca.dot(functions.y, functions.g)
         # The envelope theorem: only the Lagrangian's direct dependence on p counts.
-        slopes = Evaluator(self._inputs, ca.densify(gradient(self._lagrangian, functions.p)))
+        slopes = Compiled(self._inputs, ca.densify(gradient(self._lagrangian, functions.p)))
         self.objective: dict[str, Any] = self._declared.inputs.split(
             self._declared.sign * slopes(*self._values) + 0.0
         )
@@ -76,15 +77,15 @@ class Sensitivity:
         return named_dual(self._declared, dy, self._local.side, name, by)
 
     @cached_property
-    def _forcing(self) -> Evaluator:
+    def _forcing(self) -> Compiled:
         """How the stationarity and the rows change as p moves along a direction."""
         functions = self._local.problem.functions
         conditions = ca.vertcat(gradient(self._lagrangian, functions.x), functions.g)
         along = type(functions.p).sym("along", functions.p.numel())
         change = ca.densify(jtimes(conditions, functions.p, along))
-        return Evaluator([*self._inputs, along], change)
+        return Compiled([*self._inputs, along], change)
 
-    def _move(self, parameter: str) -> tuple[Array, Array]:
+    def _move(self, parameter: str) -> tuple[Floats, Floats]:
         if parameter not in self._moves:
             self._moves[parameter], doubt = self._differentiate(parameter)
             if doubt:
@@ -92,7 +93,7 @@ class Sensitivity:
         return self._moves[parameter]
 
     @interruptible()
-    def _differentiate(self, parameter: str) -> tuple[tuple[Array, Array], str]:
+    def _differentiate(self, parameter: str) -> tuple[tuple[Floats, Floats], str]:
         declared, local, at = self._declared, self._local, self._local.at
         if parameter not in declared.parameters:
             known = ", ".join(list(declared.parameters)[:20])
@@ -144,7 +145,7 @@ class Sensitivity:
         if self._found.verdict is Verdict.UNDECIDED:
             return "The audit cannot confirm this optimum, so its derivatives may not exist."
         assert self._found.weak is not None
-        active = Local(local.at, local.y, np.where(self._found.weak, 1, local.side))
+        active = QuadraticModel(local.at, local.y, np.where(self._found.weak, 1, local.side))
         reduced = (active if self._found.weak.any() else local).reduced
         change = self._forcing(*self._values, jitter(len(local.problem.p), 0))
         c = np.concatenate([change[-m:] if m else [], np.zeros(local.problem.n)])[active.held]
@@ -201,7 +202,7 @@ def sensitivity(solution: Solution) -> Sensitivity:
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")
-    if not solution._declared.parameters:
+    if not solution.declaration.parameters:
         raise ValueError(
             f"Model {solution.model.name!r} has no parameters. Declare one with model.data or "
             "model.parameter, or read solution.dual for the effect of a constraint's bound."

@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Mask
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.kinks.advice import advice
-from wellposed.modeling.kinks.smooth import Smooth, smoothed
-from wellposed.optimality.examine import examine
-from wellposed.optimality.finding import Finding
-from wellposed.optimality.outcome import Outcome
-from wellposed.optimality.qualification import activity
-from wellposed.optimality.verdict import Verdict
-from wellposed.solvers.form import Problem
-from wellposed.solvers.tolerances import reach
+from wellposed._types import Floats, Mask
+from wellposed.declaration.declaration import Declaration
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.tolerances import reach
+from wellposed.reductions.kinks.advice import advice
+from wellposed.reductions.kinks.smooth import Smooth, smoothed
+from wellposed.strategy.outcome import Outcome
+from wellposed.verify.constraint_qualification import activity
+from wellposed.verify.finding import Finding
+from wellposed.verify.optimality import examine
+from wellposed.verify.verdict import Verdict
 
 
 class Examined(NamedTuple):
@@ -46,7 +45,7 @@ def kinks_near(examined: Examined, tolerance: float) -> str:
 
 
 def _through(
-    declared: Declaration, problem: Problem, x: Array, y: Array | None, tolerance: float
+    declared: Declaration, problem: Problem, x: Floats, y: Floats | None, tolerance: float
 ) -> Examined:
     if not isinstance(declared, Smooth):
         return Examined(declared, examine(problem, x, y, tolerance))
@@ -57,8 +56,8 @@ def _through(
 def examined(
     declared: Declaration,
     problem: Problem,
-    x: Array,
-    y: Array | None,
+    x: Floats,
+    y: Floats | None,
     tolerance: float,
     outcome: Outcome | None = None,
 ) -> Examined:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.analysis.wording import listing
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
-from wellposed.solvers.form import Problem
-from wellposed.solvers.tolerances import TOLERANCE
+from wellposed.declaration.declaration import Declaration
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.tolerances import TOLERANCE
 
 Values = Mapping[Any, Any] | None
 
@@ -24,9 +24,9 @@ Values = Mapping[Any, Any] | None
 class Subject:
     declared: Declaration
     problem: Problem
-    x: Array
+    x: Floats
     tolerance: float
-    y: Array | None = None  # The solver's multipliers, of the rows and then the bounds.
+    y: Floats | None = None  # The solver's multipliers, of the rows and then the bounds.
 
     @classmethod
     def of(
@@ -36,11 +36,11 @@ class Subject:
         if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
             raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
         if isinstance(subject, Solution) and point is None and parameters is None:
-            outcome, y = subject._outcome, np.append(subject._outcome.y, subject._outcome.z)
+            outcome, y = subject.outcome, np.append(subject.outcome.y, subject.outcome.z)
             tolerance, given = tolerance or outcome.tolerance, y if np.isfinite(y).all() else None
-            return cls(subject._declared, subject._problem, outcome.x, tolerance, given)
+            return cls(subject.declaration, subject.problem, outcome.x, tolerance, given)
         if isinstance(subject, Model) and point is not None:
-            declared = subject._declared()
+            declared = subject.declaration
             x = _flat(declared, point)
             problem = declared.problem(x, declared.flat_parameters(parameters))
             return cls(declared, problem, x, tolerance or TOLERANCE)
@@ -49,7 +49,7 @@ class Subject:
         )
 
 
-def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Array:
+def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Floats:
     x = declared._flat(
         declared.columns, dict.fromkeys(declared.variables, np.zeros(0)), point, "variable", "value"
     )

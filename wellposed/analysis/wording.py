@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wellposed.modeling.culprits import not_a_number
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.display import count
-from wellposed.optimality.conflict import Relaxation
-from wellposed.optimality.finding import Finding, Reason
-from wellposed.optimality.verdict import Verdict
+from wellposed.declaration.declaration import Declaration
+from wellposed.frontend.display import count
+from wellposed.modeling.evaluation_errors import not_a_number
+from wellposed.verify.conflict import Relaxation
+from wellposed.verify.finding import Finding, Reason
+from wellposed.verify.verdict import Verdict
 
 _SHOWN = 6
 

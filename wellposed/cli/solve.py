@@ -14,7 +14,7 @@ from wellposed.cli.common import Jobs, Scheduler, Seed, workers
 
 if TYPE_CHECKING:
     from wellposed.analysis.comparison import Comparison
-    from wellposed.modeling.solution import Solution
+    from wellposed.frontend.solution import Solution
 
 _SOURCES = (
     "tin-can, portfolio, hanging-chain, rocket-car, circle-packing, lme-camel, a Hock-Schittkowski "
@@ -113,7 +113,7 @@ def solve(
                 found.verdict == "UNDECIDED" and unrefuted
             )
             if (
-                solution._problem.discrete.any()
+                solution.problem.discrete.any()
             ):  # Any feasible point is optimal once they are fixed.
                 passed = passed and solution.status.name == "CONVERGED"
             passed = passed or found.scope == "global"

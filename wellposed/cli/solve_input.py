@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from wellposed.modeling.interchange.reading import is_model_file, read
-from wellposed.modeling.model import Model
+from wellposed.frontend.model import Model
+from wellposed.frontend.reading import is_model_file, read
 from wellposed.problems import named
 
 

@@ -7,9 +7,9 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._types import Floats, Indices
 from wellposed.expressions import intervals
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Indices, spans
+from wellposed.expressions.graph import spans
 from wellposed.expressions.intervals import Ranges
 from wellposed.expressions.linear import Linear
 from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Tape
@@ -28,7 +28,7 @@ def operation_name(op: int) -> str:
     return _NAMES[op]
 
 
-def _ranges(tape: Tape, lower: Array, upper: Array) -> tuple[Ranges, Any]:
+def _ranges(tape: Tape, lower: Floats, upper: Floats) -> tuple[Ranges, Any]:
     """The ranges, and which entries are constant.
 
     A range leaves out what is NaN, so the root of -1 would pass for 0. Such constants are computed.
@@ -70,7 +70,7 @@ class Algebra:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, tape: Tape, p: Array, lower: Array, upper: Array) -> None:
+    def __init__(self, tape: Tape, p: Floats, lower: Floats, upper: Floats) -> None:
         self.n = len(lower)
         ranges, constant = _ranges(tape, np.append(lower, p), np.append(upper, p))
         linear = Linear(tape, ranges)
@@ -93,13 +93,13 @@ class Algebra:
         self.finite = bool(np.isfinite(numbers).all() and not constant[inner[kept]].any())
         self._tape, self._p = tape, p
 
-    def values(self, x: Array) -> Array:
+    def values(self, x: Floats) -> Floats:
         """Each atom's value at a point."""
         inputs = np.append(x, self._p)
         return intervals.ranges(self._tape, inputs, inputs).lower[self._entries]
 
     @cached_property
-    def operand_floors(self) -> Array:
+    def operand_floors(self) -> Floats:
         """A lower bound of each row of `operands` over the box."""
         sums, low, high = self.operands, np.append(self.lower, 1), np.append(self.upper, 1)
         least = sums.data * np.where(sums.data > 0, low[sums.indices], high[sums.indices])

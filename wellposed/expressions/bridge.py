@@ -6,9 +6,8 @@ from typing import Any
 
 import casadi as ca
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from wellposed._types import Floats
 
 
 class _Pending(threading.local):
@@ -49,7 +48,7 @@ class Buffered:
             self.buffer.set_res(index, array.data)
 
 
-class Evaluator:
+class Compiled:
     """A CasADi expression as a NumPy function that returns the expression's nonzeros."""
 
     def __init__(self, inputs: Sequence[Any], output: Any) -> None:
@@ -57,7 +56,7 @@ class Evaluator:
         self._own: Buffered | None = None
         self._lock = threading.Lock()
 
-    def __call__(self, *values: Any) -> Array:
+    def __call__(self, *values: Any) -> Floats:
         with self._lock:
             own = self._own = self._own or Buffered(self.function)
             for array, value in zip(own.inputs, values, strict=True):

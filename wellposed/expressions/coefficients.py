@@ -7,8 +7,7 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Indices, Mask
+from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.intervals import POWERS, constants
 from wellposed.expressions.linear import Linear, TooLarge
 from wellposed.expressions.tape import Tape
@@ -17,7 +16,7 @@ from wellposed.expressions.tape import Tape
 class Coefficients:
     """`degrees` are those of the tape's entries in its first `n` inputs."""
 
-    def __init__(self, tape: Tape, degrees: Array, n: int) -> None:
+    def __init__(self, tape: Tape, degrees: Floats, n: int) -> None:
         self._tape, self._n, self._degrees = tape, n, np.append(degrees, 0)
         self._linear = Linear(tape, constants(tape, degrees))
 

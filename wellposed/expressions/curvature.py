@@ -12,9 +12,8 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.bridge import Array
+from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.forms import Forms
-from wellposed.expressions.graph import Indices, Mask
 from wellposed.expressions.intervals import POWERS, Ranges
 from wellposed.expressions.intervals import ranges as ranges_over
 from wellposed.expressions.linear import Linear, TooLarge
@@ -27,19 +26,19 @@ from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Stage, Tape
 Shape = tuple[Any, Any, Any, Any]
 
 
-def _bowl(low: Array, high: Array) -> Shape:
+def _bowl(low: Floats, high: Floats) -> Shape:
     return True, False, low >= 0, high <= 0
 
 
-def _arch(low: Array, high: Array) -> Shape:
+def _arch(low: Floats, high: Floats) -> Shape:
     return False, True, True, False
 
 
-def _sigmoid(low: Array, high: Array) -> Shape:
+def _sigmoid(low: Floats, high: Floats) -> Shape:
     return high <= 0, low >= 0, True, False
 
 
-def _steepening(limit: float) -> Callable[[Array, Array], Shape]:
+def _steepening(limit: float) -> Callable[[Floats, Floats], Shape]:
     return lambda low, high: (
         (low >= 0) & (high <= limit),
         (high <= 0) & (low >= -limit),
@@ -48,14 +47,14 @@ def _steepening(limit: float) -> Callable[[Array, Array], Shape]:
     )
 
 
-def _sine(low: Array, high: Array) -> Shape:
+def _sine(low: Floats, high: Floats) -> Shape:
     def within(start: float) -> Mask:
         return high - start <= 2 * np.pi * np.floor((low - start) / (2 * np.pi)) + np.pi
 
     return within(np.pi), within(0), within(-np.pi / 2), within(np.pi / 2)
 
 
-def _power(low: Array, high: Array, power: Any) -> Shape:
+def _power(low: Floats, high: Floats, power: Any) -> Shape:
     even, odd = power % 2 == 0, power % 2 == 1
     positive, negative = low >= 0, (high <= 0) & (low < 0)
     # A fraction is NaN below zero, where a whole power goes on.
@@ -67,7 +66,7 @@ def _power(low: Array, high: Array, power: Any) -> Shape:
     return convex, concave, rising, falling
 
 
-_SHAPES: dict[int, Callable[[Array, Array], Shape]] = {
+_SHAPES: dict[int, Callable[[Floats, Floats], Shape]] = {
     ca.OP_COSH: _bowl,
     **dict.fromkeys((ca.OP_LOG, ca.OP_LOG1P, ca.OP_ACOSH), _arch),
     **dict.fromkeys((ca.OP_EXP, ca.OP_EXPM1), lambda low, high: (True, False, True, False)),
@@ -126,7 +125,7 @@ class Curvature:
         self._log[1, entries] |= self._root[1, entries]
         self._rest[:, entries] |= self._is[:, entries]
 
-    def _sums(self, stage: Stage, weights: Array, linear: Mask) -> None:
+    def _sums(self, stage: Stage, weights: Floats, linear: Mask) -> None:
         operands, entries = stage.operands, stage.entries
         up, down, idle = weights > 0, weights < 0, weights == 0
         for flags in (self._is, self._rest):

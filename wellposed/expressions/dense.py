@@ -20,9 +20,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint
-from wellposed.expressions.bridge import Array, Evaluator
+from wellposed._types import Floats, Indices
+from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import gradient, hessian, jacobian
-from wellposed.expressions.graph import Indices, nodes, pattern
+from wellposed.expressions.graph import nodes, pattern
 from wellposed.expressions.record import record
 
 # A matrix is worth BLAS from this many nonzeros, on this many rows and columns, at this density.
@@ -36,7 +37,7 @@ class Sparse(NamedTuple):
 
     rows: Indices
     columns: Indices
-    evaluate: Callable[..., Array]
+    evaluate: Callable[..., Floats]
 
 
 class _Product(NamedTuple):
@@ -93,7 +94,7 @@ def _assembly(height: int, places: list[tuple[Any, Any]]) -> tuple[Indices, Indi
     keys = np.concatenate([(columns * height + rows).ravel() for rows, columns in places])
     keys, where = np.unique(keys, return_inverse=True)
 
-    def total(pieces: list[Array]) -> Any:
+    def total(pieces: list[Floats]) -> Any:
         return np.bincount(where, np.concatenate([piece.ravel() for piece in pieces]), len(keys))
 
     return keys % height, keys // height, total
@@ -110,7 +111,7 @@ class _Part:
         self._shape = len(self.rows), side.stop - side.start
         self.is_diagonal = np.array_equal(self.rows[row], self._where[1])
 
-    def times(self, values: Array, dense: Array) -> Array:
+    def times(self, values: Floats, dense: Floats) -> Floats:
         part = sp.csr_array((values[self.taken], self._where), self._shape)
         full = part.nnz > _DENSE * np.prod(self._shape)
         return (part.toarray() if full else part) @ dense
@@ -119,14 +120,14 @@ class _Part:
 class _Block:
     """One column of a product, at one value of p: z = T x[columns] + offset."""
 
-    def __init__(self, slopes: Array, offset: Array) -> None:
+    def __init__(self, slopes: Floats, offset: Floats) -> None:
         self.T, self.offset = slopes, offset
 
     @cached_property
-    def gram(self) -> Array:
+    def gram(self) -> Floats:
         return self.T.T @ self.T
 
-    def weighted_gram(self, weights: Array) -> Array:
+    def weighted_gram(self, weights: Floats) -> Floats:
         if (weights == weights[0]).all():
             return weights[0] * self.gram
         if (weights >= 0).all():  # NumPy then does half of the work.
@@ -146,7 +147,7 @@ class Lifted:
         self._products = products
         heights = [z.size1() for z in symbols for _ in range(z.size2())]
         self._spans = [slice(*ends) for ends in pairwise(np.cumsum([self._n, *heights]).tolist())]
-        self._kept: tuple[Array, list[_Block]] | None = None
+        self._kept: tuple[Floats, list[_Block]] | None = None
 
     def pays(self) -> bool:
         """Not if entries of z meet more others than x has, as in a norm: L_zz would be too big."""
@@ -156,7 +157,7 @@ class Lifted:
         return bool(np.bincount(rows[columns >= self._n]).max(initial=0) <= 2 * self._n)
 
     @cached_property
-    def _operands(self) -> list[tuple[Evaluator, list[tuple[Evaluator, Evaluator, Any, Indices]]]]:
+    def _operands(self) -> list[tuple[Compiled, list[tuple[Compiled, Compiled, Any, Indices]]]]:
         """For each product its matrix, and for each column of w its value and its Jacobian."""
         found, inputs = [], [self._x, self._p]
         for way in self._products:
@@ -165,17 +166,15 @@ class Lifted:
                 slopes = jacobian(w, self._x)
                 rows, used = pattern(slopes)
                 used, place = np.unique(used, return_inverse=True)
-                columns.append(
-                    (Evaluator(inputs, w), Evaluator(inputs, slopes), (rows, place), used)
-                )
-            found.append((Evaluator([self._p], ca.densify(way.matrix)), columns))
+                columns.append((Compiled(inputs, w), Compiled(inputs, slopes), (rows, place), used))
+            found.append((Compiled([self._p], ca.densify(way.matrix)), columns))
         return found
 
     @cached_property
     def _columns(self) -> list[Indices]:
         return [column[-1] for _, columns in self._operands for column in columns]
 
-    def _blocks(self, p: Array) -> list[_Block]:
+    def _blocks(self, p: Floats) -> list[_Block]:
         kept = self._kept
         if kept is None or not np.array_equal(kept[0], p):
             blocks, origin = [], np.zeros(self._n)
@@ -190,29 +189,29 @@ class Lifted:
             kept = self._kept = np.array(p), blocks
         return kept[1]
 
-    def _lifted(self, output: Any, *more: Any) -> Callable[..., Array]:
-        evaluate = Evaluator([self._u, self._p, *more], output)
+    def _lifted(self, output: Any, *more: Any) -> Callable[..., Floats]:
+        evaluate = Compiled([self._u, self._p, *more], output)
         columns = self._columns
 
         @np.errstate(all="ignore")
-        def call(x: Array, p: Array, *others: Any) -> Array:
+        def call(x: Floats, p: Floats, *others: Any) -> Floats:
             x, blocks = np.asarray(x, float), zip(self._blocks(p), columns, strict=True)
             z = [block.T @ x[used] + block.offset for block, used in blocks]
             return evaluate(np.concatenate([x, *z]), p, *others)
 
         return call
 
-    def value(self) -> Callable[[Array, Array], Array]:
+    def value(self) -> Callable[[Floats, Floats], Floats]:
         return self._lifted(ca.densify(self._f))
 
-    def rows(self) -> Callable[[Array, Array], Array]:
+    def rows(self) -> Callable[[Floats, Floats], Floats]:
         return self._lifted(ca.densify(self._g))
 
-    def gradient(self) -> Callable[[Array, Array], Array]:
+    def gradient(self) -> Callable[[Floats, Floats], Floats]:
         inner = self._lifted(ca.densify(gradient(self._f, self._u)))
 
         @np.errstate(all="ignore")
-        def evaluate(x: Array, p: Array) -> Array:
+        def evaluate(x: Floats, p: Floats) -> Floats:
             slopes = inner(x, p)
             for block, used, z in zip(self._blocks(p), self._columns, self._spans, strict=True):
                 slopes[used] += slopes[z] @ block.T
@@ -231,7 +230,7 @@ class Lifted:
         *where, total = _assembly(max(height, 1), [(rows[direct], columns[direct]), *places])
 
         @np.errstate(all="ignore")
-        def evaluate(x: Array, p: Array) -> Array:
+        def evaluate(x: Floats, p: Floats) -> Floats:
             values, blocks = inner(x, p), zip(parts, self._blocks(p), strict=True)
             return total([values[direct], *(part.times(values, b.T).T for part, b in blocks)])
 
@@ -260,7 +259,7 @@ class Lifted:
         *where, total = _assembly(self._n, places)
 
         @np.errstate(all="ignore")
-        def evaluate(x: Array, p: Array, sigma: float, y: Array) -> Array:
+        def evaluate(x: Floats, p: Floats, sigma: float, y: Floats) -> Floats:
             values, blocks = inner(x, p, sigma, y), self._blocks(p)
             found = [values[direct]]
             for a, b, part, share in pieces:

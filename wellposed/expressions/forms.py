@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.graph import Indices, Mask
+from wellposed._types import Indices, Mask
 from wellposed.expressions.linear import MAX_WORK, Linear, TooLarge
 from wellposed.expressions.semidefinite import ROUNDING, semidefinite
 

@@ -5,13 +5,10 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
-from numpy.typing import NDArray
 
 from wellposed._interrupt import checkpoint
-from wellposed.expressions.bridge import Array, Evaluator
-
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from wellposed._types import Floats, Indices, Mask
+from wellposed.expressions.bridge import Compiled
 
 # From this many numbers on, a raw buffer is quicker than a Python list.
 _BUFFER_FROM = 1000
@@ -96,10 +93,10 @@ def positions(info: dict[str, Any]) -> Indices:
     return np.add.outer(spans["outer"], spans["inner"]).ravel()
 
 
-def numbers(constant: Any) -> Array:
+def numbers(constant: Any) -> Floats:
     """The nonzeros of a constant MX node."""
     if constant.nnz() >= _BUFFER_FROM:
-        return Evaluator([], constant)()
+        return Compiled([], constant)()
     return np.array(constant.to_DM().nonzeros(), float)
 
 

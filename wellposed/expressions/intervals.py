@@ -11,15 +11,14 @@ import casadi as ca
 import numpy as np
 from scipy.special import erf, erfinv
 
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Indices, Mask
+from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Stage, Tape
 
 Range = tuple[Any, Any]
 _INF, _LARGEST = np.inf, np.finfo(float).max
 POWERS = (ca.OP_POW, ca.OP_CONSTPOW)
 
-_MONOTONE: dict[int, Callable[[Array], Array]] = {
+_MONOTONE: dict[int, Callable[[Floats], Floats]] = {
     ca.OP_EXP: np.exp,
     ca.OP_EXPM1: np.expm1,
     ca.OP_LOG: np.log,
@@ -39,7 +38,7 @@ _MONOTONE: dict[int, Callable[[Array], Array]] = {
     ca.OP_CEIL: np.ceil,
     ca.OP_SIGN: np.sign,
 }
-_EVEN: dict[int, Callable[[Array], Array]] = {
+_EVEN: dict[int, Callable[[Floats], Floats]] = {
     ca.OP_SQ: np.square,
     ca.OP_FABS: np.abs,
     ca.OP_COSH: np.cosh,
@@ -59,15 +58,15 @@ _HIDE_NAN = (*TESTS, ca.OP_FMIN, ca.OP_FMAX, ca.OP_IF_ELSE_ZERO, ca.OP_COPYSIGN)
 class Ranges(NamedTuple):
     """For each entry of a tape: its bounds, and whether it may be NaN somewhere in the box."""
 
-    lower: Array
-    upper: Array
+    lower: Floats
+    upper: Floats
     partial: Mask
 
     def of(self, entries: Indices) -> Range:
         return self.lower[entries], self.upper[entries]
 
 
-def _hull(*values: Array) -> Range:
+def _hull(*values: Floats) -> Range:
     return np.minimum.reduce(values), np.maximum.reduce(values)
 
 
@@ -116,7 +115,7 @@ def _meets(a: Range, at: Any, period: Any) -> Mask:
     return ~(np.ceil((a[0] - at) / period) > np.floor((a[1] - at) / period))
 
 
-def _wave(function: Callable[[Array], Array], crest: float, a: Range) -> Range:
+def _wave(function: Callable[[Floats], Floats], crest: float, a: Range) -> Range:
     lower, upper = _hull(function(a[0]), function(a[1]))
     return (
         np.where(_meets(a, crest + np.pi, 2 * np.pi), -1, lower),
@@ -213,7 +212,7 @@ def _operands(found: Ranges, stage: Stage) -> tuple[Range, Range]:
 
 
 @np.errstate(all="ignore")
-def ranges(tape: Tape, lower: Array, upper: Array, stages: list[Stage] | None = None) -> Ranges:
+def ranges(tape: Tape, lower: Floats, upper: Floats, stages: list[Stage] | None = None) -> Ranges:
     """The range of each entry, given those of the inputs."""
     found = Ranges(np.fmax(tape.values, -_INF), np.fmin(tape.values, _INF), np.isnan(tape.values))
     found.lower[: tape.inputs], found.upper[: tape.inputs] = lower, upper
@@ -247,7 +246,7 @@ def ranges(tape: Tape, lower: Array, upper: Array, stages: list[Stage] | None = 
     return found
 
 
-def constants(tape: Tape, degrees: Array) -> Ranges:
+def constants(tape: Tape, degrees: Floats) -> Ranges:
     """Ranges that hold for any inputs, with work spent only near the entries of degree zero."""
     free = np.full(tape.inputs, _INF)
     return ranges(tape, -free, free, [s for s in tape.stages if not degrees[s.entries].all()])
@@ -280,7 +279,7 @@ KINKS: dict[int, Callable[[Range, Range], Any]] = {
 }
 
 
-def has_kinks(tape: Tape, degrees: Array) -> bool:
+def has_kinks(tape: Tape, degrees: Floats) -> bool:
     """Whether an operation that is opaque, or not smooth everywhere, depends on a variable."""
     for stage in tape.stages:
         if stage.op in KINKS or stage.op == OPAQUE:
@@ -295,7 +294,7 @@ def has_kinks(tape: Tape, degrees: Array) -> bool:
 
 
 @np.errstate(all="ignore")
-def kinked(tape: Tape, degrees: Array, found: Ranges) -> Mask:
+def kinked(tape: Tape, degrees: Floats, found: Ranges) -> Mask:
     """For each entry, whether it may have a kink or a jump in the box. An opaque one may."""
     flags = np.zeros(len(tape), bool)
     for stage in tape.stages:

@@ -7,8 +7,7 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Indices, Mask
+from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.intervals import POWERS, TESTS, Ranges
 from wellposed.expressions.tape import SUM, Stage, Tape
 
@@ -32,7 +31,7 @@ class Linear:
         self.known: Mask = single & (tape.counts == 0)
         self.linear: Mask = np.zeros(len(tape), bool)
         self.affine: Mask = self.known | (tape.ops == ca.OP_INPUT)
-        self.weights: list[Array | None] = []  # by stage; None where no entry is linear
+        self.weights: list[Floats | None] = []  # by stage; None where no entry is linear
         for stage in tape.stages:
             entries, known = stage.entries, self.known[stage.operands]
             linear, weights = self._weigh(stage, known)
@@ -49,7 +48,7 @@ class Linear:
             self.weights.append(weights)
 
     @np.errstate(all="ignore")
-    def _weigh(self, stage: Stage, known: Mask) -> tuple[Any, Array | None]:
+    def _weigh(self, stage: Stage, known: Mask) -> tuple[Any, Floats | None]:
         if stage.op == SUM:
             return stage.all(np.isfinite(stage.weights)), stage.weights
         if stage.op not in (ca.OP_MUL, ca.OP_DIV, ca.OP_IF_ELSE_ZERO, *POWERS) or not known.any():

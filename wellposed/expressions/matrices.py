@@ -13,8 +13,8 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Indices, numbers, operations, pattern, positions, steps
+from wellposed._types import Floats, Indices
+from wellposed.expressions.graph import numbers, operations, pattern, positions, steps
 
 # A longer graph is read faster through its tape.
 _MAX_NODES = 60
@@ -36,11 +36,11 @@ class _Terms(NamedTuple):
     In a linear term j is -1.
     """
 
-    offset: Array
+    offset: Floats
     owners: Indices = _NONE
     i: Indices = _NONE
     j: Indices = _NONE
-    weights: Array = np.zeros(0)
+    weights: Floats = np.zeros(0)
 
     @property
     def is_data(self) -> bool:
@@ -63,7 +63,7 @@ class _Terms(NamedTuple):
         terms = self.i[where], self.j[where], self.weights[where]
         return _Terms(self.offset[where], np.arange(len(where)), *terms)
 
-    def scaled(self, factors: Array) -> _Terms:
+    def scaled(self, factors: Floats) -> _Terms:
         weights = self.weights * factors[self.owners]
         return self._replace(offset=self.offset * factors, weights=weights)
 
@@ -72,7 +72,7 @@ class _Terms(NamedTuple):
         return self._replace(offset=offset, owners=targets[self.owners])
 
 
-def _join(offset: Array, *parts: Any) -> _Terms:
+def _join(offset: Floats, *parts: Any) -> _Terms:
     parts = tuple(part for part in parts if len(part[1])) or parts[:1]
     if len(parts) == 1:
         return _Terms(offset, *parts[0][1:])
@@ -163,7 +163,7 @@ def _node(op: int, node: Any, given: list[_Terms]) -> _Terms:
     return _entrywise(op, node.nnz(), given[0], given[-1])
 
 
-def _by_columns(rows: Indices, columns: Indices, values: Array, shape: tuple[int, int]) -> Any:
+def _by_columns(rows: Indices, columns: Indices, values: Floats, shape: tuple[int, int]) -> Any:
     if (np.diff(columns * shape[0] + rows) > 0).all() and values.all():
         return sp.csc_array(
             (values, rows, np.searchsorted(columns, np.arange(shape[1] + 1))), shape

@@ -7,11 +7,10 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed._types import Floats, Mask
 from wellposed.expressions import intervals
-from wellposed.expressions.bridge import Array
 from wellposed.expressions.coefficients import Coefficients
 from wellposed.expressions.curvature import Curvature
-from wellposed.expressions.graph import Mask
 from wellposed.expressions.matrices import read_matrices
 from wellposed.expressions.record import record
 from wellposed.expressions.tape import Tape
@@ -55,11 +54,11 @@ class Properties:
         return read_matrices(self._function)
 
     @cached_property
-    def _degrees(self) -> Array:
+    def _degrees(self) -> Floats:
         return self.tape.degrees(self.n)
 
     @cached_property
-    def degrees(self) -> tuple[float, Array]:
+    def degrees(self) -> tuple[float, Floats]:
         """The degree in x of f and of each row, which is infinite for all but a polynomial."""
         found = self._degrees[self.tape.outputs]
         return float(found[0]), found[1:]
@@ -87,14 +86,14 @@ class Properties:
         """Whether an operation that is opaque, or not smooth everywhere, depends on x."""
         return intervals.has_kinks(self.tape, self._degrees)
 
-    def _ranges(self, p: Array, lower: Array, upper: Array) -> intervals.Ranges:
+    def _ranges(self, p: Floats, lower: Floats, upper: Floats) -> intervals.Ranges:
         return intervals.ranges(self.tape, np.append(lower, p), np.append(upper, p))
 
-    def objective_floor(self, p: Array, lower: Array, upper: Array) -> float:
+    def objective_floor(self, p: Floats, lower: Floats, upper: Floats) -> float:
         """A lower bound of f over a box, up to rounding; -inf if none is found."""
         return float(self._ranges(p, lower, upper).lower[self.tape.outputs[0]])
 
-    def kinked(self, p: Array, lower: Array, upper: Array) -> tuple[bool, Mask]:
+    def kinked(self, p: Floats, lower: Floats, upper: Floats) -> tuple[bool, Mask]:
         """Whether f, and each row, may have a kink or a jump in a box. Opaque parts always may."""
         if not self.has_kinks:
             return False, np.zeros(self.m, bool)
@@ -102,14 +101,14 @@ class Properties:
         found = flags[self.tape.outputs]
         return bool(found[0]), found[1:]
 
-    def convexity(self, p: Array, lower: Array, upper: Array) -> Convexity:
+    def convexity(self, p: Floats, lower: Floats, upper: Floats) -> Convexity:
         """The curvature of f and of each row over a box."""
         key, kept = np.concatenate([p, lower, upper]).tobytes(), self._convexity
         if kept is None or kept[0] != key:
             kept = self._convexity = key, self._prove(p, lower, upper)
         return kept[1]
 
-    def _prove(self, p: Array, lower: Array, upper: Array) -> Convexity:
+    def _prove(self, p: Floats, lower: Floats, upper: Floats) -> Convexity:
         outputs = self.tape.outputs
         degrees = self._degrees[outputs]
         convex = concave = degrees <= 1

@@ -8,7 +8,8 @@ import casadi as ca
 import numpy as np
 from numpy.typing import NDArray
 
-from wellposed.expressions.graph import Indices, callee, numbers, pattern, positions, spans, steps
+from wellposed._types import Indices
+from wellposed.expressions.graph import callee, numbers, pattern, positions, spans, steps
 from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Tape
 
 # A product or a call that would take more operands than this is not written out (about 1 GB).

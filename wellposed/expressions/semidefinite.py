@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpotrf
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from wellposed.expressions.graph import Mask
+from wellposed._types import Mask
 
 # The relative error of an entry that came from a few operations, and of factorizing it.
 ROUNDING = 8 * np.finfo(float).eps

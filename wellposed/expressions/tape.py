@@ -12,8 +12,8 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed.expressions.bridge import Array
-from wellposed.expressions.graph import Indices, Mask, spans
+from wellposed._types import Floats, Indices, Mask
+from wellposed.expressions.graph import spans
 
 # Beside CasADi's scalar operations, an entry can be one of these, with any number of operands.
 SUM = 200  # a weighted sum; it stands for additions, subtractions and constant matrices
@@ -28,7 +28,7 @@ class Stage(NamedTuple):
     op: int
     entries: Indices
     operands: Indices  # those of the first entry, then of the second, and so on
-    weights: Array  # one for each operand
+    weights: Floats  # one for each operand
     starts: Indices  # where each entry's operands begin
 
     @property
@@ -59,10 +59,10 @@ class Tape:
 
     inputs: int
     ops: Indices
-    values: Array
+    values: Floats
     counts: Indices
     operands: Indices
-    weights: Array
+    weights: Floats
     outputs: Indices
 
     def __len__(self) -> int:
@@ -142,7 +142,7 @@ class Tape:
                 ready = ready[np.concatenate([[True], ready[1:] != ready[:-1]])]
         return stages[::-1]
 
-    def degrees(self, variables: int) -> Array:
+    def degrees(self, variables: int) -> Floats:
         """Each entry's degree in the first inputs, or infinity where it is no polynomial."""
         degree = np.zeros(len(self))
         degree[:variables] = 1

@@ -14,13 +14,13 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from wellposed.analysis.multistart import multistart
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
 from wellposed.landscapes.descent import SAME, End
 from wellposed.landscapes.probe import Probe
 from wellposed.landscapes.space import Box, Floats
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
-from wellposed.solvers.form import Problem
-from wellposed.solvers.status import Status
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.status import Status
 
 EVALUATIONS_PER_SOLVE = 200
 _FEASIBLE = 1e-6
@@ -37,8 +37,8 @@ class ModelObjective:
         if not isinstance(model, Model):
             raise TypeError(f"the objective must be a function or a Model, not {type(model)}")
         self.model = model.copy()
-        self.negated = self.model._declared().sign < 0
-        columns = self.model._declared().columns
+        self.negated = self.model.declaration.sign < 0
+        columns = self.model.declaration.columns
         places = columns.split(np.arange(columns.size, dtype=float))
         self.order = np.concatenate([[], *map(np.ravel, places.values())]).astype(int)
         self.names = [columns.label(i) for i in self.order]
@@ -141,13 +141,13 @@ class ModelObjective:
     @cached_property
     def _projection(self) -> Model:
         nearest = self.model.copy()
-        x, width = nearest._declared().x, self._flat(self.box.upper - self.box.lower)
+        x, width = nearest.declaration.x, self._flat(self.box.upper - self.box.lower)
         target = nearest.parameter(_TARGET, len(width))
         nearest.minimize(ca.sumsqr((x - target) / np.where(width > 0, width, 1)))
         return nearest
 
     def _problem(self) -> Problem:
-        declared = self.model._declared()
+        declared = self.model.declaration
         return declared.problem(declared.flat_point(), declared.flat_parameters())
 
     def feasible(self, X: Floats) -> np.ndarray:
@@ -163,7 +163,7 @@ class ModelObjective:
             return None
         worst = int(amounts.argmax())
         fault = "is undefined" if np.isnan(amounts[worst]) else f"fails by {amounts[worst]:.3g}"
-        return f"constraint {self.model._declared().rows.label(worst)!r} {fault}"
+        return f"constraint {self.model.declaration.rows.label(worst)!r} {fault}"
 
     def rows(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the constraints at each point: values that must be 0, and that must be >= 0."""
@@ -178,8 +178,8 @@ class ModelObjective:
         return x[np.argsort(self.order)]
 
     def _named(self, x: Floats) -> dict[str, Floats]:
-        return self.model._declared().columns.split(self._flat(x))
+        return self.model.declaration.columns.split(self._flat(x))
 
     def _point(self, solution: Solution) -> tuple[Floats, float]:
-        height = self.model._declared().sign * solution.objective
+        height = self.model.declaration.sign * solution.objective
         return self.inputs(solution), height if solution.status is Status.CONVERGED else np.nan

@@ -1,1 +1,1 @@
-"""Model, Solution, import from Pyomo, and typesetting."""
+"""Declaring a model with arrays and labels, and reading an answer in the same terms."""

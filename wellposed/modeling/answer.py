@@ -9,23 +9,24 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.expressions.bridge import Array
-from wellposed.modeling import arrays, export
-from wellposed.modeling.culprits import not_a_number
-from wellposed.modeling.declaration import Declaration
+from wellposed._types import Floats
+from wellposed.declaration import export
+from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import TABLES
+from wellposed.declaration.parts import Constraint, is_held
+from wellposed.declaration.shapes import shape_of, unflatten
+from wellposed.modeling import arrays
+from wellposed.modeling.evaluation_errors import not_a_number
 from wellposed.modeling.history import History
-from wellposed.modeling.labels import TABLES
-from wellposed.modeling.launch import Earlier
-from wellposed.modeling.parts import Constraint, is_held
-from wellposed.modeling.shapes import shape_of, unflatten
-from wellposed.optimality import integers
-from wellposed.optimality.outcome import Outcome
-from wellposed.solvers.form import Problem
-from wellposed.solvers.point import Point
-from wellposed.solvers.status import Status
+from wellposed.modeling.solving import Earlier
+from wellposed.nlp.point import Point
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.status import Status
+from wellposed.strategy.outcome import Outcome
+from wellposed.verify import integers
 
 
-def _duals(part: Any, multipliers: Array) -> Array:
+def _duals(part: Any, multipliers: Floats) -> Floats:
     return np.where(is_held(part), multipliers, np.abs(multipliers)) + 0.0
 
 
@@ -33,17 +34,17 @@ class Answer:
     """Its attributes are listed with `Solution`, which adds the ways to show and export it."""
 
     def __init__(
-        self, declared: Declaration, x0: Array, p: Array, outcome: Outcome, assembly: float
+        self, declared: Declaration, x0: Floats, p: Floats, outcome: Outcome, assembly: float
     ) -> None:
-        self._declared, self._x0, self._p, self._outcome = declared, x0, p, outcome
+        self.declaration, self._x0, self._p, self.outcome = declared, x0, p, outcome
         self.status, self.message, self.solver = outcome.status, outcome.message, outcome.solver
-        self.objective = self._declared.sign * outcome.objective + 0.0
+        self.objective = self.declaration.sign * outcome.objective + 0.0
         self.residuals, self.attempts = outcome.residuals, outcome.attempts
         self.iterations, self.evaluations = outcome.iterations, outcome.evaluations
         self.build_time, self.solve_time = assembly + outcome.build_time, outcome.solve_time
         if self.status is Status.EVALUATION_ERROR:
-            hessians = "hessian" in vars(self._problem.functions)  # only if a solver asked for them
-            culprit = not_a_number(self._declared, self._problem, outcome.x, hessians=hessians)
+            hessians = "hessian" in vars(self.problem.functions)  # only if a solver asked for them
+            culprit = not_a_number(self.declaration, self.problem, outcome.x, hessians=hessians)
             self.message = f"{self.message.rstrip('.')}. {culprit}".strip(" .") + "."
         elif self.status is Status.LOCALLY_INFEASIBLE and (violated := self.violations()):
             worst = [f"{name!r} by {amount:.3g}" for name, amount in list(violated.items())[:5]]
@@ -53,29 +54,30 @@ class Answer:
     @property
     def bound(self) -> float | None:
         """The objective that the solver claims no feasible point can beat; None without a claim."""
-        claim = self._outcome.claim
-        return None if claim is None or claim.refuted else self._declared.sign * claim.bound + 0.0
+        claim = self.outcome.claim
+        return None if claim is None or claim.refuted else self.declaration.sign * claim.bound + 0.0
 
     @property
     def gap(self) -> float | None:
         """|objective - bound| over the larger of the two in size; infinite without a point."""
-        claim = self._outcome.claim
+        claim = self.outcome.claim
         return None if claim is None or claim.refuted else claim.gap
 
     @property
-    def _problem(self) -> Problem:
-        return self._declared.problem(self._x0, self._p)
+    def problem(self) -> Problem:
+        """The standard form that was solved."""
+        return self.declaration.problem(self._x0, self._p)
 
     def _earlier(self) -> Earlier:
-        return Earlier(self._declared, self._outcome)
+        return Earlier(self.declaration, self.outcome)
 
     def __getitem__(self, name: str) -> Any:
         """The value of a variable or parameter: a float, an array, or a table with its labels."""
         if isinstance(name, ca.MX | arrays.Array):
             return self.value(name)
-        declared = self._declared
+        declared = self.declaration
         if name in declared.variables:
-            return declared.columns.take(self._outcome.x, name)
+            return declared.columns.take(self.outcome.x, name)
         if name in declared.parameters:
             return declared.inputs.take(self._p, name)
         known = ", ".join([*declared.variables, *declared.parameters][:20])
@@ -84,24 +86,24 @@ class Answer:
     @property
     def values(self) -> dict[str, Any]:
         """Every variable's value, by name."""
-        return self._declared.columns.split(self._outcome.x)
+        return self.declaration.columns.split(self.outcome.x)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The values that the parameters had in this solve, by name."""
-        return self._declared.inputs.split(self._p)
+        return self.declaration.inputs.split(self._p)
 
     @property
     def terms(self) -> dict[str, float]:
         """The value of each term of the objective."""
-        terms = self._declared.terms
-        values = self._declared.evaluate(list(terms.values()), self._outcome.x, self._p)
+        terms = self.declaration.terms
+        values = self.declaration.evaluate(list(terms.values()), self.outcome.x, self._p)
         return {name: value.item() for name, value in zip(terms, values, strict=True)}
 
     @cached_property
     def history(self) -> History:
         """The iterates, with the objective and the violation at each."""
-        return History(self._declared, self._problem, self._outcome.steps)
+        return History(self.declaration, self.problem, self.outcome.steps)
 
     def value(self, expression: Any) -> Any:
         """Any expression in the model's symbols, evaluated here. A CasADi column comes back 1-D."""
@@ -113,15 +115,15 @@ class Answer:
             expression = arrays.Array(expression)
         if isinstance(expression, arrays.Array):
             block = expression._block
-            self._declared.symbols_in(block.mx, "The expression")
-            (value,) = self._declared.evaluate([block.mx], self._outcome.x, self._p)
+            self.declaration.symbols_in(block.mx, "The expression")
+            (value,) = self.declaration.evaluate([block.mx], self.outcome.x, self._p)
             found = unflatten(value.ravel(order="F"), block.shape, block.axes)
             return found != 0 if block.boolean else found
         expression = ca.MX(expression)
-        self._declared.symbols_in(expression, "The expression")
+        self.declaration.symbols_in(expression, "The expression")
         if expression.is_symbolic():
             return self[expression.name()]
-        (value,) = self._declared.evaluate([expression], self._outcome.x, self._p)
+        (value,) = self.declaration.evaluate([expression], self.outcome.x, self._p)
         return unflatten(value.ravel(order="F"), shape_of(expression))
 
     def dual(self, name: str, *, side: str | None = None) -> Any:
@@ -134,7 +136,7 @@ class Answer:
 
         With integer variables, duals are those of the model with the integers fixed.
         """
-        declared, outcome = self._declared, self._outcome
+        declared, outcome = self.declaration, self.outcome
         part = declared.constraints.get(name) or declared.variables.get(name)
         if part is None:
             known = ", ".join(list(declared.constraints)[:20]) or "none"
@@ -162,11 +164,11 @@ class Answer:
     def _violations(
         self, tolerance: float | None = None, by_label: bool = False
     ) -> dict[str, float]:
-        at, declared, limit = Point(self._problem, self._outcome.x), self._declared, tolerance or 0
+        at, declared, limit = Point(self.problem, self.outcome.x), self.declaration, tolerance or 0
         with np.errstate(all="ignore"):
             amounts = at.violation
             if tolerance is None:
-                allowed = self._outcome.tolerance
+                allowed = self.outcome.tolerance
                 excused = ~integers.violated(at.problem, at.x, allowed)
                 if self.status is Status.LOCALLY_INFEASIBLE and excused.all():
                     excused = at.excess == 0  # It is slight, but no move repairs it.
@@ -187,8 +189,8 @@ class Answer:
         return dict(sorted(worst.items(), key=lambda item: -np.nan_to_num(item[1], nan=np.inf)))
 
     def _records(self) -> list[export.Record]:
-        declared, outcome = self._declared, self._outcome
-        rows, records = self._problem.constraints(outcome.x), []
+        declared, outcome = self.declaration, self.outcome
+        rows, records = self.problem.constraints(outcome.x), []
         groups: list[tuple[Any, ...]] = [
             ("variable", declared.variables, declared.columns, outcome.x, outcome.z),
             ("constraint", declared.constraints, declared.rows, rows, outcome.y),
@@ -211,13 +213,15 @@ class Answer:
                 records.append(export.Record(kind, name, part.shape, part.axes, columns))
         return records
 
-    def _as_written(self, part: Constraint, value: Array) -> tuple[Array, Array, Array]:
+    def _as_written(self, part: Constraint, value: Floats) -> tuple[Floats, Floats, Floats]:
         """A row's value and bounds, where a side that holds only parameters counts as a bound."""
         if part.sides is not None and ca.symvar(part.sides[2]):
             left, _, right = part.sides
             for limit, sign in [(right, 1), (left, -1)]:
-                if not any(s.name() in self._declared.variables for s in ca.symvar(limit)):
-                    shift = self._declared.evaluate([limit], self._outcome.x, self._p)[0].ravel("F")
+                if not any(s.name() in self.declaration.variables for s in ca.symvar(limit)):
+                    shift = self.declaration.evaluate([limit], self.outcome.x, self._p)[0].ravel(
+                        "F"
+                    )
                     low, high = (sign * side + shift for side in (part.lower, part.upper)[::sign])
                     return sign * value + shift, low, high
         return value, part.lower, part.upper

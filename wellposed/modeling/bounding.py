@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
+from wellposed.declaration import shapes
+from wellposed.declaration.labels import Axes, Shape
+from wellposed.declaration.parts import Parts, Variable
 from wellposed.expressions import graph
-from wellposed.modeling import integrality, shapes
+from wellposed.modeling import integrality
 from wellposed.modeling.arrays.block import Holder, as_block
-from wellposed.modeling.labels import Axes, Shape
-from wellposed.modeling.parts import Parts, Variable
 
 _SELECTING = (ca.OP_PARAMETER, ca.OP_GETNONZEROS, ca.OP_RESHAPE, ca.OP_TRANSPOSE)
 _SELECTING += (ca.OP_VERTSPLIT, ca.OP_HORZSPLIT, ca.OP_VERTCAT, ca.OP_HORZCAT)  # type: ignore[assignment]

@@ -12,15 +12,16 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.modeling import bounding, integrality, labels, shapes
+from wellposed.declaration import labels, shapes
+from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import Axes, Shape
+from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
+from wellposed.declaration.symbols import new_symbol, same_graph
+from wellposed.modeling import bounding, integrality
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
 from wellposed.modeling.arrays.block import Block, noting_labels
 from wellposed.modeling.comparisons import expression_of, is_comparison, read_constraint
-from wellposed.modeling.declaration import Declaration
-from wellposed.modeling.labels import Axes, Shape
-from wellposed.modeling.parts import Constraint, Derivatives, Parameter, Parts, Variable
-from wellposed.modeling.symbols import new_symbol, same_graph
 
 _KEEP: Any = type("Unchanged", (), {"__repr__": lambda _: "unchanged"})()
 
@@ -303,12 +304,14 @@ class Builder:
         self._edit().derivatives[term] = Derivatives(names, value, gradient, hessian)
 
     def __getstate__(self) -> Declaration:
-        return self._declared()
+        return self.declaration
 
     def __setstate__(self, declared: Declaration) -> None:
         self._parts, self._frozen = Parts(**declared.copied()), declared
 
-    def _declared(self) -> Declaration:
+    @property
+    def declaration(self) -> Declaration:
+        """The parts as they stand, frozen, with the derivatives that have been built for them."""
         if self._frozen is None:
             self._frozen = Declaration(self._parts)
         return self._frozen

@@ -6,12 +6,12 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.modeling import labels
+from wellposed.declaration import labels
+from wellposed.declaration.labels import Axes, Shape
+from wellposed.declaration.parts import Constraint
+from wellposed.declaration.shapes import bounds, brief, matrix_size, shape_of, uncrossed
 from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.arrays.casadi_hooks import COMPARISONS, TWO_SIDED
-from wellposed.modeling.labels import Axes, Shape
-from wellposed.modeling.parts import Constraint
-from wellposed.modeling.shapes import bounds, brief, matrix_size, shape_of, uncrossed
 
 Sides = tuple[Any, str, Any]
 _WRITTEN = {ca.OP_LE: "<=", ca.OP_LT: "<", ca.OP_EQ: "==", ca.OP_NE: "!="}

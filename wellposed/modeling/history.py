@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from wellposed._display import html_table, text_table
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.declaration import Declaration
-from wellposed.solvers.form import Problem
+from wellposed._types import Floats
+from wellposed.declaration.declaration import Declaration
+from wellposed.nlp.problem import Problem
+from wellposed.solvers.outer_step import StagedStep
 from wellposed.solvers.run import Step, measure
-from wellposed.solvers.stage import StagedStep
 
 _DUALS_SHOWN = 3
 
@@ -45,7 +45,7 @@ class History:
         values = [self._columns.array(x, name) for x in self._points]
         return np.reshape(values, (len(values), *self._columns.shapes[name]))
 
-    def dual(self, name: str) -> Array:
+    def dual(self, name: str) -> Floats:
         """The estimates of a constraint's or a variable's dual, signed as `Solution.dual`."""
         declared = self._declared
         part = declared.constraints.get(name) or declared.variables.get(name)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.modeling import shapes
-from wellposed.modeling.parts import Parts, Variable
+from wellposed.declaration import shapes
+from wellposed.declaration.parts import Parts, Variable
+from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.solvers import registry
-from wellposed.solvers.form import Problem, UnsupportedModelError
 from wellposed.solvers.run import Solver
 
 _NAMED = 5  # variables in a message

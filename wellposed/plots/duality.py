@@ -9,17 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from wellposed.analysis.dual_function import DualFunction, Row
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.local import curved_rows
+from wellposed._types import Floats
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.kkt.quadratic_model import curved_rows
+from wellposed.nlp.point import Point
+from wellposed.nlp.tolerances import CANCELLING, CLEAR, TOLERANCE
 from wellposed.plots import region
 from wellposed.plots.paths import solved
 from wellposed.plots.plane import Limits, Plane, entry
 from wellposed.plots.style import COLORS, axes, panels, plain
-from wellposed.solvers.point import Point
-from wellposed.solvers.tolerances import CANCELLING, CLEAR, TOLERANCE
+from wellposed.teaching.dual_function import DualFunction, Row
 
 _MULTIPLIERS = (
     25  # at which the dual function is evaluated by default. It is odd, to have a middle.
@@ -29,17 +29,17 @@ _HEADROOM = 100  # The axis is at least this many times as high as the noise of 
 
 def _row(solution: Solution, constraint: str | None) -> int:
     """The named row, or else the one with the largest dual."""
-    rows = solution._declared.rows
+    rows = solution.declaration.rows
     if not rows.size:
         raise ValueError("The model has no constraint. Declare a bound as one to give it a price.")
     if constraint is None:
-        return int(np.abs(solution._outcome.y).argmax())
+        return int(np.abs(solution.outcome.y).argmax())
     return entry(rows, constraint, "constraint")
 
 
 def _usual(solution: Solution, row: Row) -> float:
     """A multiplier at which the row weighs as much as the objective, around the solution."""
-    at = Point(solution._problem, solution._outcome.x)
+    at = Point(solution.problem, solution.outcome.x)
     aside = at.shaken(at.size, 0)
     pull = np.abs(at.gradient) @ at.size + abs(aside.objective - at.objective) / 2
     change = np.fmax(at.steepness, np.abs(aside.values - at.values) / 2)[row.position]
@@ -48,7 +48,7 @@ def _usual(solution: Solution, row: Row) -> float:
 
 def _doubt(solution: Solution, row: Row) -> str:
     """A warning if the multiplier is huge, as a solver's is where there is none."""
-    curved = curved_rows(solution._problem).any()  # Linear rows always have multipliers.
+    curved = curved_rows(solution.problem).any()  # Linear rows always have multipliers.
     if not (curved and abs(row.multiplier) > CANCELLING * _usual(solution, row)):
         return ""
     return f"\nThe solver's multiplier is {row.multiplier:.2g}, which suggests that none exists."
@@ -65,7 +65,7 @@ def _span(solution: Solution, row: Row) -> tuple[float, float]:
 def _names(solution: Solution, row: Row) -> tuple[str, str]:
     letter = "ν" if row.equality else "λ"
     return letter, plain(
-        f"{letter}, the multiplier of {solution._declared.rows.label(row.position)}"
+        f"{letter}, the multiplier of {solution.declaration.rows.label(row.position)}"
     )
 
 
@@ -86,7 +86,7 @@ def dual_function(
     """
     given = solved(subject)
     q = DualFunction(given, _row(given, constraint))
-    primal, row, sign = q.primal, q.row, given._declared.sign
+    primal, row, sign = q.primal, q.row, given.declaration.sign
     doubt = _doubt(primal, row)
     if values is None:
         moderate = row._replace(multiplier=np.sign(row.multiplier) * 2 * _usual(primal, row))
@@ -126,7 +126,7 @@ def dual_function(
     finding = "no finite bound at these multipliers"
     if finite.any():
         k = int(np.nanargmax(heights))
-        top, gap = np.array([multipliers[k], curve[k]]), primal._outcome.objective - heights[k]
+        top, gap = np.array([multipliers[k], curve[k]]), primal.outcome.objective - heights[k]
         label = f"best bound{'' if peaked else ' shown'}: {top[1]:.6g}, at {letter} = {top[0]:.4g}"
         ax.plot(*top, "o", color=COLORS[0], mfc="white", zorder=5, label=label)
         finding = "no duality gap" if peaked else "the bound may improve at other multipliers"
@@ -144,7 +144,7 @@ def dual_function(
         finding += f"\nThe inner {optimum} may not be global, so the true q may lie {beyond_it}."
     elif q.solver and finite.any():
         finding += f"\nEach inner {optimum} is global, by convexity or by a bound from {q.solver}."
-    ax.set_title(plain(f"{primal._declared.name}: {finding}"), fontsize=11)
+    ax.set_title(plain(f"{primal.declaration.name}: {finding}"), fontsize=11)
     ax.set(xlabel=name, ylabel="bound on the objective")
     ax.margins(y=0.12)
     drawn = np.append(curve[finite], primal.objective)
@@ -158,9 +158,9 @@ def dual_function(
     return ax
 
 
-def _lagrangian(plane: Plane, row: Row, x: Array, multipliers: Array) -> Array:
+def _lagrangian(plane: Plane, row: Row, x: Floats, multipliers: Floats) -> Floats:
     """In the model's own sense, by multiplier and by x. Other multipliers are the solution's."""
-    grid, y, sign = plane.on([x]), plane.solution._outcome.y, plane.declared.sign
+    grid, y, sign = plane.on([x]), plane.solution.outcome.y, plane.declared.sign
     here = plane.problem.constraints(plane.point)
     others = [r for r in grid.rows if r < plane.problem.m and r != row.position]
     rest = sum((y[r] * (grid.rows[r] - here[r]) for r in others), np.zeros(len(x)))
@@ -184,7 +184,7 @@ def saddle(
     right), (lowest multiplier, highest)). An `ax` that is not 3-D gets contours.
     """
     solution = solved(subject)
-    declared, at = solution._declared, Point(solution._problem, solution._outcome.x)
+    declared, at = solution.declaration, Point(solution.problem, solution.outcome.x)
     if at.problem.discrete.any():
         raise ValueError("A model with integers has no saddle point to draw. Pass model.relaxed().")
     row = Row.of(solution, _row(solution, constraint))

@@ -9,30 +9,30 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from wellposed._types import Floats
 from wellposed.analysis.audit import audit
-from wellposed.analysis.dual import as_written
-from wellposed.analysis.dual_function import Search
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.kinks.smooth import Rewritten
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.sizes import size_at
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import reach
 from wellposed.plots import region
 from wellposed.plots.lattice import draw_lattice
 from wellposed.plots.no_optimum import draw_conflict, draw_ray
 from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, plain
-from wellposed.solvers.sizes import size_at
-from wellposed.solvers.stage import StagedStep
-from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import reach
+from wellposed.reductions.kinks.smooth import Rewritten
+from wellposed.solvers.outer_step import StagedStep
+from wellposed.teaching.dual import as_written
+from wellposed.teaching.dual_function import Search
 
 _MARKERS = "os^Dv<>P"
 _APART = 0.12  # of the picture, between the labels along a path
 
 
-def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]) -> None:
+def _draw_balance(ax: Axes, plane: Plane, window: Floats, colours: dict[int, str]) -> None:
     """The objective's pull and each active row's push, which add up to zero."""
-    problem, outcome, declared = plane.problem, plane.solution._outcome, plane.declared
+    problem, outcome, declared = plane.problem, plane.solution.outcome, plane.declared
     count = len(plane.columns)
     normals = np.vstack([problem.jacobian(plane.point)[:, plane.columns].toarray(), np.eye(count)])
     rows = np.concatenate([np.arange(problem.m), problem.m + np.array(plane.columns)])
@@ -77,7 +77,7 @@ def _draw_balance(ax: Axes, plane: Plane, window: Array, colours: dict[int, str]
         ax.plot([], [], " ", label=note + "their components are not to scale.")
 
 
-def label_along(ax: Axes, labelled: list[tuple[Array, str]], avoid: Array) -> None:
+def label_along(ax: Axes, labelled: list[tuple[Floats, str]], avoid: Floats) -> None:
     """Label those of the points, in order, that are clear of `avoid` and of each other."""
     taken, span = [avoid], np.abs(np.diff([ax.get_xlim(), ax.get_ylim()]).ravel())
     for point, text in labelled:
@@ -109,7 +109,7 @@ def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool =
             ax.plot(*points.T, marker, ms=size, color="black", mfc="white", label=label, zorder=7)
     ax.set(xlim=frame[0], ylim=frame[1])
     if steps and len(solutions) == 1:
-        taken = zip(paths[0][1:], solutions[0]._outcome.steps, strict=False)
+        taken = zip(paths[0][1:], solutions[0].outcome.steps, strict=False)
         stages = [(point, step.stage) for point, step in taken if isinstance(step, StagedStep)]
         label_along(ax, [(p, f"{s.symbol} = {s.parameter:.3g}") for p, s in stages], paths[0][-1])
 
@@ -117,14 +117,14 @@ def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool =
 def _relaxation(main: Solution) -> tuple[Solution, str]:
     """The relaxation's optimum and its label. The integer one is feasible, and is the start."""
     model, converged = main.model.relaxed(), main.status is Status.CONVERGED
-    start = main._declared.columns.split(main._outcome.x) if converged else None
+    start = main.declaration.columns.split(main.outcome.x) if converged else None
     first = model.solve(start=start, parameters=main.parameters)
     best, certain = Search(model).best(main.parameters, first)
     if best is None or certain:
         return best or first, "relaxed"
     if best.status is not Status.CONVERGED:
         return best, "relaxed"
-    worse = converged and best._outcome.objective > main._outcome.objective
+    worse = converged and best.outcome.objective > main.outcome.objective
     return main if worse else best, "relaxed, best found"
 
 
@@ -135,8 +135,8 @@ def _draw_integer(
     relaxed, name = _relaxation(main)
     found = [s for s in (main, relaxed) if s.status is Status.CONVERGED]
     unproved = main in found and audit(main).scope != "global"
-    plane = Plane(main, columns, (found or [main])[0]._outcome.x)
-    ends = np.array([x[columns] for x in (main._x0, *(s._outcome.x for s in found))])
+    plane = Plane(main, columns, (found or [main])[0].outcome.x)
+    ends = np.array([x[columns] for x in (main._x0, *(s.outcome.x for s in found))])
     window = plane.window([ends[[0, k]] for k in range(len(ends))], limits)
     if limits is None:  # Little room goes to the whole numbers below a lower bound.
         window += np.maximum(plane.lower - _APART * np.diff(window).ravel() - window[:, 0], 0)[
@@ -150,7 +150,7 @@ def _draw_integer(
         (main, "*", 15, "white", "integer" + ", best found" * unproved),
     ]:
         if solution in found:
-            at = plane.heights(solution._outcome.x[None, columns])[0]
+            at = plane.heights(solution.outcome.x[None, columns])[0]
             label += f": {solution.objective:.6g}"
             ax.plot(*at, marker, ms=size, color="black", mfc=colour, label=label, zorder=7)
         else:
@@ -167,7 +167,9 @@ def _solutions(subject: Any, solvers: str | Sequence[str] | None) -> list[Soluti
     solutions = list(subject) if isinstance(subject, Sequence) else [subject]
     if not solutions or not all(isinstance(solution, Solution) for solution in solutions):
         raise TypeError("Give a Model, a Solution, or a list of Solutions of one model.")
-    if any(s._declared.columns.shapes != solutions[0]._declared.columns.shapes for s in solutions):
+    if any(
+        s.declaration.columns.shapes != solutions[0].declaration.columns.shapes for s in solutions
+    ):
         raise ValueError("The solutions belong to models with different variables.")
     return solutions
 
@@ -192,8 +194,8 @@ def contours(
     """
     solutions = _solutions(subject, solvers)
     main = next((s for s in solutions if s.status is Status.CONVERGED), solutions[0])
-    discrete = main._problem.discrete
-    columns = chosen(main._declared.columns, coordinates, discrete.astype(float))
+    discrete = main.problem.discrete
+    columns = chosen(main.declaration.columns, coordinates, discrete.astype(float))
     explained = None
     if main.status is Status.UNBOUNDED:
         explained = draw_ray(main, coordinates, limits, ax)

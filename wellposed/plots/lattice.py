@@ -6,19 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from wellposed.expressions.bridge import Array
+from wellposed._types import Floats
+from wellposed.nlp.point import Point
+from wellposed.nlp.residuals import infeasibility
+from wellposed.nlp.tolerances import TOLERANCE
 from wellposed.plots.plane import Plane
 from wellposed.plots.style import COLORS
-from wellposed.solvers.point import Point
-from wellposed.solvers.residuals import infeasibility
-from wellposed.solvers.tolerances import TOLERANCE
 
 _MOST = 60  # whole numbers along an axis that can still be told apart
 _SAMPLES = 200  # along an axis that is continuous
 
 
 @np.errstate(all="ignore")
-def draw_lattice(ax: Axes, plane: Plane, window: Array) -> None:
+def draw_lattice(ax: Axes, plane: Plane, window: Floats) -> None:
     """Dots where both coordinates are whole numbers, and stretches of line where only one is."""
     whole, problem = plane.problem.discrete[plane.columns], plane.problem
     counts = np.floor(window[:, 1]) - np.ceil(window[:, 0]) + 1

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from wellposed.frontend.solution import Solution
 from wellposed.landscapes.space import Floats
-from wellposed.modeling.solution import Solution
 from wellposed.models.lme.picture import Picture
 from wellposed.plots import style
 

@@ -9,19 +9,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.spatial import KDTree
 
+from wellposed._types import Floats
 from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import row_labels
+from wellposed.analysis.no_optimum import escape, gap
 from wellposed.analysis.smoothing import own_entries
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.solution import Solution
-from wellposed.optimality.conflict import Relaxation, relax
-from wellposed.optimality.local import curved_rows
-from wellposed.optimality.witness import escape, gap
+from wellposed.frontend.solution import Solution
+from wellposed.kkt.quadratic_model import curved_rows
+from wellposed.nlp.point import Point
+from wellposed.nlp.status import Status
 from wellposed.plots import region
 from wellposed.plots.plane import Grid, Limits, Plane, chosen
 from wellposed.plots.style import COLORS, plain
-from wellposed.solvers.point import Point
-from wellposed.solvers.status import Status
+from wellposed.verify.conflict import Relaxation, relax
 
 
 def _retitle(ax: Axes, plane: Plane, finding: str) -> None:
@@ -31,15 +31,15 @@ def _retitle(ax: Axes, plane: Plane, finding: str) -> None:
 def _conflict(solution: Solution) -> Relaxation | None:
     """The audit's search, without the rows and variables that stand in for kinks."""
     declared, finding = examined_solution(solution)
-    whole = solution._problem.discrete.any()  # The audit has fixed the integers: free them again.
+    whole = solution.problem.discrete.any()  # The audit has fixed the integers: free them again.
     problem = declared.problem(finding.at.x, finding.at.problem.p) if whole else finding.at.problem
     at = Point(replace(problem, integer=None), finding.at.x)
-    found = relax(at, list(declared.rows.slices.values()), solution._outcome.tolerance)
-    n = solution._problem.n
+    found = relax(at, list(declared.rows.slices.values()), solution.outcome.tolerance)
+    n = solution.problem.n
     return found and replace(found, x=found.x[:n], side=found.side[own_entries(declared)])
 
 
-def _gap_on_mesh(grid: Grid, at: Point, row: int, members: list[int]) -> Array | None:
+def _gap_on_mesh(grid: Grid, at: Point, row: int, members: list[int]) -> Floats | None:
     """The nearest two mesh points of which one satisfies `row`, and one the other members."""
     holds = {r: (at.lower[r] <= grid.rows[r]) & (grid.rows[r] <= at.upper[r]) for r in members}
     own = holds.pop(row, None)
@@ -53,7 +53,7 @@ def _gap_on_mesh(grid: Grid, at: Point, row: int, members: list[int]) -> Array |
 
 
 def _draw_stall(
-    solution: Solution, feasible: Array, columns: list[int], limits: Limits | None, ax: Axes | None
+    solution: Solution, feasible: Floats, columns: list[int], limits: Limits | None, ax: Axes | None
 ) -> tuple[Axes, Plane]:
     plane = Plane(solution, columns, feasible, held="held at a feasible point")
     ax, grid = region.draw_objective(ax, plane, plane.window([plane.path(solution)], limits))
@@ -69,9 +69,9 @@ def draw_conflict(
     solution: Solution, coordinates: Sequence[str] | None, limits: Limits | None, ax: Axes | None
 ) -> tuple[Axes, Plane] | None:
     """What each row of a conflict allows, and the gap that is left. None without a conflict."""
-    declared, problem = solution._declared, replace(solution._problem, integer=None)
+    declared, problem = solution.declaration, replace(solution.problem, integer=None)
     found = _conflict(solution)
-    stalled = solution.status is Status.LOCALLY_INFEASIBLE and not solution._problem.discrete.any()
+    stalled = solution.status is Status.LOCALLY_INFEASIBLE and not solution.problem.discrete.any()
     if found is not None and found.feasible and stalled:
         return _draw_stall(solution, found.x, chosen(declared.columns, coordinates), limits, ax)
     if found is None or not found.side.any():
@@ -128,7 +128,7 @@ def draw_conflict(
     return ax, plane
 
 
-def _exit(start: Array, direction: Array, window: Array) -> Array:
+def _exit(start: Floats, direction: Floats, window: Floats) -> Floats:
     """A point on a ray, just before it leaves the window."""
     with np.errstate(divide="ignore", invalid="ignore"):
         reach = (np.where(direction > 0, window[:, 1], window[:, 0]) - start) / direction
@@ -139,10 +139,10 @@ def draw_ray(
     solution: Solution, coordinates: Sequence[str] | None, limits: Limits | None, ax: Axes | None
 ) -> tuple[Axes, Plane]:
     """The feasible region, and a ray in it along which the objective improves for ever."""
-    declared, problem = solution._declared, replace(solution._problem, integer=None)
-    found = escape(problem, solution._outcome.x)
+    declared, problem = solution.declaration, replace(solution.problem, integer=None)
+    found = escape(problem, solution.outcome.x)
     size = Point(problem, found.base).size
-    way = solution._outcome.x - found.base if found.ray is None else found.ray
+    way = solution.outcome.x - found.base if found.ray is None else found.ray
     columns = chosen(declared.columns, coordinates, np.nan_to_num(np.abs(way / size)))
     held = "held at a feasible point" if found.ray is None else "that follow the ray"
     plane = Plane(solution, columns, found.base, found.ray, held)

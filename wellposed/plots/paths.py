@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from wellposed.expressions.differentiate import jtimes
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.status import Status
 from wellposed.plots import region
 from wellposed.plots.geometry import label_along
 from wellposed.plots.plane import Limits, Plane, chosen, entry
 from wellposed.plots.style import COLORS, axes, plain
-from wellposed.solvers.status import Status
 
 
 def solved(subject: Model | Solution, solver: str | None = None) -> Solution:
@@ -32,7 +32,7 @@ def solved(subject: Model | Solution, solver: str | None = None) -> Solution:
 def _barrier_optima(optimum: Solution, barriers: Sequence[float]) -> dict[float, Solution]:
     """Ipopt stopped at each barrier parameter, followed outwards from the optimum."""
     found, previous = {}, optimum
-    far = 1e6 * max(1, np.abs(optimum._outcome.x).max())
+    far = 1e6 * max(1, np.abs(optimum.outcome.x).max())
     for mu in sorted(barriers):
         # Without scaling and damping, Ipopt's barrier problem is the textbook's.
         options = {"mu_init": mu, "mu_target": mu, "nlp_scaling_method": "none", "kappa_d": 0.0}
@@ -40,7 +40,7 @@ def _barrier_optima(optimum: Solution, barriers: Sequence[float]) -> dict[float,
             start=previous, parameters=optimum.parameters, options=options, max_iter=300
         )
         # Its own status would be FAILED: these points are not meant to be complementary.
-        if solution.message.startswith("Solve") and np.abs(solution._outcome.x).max() < far:
+        if solution.message.startswith("Solve") and np.abs(solution.outcome.x).max() < far:
             found[mu] = previous = solution
     return found
 
@@ -60,7 +60,7 @@ def central_path(
     `limits` are as in `contours`.
     """
     optimum = solved(subject, "ipopt")
-    plane = Plane(optimum, chosen(optimum._declared.columns, coordinates))
+    plane = Plane(optimum, chosen(optimum.declaration.columns, coordinates))
     lower, upper = plane.problem.all_bounds()
     if not ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any():
         raise ValueError("A model with no inequality and no bound has no central path.")
@@ -73,7 +73,7 @@ def central_path(
     found = _barrier_optima(optimum, [float(mu) for mu in barriers])
     if not found:
         raise ValueError("Ipopt found no optimum of the barrier problem at any of these μ.")
-    path = np.array([s._outcome.x[plane.columns] for s in (optimum, *found.values())])
+    path = np.array([s.outcome.x[plane.columns] for s in (optimum, *found.values())])
     window = plane.window([path], limits)
     ax, grid = region.draw_objective(ax, plane, window)
     region.draw_region(ax, plane, grid)
@@ -92,7 +92,7 @@ def _is_decade(mu: float) -> bool:
 
 def _slope(solution: Solution, position: int) -> tuple[float, str]:
     """The optimum's slope in one parameter, which is the Lagrangian's, and what to call it."""
-    declared, outcome = solution._declared, solution._outcome
+    declared, outcome = solution.declaration, solution.outcome
     bodies = [ca.vec(constraint.body) for constraint in declared.constraints.values()]
     stacked = ca.vertcat(sum(declared.terms.values(), ca.MX(0)), *bodies)
     direction = ca.DM(np.eye(1, declared.inputs.size, position).T)
@@ -122,7 +122,7 @@ def optimum_against(
     either side. Each solve starts from its neighbour's optimum. Those that fail are marked.
     """
     optimum = solved(subject, solver)
-    declared = optimum._declared
+    declared = optimum.declaration
     position = entry(declared.inputs, parameter, "parameter")
     present = optimum._p[position]
     if values is None:

@@ -10,16 +10,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
+from wellposed._types import Floats
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
+from wellposed.nlp.point import Point
+from wellposed.nlp.tolerances import CLEAR, ROUNDING, TOLERANCE
 from wellposed.plots import region
 from wellposed.plots.paths import solved
 from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, panels, plain
-from wellposed.solvers.point import Point
-from wellposed.solvers.stage import Stage, StagedStep
-from wellposed.solvers.tolerances import CLEAR, ROUNDING, TOLERANCE
+from wellposed.solvers.outer_step import OuterStep, StagedStep
 
 _SHOWN_AT = 1e-2  # The subproblems are drawn once this share of the first violation is left.
 _ALIKE = 4.0  # Violations within this factor are about the same. The penalty's fall by tens.
@@ -28,13 +28,13 @@ _LEVELS = 4.0 ** np.arange(-2, 5)  # above the minimum, in units of the objectiv
 
 class _Step(NamedTuple):
     at: Point
-    stage: Stage
-    shift: Array  # the multiplier estimates that the step began with
+    stage: OuterStep
+    shift: Floats  # the multiplier estimates that the step began with
     violation: float
     condition: float
 
 
-def _condition(at: Point, stage: Stage) -> float:
+def _condition(at: Point, stage: OuterStep) -> float:
     """Of the subproblem's Hessian, in the variables that no bound holds. Infinite if singular."""
     problem, normals = at.problem, at.normals.toarray()
     hessian = problem.hessian(at.x, stage.multipliers[: problem.m]).toarray()
@@ -45,8 +45,8 @@ def _condition(at: Point, stage: Stage) -> float:
 
 
 def _steps(solution: Solution, shifted: bool) -> list[_Step]:
-    problem, steps = solution._problem, list[_Step]()
-    for step in takewhile(lambda s: isinstance(s, StagedStep), solution._outcome.steps[1:]):
+    problem, steps = solution.problem, list[_Step]()
+    for step in takewhile(lambda s: isinstance(s, StagedStep), solution.outcome.steps[1:]):
         assert isinstance(step, StagedStep)
         at, stage = Point(problem, np.asarray(step[1])), step.stage
         shift = steps[-1].stage.multipliers if steps and shifted else 0 * stage.multipliers
@@ -64,7 +64,7 @@ def _pair(runs: list[list[_Step]]) -> tuple[_Step, ...]:
     return min(product(*runs), key=misfit)
 
 
-def _draw_subproblem(ax: Axes, plane: Plane, window: Array, step: _Step, colour: str) -> None:
+def _draw_subproblem(ax: Axes, plane: Plane, window: Floats, step: _Step, colour: str) -> None:
     problem, rho, grid = plane.problem, step.stage.parameter, plane.grid(window)
     here = plane.on([np.array([value]) for value in plane.point[plane.columns]])
     heights = []
@@ -103,10 +103,10 @@ def conditioning(
     """
     if not isinstance(model, Model):
         raise TypeError(f"Give a Model, not a {type(model).__name__}.")
-    columns = chosen(model._declared().columns, coordinates)
+    columns = chosen(model.declaration.columns, coordinates)
     if len(columns) < 2:
         raise ValueError("Conditioning needs two variables: with one, the condition number is 1.")
-    if model._declared().functions.has_kinks and len(model.reformulated().variables) > len(
+    if model.declaration.functions.has_kinks and len(model.reformulated().variables) > len(
         model.variables
     ):
         raise ValueError(

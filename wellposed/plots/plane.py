@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wellposed.expressions.bridge import Array
-from wellposed.modeling.layout import Layout
-from wellposed.modeling.solution import Solution
+from wellposed._types import Floats
+from wellposed.declaration.layout import Layout
+from wellposed.frontend.solution import Solution
 
 Limits = Sequence[Any]
 _GRID_SECONDS = 2.0
@@ -43,7 +43,7 @@ def entry(layout: Layout, label: str, kind: str) -> int:
 
 
 def chosen(
-    layout: Layout, coordinates: Sequence[str] | None, weights: Array | None = None
+    layout: Layout, coordinates: Sequence[str] | None, weights: Floats | None = None
 ) -> list[int]:
     """The columns to draw: those named, or else the two of most weight, or the first two."""
     if coordinates is None:
@@ -60,9 +60,9 @@ def chosen(
 class Grid:
     """On a mesh, the objective and each row or variable that varies. Variables follow the rows."""
 
-    mesh: list[Array]
-    objective: Array
-    rows: dict[int, Array]
+    mesh: list[Floats]
+    objective: Floats
+    rows: dict[int, Floats]
 
 
 class Plane:
@@ -75,13 +75,17 @@ class Plane:
         self,
         solution: Solution,
         columns: list[int],
-        point: Array | None = None,
-        ray: Array | None = None,
+        point: Floats | None = None,
+        ray: Floats | None = None,
         held: str = "held at the solution",
     ) -> None:
-        self.solution, self.problem, self.declared = solution, solution._problem, solution._declared
+        self.solution, self.problem, self.declared = (
+            solution,
+            solution.problem,
+            solution.declaration,
+        )
         self.columns, self.held = columns, held
-        self.point = solution._outcome.x if point is None else point
+        self.point = solution.outcome.x if point is None else point
         if not np.isfinite(self.point).all():
             raise ValueError(f"{solution.solver} ended at a point that is not finite.")
         self.labels = [self.declared.columns.label(column) for column in columns]
@@ -102,12 +106,12 @@ class Plane:
         others = self.problem.n - len(self.columns)
         return self.declared.name + f": a slice, with {others:,} more {self.held}" * bool(others)
 
-    def path(self, solution: Solution) -> Array:
+    def path(self, solution: Solution) -> Floats:
         """A solve's iterates on the plane, from its start to its end."""
-        steps = [x for _, x in solution._outcome.steps if isinstance(x, np.ndarray)]
-        return np.array([x[self.columns] for x in (solution._x0, *steps, solution._outcome.x)])
+        steps = [x for _, x in solution.outcome.steps if isinstance(x, np.ndarray)]
+        return np.array([x[self.columns] for x in (solution._x0, *steps, solution.outcome.x)])
 
-    def window(self, paths: Sequence[Array], limits: Limits | None) -> Array:
+    def window(self, paths: Sequence[Floats], limits: Limits | None) -> Floats:
         """(low, high) for each coordinate: around the paths, but for iterates that fly far off."""
         if limits is not None:
             window, count = np.array(limits, dtype=float, ndmin=2), len(self.columns)
@@ -138,18 +142,18 @@ class Plane:
             half[:] = half.max()
         return np.column_stack([middle - half, middle + half])
 
-    def embedded(self, at: Array) -> Array:
+    def embedded(self, at: Floats) -> Floats:
         """The whole of x at these coordinates."""
         x = self.point + (at - self.point[self.columns]) @ self.basis
         x[self.columns] = at
         return np.asarray(x)
 
-    def _evaluate(self, at: Array) -> Array:
+    def _evaluate(self, at: Floats) -> Floats:
         x, problem = self.embedded(at), self.problem
         values = np.concatenate([problem.constraints(x), x])[self.varying]
         return np.concatenate([[self.declared.sign * problem.objective(x)], values])
 
-    def on(self, mesh: list[Array]) -> Grid:
+    def on(self, mesh: list[Floats]) -> Grid:
         """The model at each point of a mesh."""
         with np.errstate(all="ignore"):
             values = np.array(
@@ -158,7 +162,7 @@ class Plane:
         objective, *others = values.T.reshape(-1, *mesh[0].shape)
         return Grid(mesh, objective, dict(zip(self.varying.tolist(), others, strict=True)))
 
-    def grid(self, window: Array) -> Grid:
+    def grid(self, window: Floats) -> Grid:
         """A mesh as fine as can be evaluated in about two seconds."""
         at, count = self.point[self.columns], len(self.columns)
         # The quickest counts: the first evaluation also builds, and any may be held up.
@@ -167,7 +171,7 @@ class Plane:
         side = int(np.clip(affordable ** (1 / count), _FEWEST[count - 1], _MOST[count - 1]))
         return self.on(list(np.meshgrid(*(np.linspace(low, high, side) for low, high in window))))
 
-    def heights(self, path: Array) -> Array:
+    def heights(self, path: Floats) -> Floats:
         """Points as they are drawn: on a line they lie on the objective's graph."""
         if len(self.columns) == 2:
             return path

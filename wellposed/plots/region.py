@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from wellposed._types import Floats
 from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.smoothing import own_entries
-from wellposed.expressions.bridge import Array
-from wellposed.optimality.qualification import activity
+from wellposed.nlp.status import Status
 from wellposed.plots.plane import Grid, Plane
 from wellposed.plots.style import COLORS, panels, plain
-from wellposed.solvers.status import Status
+from wellposed.verify.constraint_qualification import activity
 
 MAX_NAMED = 8
 CONTOUR = "#64748b"
 _MAX_EDGES = 100
 
 
-def draw_levels(ax: Axes, mesh: list[Array], values: Array, label: str) -> None:
+def draw_levels(ax: Axes, mesh: list[Floats], values: Floats, label: str) -> None:
     """Labelled contours."""
     finite = values[np.isfinite(values)]
     if len(finite) and np.ptp(finite) > 0:
@@ -34,7 +34,7 @@ def draw_levels(ax: Axes, mesh: list[Array], values: Array, label: str) -> None:
         ax.plot([], [], color=CONTOUR, linewidth=0.6, label=label)
 
 
-def _draw_graph(ax: Axes, grid: Grid, marked: Array) -> None:
+def _draw_graph(ax: Axes, grid: Grid, marked: Floats) -> None:
     """The objective of one variable. A pole or a steep end must not flatten the rest."""
     values = np.where(np.isfinite(grid.objective), grid.objective, np.nan)
     ax.plot(grid.mesh[0], values, color="0.15", linewidth=1.6, label="objective")
@@ -46,7 +46,7 @@ def _draw_graph(ax: Axes, grid: Grid, marked: Array) -> None:
             ax.set_ylim(shown.min() - 0.15 * height, shown.max() + 0.1 * height)
 
 
-def shade(ax: Axes, grid: Grid, field: Array, colour: str, alpha: float, label: str) -> None:
+def shade(ax: Axes, grid: Grid, field: Floats, colour: str, alpha: float, label: str) -> None:
     """Tint the part of the picture where a field is positive."""
     if not (field > 0).any():
         return
@@ -58,7 +58,7 @@ def shade(ax: Axes, grid: Grid, field: Array, colour: str, alpha: float, label: 
     ax.fill([], [], color=colour, alpha=alpha, label=label)
 
 
-def crossings(x: Array, excess: Array) -> Array:
+def crossings(x: Floats, excess: Floats) -> Floats:
     """Where a function of one variable passes through zero, but not through a pole."""
     k = np.flatnonzero(((excess[:-1] < 0) != (excess[1:] < 0)) & np.isfinite(np.diff(excess)))
     before, after = excess[np.maximum(k - 1, 0)], excess[np.minimum(k + 2, len(x) - 1)]
@@ -92,14 +92,14 @@ def edges(plane: Plane, grid: Grid) -> list[tuple[int, float]]:
     ]
 
 
-def _active(plane: Plane) -> Array | None:
+def _active(plane: Plane) -> Floats | None:
     """The limit at which the audit finds each row active, or NaN; None if there is no optimum."""
     solution = plane.solution
     if solution.status is not Status.CONVERGED or plane.problem.discrete.any():
         return None
     with np.errstate(all="ignore"):
         declared, found = examined_solution(solution)
-        at, active, _ = activity(found, solution._outcome.tolerance)
+        at, active, _ = activity(found, solution.outcome.tolerance)
         return np.asarray(np.where(active, at.target(at.room()[0]), np.nan)[own_entries(declared)])
 
 
@@ -135,7 +135,7 @@ def draw_region(ax: Axes, plane: Plane, grid: Grid) -> dict[int, str]:
     return colours
 
 
-def draw_objective(ax: Axes | None, plane: Plane, window: Array) -> tuple[Axes, Grid]:
+def draw_objective(ax: Axes | None, plane: Plane, window: Floats) -> tuple[Axes, Grid]:
     """Labelled axes with the objective's graph, or its contours in a square."""
     if ax is None:
         ax = panels(1, 1, figsize=(8.2, 5.2 if len(window) == 2 else 4.2), layout="compressed")[1]
@@ -157,7 +157,7 @@ def legend_beside(ax: Axes) -> None:
 
 
 def draw_arrow(
-    ax: Axes, start: Array, tip: Array, colour: str, label: str, style: str = "-|>"
+    ax: Axes, start: Floats, tip: Floats, colour: str, label: str, style: str = "-|>"
 ) -> None:
     """An arrow with an entry in the legend."""
     look = {"arrowstyle": style, "color": colour, "lw": 2, "shrinkA": 0, "shrinkB": 0}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 
-from wellposed.modeling.model import Model
+from wellposed.frontend.model import Model
 
 
 class _Problem(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from wellposed.modeling.model import Model
+from wellposed.frontend.model import Model
 from wellposed.problems import teaching
 from wellposed.problems.hock_schittkowski import OPTIMA, hs
 

@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from wellposed.modeling.model import Model
+from wellposed.frontend.model import Model
 
 MAX_PIECES = 1_000_000
 

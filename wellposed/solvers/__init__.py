@@ -1,1 +1,1 @@
-"""The standard form, Status, one file per solver, and the registry."""
+"""The registry of solvers, an adapter for each, and the textbook methods."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from wellposed._interrupt import OutOfTime, checkpoint, deadline
 from wellposed.expressions.bridge import raise_pending
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.units import Units
 from wellposed.solvers import unseen
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run, Solver
-from wellposed.solvers.status import Status
-from wellposed.solvers.units import Units
+from wellposed.solvers.traits import Traits
 
 _ZOOMS = 3  # Each brings far bounds in by 16 digits or more.
 

@@ -11,12 +11,12 @@ from types import ModuleType
 
 from wellposed._extras import require
 from wellposed._interrupt import OutOfTime, deadline
+from wellposed.nlp.problem import Problem, Result, UnsupportedModelError
+from wellposed.nlp.units import Units
 from wellposed.solvers import driver
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result, UnsupportedModelError
+from wellposed.solvers.lock import turn
 from wellposed.solvers.run import Run, Solver
-from wellposed.solvers.turns import turn
-from wellposed.solvers.units import Units
+from wellposed.solvers.traits import Traits
 
 # name: (adapter, description). An adapter is a module with `solve` and `TRAITS`.
 _BUILT_IN = {

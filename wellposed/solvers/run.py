@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wellposed._interrupt import deadline, pressed
-from wellposed.expressions.bridge import Array, callback_failed
-from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.stage import Stage, StagedStep
-from wellposed.solvers.status import Status
-from wellposed.solvers.turns import make_way
-from wellposed.solvers.units import Units
+from wellposed._types import Floats
+from wellposed.expressions.bridge import callback_failed
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.units import Units
+from wellposed.solvers.lock import make_way
+from wellposed.solvers.outer_step import OuterStep, StagedStep
 
 # Past this many numbers, the history keeps each iterate's objective and violation but not its x.
 HISTORY_NUMBERS = 20_000_000
 
-Step = tuple[float, Array | tuple[float, float]]
+Step = tuple[float, Floats | tuple[float, float]]
 
 
-def measure(problem: Problem, x: Array) -> tuple[float, float]:
+def measure(problem: Problem, x: Floats) -> tuple[float, float]:
     """The objective and the largest violation at x."""
     return problem.objective(x), float(problem.violation(x).max())
 
@@ -90,8 +91,8 @@ class Run:
         self.stopped: Status | None = None
         self.iterations = 0
         self.build_time = 0.0
-        self.watch: Callable[[Array, int, float], Any] | None = None
-        self.cold_start: Array | None = None
+        self.watch: Callable[[Floats, int, float], Any] | None = None
+        self.cold_start: Floats | None = None
         self.units: Units | None = None
         self._problem = problem
         self._began = time.perf_counter()
@@ -103,7 +104,7 @@ class Run:
         self._error: BaseException | None = None
 
     @property
-    def columns(self) -> Array | None:
+    def columns(self) -> Floats | None:
         """The units of x."""
         return None if self.units is None else self.units.columns
 
@@ -157,7 +158,7 @@ class Run:
             return pressed() or callback_failed() or self._error is not None
         return True
 
-    def record(self, x: Array, stage: Stage | None = None) -> bool:
+    def record(self, x: Floats, stage: OuterStep | None = None) -> bool:
         """Add an iterate to the history, and return whether the solver should stop."""
         x = np.array(x[: self._problem.n], dtype=float)
         if self.columns is not None:
@@ -170,7 +171,7 @@ class Run:
         self.show(x)
         return self.should_stop()
 
-    def show(self, x: Array) -> None:
+    def show(self, x: Floats) -> None:
         """Pass a point to the callback. An exception is kept, since solvers would lose it."""
         if self.watch is None or self._error is not None or self.stopped is Status.ITERATION_LIMIT:
             return
@@ -206,7 +207,7 @@ class Run:
         self._current = solver, now, len(self.steps)
         return True
 
-    def last_point(self, start: Array) -> Array:
+    def last_point(self, start: Floats) -> Floats:
         """The latest finite iterate of the solver at work, in its units, or else `start`."""
         for _, x in reversed(self.steps[self._current[2] :]):
             if isinstance(x, np.ndarray) and np.isfinite(x).all():

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.bridge import Array
-from wellposed.solvers import quadratic
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.status import Status
-from wellposed.solvers.units import Units
+from wellposed._types import Floats
+from wellposed.nlp import quadratic
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.units import Units
+from wellposed.solvers.traits import Traits
 
 # A far bound is brought down to this size. Less would hide the ordinary numbers beside it, and
 # more would put its rounding error above a solver's absolute tolerance.
@@ -83,7 +83,7 @@ def _balanced(problem: Problem, qp: quadratic.QuadraticProgram) -> Units:
     return Units(sizes[m], sizes[m + 1 :], sizes[:m])
 
 
-def _far(problem: Problem, traits: Traits) -> Array:
+def _far(problem: Problem, traits: Traits) -> Floats:
     """For each row and then each variable, the size of its nearer far bound, or infinity."""
     sides = np.abs(problem.all_bounds())
     return np.asarray(np.where(sides >= traits.infinity, sides, np.inf).min(axis=0))

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 import wellposed as wp
-from wellposed.modeling.interchange import reading
+from wellposed.frontend import reading
 
 LP = """\\ A comment
 Maximize

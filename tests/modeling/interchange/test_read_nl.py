@@ -29,7 +29,7 @@ def objective_file(folder, prefix, header=HEADER):
 
 
 def at_start(model, expression):
-    declared = model._declared()
+    declared = model.declaration
     return declared.evaluate([expression], declared.flat_point(), np.zeros(0))[0].item()
 
 

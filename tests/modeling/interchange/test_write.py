@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import wellposed as wp
-from wellposed.modeling.interchange import spelling
+from wellposed.interchange import spelling
 
 FORMATS = [".nl", ".mps", ".lp"]
 # Each is defined everywhere, and stays small.
@@ -61,7 +61,7 @@ def random_model(seed, nonlinear):
 
 def described(model, values):
     """At a point by entry name: the objective, each column's facts and each bound's slack."""
-    declared = model._declared()
+    declared = model.declaration
     columns = spelling.entry_names(declared.columns, "variables")
     problem = declared.problem(np.array([values[c] for c in columns]), declared.flat_parameters())
     facts = dict(
@@ -96,7 +96,7 @@ def test_pyomo_evaluates_random_models_as_we_do():
         for entry in p.component_data_objects(pyo.Var):
             entry.set_value(rng.normal(), skip_validation=True)
         p.p = 0.7
-        declared = m._declared()
+        declared = m.declaration
         problem = declared.problem(declared.flat_point(m.read_point(p)), np.array([0.7]))
         assert p.objective() == pytest.approx(declared.sign * problem.objective(problem.x0))
         for k, row in p.rows.items():

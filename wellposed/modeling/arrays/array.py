@@ -12,8 +12,9 @@ from weakref import WeakValueDictionary
 import casadi as ca
 import numpy as np
 
-from wellposed.modeling import labels as labelling
-from wellposed.modeling import symbols
+from wellposed.declaration import labels as labelling
+from wellposed.declaration import symbols
+from wellposed.declaration.shapes import brief
 from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions, views
 from wellposed.modeling.arrays.block import (
     Block,
@@ -24,7 +25,6 @@ from wellposed.modeling.arrays.block import (
     transposed,
 )
 from wellposed.modeling.arrays.groups import Groups
-from wellposed.modeling.shapes import brief
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions/ fills this in.
 RELATIONS = {np.less_equal: "<=", np.greater_equal: ">=", np.equal: "=="}

@@ -14,9 +14,9 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.modeling import labels
-from wellposed.modeling.labels import Axes, Shape
-from wellposed.modeling.shapes import MAX_ENTRIES, matrix_size, shape_of, to_casadi
+from wellposed.declaration import labels
+from wellposed.declaration.labels import Axes, Shape
+from wellposed.declaration.shapes import MAX_ENTRIES, matrix_size, shape_of, to_casadi
 
 CASADI = (ca.MX, ca.DM)
 

@@ -10,9 +10,9 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
+from wellposed.declaration.shapes import brief
+from wellposed.declaration.symbols import uses_ours
 from wellposed.modeling.arrays.array import Array, ChainedComparisonError, call
-from wellposed.modeling.shapes import brief
-from wellposed.modeling.symbols import uses_ours
 
 COMPARISONS = (ca.OP_LE, ca.OP_LT, ca.OP_EQ, ca.OP_NE)
 TWO_SIDED = "For two sides, write model.constraint(name, expression, lower=a, upper=b)."

@@ -10,7 +10,8 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.modeling import labels
+from wellposed.declaration import labels
+from wellposed.declaration.labels import Axes, Shape
 from wellposed.modeling.arrays.block import (
     CASADI,
     Block,
@@ -23,7 +24,6 @@ from wellposed.modeling.arrays.block import (
     shuffled,
     symbolic,
 )
-from wellposed.modeling.labels import Axes, Shape
 
 
 # MX.unary and MX.binary take a tenth of the time of CasADi's overloaded operators.

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from wellposed.modeling import labels
+from wellposed.declaration import labels
+from wellposed.declaration.labels import Axes, LabelError
 from wellposed.modeling.arrays.block import (
     Block,
     Holder,
@@ -23,7 +24,6 @@ from wellposed.modeling.arrays.block import (
     transposed,
 )
 from wellposed.modeling.arrays.products import sparse_product
-from wellposed.modeling.labels import Axes, LabelError
 
 
 def _is_plain(item: Any) -> bool:

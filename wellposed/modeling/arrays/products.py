@@ -13,7 +13,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from wellposed.modeling import labels
+from wellposed.declaration import labels
+from wellposed.declaration.shapes import constant
 from wellposed.modeling.arrays.block import (
     Block,
     as_block,
@@ -27,7 +28,6 @@ from wellposed.modeling.arrays.block import (
 )
 from wellposed.modeling.arrays.entrywise import apply
 from wellposed.modeling.arrays.reductions import reduce
-from wellposed.modeling.shapes import constant
 
 # A large matrix with a smaller share of nonzeros is stored as sparse, and so are its derivatives.
 _SPARSE_SHARE, _SPARSE_FROM = 0.1, 400

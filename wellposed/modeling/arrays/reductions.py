@@ -9,7 +9,8 @@ import casadi as ca
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from wellposed.modeling import labels
+from wellposed.declaration import labels
+from wellposed.declaration.shapes import to_casadi
 from wellposed.modeling.arrays.block import (
     Block,
     concatenate,
@@ -20,7 +21,6 @@ from wellposed.modeling.arrays.block import (
     transposed,
 )
 from wellposed.modeling.arrays.entrywise import apply
-from wellposed.modeling.shapes import to_casadi
 
 _REORDERABLE = (np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp)
 _REORDERABLE += (np.logical_and, np.logical_or, np.hypot)  # type: ignore[assignment]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from wellposed.frontend.model import Model
 from wellposed.landscapes.space import Floats
-from wellposed.modeling.model import Model
 from wellposed.models.lme.maps import Rays
 from wellposed.models.lme.problem import Problem
 from wellposed.models.lme.surface import gaussian

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import casadi as ca
 import numpy as np
 
+from wellposed.frontend.model import Model
 from wellposed.landscapes.space import Rows
-from wellposed.modeling.model import Model
 from wellposed.models.lme.symbolic import KernelSum, Matrix, kernel
 
 

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wellposed._interrupt import interruptible
 from wellposed._parallel import OneThread, progress_bar
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
 from wellposed.landscapes.space import Floats
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
 from wellposed.models.lme import fitting, state
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.preimage import LineSearch, PreImage, PreImages

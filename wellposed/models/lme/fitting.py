@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
 from wellposed.models.lme.classifier import left_out
 from wellposed.models.lme.layout import ceiling
 from wellposed.models.lme.linear import linear_start
@@ -22,7 +22,7 @@ from wellposed.models.lme.smooth import smooth_start
 from wellposed.models.lme.start import trial_rows
 from wellposed.models.lme.surface import Surface, basins, box_around
 from wellposed.models.lme.wells import basin_start
-from wellposed.solvers.status import Status
+from wellposed.nlp.status import Status
 
 _STRETCHES = (1.0, 1.5)  # a second start gives g more room
 _ROUNDS = 3  # solves from one start, each with rows against what the last one got wrong

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wellposed._interrupt import interruptible
-from wellposed.modeling.model import Model
-from wellposed.modeling.solution import Solution
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
 from wellposed.models.lme.equation import Form, equation_11
 from wellposed.models.lme.maps import Basis, Embedding
 from wellposed.models.lme.notation import AS_PRINTED, typeset

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wellposed.modeling.model import Model
+from wellposed.frontend.model import Model
 
 _EACH_MINIMUM = r"\quad \text{at each minimum } z^*_a"
 

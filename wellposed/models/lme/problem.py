@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
+from wellposed.frontend.solution import Solution
 from wellposed.landscapes.space import Floats, Rows, wrapped
-from wellposed.modeling.solution import Solution
 from wellposed.models.lme.layout import Layout, ceiling, heights
 from wellposed.models.lme.maps import spread_out
 from wellposed.models.lme.report import Inspection

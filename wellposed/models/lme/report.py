@@ -12,7 +12,7 @@ from wellposed._display import html_table, text_table
 from wellposed.landscapes.space import Floats, Mask, Rows
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import Function, basins, box_around, turning_points
-from wellposed.solvers.status import Status
+from wellposed.nlp.status import Status
 
 MARGIN = 1.0  # how far beyond the samples g is checked, in kernel widths
 POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in kernel widths

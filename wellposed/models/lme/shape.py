@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
+from wellposed.frontend.model import Model
 from wellposed.landscapes.space import Floats
-from wellposed.modeling.model import Model
 from wellposed.models.lme.derivatives import give_derivatives
 from wellposed.models.lme.equation import Form, equation_11
 from wellposed.models.lme.notation import IN_WELLS, typeset

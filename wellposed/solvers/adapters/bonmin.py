@@ -24,13 +24,13 @@ import scipy.sparse as sp
 from wellposed._interrupt import interruptible
 from wellposed.expressions.bridge import NumpyCallback, raise_pending
 from wellposed.expressions.linear import TooLarge
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.units import Units
 from wellposed.solvers.adapters import branching
 from wellposed.solvers.adapters.nlpsol import QUIET, function, naming_options
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
-from wellposed.solvers.units import Units
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(integers=True, searches=True, iterates=False)
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._types import Floats
 from wellposed.expressions.algebra import Algebra
-from wellposed.expressions.bridge import Array
 from wellposed.expressions.shifts import unshifted
-from wellposed.solvers.form import Problem, Result
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.units import Units
 from wellposed.solvers.run import Run
-from wellposed.solvers.units import Units
 
 # Above the first, rounding hides nothing from them; the second is their own default.
 _TIGHTEST, _LOOSEST = 1e-9, 1e-6
@@ -41,7 +41,7 @@ def _unit(size: Any) -> Any:
     return np.where((size > 0) & (size < _ORDINARY), size, 1.0)
 
 
-def units(problem: Problem, weights: Any, sizes: Array | None = None) -> Units:
+def units(problem: Problem, weights: Any, sizes: Floats | None = None) -> Units:
     """Units that enlarge what is small. Nothing is shrunk, since that would blur it.
 
     `weights` has a row for the objective and for each constraint, and a column for each variable
@@ -56,11 +56,11 @@ def units(problem: Problem, weights: Any, sizes: Array | None = None) -> Units:
     return Units(rows[0] * np.clip(least / _FAINT, 1 / _WIDE, 1), columns, rows[1:])
 
 
-def _extent(problem: Problem) -> Array:
+def _extent(problem: Problem) -> Floats:
     return np.maximum(np.abs(problem.lower), np.abs(problem.upper))
 
 
-def _least(matrix: Any, extent: Array) -> Array:
+def _least(matrix: Any, extent: Floats) -> Floats:
     """Each row's smallest coefficient, of those that matter over their variable's range."""
     rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
     noise = _NOISE * matrix.max(axis=1).toarray()[rows]
@@ -89,7 +89,7 @@ def nonlinear_units(problem: Problem) -> Units:
     return units(problem, found.outputs[:, :-1], np.maximum(-found.lower, found.upper)[problem.n :])
 
 
-def doubt(problem: Problem, weights: Any, units: Units, x: Array) -> str:
+def doubt(problem: Problem, weights: Any, units: Units, x: Floats) -> str:
     """Why the numbers are beyond what a solver's bound can be trusted with, if they are.
 
     `weights` is as for `units`, and x is the solver's answer.

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
-from wellposed.solvers import quadratic
+from wellposed.nlp import quadratic
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.adapters import highs_mip
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(
     quadratic_only=True,

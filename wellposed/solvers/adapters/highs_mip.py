@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
-from wellposed.solvers import quadratic
+from wellposed.nlp import quadratic
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.units import Units
 from wellposed.solvers.adapters import branching
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
-from wellposed.solvers.units import Units
 
 Launch = Callable[[Any], None]  # runs a Highs, and tidies up after it
 _Native = highspy.HighsModelStatus

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import acceptance
+from wellposed.nlp.units import with_idle
 from wellposed.solvers.run import Run, Solver
-from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import acceptance
-from wellposed.solvers.units import with_idle
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(warm_duals=True, infinity=1e19)
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from wellposed.nlp.functions import Functions
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.adapters import ipopt
 from wellposed.solvers.adapters.nlpsol import function, solve_with
-from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
 
 TRAITS = ipopt.TRAITS
 

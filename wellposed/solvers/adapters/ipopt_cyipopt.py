@@ -9,9 +9,10 @@ import cyipopt
 import numpy as np
 
 from wellposed._interrupt import checkpoint, interruptible
-from wellposed.expressions.bridge import Array, Buffered, Evaluator
+from wellposed._types import Floats
+from wellposed.expressions.bridge import Buffered, Compiled
+from wellposed.nlp.problem import Problem, Result
 from wellposed.solvers.adapters import ipopt
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
 
 TRAITS = ipopt.TRAITS
@@ -31,7 +32,7 @@ def _add_option(nlp: Any, key: str, value: Any) -> None:
 def _guarded(session: "_Session", evaluate: Callable[..., Any]) -> Callable[..., Any]:
     """Keep an exception for after the solve: cyipopt loses those of the Hessian."""
 
-    def call(x: Array, y: Array | None = None, sigma: float = 1.0) -> Any:
+    def call(x: Floats, y: Floats | None = None, sigma: float = 1.0) -> Any:
         try:
             if not session.errors:
                 return evaluate(x, session.p) if y is None else evaluate(x, session.p, sigma, y)
@@ -48,13 +49,13 @@ def _callback(session: "_Session", evaluate: Callable[..., Any]) -> Callable[...
     On a small model the Python around a call costs more than the call. So a graph that calls no
     user's code gets buffers of its own, and cyipopt copies straight from them.
     """
-    if not isinstance(evaluate, Evaluator) or evaluate.function.find_functions():
+    if not isinstance(evaluate, Compiled) or evaluate.function.find_functions():
         return _guarded(session, evaluate)
     own = Buffered(evaluate.function)
     (point, p, *weights), output, run, failed = own.inputs, own.outputs[0], own.call, own.failed
     session.buffers.append((own, p))
 
-    def call(x: Array, y: Array | None = None, sigma: float = 1.0) -> Array:
+    def call(x: Floats, y: Floats | None = None, sigma: float = 1.0) -> Floats:
         point[:] = x
         if weights:
             weights[0][0], weights[1][:] = sigma, y
@@ -77,10 +78,10 @@ class _Session:
         self.run: Any = None
         self.errors: list[BaseException] = []
         self.iterations = self.evaluations = 0
-        self.buffers: list[tuple[Buffered, Array]] = []  # each with its copy of the parameters
+        self.buffers: list[tuple[Buffered, Floats]] = []  # each with its copy of the parameters
         value = _callback(session, functions.evaluate_value)
 
-        def objective(x: Array) -> Any:
+        def objective(x: Floats) -> Any:
             session.evaluations += 1
             return value(x)[0]
 
@@ -112,7 +113,7 @@ class _Session:
         self.p, self.run, self.iterations, self.evaluations = problem.p, run, 0, 0
         for _, p in self.buffers:
             p[:] = problem.p
-        duals: tuple[Array, ...] = ()
+        duals: tuple[Floats, ...] = ()
         if problem.multipliers is not None:
             y, z = problem.multipliers[: problem.m], problem.multipliers[problem.m :]
             duals = y, np.maximum(-z, 0), np.maximum(z, 0)
@@ -133,7 +134,7 @@ class _Session:
         )
 
 
-def _bounds(problem: Problem) -> tuple[Array, ...]:
+def _bounds(problem: Problem) -> tuple[Floats, ...]:
     return problem.lower, problem.upper, problem.row_lower, problem.row_upper
 
 

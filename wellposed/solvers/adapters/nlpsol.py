@@ -10,10 +10,10 @@ import numpy as np
 
 from wellposed._interrupt import checkpoint, interruptible
 from wellposed.expressions.bridge import Buffered, NumpyCallback, raise_pending
-from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.functions import Functions
+from wellposed.nlp.functions import Functions
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
 
 NO_STATUS = "It stopped without giving a reason"
 _GAVE_UP = "An exception was raised in the solver"  # whatever error_on_fail says

@@ -9,11 +9,11 @@ import numpy as np
 import osqp
 import scipy.sparse as sp
 
-from wellposed.solvers import quadratic
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
+from wellposed.nlp import quadratic
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(quadratic_only=True, iterates=False, warm_duals=True, infinity=1e19)
 

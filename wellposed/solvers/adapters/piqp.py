@@ -8,12 +8,12 @@ import piqp
 import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint
-from wellposed.solvers import quadratic
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
+from wellposed.nlp import quadratic
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import EXACT
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
-from wellposed.solvers.tolerances import EXACT
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(quadratic_only=True, iterates=False, uses_start=False, infinity=1e19)
 

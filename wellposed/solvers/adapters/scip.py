@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from wellposed._interrupt import interruptible, pressed
-from wellposed.expressions.bridge import Array
+from wellposed._types import Floats
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.adapters import branching, scip_model, scip_thread
 from wellposed.solvers.adapters.scip_model import Translation
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(integers=True, searches=True, iterates=False, formulas=scip_model.refusal)
 
@@ -85,7 +85,7 @@ def _search(model: Any, given: Translation, problem: Problem, report: Callable[.
     """What runs on the worker. Points are passed to `report` as they are found."""
     points = [problem.x0]
 
-    def best() -> Array:
+    def best() -> Floats:
         found = model.getBestSol()
         return np.array([model.getSolVal(found, v) for v in given.variables]) * given.units.columns
 
@@ -120,7 +120,7 @@ def _search(model: Any, given: Translation, problem: Problem, report: Callable[.
 
 
 def _attend(
-    model: Any, start: Callable[[], Future[Result]], points: deque[Array], run: Run
+    model: Any, start: Callable[[], Future[Result]], points: deque[Floats], run: Run
 ) -> Future[Result]:
     """Start the search, record its points until it ends, and tell it when to stop."""
     done, give_up = False, math.inf
@@ -147,7 +147,7 @@ def solve(problem: Problem, run: Run) -> Result:
         given = Translation(problem, model)
         _give_start(model, given, problem, run)
         _set_options(model, problem, run)
-    points: deque[Array] = deque()
+    points: deque[Floats] = deque()
     job = partial(_search, model, given, problem, points.append)
     with interruptible(defer=True):
         search = _attend(model, partial(worker.submit, job), points, run)

@@ -14,8 +14,8 @@ from wellposed._interrupt import checkpoint
 from wellposed.expressions.algebra import Algebra, operation_name
 from wellposed.expressions.intervals import POWERS
 from wellposed.expressions.linear import TooLarge
+from wellposed.nlp.problem import Problem
 from wellposed.solvers.adapters import branching
-from wellposed.solvers.form import Problem
 
 # SCIP takes trees, in which a shared part is repeated. Past this many operations a shared part,
 # and past this depth any, becomes a variable with an equation.

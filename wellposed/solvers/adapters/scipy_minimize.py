@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning, minimize
 
-from wellposed.expressions.bridge import Array, raise_pending
-from wellposed.solvers.form import Problem
+from wellposed._types import Floats
+from wellposed.expressions.bridge import raise_pending
+from wellposed.nlp.problem import Problem
 from wellposed.solvers.run import Run
 
 
@@ -23,7 +24,7 @@ def run_method(
     method: str,
     problem: Problem,
     run: Run,
-    x0: Array,
+    x0: Floats,
     bounds: Bounds,
     done: Callable[[Any], bool] = lambda state: False,
     scale: float = 1.0,

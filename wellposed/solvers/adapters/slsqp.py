@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import Bounds
 
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.adapters.scipy_minimize import run_method
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(max_variables=2000, max_entries=20_000_000, surplus_equalities=False, infinity=1e19)
 _STATUS = {0: Status.CONVERGED, 9: Status.ITERATION_LIMIT}

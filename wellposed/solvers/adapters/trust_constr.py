@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from scipy.optimize import SR1, Bounds, NonlinearConstraint
 
-from wellposed.expressions.bridge import Array
+from wellposed._types import Floats
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.adapters.scipy_minimize import run_method
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(surplus_equalities=False, fixed_as_equalities=True, infinity=1e19)
 _DIVERGED = 1e20
 _STATUS = {0: Status.ITERATION_LIMIT, 1: Status.CONVERGED, 2: Status.CONVERGED}
 
 
-def _inside(problem: Problem) -> Array:
+def _inside(problem: Problem) -> Floats:
     """The start, strictly inside the bounds: the method cannot leave a bound that it starts on."""
     x0 = np.clip(problem.x0, problem.lower, problem.upper)
     push = 1e-2 * np.minimum(np.maximum(1, np.abs(x0)), problem.upper - problem.lower)

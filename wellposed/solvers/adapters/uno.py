@@ -7,12 +7,12 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed.nlp.functions import Functions
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
 from wellposed.solvers.adapters.nlpsol import function, solve_with
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
-from wellposed.solvers.functions import Functions
 from wellposed.solvers.run import Run
-from wellposed.solvers.status import Status
+from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(infinity=1e19)  # CasADi's interface passes it no multipliers.
 _STATUS = {

@@ -8,8 +8,8 @@ from typing import Any
 
 import casadi as ca
 
-from wellposed.expressions.bridge import Array
-from wellposed.solvers.form import Problem, Result
+from wellposed._types import Floats
+from wellposed.nlp.problem import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.textbook import outer
 
@@ -25,7 +25,7 @@ def shortfall(h: Any, c: Any, margin: Any) -> Any:
     return ca.sumsqr(ca.fmax(c / margin + 1, 0))
 
 
-def phase_one(loop: outer.Loop, x: Array) -> Array | None:
+def phase_one(loop: outer.Loop, x: Floats) -> Floats | None:
     """A point with c < 0, if one can be found."""
     for margin in MARGINS:
         if (loop.values(x)[1] < 0).all():

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed.expressions.bridge import Array
-from wellposed.solvers.form import Problem
+from wellposed._types import Floats
+from wellposed.nlp.problem import Problem
 
 
 class OneSided:
@@ -25,6 +25,6 @@ class OneSided:
         places = np.arange(len(self.rows)), self.rows
         self.pick = sp.csc_array((self.signs, places), shape=(len(self.rows), len(lower)))
 
-    def split(self, stacked: Array) -> tuple[Array, Array]:
+    def split(self, stacked: Floats) -> tuple[Floats, Floats]:
         """The entries that belong to h, and those that belong to c."""
         return stacked[: self.equalities], stacked[self.equalities :]

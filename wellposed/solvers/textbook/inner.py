@@ -10,9 +10,10 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import interruptible
+from wellposed._types import Floats
 from wellposed.expressions import differentiate
-from wellposed.expressions.bridge import Array, Evaluator, NumpyCallback, raise_pending
-from wellposed.solvers.functions import Functions
+from wellposed.expressions.bridge import Compiled, NumpyCallback, raise_pending
+from wellposed.nlp.functions import Functions
 from wellposed.solvers.run import Run
 from wellposed.solvers.textbook.form import OneSided
 
@@ -48,9 +49,9 @@ _IPOPT = {
 class Minimum(NamedTuple):
     """Where an inner solve ended. `z` belongs to the box, and `stiffness` is ψ″ there."""
 
-    x: Array
-    z: Array
-    stiffness: Array
+    x: Floats
+    z: Floats
+    stiffness: Floats
     evaluations: int
     not_a_number: bool
 
@@ -93,7 +94,7 @@ class Inner:
             hessian += ca.triu(normals.T @ (ca.diag(second) @ normals))
             sigma, none = ca.MX.sym("sigma"), ca.MX.sym("y", 0)
             cache.append(ca.Function("nlp_hess_l", [x, given, sigma, none], [sigma * hessian]))
-        self._stiffness = Evaluator([x, given], second)
+        self._stiffness = Compiled([x, given], second)
         self._watcher = NumpyCallback(bool, [f.n, 0, 0, 0, 0, 0], (1, 1))
         ours = {
             "cache": {function.name(): function for function in cache},
@@ -105,7 +106,7 @@ class Inner:
         )
 
     def minimize(
-        self, x: Array, given: Array, box: tuple[Array, Array], stop: Callable[[Array], bool]
+        self, x: Floats, given: Floats, box: tuple[Floats, Floats], stop: Callable[[Floats], bool]
     ) -> Minimum:
         """Go from x until there is a minimum, or `stop` says so of an iterate.
 

@@ -4,14 +4,14 @@ from numbers import Real
 
 import numpy as np
 
-from wellposed.expressions.bridge import Array
-from wellposed.solvers.adapters.traits import Traits
-from wellposed.solvers.form import Problem, Result
+from wellposed._types import Floats
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.status import Status
+from wellposed.solvers.outer_step import OuterStep
 from wellposed.solvers.run import Run
-from wellposed.solvers.stage import Stage
-from wellposed.solvers.status import Status
 from wellposed.solvers.textbook.form import OneSided
 from wellposed.solvers.textbook.inner import Inner, Minimum, Term
+from wellposed.solvers.traits import Traits
 
 # One long row makes a subproblem's Hessian dense.
 TRAITS = Traits(max_variables=1000, max_entries=2_000_000, on_request=True)
@@ -37,7 +37,7 @@ def options(run: Run, **defaults: float) -> list[float]:
     return [float(value) for value in (defaults | run.options).values()]
 
 
-def largest(*parts: Array) -> float:
+def largest(*parts: Floats) -> float:
     """The largest entry in size, or 0 if there is none."""
     return float(np.abs(np.concatenate(parts)).max(initial=0))
 
@@ -51,12 +51,12 @@ class Loop:
         self._problem, self._run, self._symbol = problem, run, symbol
         self._form, self._bounds_as_rows = OneSided(problem, bounds_as_rows), bounds_as_rows
         self._x, self._steps, self._evaluations = problem.x0, 0, 0
-        self._y: Array | None = None
+        self._y: Floats | None = None
         self._last: Minimum
-        self._runaway: Array | None = None
+        self._runaway: Floats | None = None
         self._end: tuple[Status, str] | None = None
 
-    def begin(self) -> Array:
+    def begin(self) -> Floats:
         """The start, within the bounds."""
         lower, upper = self._problem.lower, self._problem.upper
         x = np.clip(self._problem.x0, lower, upper)
@@ -67,14 +67,14 @@ class Loop:
         self._run.record(x)
         return x
 
-    def first_multipliers(self) -> tuple[Array, Array]:
+    def first_multipliers(self) -> tuple[Floats, Floats]:
         """Those of h and of c: from a warm start, or zero."""
         given = self._problem.multipliers
         pick = self._form.pick
         nu, lam = self._form.split(np.zeros(pick.shape[0]) if given is None else pick @ given)
         return nu, np.maximum(lam, 0)
 
-    def values(self, x: Array) -> tuple[Array, Array]:
+    def values(self, x: Floats) -> tuple[Floats, Floats]:
         """h(x) and c(x)."""
         rows = np.concatenate([self._problem.constraints(x), x])
         return self._form.split(self._form.pick @ rows - self._form.offset)
@@ -92,8 +92,8 @@ class Loop:
         return self._end is None
 
     def minimize(
-        self, term: Term, x: Array, *weights: Array | float, objective: bool = True
-    ) -> tuple[Array, Array, Array] | None:
+        self, term: Term, x: Floats, *weights: Floats | float, objective: bool = True
+    ) -> tuple[Floats, Floats, Floats] | None:
         """The minimizer of f + term(h, c, *weights) from x, with h and c; None if there is none."""
         problem, run, form = self._problem, self._run, self._form
         kept, sizes = problem.functions.solvers, [np.size(weight) for weight in weights]
@@ -122,13 +122,15 @@ class Loop:
             self._x, self._end = found.x, (Status.UNBOUNDED, "The subproblem has no minimum")
         return None
 
-    def record(self, x: Array, parameter: float, nu: Array, lam: Array) -> None:
+    def record(self, x: Floats, parameter: float, nu: Floats, lam: Floats) -> None:
         """Report a step, with the multiplier estimates of h and of c."""
         pick, run = self._form.pick, self._run
         self._y = pick.T @ np.concatenate([nu, lam])
         self._y[self._problem.m :] += self._last.z
         self._steps += 1
-        run.record(x, Stage(self._symbol, parameter, self._y, abs(pick).T @ self._last.stiffness))
+        run.record(
+            x, OuterStep(self._symbol, parameter, self._y, abs(pick).T @ self._last.stiffness)
+        )
         if run.verbose:
             print(
                 f"step {self._steps:3d}   {self._symbol} = {parameter:<8.3g}"

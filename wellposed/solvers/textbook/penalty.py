@@ -9,7 +9,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.solvers.form import Problem, Result
+from wellposed.nlp.problem import Problem, Result
 from wellposed.solvers.run import Run
 from wellposed.solvers.textbook import outer
 

@@ -11,7 +11,7 @@ import casadi as ca
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from wellposed.modeling import labels
+from wellposed.declaration import labels
 from wellposed.modeling.arrays import block as blocks
 from wellposed.modeling.arrays import entrywise
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, call, wrap

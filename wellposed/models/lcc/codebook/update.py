@@ -229,7 +229,7 @@ def _run_highs(model: Any, spread: float) -> None:
 
 
 def _translated(model: Any) -> Any:
-    from wellposed.modeling.model import Model
+    from wellposed.frontend.model import Model
 
     return Model.from_pyomo(model)
 

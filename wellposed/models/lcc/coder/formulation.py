@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from wellposed.models.lcc.blocks import as_points, check_weight
 
 if TYPE_CHECKING:
-    from wellposed.modeling.model import Model
+    from wellposed.frontend.model import Model
 
 
 def coding_model(
@@ -27,7 +27,7 @@ def coding_model(
     """The QP that `lcc_encode` solves for one point. Its code is `phi`, and `t` is |phi|."""
     import casadi as ca
 
-    from wellposed.modeling.model import Model
+    from wellposed.frontend.model import Model
 
     points, point = as_points(anchors, "anchors").astype(float), np.asarray(x, float)
     if point.shape != points.shape[1:]:

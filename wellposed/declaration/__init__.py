@@ -1,0 +1,1 @@
+"""A model's named parts, frozen, and their translation to the standard form."""

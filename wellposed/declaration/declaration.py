@@ -1,0 +1,173 @@
+"""A model frozen at one moment, and its translation to the solvers' standard form."""
+
+from __future__ import annotations
+
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, cast
+
+import casadi as ca
+import numpy as np
+
+from wellposed._types import Floats, Mask
+from wellposed.declaration import export, symbols
+from wellposed.declaration.layout import Layout
+from wellposed.declaration.parts import Derivatives, Parts
+from wellposed.declaration.shapes import flatten
+from wellposed.declaration.user_derivatives import structured_term
+from wellposed.nlp.functions import Functions, StructuredTerm, column
+from wellposed.nlp.problem import Problem
+
+# Unpickling gives back the declaration that this process already holds, if it does. So a worker
+# builds derivatives once, and the solutions that it returns understand the caller's own symbols.
+_alive: weakref.WeakValueDictionary[str, Declaration] = weakref.WeakValueDictionary()
+_recently_unpickled: deque[Declaration] = deque(maxlen=2)
+
+
+def _restore(token: str, stored: Any, derivatives: dict[str, Derivatives]) -> Declaration:
+    if (known := _alive.get(token)) is not None:
+        return known
+    parts = Parts(**symbols.loads(*stored)[0], derivatives=derivatives)
+    _recently_unpickled.append(Declaration(parts, token))
+    return _recently_unpickled[-1]
+
+
+def join(arrays: Iterable[Floats]) -> Floats:
+    return np.concatenate([np.zeros(0), *arrays])
+
+
+class Declaration(Parts):
+    """Parts that no longer change, so that what is derived from them can be kept."""
+
+    def __init__(self, parts: Parts, token: str | None = None) -> None:
+        super().__init__(**parts.copied())
+        self.columns = Layout(self.variables)
+        self.rows = Layout(self.constraints)
+        self.inputs = Layout(self.parameters)
+        self.x = column([part.symbol for part in self.variables.values()])
+        self.p = column([part.symbol for part in self.parameters.values()])
+        self.built: dict[Any, Any] = {}  # What follows from the expressions alone.
+        self._token = token or uuid.uuid4().hex
+        _alive[self._token] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The user's callables are left to the caller's pickler, which may be cloudpickle.
+        content = self.copied()
+        derivatives = content.pop("derivatives")
+        return _restore, (self._token, symbols.dumps(content), derivatives)
+
+    def with_numbers(self, parts: Parts) -> Declaration:
+        """The declaration of parts that differ from these in bounds, starts and values alone."""
+        twin = Declaration(parts)
+        twin.x, twin.p, twin.built = self.x, self.p, self.built
+        return twin
+
+    def structured(self, name: str, sign: int = 1) -> StructuredTerm:
+        """A term that brings its own derivatives, as functions of the flat x and p."""
+        return structured_term(self, self.columns, self.inputs, name, sign)
+
+    @property
+    def functions(self) -> Functions:
+        if "functions" not in self.built:
+            self.built["functions"] = self._functions()
+        return cast(Functions, self.built["functions"])
+
+    def _functions(self) -> Functions:
+        if not self.variables:
+            raise ValueError(f"Model {self.name!r} has no variables.")
+        if self.reshaped:
+            for name, term in self.terms.items():
+                self.symbols_in(term, f"Term {name!r}")
+            for name, constraint in self.constraints.items():
+                self.symbols_in(constraint.body, f"Constraint {name!r}")
+        plain = [term for name, term in self.terms.items() if name not in self.derivatives]
+        objective = ca.densify(self.sign * ca.sum1(column(plain)))
+        bodies = [constraint.body for constraint in self.constraints.values()]
+        structured = [self.structured(name, self.sign) for name in self.derivatives]
+        return Functions(self.x, self.p, objective, bodies, structured)
+
+    @cached_property
+    def _bounds(self) -> list[Floats]:
+        arrays = [
+            join(getattr(part, side) for part in parts.values())
+            for parts in (self.variables, self.constraints)
+            for side in ("lower", "upper")
+        ]
+        for array in arrays:
+            array.flags.writeable = False
+        return arrays
+
+    def by_name(self, values: Mapping[Any, Any], what: str = "A value") -> dict[Any, Any]:
+        """Values under names, from values under names or symbols, or from `Solution.to_dict`."""
+        if export.is_document(values):
+            return export.point(values, self.columns.axes)
+        named = {}
+        for key, value in values.items():
+            symbol = key.__MX__() if hasattr(key, "__MX__") else key
+            if isinstance(symbol, ca.MX) and symbol.is_symbolic():
+                key = self.symbols_in(symbol, what)[0].symbol.name()
+            named[key] = value
+        return named
+
+    def _flat(
+        self, layout: Layout, defaults: dict[str, Any], given: Any, kind: str, role: str
+    ) -> Floats:
+        if not isinstance(given, Mapping | None):
+            raise TypeError(
+                f"Give the {role}s as a dict by {kind} name, not {type(given).__name__}."
+            )
+        for name, value in self.by_name(given or {}, f"A {role}").items():
+            if name not in defaults:
+                known = ", ".join(list(defaults)[:20]) or "none"
+                raise ValueError(f"Model {self.name!r} has no {kind} {name!r}. It has: {known}.")
+            what = f"The {role} of {name!r}"
+            # A parameter that Pyomo declared with an infinite value, as a bound, may keep one.
+            finite = defaults[name] is None or bool(np.isfinite(defaults[name]).all())
+            defaults[name] = flatten(
+                value, layout.shapes[name], what, layout.axes[name], finite=finite
+            )
+        for name, value in defaults.items():
+            if value is None:
+                raise ValueError(
+                    f"Parameter {name!r} has no value. Declare it with value=, or pass "
+                    f"parameters={{{name!r}: ...}}."
+                )
+        return join(defaults.values())
+
+    def flat_point(self, values: Mapping[Any, Any] | None = None) -> Floats:
+        """x from values by name; other variables keep their declared starts."""
+        starts = {name: part.start for name, part in self.variables.items()}
+        return self._flat(self.columns, starts, values, "variable", "start")
+
+    def flat_parameters(self, values: Mapping[Any, Any] | None = None) -> Floats:
+        """p from values by name; other parameters keep their declared values."""
+        declared = {name: part.value for name, part in self.parameters.items()}
+        return self._flat(self.inputs, declared, values, "parameter", "value")
+
+    def problem(self, x0: Floats, p: Floats) -> Problem:
+        """The standard form with this start and these parameter values."""
+        return Problem(
+            self.functions, x0, p, *self._bounds, origin=self._origin, integer=self.integer
+        )
+
+    @cached_property
+    def _origin(self) -> Floats:
+        return self.flat_point()
+
+    @cached_property
+    def integer(self) -> Mask | None:
+        """Which entries of x must be whole numbers; None if none must."""
+        parts = self.variables.values()
+        if all(part.integer is None for part in parts):
+            return None
+        return np.concatenate(
+            [np.zeros(len(v.start), bool) if v.integer is None else v.integer for v in parts]
+        )
+
+    def evaluate(self, expressions: list[Any], x: Floats, p: Floats) -> list[Floats]:
+        """The dense values of expressions in this model's symbols."""
+        function = ca.Function("evaluate", [self.x, self.p], expressions)
+        return [value.full() for value in function.call([x, p])]

@@ -1,0 +1,125 @@
+"""The named parts of a model. Bounds, starts and values are flat, column by column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import casadi as ca
+
+from wellposed._types import Floats, Mask
+from wellposed.declaration.labels import Axes, Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """An unknown, with its bounds and its start.
+
+    `axes` holds its labels, and `is_array` says whether users see an Array or CasADi's symbol.
+    After `fix` or `set_bounds`, `held` has the values of the fixed entries and NaN for the others,
+    `unfixed` is the variable with none fixed, and `original` is the variable as it was declared.
+    `integer` marks the entries that must be whole numbers, and is None if none must.
+    """
+
+    symbol: Any
+    shape: Shape
+    lower: Floats
+    upper: Floats
+    start: Floats
+    axes: Axes = ()
+    is_array: bool = False
+    held: Floats | None = None
+    unfixed: Variable | None = None
+    original: Variable | None = None
+    integer: Mask | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A number that can change between solves, with its default value if it has one."""
+
+    symbol: Any
+    shape: Shape
+    value: Floats | None
+    axes: Axes = ()
+    is_array: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """lower <= body <= upper. `sides` is (left, relation, right) if it was a comparison."""
+
+    body: Any
+    shape: Shape
+    lower: Floats
+    upper: Floats
+    sides: tuple[Any, str, Any] | None = None
+    axes: Axes = ()
+
+    @property
+    def kind(self) -> str:
+        """'equality', 'inequality' or 'two-sided'."""
+        if (self.lower == self.upper).all():
+            return "equality"
+        both = (self.lower > -float("inf")).any() and (self.upper < float("inf")).any()
+        return "two-sided" if both else "inequality"
+
+
+def is_held(part: Variable | Constraint) -> Mask:
+    """The entries whose dual has a sign, as an equality's does. An integer counts as fixed."""
+    equal: Mask = part.lower == part.upper
+    whole = part.integer if isinstance(part, Variable) else None
+    return equal if whole is None else equal | whole
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """A user's own value, gradient and Hessian of a term, as functions of the named symbols."""
+
+    arguments: tuple[str, ...]
+    value: Callable[..., Any]
+    gradient: Callable[..., Any]
+    hessian: Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Parts:
+    """Everything that has been declared. `sign` is 1 to minimize and -1 to maximize."""
+
+    name: str
+    sign: int = 1
+    variables: dict[str, Variable] = field(default_factory=dict)
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    terms: dict[str, Any] = field(default_factory=dict)
+    constraints: dict[str, Constraint] = field(default_factory=dict)
+    latex: dict[str, str] = field(default_factory=dict)
+    derivatives: dict[str, Derivatives] = field(default_factory=dict)
+    reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
+    rewritten: tuple[Parts, Mask] | None = None  # Of `reformulated`: the source, and which kinks.
+
+    def copied(self) -> dict[str, Any]:
+        """The fields, with dicts of their own."""
+        items = ((part.name, getattr(self, part.name)) for part in fields(Parts))
+        return {key: dict(value) if isinstance(value, dict) else value for key, value in items}
+
+    def symbol_part(self, symbol: Any) -> Variable | Parameter | None:
+        """The variable or parameter that this very symbol is, if any."""
+        part = self.variables.get(symbol.name()) or self.parameters.get(symbol.name())
+        return part if part is not None and hash(part.symbol) == hash(symbol) else None
+
+    def symbols_in(self, expression: Any, what: str) -> list[Variable | Parameter]:
+        """The variables and parameters that an expression uses, all of which must be ours."""
+        used = []
+        for symbol in ca.symvar(expression):
+            if (part := self.symbol_part(symbol)) is None:
+                cause = f"belongs to another model, not to {self.name!r}."
+                if self.reshaped and symbol.name() in self.variables | self.parameters:
+                    cause = (
+                        "has been replaced by one with another shape, other labels or another "
+                        "order of labels. Declare this again with the new one."
+                    )
+                raise ValueError(f"{what} uses the symbol {symbol.name()!r}, which {cause}")
+            used.append(part)
+        return used

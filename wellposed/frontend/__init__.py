@@ -1,0 +1,1 @@
+"""Model and Solution as users hold them, with their displays and their files."""

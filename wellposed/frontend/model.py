@@ -1,0 +1,202 @@
+"""The Model: declare a problem once, and solve it with any solver."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from wellposed._interrupt import interruptible
+from wellposed.frontend import display
+from wellposed.frontend.solution import Solution
+from wellposed.modeling import integrality
+from wellposed.modeling.builder import Builder
+from wellposed.modeling.evaluation_errors import derivative_error
+from wellposed.modeling.solving import Iterate, launch
+from wellposed.reductions.kinks.smooth import smoothed, standalone
+from wellposed.solvers import registry
+from wellposed.typeset.kkt_page import kkt_page, lagrangian_page
+from wellposed.typeset.model_page import model_page
+from wellposed.typeset.page import Page
+
+
+class Model(Builder):
+    """A constrained optimization problem with named parts.
+
+    `continuous` and `data` return Arrays, which follow NumPy and pandas. `variable` and `parameter`
+    return CasADi symbols, which follow CasADi. A name is used once among variables, parameters,
+    constants and constraints; the objective's terms have names of their own. Declaring the same
+    thing again changes nothing, and `replace=True` declares another under a taken name.
+    """
+
+    @classmethod
+    @interruptible()
+    def from_pyomo(cls, model: Any, *, labels: bool = False) -> Model:
+        """Translate a Pyomo model, keeping its names.
+
+        Mutable parameters and fixed variables become parameters, and integer variables stay
+        integer. With `labels`, Pyomo's indices become labels and the symbols are Arrays; without,
+        entries go by position. `Solution.to_pyomo` writes a solution back.
+        """
+        from wellposed.interchange.pyomo_import import translate
+
+        translated = cls(getattr(model, "name", ""))
+        translate(model, translated, labels)
+        return translated
+
+    @interruptible()
+    def to_pyomo(self, *, parameters: Mapping[Any, Any] | None = None) -> Any:
+        """This model as a Pyomo ConcreteModel, with the same names and labels.
+
+        Parameters become mutable ones. `read_point` brings a solution back.
+        """
+        from wellposed.interchange.pyomo_export import export
+
+        exported = export(self.declaration, parameters, mutable=True).model
+        self._warn_of_kinks(parameters)
+        return exported
+
+    @interruptible()
+    def write(
+        self, path: str | PathLike[str], *, parameters: Mapping[Any, Any] | None = None
+    ) -> None:
+        """Write an .nl file with its .row and .col names, or an .mps or .lp file.
+
+        The last two take linear constraints and a linear or quadratic objective. Parameters are
+        written as their values. `read_point` brings a solution back.
+        """
+        from wellposed.interchange.writing import write
+
+        write(self.declaration, Path(path), parameters)
+        self._warn_of_kinks(parameters)
+
+    def _warn_of_kinks(self, parameters: Mapping[Any, Any] | None) -> None:
+        declared = self.declaration
+        try:
+            p = declared.flat_parameters(parameters)
+        except ValueError:  # Pyomo takes a parameter that has no value yet.
+            return
+        if (smooth := smoothed(declared, p)) is not None and smooth.rewriting.has_extremes:
+            warnings.warn(
+                "A max or min was written with abs, which hides its convexity, and solvers may "
+                "then fail. Export model.reformulated() instead.",
+                stacklevel=4,
+            )
+
+    def read_point(self, source: Any) -> dict[str, Any]:
+        """Another tool's answer as values by variable, for `wp.audit(model, point)` or `start=`.
+
+        `source` is the model from `to_pyomo`, or a dict of numbers under the names in a file from
+        `write`.
+        """
+        from wellposed.interchange.writing import point
+
+        return point(self.declaration, source)
+
+    def check_derivatives(
+        self,
+        point: Mapping[Any, Any] | None = None,
+        *,
+        parameters: Mapping[Any, Any] | None = None,
+    ) -> dict[str, float]:
+        """For each term with its own derivatives, their largest relative error against CasADi's."""
+        declared = self.declaration
+        x, p = declared.flat_point(point), declared.flat_parameters(parameters)
+        return {name: derivative_error(declared, name, x, p) for name in declared.derivatives}
+
+    @interruptible()
+    def solve(
+        self,
+        solver: str | registry.Solver | None = None,
+        *,
+        start: Mapping[Any, Any] | Solution | None = None,
+        parameters: Mapping[Any, Any] | None = None,
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        hessian: str = "exact",
+        options: Mapping[str, Any] | None = None,
+        verbose: bool = False,
+        callback: Callable[[Iterate], Any] | None = None,
+        reformulate: bool = True,
+    ) -> Solution:
+        """Solve, and return a Solution however the solver ended.
+
+        The default `solver` is Ipopt or, for a model with integers, the first of HiGHS, SCIP and
+        Bonmin that is installed and can take it.
+
+        `start` and `parameters` map names to values and hold for this solve only; `start` can also
+        be an earlier Solution, whose duals are then used too. `time_limit` is in seconds. `hessian`
+        is "exact" or "limited-memory". `options` are the solver's own. `callback` sees each
+        iterate, and stops the solve by returning True. A wrong model or call raises.
+
+        A built-in solver gets the model of `reformulated` if it takes that, unless `reformulate`
+        is False. The Solution is in this model's terms either way.
+        """
+        problem, outcome, assembly = launch(
+            self.declaration,
+            solver,
+            start._earlier() if isinstance(start, Solution) else start,
+            parameters,
+            callback,
+            reformulate,
+            tol=tol,
+            max_iter=max_iter,
+            time_limit=time_limit,
+            hessian=hessian,
+            options=options,
+            verbose=verbose,
+        )
+        return Solution(self.copy(), problem.x0, problem.p, outcome, assembly)
+
+    def copy(self) -> Model:
+        """An independent model with the same symbols, to add to or remove from."""
+        twin = type(self).__new__(type(self))
+        twin.__setstate__(self.declaration)
+        return twin
+
+    def relaxed(self) -> Model:
+        """A copy in which every integer variable is continuous, within the same bounds."""
+        twin = self.copy()
+        for name, part in self.variables.items():
+            twin._parts.variables[name] = integrality.marked(part, False)
+        twin._renumbered()
+        return twin
+
+    def reformulated(self, *, parameters: Mapping[Any, Any] | None = None) -> Model:
+        """A copy in which each abs, max and min in a convex position is a variable with rows.
+
+        A position can depend on the bounds, and on the signs of the parameters, which the copy
+        takes from `parameters`; it warns if it is solved with others that do not suit. The variable
+        for the abs in the term 'fit' is named 'fit.abs'.
+        """
+        declared = self.declaration
+        p = declared.flat_parameters(parameters)
+        twin = self.copy()
+        if (smooth := smoothed(declared, p)) is not None:
+            twin._parts = standalone(smooth)
+        twin._frozen = None
+        for name, part in declared.parameters.items():
+            twin._parts.parameters[name] = replace(part, value=p[declared.inputs.slices[name]])
+        return twin
+
+    def latex(self, *, document: bool = False) -> str:
+        """The model as LaTeX: display mathematics for amsmath, or a whole document."""
+        return model_page(self.declaration).source(document=document)
+
+    def lagrangian(self) -> Page:
+        """The Lagrangian, typeset. A notebook shows it, and `.source()` gives its LaTeX."""
+        return lagrangian_page(self.declaration)
+
+    def kkt(self) -> Page:
+        """The KKT conditions, typeset. A notebook shows them, and `.source()` gives their LaTeX."""
+        return kkt_page(self.declaration)
+
+    def _repr_latex_(self) -> str:
+        return model_page(self.declaration)._repr_latex_()
+
+    def __repr__(self) -> str:
+        return display.model_text(self.declaration)

@@ -1,0 +1,260 @@
+"""A problem's quadratic model at one point, with a set of rows held at their bounds.
+
+`side` is -1 for a row held at its lower bound, 1 at its upper bound and 0 if it is free.
+"""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed._types import Floats, Mask
+from wellposed.kkt.reduced_hessian import Reduced, row_max, scaled
+from wellposed.kkt.reduced_hessian_sparse import reduce
+from wellposed.nlp.point import Point, jitter, positive
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.residuals import groups
+from wellposed.nlp.tolerances import CLEAR, FLAT, ROUNDING, TINY, WIDE
+
+_SWEEPS = 10  # of equilibration, each of which halves the logarithm of what is left
+_CHORDS = 60  # Steps on one factorization. Each at least halves the last, so these reach rounding.
+
+
+def is_qp(problem: Problem) -> bool:
+    """Whether the Hessian and the Jacobian are the same everywhere."""
+    objective, rows = problem.functions.degrees
+    return bool(objective <= 2 and (rows <= 1).all())
+
+
+def curved_rows(problem: Problem) -> Mask:
+    """The rows that are not linear, among the constraints followed by the variables."""
+    return np.concatenate([problem.functions.degrees[1] > 1, np.zeros(problem.n, bool)])
+
+
+def _middle(values: Floats) -> float:
+    return float(np.median(values[values > 0])) if (values > 0).any() else 0.0
+
+
+class QuadraticModel:
+    """The Hessian of the Lagrangian at `at` on the tangent space of the held rows, equilibrated.
+
+    With `soft`, curvature up to that counts as flat, and is measured against the curvature of the
+    surroundings: that of x**4 then vanishes near 0, where equilibration would otherwise restore it.
+    `H` saves an evaluation or, if not `exact`, stands in for the Hessian.
+    """
+
+    def __init__(
+        self,
+        at: Point,
+        y: Floats,
+        side: Floats,
+        *,
+        soft: float | None = None,
+        H: sp.csr_array | None = None,
+        exact: bool = True,
+    ) -> None:
+        self.at, self.y, self.side, self.held = at, y, side, side != 0
+        self.problem, self.soft, self.exact = at.problem, soft, exact
+        self.A = at.normals[self.held]
+        self.H = self.hessian(at, y) if H is None else H
+
+    def hessian(self, at: Point, y: Floats, sigma: float = 1.0) -> sp.csr_array:
+        """The Hessian, without infinite curvature (as of x**1.5 at 0) in a held variable."""
+        m = self.problem.m
+        H = self.problem.hessian(at.x, y[:m], sigma).T
+        if not np.isfinite(H.data).all():
+            entries, fixed = H.tocoo(), self.held[m:]
+            H.data[~np.isfinite(H.data) & (fixed[entries.row] | fixed[entries.col])] = 0
+        return H
+
+    def revised(self, at: Point, y: Floats, side: Floats) -> QuadraticModel:
+        """The model at another point. A QP keeps its matrices, and its factors if it can."""
+        if not is_qp(self.problem):
+            return QuadraticModel(at, y, side, soft=self.soft)
+        if not np.array_equal(side != 0, self.held):
+            return QuadraticModel(at, y, side, soft=self.soft, H=self.H)
+        twin = copy.copy(self)
+        twin.at, twin.y, twin.side = at, y, side
+        for name in ("step", "error", "noise"):
+            vars(twin).pop(name, None)
+        return twin
+
+    def releasing(self, rows: Mask) -> QuadraticModel:
+        """The same point and multipliers, without holding these rows."""
+        if not (rows & self.held).any():
+            return self
+        return QuadraticModel(
+            self.at, self.y, np.where(rows, 0, self.side), soft=self.soft, H=self.H
+        )
+
+    @property
+    def finite(self) -> bool:
+        return self.at.finite and bool(np.isfinite(self.H.data).all())
+
+    @cached_property
+    def bulk(self) -> sp.csr_array:
+        """The size that each entry of H would have if its terms did not cancel."""
+        bulk, mixed = abs(self.H), self.y * jitter(len(self.y))
+        places = [self.at] if self.exact and self.y[curved_rows(self.problem)].any() else []
+        if self.soft is not None and not is_qp(self.problem):
+            places.append(self.at.shaken(WIDE * self.at.size, 0))
+        for place in places:
+            other = abs(self.hessian(place, mixed, 0.5))
+            other.data[~np.isfinite(other.data)] = 0
+            bulk = bulk + other
+        return bulk
+
+    @cached_property
+    def idle(self) -> Mask:
+        """The variables that neither the objective nor a held row mentions."""
+        idle = ~self.problem.functions.column_support & (self.at.forces(self.y) == 0)
+        idle[self.A.indices] = False
+        return np.asarray(idle & (row_max(self.H) == 0))
+
+    def _units(self) -> tuple[float, Floats]:
+        """The objective's unit, and a stretch of each tied set that makes its share as large.
+
+        Rows keep their variables from being rescaled one by one, so each set is treated as a whole.
+        """
+        size, sets, m = self.at.size, groups(self.problem.functions), self.problem.m
+        curved, steep = row_max(scaled(self.bulk, size, size)), np.abs(self.at.gradient) * size
+        share = sets.largest(np.maximum(curved, steep))
+        tied = np.isin(sets.of_rows, sets.of_rows[:m]) & (share > TINY)
+        if not tied.any():
+            return max(_middle(curved), _middle(steep)) or 1.0, np.ones(len(share))
+        gain = np.where(tied, share[tied].max() / positive(share), 1)
+        unit = max(_middle((part * gain[m:])[tied[m:]]) for part in (curved, steep))
+        return unit or 1.0, np.sqrt(gain)
+
+    @cached_property
+    def scales(self) -> tuple[float, Floats, Floats]:
+        """The objective's unit, and factors for the held rows and the variables (Ruiz's method)."""
+        (unit, stretch), H, A = self._units(), self.bulk.tocoo(), abs(self.A).tocoo()
+        columns = self.at.size * stretch[self.problem.m :]
+        rows = 1 / (positive(self.at.steepness) * stretch)[self.held]
+        for _ in range(_SWEEPS):
+            across, down = np.zeros(len(rows)), np.zeros(len(columns))
+            entries = A.data * rows[A.row] * columns[A.col]
+            np.maximum.at(across, A.row, entries)
+            np.maximum.at(down, A.col, entries)
+            np.maximum.at(down, H.row, H.data * columns[H.row] * columns[H.col] / unit)
+            across, down = positive(across), positive(down)
+            rows, columns = rows / np.sqrt(across), columns / np.sqrt(down)
+            if np.abs(np.log2(np.concatenate([across, down]))).max() < 1:
+                break
+        return unit, rows, columns
+
+    def equilibrated(self, H: sp.csr_array) -> sp.csr_array:
+        unit, _, columns = self.scales
+        return scaled(H, columns / unit, columns)
+
+    @cached_property
+    def reduced(self) -> Reduced:
+        _, rows, columns = self.scales
+        H = self.equilibrated(self.H)
+        if self.idle.any():  # They can be left where they are.
+            H = H + sp.diags_array(CLEAR * self.idle, format="csr")
+        return reduce(H, scaled(self.A, rows, columns), self.soft or FLAT)
+
+    def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:
+        """The changes in x and y that cancel g in the stationarity and c in the held rows."""
+        unit, rows, columns = self.scales
+        d, change = self.reduced.solve(g * columns / unit, c * rows)
+        dy = np.zeros(len(self.y))
+        dy[self.held] = change * rows * unit
+        return d * columns, dy
+
+    def miss(self, at: Point) -> Floats:
+        """How far each held row is from its bound."""
+        return np.asarray((at.values - at.target(self.side))[self.held])
+
+    def newton(self, at: Point, y: Floats) -> tuple[Floats, Floats]:
+        """A step from (at, y) towards the KKT point, across the flat directions."""
+        return self.solve(at.stationarity(y), self.miss(at))
+
+    @cached_property
+    def step(self) -> tuple[Floats, Floats]:
+        """Newton's step from here: an estimate of how far off the point still is."""
+        return self.newton(self.at, self.y)
+
+    @cached_property
+    def error(self) -> float:
+        return self.at.length(self.step[0])
+
+    def settle(self, at: Point, y: Floats, *, clip: bool = True) -> tuple[Point, Floats, float]:
+        """Take Newton steps on these factors for as long as each halves the last.
+
+        Return the end, its multipliers, and the length of the step that is left.
+        """
+        unit, rows, _ = self.scales
+        step, change = self.step if at is self.at and y is self.y else self.newton(at, y)
+        weights, before = 1 / (rows * unit), np.inf
+        largest = max(np.abs(y[self.held] * weights).max(initial=0), 1)
+        for count in range(_CHORDS):
+            length = max(
+                at.length(step), np.abs(change[self.held] * weights).max(initial=0) / largest
+            )
+            # The first step's error is of second order, and may be no smaller than the step.
+            if not ROUNDING**1.25 < length < (2 if count < 2 else 0.5) * before:
+                break
+            at, y, before = at.moved(step, clip=clip), y + change, length
+            if not at.finite:
+                return at, y, np.inf
+            step, change = self.newton(at, y)
+        return at, y, at.length(step)
+
+    def tremors(self, at: Point, y: Floats) -> list[Floats]:
+        """Samples of the noise in the stationarity.
+
+        Three are measured: the second differences over moves in the last digits, which leave no
+        smooth part. The fourth is what the rounding of x and of the last sum must cause.
+        """
+        lengths, here = ROUNDING * np.maximum(at.size, np.abs(at.x)), at.stationarity(y)
+        moves = [lengths * jitter(len(here), seed) for seed in (1, 2, 3)]
+
+        def change(move: Floats) -> Floats:
+            return at.moved(move, clip=False).stationarity(y) - here
+
+        alone = [change(move) for move in moves]
+        changes = [change(moves[k] + moves[k - 1]) - alone[k] - alone[k - 1] for k in range(3)]
+        random = ROUNDING * jitter(len(here), 4)
+        changes.append(random * at.forces(y) + self.H @ (random * at.x))
+        return [np.nan_to_num(change, posinf=0, neginf=0) for change in changes]
+
+    def _grain(self, at: Point, y: Floats) -> Floats:
+        """By row and variable, the equilibrated force that linear algebra loses to rounding."""
+        unit, _, columns = self.scales
+        return ROUNDING * groups(self.problem.functions).largest(at.forces(y) * columns / unit)
+
+    def slope(self, at: Point, y: Floats) -> tuple[Floats, float]:
+        """The equilibrated gradient along the flat directions, and how many times its noise."""
+        unit, _, columns = self.scales
+        flat_part, m = self.reduced.flat_part, self.problem.m
+        force = at.stationarity(y) * columns / unit
+        slope, grain = flat_part(force), self._grain(at, y)[m:]
+        if (np.abs(slope) <= grain).all():
+            return slope, 0.0
+        noise = max(np.abs(flat_part(t * columns / unit)).max() for t in self.tremors(at, y))
+        # Away from here the flat directions have turned, and catch some of what is left across.
+        noise += min(1, at.length(at.x - self.at.x)) * np.abs(force - slope).max()
+        return slope, float((np.abs(slope) / positive(noise + grain)).max())
+
+    def is_level(self, at: Point, y: Floats) -> bool:
+        """Whether the flat directions have no slope that stands out from its noise."""
+        return self.slope(at, y)[1] <= CLEAR
+
+    @cached_property
+    def noise(self) -> Floats:
+        """How much each multiplier can owe to rounding and to the step that is left."""
+        unit, rows, _ = self.scales
+        at, held = self.at, self.held
+        misses = [at.rounding[held] * jitter(held.sum(), seed) for seed in range(4)]
+        changes = [
+            self.solve(*pair)[1] for pair in zip(self.tremors(at, self.y), misses, strict=True)
+        ]
+        noise = np.abs([*changes, self.step[1]]).max(axis=0)
+        noise[held] += self._grain(at, self.y)[held] * rows * unit
+        return np.asarray(CLEAR * noise)

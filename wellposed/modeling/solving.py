@@ -1,0 +1,161 @@
+"""From the arguments of `Model.solve`, which are by name, to a solve of the standard form."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wellposed._types import Floats
+from wellposed.declaration.declaration import Declaration
+from wellposed.modeling import integrality
+from wellposed.nlp.problem import Problem, UnsupportedModelError
+from wellposed.nlp.status import Status
+from wellposed.reductions.kinks.advice import advice
+from wellposed.reductions.kinks.smooth import Smooth, for_solver, is_stale, smoothed
+from wellposed.solvers.lock import turn
+from wellposed.solvers.run import Run, Solver, measure
+from wellposed.strategy import solving
+from wellposed.strategy.outcome import Outcome
+
+# After any other status, the multipliers are no guide to those of an optimum.
+_ON_THE_WAY = (Status.CONVERGED, Status.ITERATION_LIMIT, Status.TIME_LIMIT)
+
+
+class Iterate:
+    """What a solve's `callback` sees. `iterate["x"]` is a variable's value.
+
+    Attributes:
+        iteration: How many iterates came before this one.
+        seconds: The time spent solving so far.
+    """
+
+    def __init__(
+        self, declared: Declaration, problem: Problem, x: Floats, iteration: int, seconds: float
+    ) -> None:
+        self._declared, self._problem, self._x = declared, problem, x
+        self.iteration, self.seconds = iteration, seconds
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._declared.variables:
+            known = ", ".join(list(self._declared.variables)[:20])
+            raise KeyError(f"There is no variable {name!r}. The model has: {known}.")
+        return self._declared.columns.take(self._x, name)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Every variable's value, by name."""
+        return self._declared.columns.split(self._x)
+
+    @cached_property
+    def _measured(self) -> tuple[float, float]:
+        return measure(self._problem, self._x)
+
+    @property
+    def objective(self) -> float:
+        """The objective's value, in the model's own sense."""
+        return self._declared.sign * self._measured[0] + 0.0
+
+    @property
+    def violation(self) -> float:
+        """The largest violation of a constraint or a bound."""
+        return self._measured[1]
+
+    def __repr__(self) -> str:
+        facts = f"objective {self.objective:.10g}, violation {self.violation:.3g}"
+        return f"Iterate {self.iteration}: {facts}"
+
+
+class Earlier(NamedTuple):
+    """A solve to start from."""
+
+    declared: Declaration
+    outcome: Outcome
+
+
+def _warm(declared: Declaration, earlier: Earlier) -> tuple[Floats, Floats]:
+    """The point and the multipliers of an earlier solve, for the parts that share their names."""
+    old, outcome = earlier
+    if old is declared:
+        return outcome.x.copy(), np.append(outcome.y, outcome.z)
+    shared = [name for name in old.variables if name in declared.variables]
+    x = declared.flat_point({name: old.columns.take(outcome.x, name) for name in shared})
+    y, z = np.zeros(declared.rows.size), np.zeros(declared.columns.size)
+    for new, layout, values, before in [
+        (y, declared.rows, outcome.y, old.rows),
+        (z, declared.columns, outcome.z, old.columns),
+    ]:
+        for name, where in layout.slices.items():
+            if before.shapes.get(name) == layout.shapes[name]:
+                new[where] = values[before.slices[name]]
+    return x, np.append(y, z)
+
+
+@turn()
+def launch(
+    declared: Declaration,
+    solver: str | Solver | None,
+    start: Mapping[Any, Any] | Earlier | None,
+    parameters: Mapping[Any, Any] | None,
+    callback: Callable[[Iterate], Any] | None,
+    reformulate: bool,
+    **settings: Any,
+) -> tuple[Problem, Outcome, float]:
+    """Solve, and return the standard form, the outcome and the seconds that assembly took."""
+    began = time.perf_counter()
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be a function of one iterate, not {callback!r}.")
+    x0, multipliers = (
+        _warm(declared, start) if isinstance(start, Earlier) else (declared.flat_point(start), None)
+    )
+    if not np.isfinite(x0).all():
+        raise ValueError("The solution to start from holds NaN or infinite values.")
+    problem = declared.problem(x0, declared.flat_parameters(parameters))
+    if isinstance(start, Earlier) and multipliers is not None:
+        usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
+        problem = replace(problem, multipliers=multipliers) if usable else problem
+    if is_stale(declared, problem.p):
+        warnings.warn(
+            "With these bounds and parameters, a kink that reformulated() rewrote is not known to "
+            "be in a convex position, so this model may differ from the declared one. Solve that.",
+            stacklevel=5,
+        )
+    smooth = smoothed(declared, problem.p) if reformulate else None
+    if smooth is not None and not for_solver(solver, smooth, problem):
+        smooth = None
+    earlier = start.outcome if isinstance(start, Earlier) else None
+    posed = problem if smooth is None else smooth.posed(problem, earlier)
+    solver = solving.default_solver(posed) if solver is None else solver
+    integrality.check_solver(declared, solver, posed)
+    assembly = time.perf_counter() - began
+    run = Run(posed, **settings)
+    run.allow(-assembly)
+    if earlier is not None:
+        run.cold_start = posed.origin
+    if callback is not None:
+        run.watch = lambda x, *seen: callback(Iterate(declared, problem, x[: problem.n], *seen))
+    try:
+        outcome = solving.solve(solver, posed, run)
+    except UnsupportedModelError as error:
+        if remark := _on_kinks(smooth or declared, posed):
+            raise UnsupportedModelError(f"{error} {remark}") from None
+        raise
+    stuck = outcome.status is Status.ITERATION_LIMIT and run.stopped is run.max_iter is None
+    remark = ""
+    if stuck or outcome.status is Status.FAILED:
+        remark = _on_kinks(smooth or declared, posed)
+    elif outcome.status in (Status.LOCALLY_INFEASIBLE, Status.EVALUATION_ERROR):
+        remark = _on_kinks(smooth or declared, replace(posed, lower=outcome.x, upper=outcome.x))
+    if remark:
+        outcome = replace(outcome, message=f"{outcome.message.rstrip('.')}. {remark}".lstrip(". "))
+    return problem, outcome if smooth is None else smooth.lowered(outcome, problem), assembly
+
+
+def _on_kinks(declared: Declaration, posed: Problem) -> str:
+    rewrote = isinstance(declared, Smooth) or smoothed(declared, posed.p) is None
+    return advice(declared, posed.p, posed.lower, posed.upper, rewrote=rewrote)

@@ -1,0 +1,1 @@
+"""The standard form: problems, evaluators, residuals and tolerances."""

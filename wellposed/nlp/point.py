@@ -1,0 +1,183 @@
+"""A problem's values and first derivatives at one point.
+
+Rows are the constraints followed by the variables, and multipliers stack likewise as (y, z).
+A row's `side` is -1 at its lower bound and 1 at its upper one: the sign of its multiplier there.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed._types import Floats, Mask
+from wellposed.nlp import sizes
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.tolerances import EXACT, OFFSET, ROUNDING, TINY
+
+
+@lru_cache(maxsize=32)
+def jitter(size: int, seed: int = 0) -> Floats:
+    """Seeded numbers of either sign, between a half and one in size. They are read-only."""
+    u = np.random.default_rng(seed).uniform(-0.5, 0.5, size)
+    u += np.copysign(0.5, u)
+    u.flags.writeable = False
+    return u
+
+
+def positive(values: Floats) -> Floats:
+    """The values as divisors: 1 wherever they are as good as zero."""
+    return np.where(values > TINY, values, 1.0)
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """top / bottom for values that are not negative, with 0 / 0 = 0."""
+    return np.asarray(top / np.maximum(bottom, TINY**2))
+
+
+class Point:
+    """Each quantity is evaluated when first needed. Points reached by a move share one `size`."""
+
+    def __init__(self, problem: Problem, x: Floats, origin: Point | None = None) -> None:
+        self.problem, self.x = problem, x
+        self.size: Floats = origin.size if origin else sizes.size_at(problem, x)
+        self.bounds: tuple[Floats, Floats] = origin.bounds if origin else problem.all_bounds()
+        self.lower, self.upper = self.bounds
+        self._rows, self._columns = problem.functions.jacobian_pattern
+
+    def moved(self, step: Floats, *, clip: bool = True) -> Point:
+        """The point after a step, which is cut at the variables' bounds."""
+        x, problem = self.x + step, self.problem
+        return Point(problem, np.clip(x, problem.lower, problem.upper) if clip else x, self)
+
+    def shaken(self, lengths: Floats, seed: int, sign: int = 1) -> Point:
+        """The point after a random move of about these lengths, which turns back at a bound."""
+        step, problem = sign * lengths * jitter(len(self.x), seed), self.problem
+        outside = (self.x + step <= problem.lower) | (self.x + step >= problem.upper)
+        return self.moved(np.where(outside, -step, step))
+
+    def zeroed(self, reach: float) -> Point:
+        """The point with every entry at zero that lies within `reach` of it."""
+        return self.moved(np.where(np.abs(self.x) <= reach * self.size, -self.x, 0))
+
+    @cached_property
+    def objective(self) -> float:
+        return self.problem.objective(self.x)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self.problem.gradient(self.x)
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.concatenate([self.problem.constraints(self.x), self.x])
+
+    @cached_property
+    def _entries(self) -> Floats:
+        return self.problem.functions.evaluate_jacobian(self.x, self.problem.p)
+
+    @cached_property
+    def finite(self) -> bool:
+        """Whether every value and first derivative is a number."""
+        parts = (self.objective, self.gradient, self.values, self._entries)
+        return all(np.isfinite(part).all() for part in parts)
+
+    @cached_property
+    def equal(self) -> Mask:
+        return np.asarray(self.lower == self.upper)
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """Each variable's size by its value alone, which may be zero."""
+        return sizes.within_bounds(self.problem, np.abs(self.x))
+
+    @cached_property
+    def normals(self) -> sp.csr_array:
+        """The gradient of every row."""
+        m, n = self.problem.m, self.problem.n
+        rows = np.concatenate([self._rows, m + np.arange(n)])
+        columns = np.concatenate([self._columns, np.arange(n)])
+        entries = np.concatenate([self._entries, np.ones(n)])
+        return sp.csr_array((entries, (rows, columns)), shape=(m + n, n))
+
+    def change(self, lengths: Floats) -> Floats:
+        """How much each row can change, to first order, in a move of these lengths."""
+        terms = np.abs(self._entries) * lengths[self._columns]
+        rows = np.bincount(self._rows, np.where(np.isfinite(terms), terms, 0), self.problem.m)
+        return np.concatenate([rows, lengths])
+
+    @cached_property
+    def steepness(self) -> Floats:
+        """How much each row can change in a move of the variables' sizes."""
+        return self.change(self.size)
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """The error that rounding may leave in each row."""
+        values = np.where(np.isfinite(self.values), np.abs(self.values), 0)
+        return ROUNDING * np.maximum(self.change(np.abs(self.x)), values)
+
+    @cached_property
+    def violation(self) -> Floats:
+        return np.abs(self.values - np.clip(self.values, self.lower, self.upper))
+
+    @cached_property
+    def excess(self) -> Floats:
+        """The violation that rounding does not explain."""
+        return np.maximum(self.violation - self.rounding, 0)
+
+    def beside_constant(self, miss: Floats) -> Floats:
+        """Each row's miss as a share of its constant, where large offsets cancel in it; else 0."""
+        m, terms = self.problem.m, self.change(np.abs(self.x))
+        share, rows = np.zeros(len(terms)), np.flatnonzero((miss > EXACT * terms)[:m])
+        if len(rows):
+            linear = np.bincount(self._rows, self._entries * self.x[self._columns], m)[rows]
+            constant = np.abs(self.target(self.room()[0])[rows] - self.values[rows] + linear)
+            telling = (OFFSET[0] * terms[rows] < constant) & (constant < OFFSET[1] * terms[rows])
+            if telling.any():
+                telling &= constant > ROUNDING * self.steepness[rows]  # or it stands for zero
+                telling &= self.problem.functions.degrees[1][rows] <= 1
+                share[rows[telling]] = miss[rows[telling]] / constant[telling]
+        return share
+
+    def pull(self, y: Floats) -> Floats:
+        """The rows' gradients, weighted by y and summed."""
+        pulls = np.bincount(self._columns, self._entries * y[self._rows], self.problem.n)
+        return np.asarray(pulls + y[self.problem.m :])
+
+    def strain(self, y: Floats) -> Floats:
+        """The sum of the sizes of the terms of `pull`."""
+        pulls = np.bincount(self._columns, np.abs(self._entries * y[self._rows]), self.problem.n)
+        return np.asarray(pulls + np.abs(y[self.problem.m :]))
+
+    def stationarity(self, y: Floats) -> Floats:
+        """The gradient of the Lagrangian."""
+        return self.gradient + self.pull(y)
+
+    def forces(self, y: Floats) -> Floats:
+        """The sum of the sizes of the terms that cancel in `stationarity`."""
+        return np.abs(self.gradient) + self.strain(y)
+
+    def target(self, side: Floats) -> Floats:
+        return np.where(side < 0, self.lower, self.upper)
+
+    def gaps(self, y: Floats) -> Floats:
+        """How much the objective changes as each row with a multiplier moves onto its bound."""
+        apart = np.maximum(np.abs(self.values - self.target(y)) - self.rounding, 0)
+        return np.abs(y) * np.where(y != 0, apart, 0)
+
+    def room(self, step: Floats | None = None) -> tuple[Floats, Floats]:
+        """Each row's nearer side, and the length of the move to it: negative if violated.
+
+        With a `step`, these are predictions for after it.
+        """
+        values = self.values if step is None else self.values + self.normals @ step
+        below, above = values - self.lower, self.upper - values
+        slack = np.minimum(below, above)
+        slack[np.abs(slack) <= self.rounding] = 0
+        return np.where(below < above, -1.0, 1.0), slack / np.maximum(self.steepness, TINY**2)
+
+    def length(self, step: Floats) -> float:
+        """The largest entry of a step, in units of the variables' sizes. It may divide, if 0."""
+        return np.float64(np.abs(step / self.size).max())

@@ -1,1 +1,0 @@
-"""The numerics of a status and of a verdict, on the standard form and with no names."""

@@ -1,0 +1,1 @@
+"""Rewrites of a problem, each with the way back for its points and multipliers."""

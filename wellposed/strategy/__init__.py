@@ -1,0 +1,1 @@
+"""The loop of attempts, and the plans that it follows."""

@@ -1,0 +1,97 @@
+"""What a solve came to, and the attempts that it took."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from wellposed._display import html_table, text_table
+from wellposed._types import Floats
+from wellposed.nlp.residuals import Residuals
+from wellposed.nlp.status import Status
+from wellposed.solvers.run import Step
+from wellposed.verify.dual_bound import DualBound
+from wellposed.verify.finding import Finding
+from wellposed.verify.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run of a solver.
+
+    Attributes:
+        solver: The solver that ran.
+        reason: Why this attempt was made, and how it differed from the one before.
+        status: How it ended.
+        verdict: The audit's verdict, or None if none was asked for.
+        iterations: The solver's count of its iterations.
+        seconds: Its time, our checks included.
+        kept: Whether its point is the solution.
+    """
+
+    solver: str
+    reason: str
+    status: Status
+    verdict: Verdict | None
+    iterations: int
+    seconds: float
+    kept: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.solver}, {self.reason}: {self.verdict or self.status}"
+
+
+class Attempts(tuple[Attempt, ...]):
+    """The attempts of one solve, in order."""
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        rows = [
+            [
+                "kept" * a.kept,
+                a.solver,
+                a.status,
+                a.verdict or "",
+                a.iterations,
+                f"{a.seconds:.3f}",
+                a.reason,
+            ]
+            for a in self
+        ]
+        return ["", "solver", "status", "verdict", "iterations", "seconds", "why"], rows
+
+    def __repr__(self) -> str:
+        return text_table(*self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A checked result, in the standard form's order and signs.
+
+    `finding` is the audit that "auto" has paid for already, and `automatic` says that it ran.
+    `claim` is the bound of a solver that searched the whole model.
+    """
+
+    solver: str
+    status: Status
+    message: str
+    x: Floats
+    y: Floats
+    z: Floats
+    objective: float
+    residuals: Residuals
+    tolerance: float
+    iterations: int
+    evaluations: int | None
+    steps: list[Step]
+    build_time: float
+    solve_time: float
+    attempts: Attempts
+    automatic: bool = False
+    finding: Finding | None = None
+    claim: DualBound | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"finding": None}  # It holds factorizations, which do not pickle.

@@ -1,0 +1,1 @@
+"""Work checked by hand: KKT points, duals and exercises."""

@@ -1,0 +1,208 @@
+"""The dual of a linear or convex quadratic program, as a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from wellposed._interrupt import interruptible
+from wellposed._types import Floats
+from wellposed.declaration import shapes
+from wellposed.declaration.declaration import Declaration
+from wellposed.frontend.model import Model
+from wellposed.modeling.arrays.array import wrap
+from wellposed.modeling.arrays.block import Block
+from wellposed.nlp import quadratic
+from wellposed.typeset.symbols import symbol
+
+_WRITTEN_OUT = 16  # A sum over more blocks than this becomes one matrix product.
+
+
+class _Piece(NamedTuple):
+    """One variable of the dual, as a column. It stands for `signs` times entries of (y, z, x)."""
+
+    column: Any
+    places: np.ndarray
+    signs: Floats
+
+
+@interruptible()
+def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
+    """The Lagrangian dual of an LP or a convex QP, at the parameters' present values.
+
+    It has a variable for each constraint, of the same name, shape and labels, whose optimal value
+    is `Solution.dual` of that name. It has a constraint for each variable. The multipliers of
+    bounds and of two-sided constraints are called like 'x.lower' and 'x.upper', but a sign
+    condition such as x >= 0 has none: it makes x's constraint an inequality. A variable in a
+    quadratic term stays a variable, and its constraint is called like 'x.stationarity'.
+    Where only some entries take part, as with an infinite bound, the variable is a vector of those,
+    labelled by their labels or positions.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"dual takes a Model, not a {type(model).__name__}.")
+    declared = model.declaration
+    problem = declared.problem(declared.flat_point(), declared.flat_parameters(parameters))
+    if problem.discrete.any():
+        raise ValueError("A model with integers has no such dual. Take that of model.relaxed().")
+    if reason := quadratic.check(problem):
+        raise ValueError(
+            f"There is no dual model of {model.name!r}: {reason}. For any model, "
+            "wp.plots.dual_function draws the dual function."
+            + " Without its kinks it may have one: see model.reformulated()."
+            * problem.functions.has_kinks
+        )
+    qp, m, n, sense = quadratic.extract(problem), problem.m, problem.n, declared.sign
+    if not qp.finite:
+        raise ValueError(f"A coefficient of {model.name!r} is NaN or infinite.")
+
+    result, pieces = Model(f"dual of {model.name}"), list[_Piece]()
+    turn = as_written(declared)
+    A, ends = sp.diags_array(turn) @ qp.A, np.sort([turn * qp.lower, turn * qp.upper], axis=0)
+    bounds = np.append(ends[0], problem.lower), np.append(ends[1], problem.upper)
+    blocks: list[Any] = [(name, c, declared.rows, 0) for name, c in declared.constraints.items()]
+    blocks += [(name, part, declared.columns, m) for name, part in declared.variables.items()]
+    sides: list[Floats] = []  # the right-hand sides that belong to each piece
+    for name, part, layout, offset in blocks:
+        places = offset + np.arange(layout.slices[name].start, layout.slices[name].stop)
+        if name in declared.variables and _sign_condition(part):
+            continue
+        low, high = (side[places] for side in bounds)
+        for suffix, signs, equal in _multipliers(low, high, name in declared.constraints):
+            used = signs != 0
+            column = _unknown(result, name + suffix, part, used, np.where(equal, -np.inf, 0))
+            result.set_latex(name + suffix, _letter(name, suffix, equal[used].all()))
+            pieces.append(_Piece(column, places[used], signs[used]))
+            sides.append(np.where(signs > 0, high, low)[used])
+    gains = [
+        _times(sp.csc_array(limits[None]), -sense * piece.signs, piece.column)
+        for piece, limits in zip(pieces, sides, strict=True)
+        if limits.any()
+    ]
+
+    curved, kept = np.diff(qp.P.indptr) > 0, []
+    for name, part in declared.variables.items():
+        if (used := curved[where := declared.columns.slices[name]]).any():
+            column = _unknown(result, name, part, used, np.full(len(used), -np.inf))
+            kept.append(_Piece(column, m + n + np.arange(n)[where][used], np.ones(used.sum())))
+    if not pieces and not kept:
+        raise ValueError(f"{model.name!r} has no constraints, so its dual has no variables.")
+    if kept:
+        x = ca.vertcat(*(piece.column for piece in kept))
+        columns = np.concatenate([piece.places for piece in kept]) - m - n
+        form = shapes.constant(qp.P[columns][:, columns], "The Hessian")
+        gains.append(-sense / 2 * ca.bilin(form, x, x))
+    constant = sense * problem.objective(np.zeros(n))
+    (result.maximize if sense > 0 else result.minimize)(sum(gains, ca.MX(0)) + constant)
+
+    # The Lagrangian's gradient, A'y + z + Px + q, is zero.
+    pulls, pieces = sp.hstack([A.T, sp.eye_array(n), qp.P], "csr"), pieces + kept
+    signs = -sense * np.concatenate([piece.signs for piece in pieces])
+    pulls = sp.csr_array(pulls[:, np.concatenate([piece.places for piece in pieces])])
+    edges = np.cumsum([0, *(len(piece.places) for piece in pieces)])
+    for name, part in declared.variables.items():
+        where = declared.columns.slices[name]
+        body = _combination(pulls[where], signs, [piece.column for piece in pieces], edges)
+        block = Block(ca.reshape(body, *shapes.matrix_size(part.shape)), part.shape, part.axes)
+        cost = shapes.unflatten(sense * qp.q[where] + 0.0, part.shape)
+        direction = sense * _sign_condition(part)
+        label = f"{name}.stationarity" if name in result.variables else name
+        result._check_free(label, "constraint", False)
+        result._add_rows(
+            label, wrap(block), cost if direction <= 0 else None, cost if direction >= 0 else None
+        )
+    _name_data(result, model, problem.p)
+    return result
+
+
+def as_written(declared: Declaration) -> Floats:
+    """-1 for the rows of each `A @ x >= b` that is stored as `b - A @ x <= 0`, and else 1."""
+    turn = np.ones(declared.rows.size)
+    for name, part in declared.constraints.items():
+        if part.sides is not None and part.sides[1] == "<=":
+            varies = any(s.name() in declared.variables for s in ca.symvar(part.sides[0]))
+            turn[declared.rows.slices[name]] = 1 if varies else -1
+    return turn
+
+
+def _sign_condition(part: Any) -> int:
+    """1 if a variable's only bound is x >= 0, -1 if it is x <= 0, and else 0."""
+    for sign, zero, other in [(1, part.lower, part.upper), (-1, part.upper, part.lower)]:
+        if (zero == 0).all() and np.isinf(other).all():
+            return sign
+    return 0
+
+
+def _multipliers(low: Floats, high: Floats, is_row: bool) -> Iterator[tuple[str, Floats, Any]]:
+    """A block's variables: the suffix, each entry's sign in y or 0, and which are equalities."""
+    equal = low == high
+    below, above = np.isfinite(low) & ~equal, np.isfinite(high) & ~equal
+    if is_row and not (below & above).any():
+        kinds = {"": (equal | above) * 1.0 - below}
+    else:
+        kinds = {"" if is_row else ".fixed": equal * 1.0, ".lower": -1.0 * below}
+        kinds[".upper"] = above * 1.0
+    return ((suffix, signs, equal) for suffix, signs in kinds.items() if signs.any())
+
+
+def _unknown(result: Model, name: str, part: Any, used: np.ndarray, lower: Floats) -> Any:
+    """A new variable as a column: like this part, or a vector labelled by the entries in use."""
+    pairs = zip(part.shape, part.axes or [None] * len(part.shape), strict=True)
+    axes = tuple(size if axis is None else axis for size, axis in pairs)
+    result._check_free(name, "variable", False)
+    if used.all():
+        lower = shapes.unflatten(lower, part.shape)
+    else:
+        places = shapes.unflatten(np.arange(float(len(used))), part.shape).ravel().argsort()[used]
+        levels = [
+            index.get_level_values(level)[taken]
+            for axis, taken in zip(axes, np.unravel_index(places, part.shape), strict=True)
+            for index in [axis if isinstance(axis, pd.Index) else pd.Index(np.arange(axis))]
+            for level in range(index.nlevels)
+        ]
+        axes = (pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0],)
+        lower = lower[used]
+    return ca.vec(result.continuous(name, axes, lower=lower).__MX__())
+
+
+def _letter(name: str, suffix: str, equality: bool) -> str:
+    """The multiplier's symbol in the typeset Lagrangian."""
+    mark = {".lower": r"\underline", ".upper": r"\overline"}.get(suffix, "")
+    letter = r"\nu" if equality else r"\lambda"
+    return f"{mark}{{{letter}}}_{{{symbol(name)}}}"
+
+
+def _times(matrix: Any, signs: Floats, column: Any) -> Any:
+    """matrix @ (signs * column), with the matrix as the user wrote it where the signs allow."""
+    sign = signs[0] if (signs == signs[0]).all() else 1.0
+    matrix = sp.csc_array(matrix @ sp.diags_array(signs * sign))
+    size = matrix.shape[0]
+    if matrix.shape[1] == size == matrix.nnz and (matrix.diagonal() == matrix.data[0]).all():
+        return float(sign * matrix.data[0]) * column
+    product = ca.mtimes(shapes.constant(matrix, "A coefficient"), column)
+    return ca.densify(product if sign > 0 else -product)
+
+
+def _combination(rows: Any, signs: Floats, columns: list[Any], edges: np.ndarray) -> Any:
+    """rows @ (signs * columns), as a sum over the columns that take part."""
+    used = np.unique(np.searchsorted(edges, rows.indices[rows.data != 0], "right") - 1)
+    groups = [used] if len(used) > _WRITTEN_OUT else used[:, None]
+    total = ca.MX.zeros(rows.shape[0])
+    for group in groups:
+        where = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in group])
+        total += _times(rows[:, where], signs[where], ca.vertcat(*(columns[k] for k in group)))
+    return total
+
+
+def _name_data(result: Model, model: Model, p: Floats) -> None:
+    """Arrays that have a name in the primal keep it when the dual is typeset."""
+    declared = model.declaration
+    arrays = {name: declared.inputs.array(p, name) for name in declared.parameters}
+    named = {name: value for name, value in arrays.items() if 0 < np.ndim(value) <= 2}
+    constants = {name: shapes.constant(value, name) for name, value in named.items()}
+    constants |= {name: value for name, value in declared.constants.items() if value.numel() > 1}
+    result._edit().constants |= {k: v for k, v in constants.items() if not result._kind_of(k)}

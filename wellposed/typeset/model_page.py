@@ -1,0 +1,135 @@
+"""A model as it would stand on a blackboard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from wellposed.declaration.declaration import Declaration
+from wellposed.modeling import integrality
+from wellposed.typeset.latex import SIGNS, Writer
+from wellposed.typeset.page import MAX_ROWS, Page, Row, limited, wrapped
+from wellposed.typeset.statement import Statement
+from wellposed.typeset.symbols import word
+
+_SPACES = {"integer": r"\mathbb{Z}", "binary": r"\{0, 1\}"}
+
+
+def listed(items: Sequence[str], limit: int = 6) -> str:
+    return ", ".join(items if len(items) <= limit else [*items[:2], r"\dots", items[-1]])
+
+
+class Typesetter(Statement):
+    """The LaTeX of a model's parts, with the user's own wherever they gave some."""
+
+    def __init__(self, declared: Declaration) -> None:
+        super().__init__(declared)
+        symbols = {*declared.variables, *declared.parameters, *declared.constants}
+        own = symbols - {*declared.terms}
+        self.writer = Writer({key: text for key, text in declared.latex.items() if key in own})
+
+    def note(self, name: str) -> str:
+        """The label of a constraint, or of a variable's bounds."""
+        if name in self.declared.variables:
+            return rf"(\text{{bounds on }} {self.writer.name(name)})"
+        return f"({word(name)})"
+
+    def variables(self) -> list[str]:
+        return list(map(self.writer.name, self.declared.variables))
+
+    def term_pieces(self, name: str, *, first: bool) -> list[str]:
+        if (own := self.declared.latex.get(name)) is None:
+            return self.writer.terms(self.term(name), first=first)
+        return [own if first or own.lstrip().startswith(("-", "+")) else f"+ {own}"]
+
+    def objective_rows(self) -> list[Row]:
+        names = list(self.declared.terms)
+
+        def row(name: str) -> Iterable[Row]:
+            pieces = self.term_pieces(name, first=name == names[0])
+            yield wrapped(pieces), "" if names == ["objective"] else f"({word(name)})"
+
+        return limited(names, row) or [("0", "")]
+
+    def condition_latex(self, name: str) -> str:
+        if name in self.declared.constraints and name in self.declared.latex:
+            return self.declared.latex[name]
+        pieces, relation = [], ""
+        for item in self.condition(name).chain():
+            if isinstance(item, str):
+                relation = f"{SIGNS[item]} "
+            else:
+                first, *others = self.writer.terms(item)
+                pieces += [relation + first, *others]
+        return wrapped(pieces)
+
+    def condition_rows(self) -> list[Row]:
+        names = list(self.declared.constraints)
+        rows = limited(names, lambda name: [(self.condition_latex(name), self.note(name))])
+        variables = self.declared.variables
+        bounded = [n for n in self.bounded() if integrality.kind(variables[n]) != "binary"]
+        rows += limited(bounded, lambda name: [(self.condition_latex(name), "")])
+        whole = [name for name, part in variables.items() if part.integer is not None]
+        return rows + limited(whole, lambda name: [(self._whole(name), "")])
+
+    def _whole(self, name: str) -> str:
+        part = self.declared.variables[name]
+        if part.integer is None or part.integer.all():
+            return self.member(name, part.shape)
+        entries = rf"\text{{for {part.integer.sum():,} of its {part.integer.size:,} entries}}"
+        return rf"{{{self.writer.name(name)}}}_i \in \mathbb{{Z}} \;\; {entries}"
+
+    def member(self, name: str, shape: Sequence[int]) -> str:
+        """`x ∈ ℝ^{3×2}`; a shape that ends in 0 marks a list of indices."""
+        space = r"\mathbb{R}" if all(shape) else r"\mathbb{N}"
+        if part := self.declared.variables.get(name):
+            space = _SPACES.get(integrality.kind(part), space)
+        sizes = r" \times ".join(map(str, shape if len(shape) < 2 or shape[1] > 1 else shape[:1]))
+        return rf"{self.writer.name(name)} \in {space}" + (
+            f"^{{{sizes}}}" * (sizes not in ("", "1"))
+        )
+
+    def legend(self, shown: Iterable[Row]) -> list[Row]:
+        """The sizes and values of the symbols. Invented names count only if `shown` uses them."""
+        declared, source = self.declared, " ".join(formula for formula, _ in shown)
+
+        def described(name: str, shape: Sequence[int], value: object = None) -> str:
+            if value is None or any(size != 1 for size in shape):
+                return self.member(name, shape)
+            return f"{self.writer.name(name)} = {self.writer.write(self.reader.array(value))}"
+
+        groups: dict[str, list[Any]] = {
+            "variables": [(name, part.shape) for name, part in declared.variables.items()],
+            "parameters": [(name, p.shape, p.value) for name, p in declared.parameters.items()],
+            "data": [
+                *(
+                    (name, value.shape, value.to_DM().full() if value.is_scalar() else None)
+                    for name, value in declared.constants.items()
+                ),
+                *(
+                    item
+                    for item in self.reader.unnamed.items()
+                    if self.writer.name(item[0]) in source
+                ),
+            ],
+        }
+        rows = []
+        for title, items in groups.items():
+            pieces = [described(*item) + "," for item in items[:MAX_ROWS]]
+            if len(items) > MAX_ROWS:
+                pieces.append(rf"\text{{and {len(items) - MAX_ROWS:,} more}}")
+            if pieces:
+                pieces[-1] = pieces[-1].removesuffix(",")
+                rows.append((wrapped(pieces, r" \;\; "), f"({word(title)})"))
+        return rows
+
+
+def model_page(declared: Declaration) -> Page:
+    typesetter = Typesetter(declared)
+    sense = "minimize" if declared.sign > 0 else "maximize"
+    objective, conditions = typesetter.objective_rows(), typesetter.condition_rows()
+    return Page([
+        (rf"\underset{{{listed(typesetter.variables())}}}{{\text{{{sense}}}}}", objective),
+        (r"\text{subject to}", conditions),
+        (r"\text{where}", typesetter.legend(objective + conditions)),
+    ])  # fmt: skip

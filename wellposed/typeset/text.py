@@ -1,0 +1,74 @@
+"""Formulas as the Python that would declare them."""
+
+from typing import Any
+
+from wellposed.typeset.formula import Formula, negated
+
+_RELATION, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
+_BINDING = {"relation": _RELATION, "sum": _SUM, "power": _POWER}
+_BINDING |= dict.fromkeys(("product", "matmul", "divide"), _PRODUCT)
+
+
+def _operand(formula: Formula, least: int) -> str:
+    binding = _SUM if formula.negative else _BINDING.get(formula.kind, _ATOM)
+    return text(formula) if binding >= least else f"({text(formula)})"
+
+
+def _axis(axis: Any) -> str:
+    if isinstance(axis, range) and len(axis) > 1:
+        return f"{axis.start or ''}:{axis.stop}{f':{axis.step}' if axis.step > 1 else ''}"
+    if isinstance(axis, range):
+        return str(axis.start)
+    return ":" if axis is None else axis if isinstance(axis, str) else str(list(axis))
+
+
+def _cells(row: Formula) -> tuple[Formula, ...]:
+    return row.args if (row.kind, row.data) == ("stack", "columns") else (row,)
+
+
+def text(formula: Formula) -> str:
+    """One line, with CasADi's names for functions, and lists for arrays that are written out."""
+    args, data = formula.args, formula.data
+    match formula.kind:
+        case "number":
+            return f"{data:.6g}"
+        case "name":
+            return str(data)
+        case "dots":
+            return "..."
+        case "ones":
+            return f"ones{formula.shape}"
+        case "sum":
+            rest = (
+                f" - {_operand(negated(term), _PRODUCT)}"
+                if term.negative
+                else f" + {_operand(term, _PRODUCT)}"
+                for term in args[1:]
+            )
+            return _operand(args[0], _SUM) + "".join(rest)
+        case "product":
+            factor = {1: "", -1: "-"}.get(data, f"{data:.6g} * ")
+            least = _PRODUCT if len(args) == 1 else _POWER
+            return factor + " * ".join(_operand(arg, least) for arg in args)
+        case "matmul" if len(args) == 2 and args[0].kind == "ones" and args[0].shape[0] == 1:
+            return f"sum1({text(args[1])})"
+        case "matmul":
+            return " @ ".join(_operand(arg, _POWER) for arg in args)
+        case "divide":
+            return f"{_operand(args[0], _PRODUCT)} / {_operand(args[1], _POWER)}"
+        case "power":
+            return "**".join(_operand(arg, _ATOM) for arg in args)
+        case "transpose":
+            return f"{_operand(args[0], _ATOM)}.T"
+        case "index":
+            return f"{_operand(args[0], _ATOM)}[{', '.join(map(_axis, data))}]"
+        case "stack" if data == "rows" and all(c.scalar for row in args for c in _cells(row)):
+            rows = (text(r) if r.scalar else f"[{', '.join(map(text, _cells(r)))}]" for r in args)
+            return f"[{', '.join(rows)}]"
+        case "keyword":
+            return f"{data}={text(args[0])}"
+        case "relation":
+            return f" {data} ".join(_operand(arg, _SUM) for arg in args)
+    stacking = "vertcat" if data == "rows" else "horzcat"
+    name = {"stack": stacking, "cases": "if_else"}.get(formula.kind, data)
+    return f"{name}({', '.join(map(text, args))})"

@@ -1,0 +1,97 @@
+"""A verdict with its grounds, before any names are put to it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from wellposed._types import Floats, Mask
+from wellposed.kkt.quadratic_model import QuadraticModel
+from wellposed.nlp.point import Point
+from wellposed.nlp.residuals import Residuals
+from wellposed.nlp.tolerances import CLEAR, WIDE
+from wellposed.verify.distance import Distance
+from wellposed.verify.verdict import Verdict
+
+
+class Reason(Enum):
+    """What a verdict rests on."""
+
+    VIOLATED = auto()
+    IRREPARABLE = auto()  # The violation is within the tolerance, but no small move repairs it.
+    FRACTIONAL = auto()
+    SLOPE = auto()
+    NEGATIVE = auto()
+    # A sufficient condition holds.
+    VERTEX = auto()
+    CURVED = auto()
+    CURVED_ON_CONE = auto()
+    CONVEX = auto()
+    FLOOR = auto()
+    MANIFOLD = auto()
+    VALLEY = auto()
+    RIGID = auto()  # With the integers fixed, nothing is left to move.
+    # Nothing is decided.
+    NOT_A_NUMBER = auto()
+    FLAT = auto()
+    PLATEAU = auto()  # The slope has underflowed.
+    KINK = auto()
+    FAR = auto()
+    ILL_CONDITIONED = auto()
+    CONE_TOO_LARGE = auto()
+    UNCONFIRMED = auto()
+
+
+_SUFFICIENT = ("VERTEX", "CURVED", "CURVED_ON_CONE", "CONVEX", "FLOOR", "MANIFOLD", "VALLEY")
+_VERDICTS = {
+    Reason.VIOLATED: Verdict.INFEASIBLE,
+    Reason.IRREPARABLE: Verdict.INFEASIBLE,
+    Reason.FRACTIONAL: Verdict.INFEASIBLE,
+    Reason.RIGID: Verdict.LOCAL_OPTIMUM,
+    Reason.SLOPE: Verdict.NOT_STATIONARY,
+    Reason.NEGATIVE: Verdict.NOT_OPTIMUM,
+} | {Reason[name]: Verdict.LOCAL_OPTIMUM for name in _SUFFICIENT}
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A verdict and its grounds, in the standard form's order and signs.
+
+    `near` leads from `at` to where the polish ended, which is a KKT point if `exact`. `weak` marks
+    the rows that are active there with no multiplier to speak of. `direction` improves the
+    objective. `isolated` says that the optimum has no equally good neighbours, and `convex` why
+    the whole model is convex.
+    """
+
+    reason: Reason
+    at: Point
+    y: Floats
+    residuals: Residuals
+    estimated: bool
+    violated: Mask
+    near: Distance | None = None
+    exact: bool = False
+    weak: Mask | None = None
+    curvature: float | None = None
+    direction: Floats | None = None
+    isolated: bool = False
+    convex: str = ""
+
+    @property
+    def local(self) -> QuadraticModel | None:
+        """The quadratic model at the KKT point."""
+        return None if self.near is None else self.near.local
+
+    @property
+    def verdict(self) -> Verdict:
+        return _VERDICTS.get(self.reason, Verdict.UNDECIDED)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the point is stationary, and known to be an optimum or not to be one."""
+        return self.verdict in (Verdict.LOCAL_OPTIMUM, Verdict.NOT_OPTIMUM)
+
+    @property
+    def whereabouts(self) -> tuple[Floats, float]:
+        """The best estimate of the KKT point, and how far off that may be."""
+        if self.local is None:
+            return self.at.x, 0.0
+        return self.local.at.x, min(CLEAR * self.local.error, WIDE)

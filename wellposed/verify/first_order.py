@@ -1,0 +1,156 @@
+"""Decide a solve's status from the point that it reached, whatever the solver claims."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from wellposed._interrupt import OutOfTime, deadline
+from wellposed._types import Floats
+from wellposed.kkt import multipliers
+from wellposed.kkt.polish import likely_active, polish
+from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
+from wellposed.nlp.point import Point, ratio
+from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.residuals import Balance, Residuals, infeasibility
+from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import CLEAR, LOCAL, MARGIN, SLIGHT, acceptance, reach
+from wellposed.solvers.run import Run
+from wellposed.verify.distance import Distance
+from wellposed.verify.farkas import SECONDS, is_stuck, obstruction
+from wellposed.verify.rays import falling_ray, nears_pole
+
+_ROUNDS = 8  # of a polish. A status must cost little beside the solve.
+_CLAIMS = {
+    Status.CONVERGED: "The solver reported success, but our residuals say otherwise.",
+    Status.UNBOUNDED: "The solver reported no limit to the objective, but we found no such ray.",
+    Status.LOCALLY_INFEASIBLE: "The solver reported infeasibility, but we could not confirm it.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """A checked result. `early` says that the solver's own tolerance stopped it too soon."""
+
+    status: Status
+    message: str
+    balance: Balance
+    residuals: Residuals
+    early: bool = False
+
+    @property
+    def at(self) -> Point:
+        return self.balance.at
+
+
+def flat(values: Any, size: int, what: str, solver: str) -> Floats:
+    array = np.array(values, dtype=float).ravel()
+    if array.size != size:
+        raise ValueError(f"Solver {solver!r} returned {array.size} values of {what}, not {size}.")
+    return array
+
+
+@np.errstate(all="ignore")
+def judge(
+    solver: str, problem: Problem, run: Run, result: Result, *, rescaled: bool = False
+) -> Judgement:
+    """Recompute the residuals of a result and settle its status."""
+    tolerance, claim = acceptance(run.tol), result.status
+    at, given = Point(problem, flat(result.x, problem.n, "x", solver)), None
+    if result.y is not None and result.z is not None:
+        y, z = flat(result.y, problem.m, "y", solver), flat(result.z, problem.n, "z", solver)
+        given = np.concatenate([y, z])
+    elif result.y is not None:
+        given = multipliers.completed(at, flat(result.y, problem.m, "y", solver), tolerance)
+    primal = float(infeasibility(at, tolerance).max())
+    finished = claim is Status.FAILED or claim in _CLAIMS
+    balance = multipliers.best(at, given, tolerance, search=finished and primal <= tolerance)[0]
+    found = Judgement(claim, result.message, balance, balance.residuals(primal))
+    if finished and at.finite and found.residuals.within(tolerance):
+        # A solver's word is good for a slight violation, but only in the model's own units.
+        slight = claim is Status.CONVERGED and not rescaled and at.excess.max() <= tolerance
+        found = _beyond_residuals(found, run, SLIGHT * tolerance * slight)
+    elif finished or claim is Status.EVALUATION_ERROR:
+        found = replace(found, status=_failure(at, run, claim, primal))
+    elif claim is Status.ITERATION_LIMIT and not run.capped and run.stopped is None:
+        failure = _failure(at, run, claim, primal)
+        found = replace(found, status=claim if failure is Status.FAILED else failure)
+    if found.status is Status.FAILED and claim in _CLAIMS:
+        return replace(found, message=f"{found.message} ({_CLAIMS[claim]})", early=True)
+    return found
+
+
+def model_at(balance: Balance, side: Floats, run: Run) -> QuadraticModel:
+    """The quadratic model. Secants stand in for a Hessian that is not wanted, or not to be had."""
+    at, y = balance.at, np.where(side != 0, balance.y, 0)
+    if run.hessian == "exact":
+        with suppress(RuntimeError):  # A user's callback may have no second derivatives.
+            return QuadraticModel(at, y, side)
+    return QuadraticModel(
+        at, y, side, H=sp.diags_array(balance.stiffness / at.size, format="csr"), exact=False
+    )
+
+
+def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
+    """Small residuals can hide a long Newton step, or a violation that no step repairs."""
+    balance, at, tolerance = found.balance, found.at, found.balance.tolerance
+    converged = replace(found, status=Status.CONVERGED)
+    suspect = ratio(at.excess, at.steepness).max() > slight
+    if balance.evident and not suspect:
+        return converged
+    with suppress(OutOfTime, np.linalg.LinAlgError), deadline(run.time_left()):
+        local = model_at(balance, likely_active(balance), run)
+        if nears_pole(at, local.side, tolerance):
+            return replace(found, status=Status.UNBOUNDED)
+        if not local.finite:
+            return converged
+        steps = [Distance(at, local, tolerance)]
+        # One step is enough if it is short. A long one may only have missed an active row.
+        long = not steps[0].within(MARGIN) and local.exact
+        if long and (end := polish(local, LOCAL, _ROUNDS)):
+            steps.append(Distance(at, end, tolerance))
+        if suspect and obstruction(at, at.moved(steps[-1].step)) is not None:
+            return replace(found, status=Status.LOCALLY_INFEASIBLE)
+        if (harm := min(step.harm for step in steps)) > 1:
+            # The step that is left counts as a residual, squared since it gains as its square.
+            residuals = replace(found.residuals, dual=tolerance * min(harm**2, 1 / tolerance))
+            return replace(found, status=Status.FAILED, residuals=residuals)
+        if _slides(steps[-1].local, at, tolerance):
+            return replace(found, status=Status.FAILED)
+        return replace(converged, early=not steps[-1].within(MARGIN))
+    return converged
+
+
+def _slides(local: QuadraticModel, at: Point, tolerance: float) -> bool:
+    """Whether a QP is much better far along a direction too flat for Newton's step to follow."""
+    if not (local.exact and is_qp(at.problem)):
+        return False
+    slope, signal = local.slope(local.at, local.y)
+    way = -slope * local.scales[2]
+    if signal <= CLEAR or not (curvature := way @ local.H @ way) > 0:
+        return False
+    there = local.at.moved(-way * (local.at.stationarity(local.y) @ way) / curvature)
+    feasible = infeasibility(there, tolerance).max() <= tolerance
+    return bool(feasible and at.objective - there.objective > reach(tolerance) * abs(at.objective))
+
+
+def _failure(at: Point, run: Run, claim: Status, primal: float) -> Status:
+    """Why a point that is not stationary is as far as the solver got."""
+    problem, tolerance = at.problem, acceptance(run.tol)
+    path = [Point(problem, x) for _, x in run.steps[-20:] if isinstance(x, np.ndarray)]
+    # An LP can take as long to confirm a claim as the solver took to make it.
+    seconds = SECONDS + (2 * run.elapsed if claim in _CLAIMS else 0)
+    claimed = claim is Status.LOCALLY_INFEASIBLE
+    if claim is Status.UNBOUNDED and falling_ray([*path, at], tolerance) is not None:
+        return claim
+    if at.finite and (primal > tolerance or claimed) and is_stuck(at, seconds, claimed=claimed):
+        return Status.LOCALLY_INFEASIBLE
+    if claim is not Status.UNBOUNDED and falling_ray([*path, at], tolerance) is not None:
+        return Status.UNBOUNDED
+    return (
+        Status.FAILED
+        if at.finite and claim is not Status.EVALUATION_ERROR
+        else Status.EVALUATION_ERROR
+    )

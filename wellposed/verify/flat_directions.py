@@ -1,0 +1,225 @@
+"""Optima with flat directions, where second derivatives alone decide nothing.
+
+Each test follows the floor of the valley: it moves along a flat direction, and then minimizes over
+the curved ones. A straight line would not do, since (y - x²)(y - 2x²) rises along every line
+through the origin and is a saddle. Slopes are compared first, so an offset does no harm.
+"""
+
+import numpy as np
+
+from wellposed._interrupt import checkpoint
+from wellposed._types import Floats
+from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
+from wellposed.nlp import sizes
+from wellposed.nlp.point import Point, jitter
+from wellposed.nlp.tolerances import (
+    CLEAR,
+    DOUBT,
+    EXACT,
+    HIDDEN_ROUNDING,
+    HORIZON,
+    LOCAL,
+    PROBE,
+    ROUNDING,
+    SOFT,
+    STRAIGHT,
+    TINY,
+    WIDE,
+    reach,
+)
+
+# Strides along one side of a manifold, those that fail included. Each is a factorization.
+_EFFORT, _FEWEST, _MOST = 30_000, 24, 80
+_DRAWS = 5  # Two random directions of a plane are parallel once in 1,000 times, and these never.
+_SHORT = reach(SOFT)  # A projection shorter than this share of a random vector is no direction.
+
+
+def flat_direction(local: QuadraticModel, seed: int = 0) -> Floats | None:
+    """A random flat direction, equilibrated and of length 1; None if there is none."""
+    v = local.reduced.flat_part(jitter(local.problem.n, seed))
+    return v / np.linalg.norm(v) if np.linalg.norm(v) > _SHORT else None
+
+
+def _along(local: QuadraticModel, v: Floats, length: float) -> tuple[Point, Floats] | None:
+    """The valley's floor after a step along v, with its multipliers; None if it was not reached."""
+    at, step = local.at, v * local.scales[2]
+    step = step * length / at.length(step)
+    # Weak bounds may be crossed, where the functions are sure to be defined or nearly so.
+    polynomial = np.isfinite(np.append(*local.problem.functions.degrees)).all()
+    there = at.moved(step, clip=False)
+    if not there.finite or (
+        length > WIDE and not polynomial and there.excess[at.problem.m :].any()
+    ):
+        return None
+    there, y, left = local.settle(there, local.y, clip=False)
+    arrived = left <= EXACT * max(1, at.length(there.x))
+    return (there, y) if arrived and at.length(there.x - at.x - step) <= length / 2 else None
+
+
+def fills_null_space(local: QuadraticModel) -> bool:
+    """Whether stationary points go on in every flat direction, and so form a manifold of optima.
+
+    A smooth slope that vanishes along a random curve vanishes all around. The curve is followed
+    far, since the slope of y² - x⁸ is lost to rounding near the origin.
+    """
+    v = flat_direction(local)
+    if v is None or not local.is_level(local.at, local.y):
+        return False
+    return _stays_level(local, v) and _stays_level(local, -v)
+
+
+def _stays_level(local: QuadraticModel, v: Floats) -> bool:
+    origin, stride, covered, growth = local.at, PROBE / CLEAR, 0.0, CLEAR
+    (level, blur), doubts = _height(local, origin, local.y), 0
+    for _ in range(int(np.clip(_EFFORT / len(v), _FEWEST, _MOST))):
+        checkpoint()
+        if (found := _along(local, v, stride)) is None:
+            stride, growth = (stride / 4, 2) if growth == CLEAR else (stride / 2, 1.3)
+            continue
+        # The valley may have turned, and the old flat directions would then blur the slope.
+        ahead = local.revised(*found, local.side) if stride > _SHORT else local
+        signal = (ahead if ahead.finite else local).slope(*found)[1]
+        doubts += signal > DOUBT  # One faint slope could be a freak of rounding.
+        if not signal <= CLEAR or doubts > 1 or not _holds_rows(local, found[0]):
+            return False
+        height, noise = _height(local, *found)
+        if not -DOUBT * (noise + blur) <= height - level <= CLEAR * (noise + blur):
+            return False
+        covered += stride
+        if covered >= (HORIZON if growth == CLEAR else 1 if growth == 2 else LOCAL):
+            break
+        if ahead is not local:
+            heading, local = (found[0].x - local.at.x) / origin.size, ahead
+            if not local.finite:
+                break
+            v = local.reduced.flat_part(heading * origin.size / local.scales[2])
+            if not origin.length(v * local.scales[2]) > stride / 4:
+                return False
+        stride = min(stride * growth, max(WIDE, CLEAR * covered * (covered > WIDE / 2)))
+    return covered >= LOCAL / 2
+
+
+def _height(local: QuadraticModel, at: Point, y: Floats) -> tuple[float, float]:
+    """The objective on the valley's floor, and what rounding and the point's error do to it."""
+    weights, lengths = y[local.held], ROUNDING * np.abs(at.x)
+    moves = [local.newton(at, y)[0], *(lengths * jitter(len(at.x), seed) for seed in (1, 2, 3))]
+    points = [at, *(at.moved(move, clip=False) for move in moves)]
+    height, *around = (point.objective + weights @ local.miss(point) for point in points)
+    rounding = np.abs(weights) @ at.rounding[local.held]
+    rounding += ROUNDING * (abs(height) + at.forces(y) @ np.abs(at.x))
+    return height, np.abs(np.subtract(around, height)).max() + rounding
+
+
+def _holds_rows(local: QuadraticModel, there: Point) -> bool:
+    """Dependent rows that only touch share a tangent, but part along it."""
+    allowed = HIDDEN_ROUNDING * there.steepness + CLEAR * there.rounding
+    return bool((np.abs(local.miss(there)) <= allowed[local.held]).all())
+
+
+def _slope(local: QuadraticModel, at: Point, y: Floats, v: Floats) -> float:
+    """The Lagrangian's slope along v, or 0 if it does not stand out from its noise."""
+    way = v * local.scales[2]
+    slope = float(at.stationarity(y) @ way)
+    noise = max(abs(tremor @ way) for tremor in local.tremors(at, y))
+    return slope if abs(slope) > CLEAR * (noise + ROUNDING * at.forces(y) @ np.abs(way)) else 0.0
+
+
+def rises_both_ways(local: QuadraticModel, radius: float) -> bool:
+    """Whether there is one flat direction, along which the floor only rises on either side."""
+    v, *others = (flat_direction(local, seed) for seed in range(_DRAWS))
+    if v is None or any(other is None or abs(v @ other) < 1 - SOFT for other in others):
+        return False
+    # Newton's method stops a little way off, and up to there the floor does fall.
+    way = v * local.scales[2]
+    slope, curvature = _slope(local, local.at, local.y, v), way @ local.H @ way
+    off = CLEAR * abs(slope / curvature) * local.at.length(way) if slope else 0.0
+    lengths = radius * np.logspace(-6, 0, 13)
+
+    def rises(v: Floats) -> bool:
+        slopes = [0.0, 0.0]
+        for length in lengths[lengths >= off]:
+            if (found := _along(local, v, length)) is None:
+                return False
+            slopes.append(_slope(local, *found, v))
+        # One slope could be a freak of rounding. A true one grows faster than the length.
+        return min(slopes) >= 0 and 0 < slopes[-2] * lengths[-1] < slopes[-1] * lengths[-2]
+
+    return rises(v) and rises(-v)
+
+
+def is_straight(local: QuadraticModel) -> bool:
+    """Whether a convex model's flat directions have no curvature, rather than too little to use.
+
+    In an ill-conditioned fit they do have some, and a better point may then lie far along them.
+    """
+    if (v := flat_direction(local)) is None:
+        return True
+    at, (unit, _, columns) = local.at, local.scales
+    way = v * columns
+    if not is_qp(local.problem):
+        return bool(way @ local.H @ way <= CLEAR * ROUNDING * unit)
+    # Slopes far along it resolve much less curvature than the Hessian's rounded entries do.
+    length = HORIZON * np.abs(np.maximum(at.size, np.abs(at.x)) / columns).max()
+    there = at.moved(length * way, clip=False)
+    bend = (there.gradient - at.gradient) @ way
+    noise = max(abs(tremor @ way) for tremor in local.tremors(there, 0 * local.y))
+    return bool(bend <= CLEAR * noise + STRAIGHT * unit * length)
+
+
+def fades(local: QuadraticModel, v: Floats | None) -> bool:
+    """Whether the objective rises far along v on one side only, as exp(x) does from far below 0.
+
+    A smooth function cannot be level and then rise, so its slope here is only lost to rounding.
+    """
+    at, problem = local.at, local.problem
+    if v is None or np.isfinite(problem.functions.degrees[0]) or problem.functions.has_kinks:
+        return False
+    slopes = []
+    for way in (v, -v):
+        step = way * local.scales[2] / at.length(way * local.scales[2])
+        room = np.abs(np.where(step > 0, problem.upper, problem.lower) - at.x) / np.abs(step)
+        share = min(1, (1 - 1 / CLEAR) * room[np.abs(step) > SOFT * at.size].min())
+        if share < WIDE:
+            return False
+        slopes.append(_slope(local, at.moved(share * step), local.y, way))
+    return bool(max(slopes) > 0 and min(slopes) < EXACT * max(slopes))
+
+
+def underflows(local: QuadraticModel) -> bool:
+    """Whether a smooth model ignores variables all around here, but not at their start or 0."""
+    at, problem = local.at, local.problem
+    free = ~local.held[problem.m :]
+    if is_qp(problem) or not (numb := free & (at.forces(local.y) <= TINY)).any():
+        return False
+    for sign in (1, -1):
+        numb &= at.shaken(numb * _SHORT * at.size, 0, sign).forces(local.y) <= TINY
+    if not numb.any() or problem.functions.has_kinks:
+        return False
+    ends = (at.moved(numb * (place - at.x)) for place in (sizes.origin(problem), 0))
+    return any((end.forces(local.y)[numb] > TINY).any() for end in ends)
+
+
+def turns_back(local: QuadraticModel, direction: Floats, length: float) -> bool:
+    """Whether a convex model's slope has turned uphill this far along a direction."""
+    there = local.at.moved(direction * length / local.at.length(direction))
+    return bool(there.stationarity(local.y) @ direction > 0)
+
+
+def is_at_floor(local: QuadraticModel) -> bool:
+    """Whether the objective has the least value that its form allows, as squares have at zero."""
+    at, problem = local.at, local.problem
+    above = at.objective - problem.functions.objective_floor(
+        problem.p, problem.lower, problem.upper
+    )
+    if not np.isfinite(above):
+        return False
+
+    def rise(lengths: Floats) -> float:
+        around = (at.shaken(lengths, seed, sign) for seed in (1, 2) for sign in (1, -1))
+        return max(there.objective for there in around) - at.objective
+
+    # What is left must be no more than a move of the point's own error makes, and no offset may
+    # round away what a small move does.
+    blur = EXACT * at.magnitude + CLEAR * (np.abs(local.step[0]) + ROUNDING * at.size)
+    resolved = ROUNDING * abs(at.objective) <= rise(CLEAR * PROBE * at.size)
+    return bool(above <= rise(blur) and resolved)

@@ -1,0 +1,103 @@
+"""The inertia of every symmetric matrix in a matrix of balls, by Sylvester's law.
+
+Floating point proposes a basis W in which K is close to a diagonal S of signs. If each row of
+W'KW - S sums to less than 1 in size, so is its 2-norm, and no eigenvalue crosses zero on the way
+from S to W'KW. Then W and K are regular, and K has the signs of S.
+"""
+
+from typing import Any
+
+import numpy as np
+from flint import arb_mat
+
+from wellposed._interrupt import checkpoint
+from wellposed._types import Floats
+from wellposed.verify.proof.balls import Ball
+from wellposed.verify.proof.sweep import Matrix
+
+# The bound on the rows of W'KW - S that a basis must reach.
+CONTRACTION = 0.5
+# An eigenvalue below this share of the largest is mostly rounding error in double precision.
+_RESOLVED = 1e-12
+# Each round resolves that much more of the spectrum, and costs three products of matrices.
+_ROUNDS = 3
+# Each pass of equilibration takes the square root of the spread among the rows.
+_PASSES = 10
+
+
+def _balls(values: Floats) -> Any:
+    return arb_mat(len(values), len(values), values.ravel().tolist())
+
+
+def _floats(matrix: Any) -> Floats:
+    return np.array(list(map(float, matrix.entries()))).reshape(matrix.nrows(), matrix.ncols())
+
+
+def _dense(matrix: Matrix, size: int) -> Any:
+    found = arb_mat(size, size)
+    for place, value in matrix.items():
+        found[place] = value
+    return found
+
+
+def _equilibrium(matrix: Floats) -> Floats:
+    scale, sizes = np.ones(len(matrix)), np.abs(matrix)
+    for _ in range(_PASSES):
+        largest = (sizes * scale).max(axis=1, initial=0) * scale
+        scale /= np.sqrt(np.where(largest > 0, largest, 1))
+    return scale
+
+
+def _whitening(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """A basis, the eigenvalues behind it, and the eigenvectors of those that are not resolved."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrix, posinf=0, neginf=0))
+    floor = _RESOLVED * (np.abs(values).max(initial=0) or 1)
+    basis = vectors / np.sqrt(np.maximum(np.abs(values), floor))
+    return basis, values, vectors[:, np.abs(values) < floor]
+
+
+class Basis:
+    """W and the signs S, for the midpoint of a symmetric matrix.
+
+    Attributes:
+        regular: Whether the midpoint seems regular. Only `holds_for` proves anything.
+        weakness: How far each row takes part in the directions where it is closest to singular.
+    """
+
+    def __init__(self, matrix: Matrix, size: int) -> None:
+        middle = np.zeros((size, size))
+        for place, value in matrix.items():
+            middle[place] = float(value)
+        scale = _equilibrium(middle)
+        basis, values, null = _whitening(middle * scale * scale[:, None])
+        self.size, self.weakness = size, np.linalg.norm(null if null.size else basis, axis=1)
+        self._W = _balls(scale[:, None] * basis)
+        for _ in range(_ROUNDS - 1):
+            if null.size:
+                basis, values, null = _whitening(_floats(self._congruent(matrix)))
+                self._W = (self._W * _balls(basis)).mid()
+        self.regular = not null.size
+        self.signs: list[int] = np.where(values > 0, 1, -1).tolist()
+
+    def _congruent(self, matrix: Matrix) -> Any:
+        checkpoint()
+        half = _dense(matrix, self.size) * self._W
+        checkpoint()
+        return self._W.transpose() * half
+
+    def holds_for(self, matrix: Matrix) -> bool:
+        """Whether each row of W'KW - S sums to less than `CONTRACTION`, for every K in there."""
+        for k, row in enumerate(self._congruent(matrix).tolist()):
+            row[k] -= self.signs[k]
+            if not sum(map(abs, row)) < CONTRACTION:
+                return False
+        return True
+
+    def whitened(self, vector: list[Ball]) -> list[Ball]:
+        """S W' v."""
+        found = (arb_mat(1, self.size, vector) * self._W).entries()
+        return [sign * value for sign, value in zip(self.signs, found, strict=True)]
+
+    def times(self, vector: list[Ball]) -> list[Ball]:
+        """W v."""
+        return list((self._W * arb_mat(self.size, 1, vector)).entries())
