@@ -51,3 +51,26 @@ def test_a_saved_basin_map_predicts_as_it_did():
     np.testing.assert_allclose(lme.transform(X)[:, 0], [17.9679625, 22.9511192, 12.7900734])
     np.testing.assert_allclose(lme.predict(X), [0, 1.9206637, 1.2635312], atol=1e-6)
     assert (lme.map_, lme.predict_basin(X).tolist()) == ("basins", [0, 1, 2])
+
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+SECOND_FORMAT = {
+    "basins": "curve surface barriers estimated-barriers periodic constrained",
+    "kernel": "curve surface barriers periodic by-ridge extra-minima",
+    "linear": "curve surface",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [f"{kind}-{case}" for kind, cases in SECOND_FORMAT.items() for case in cases.split()]
+)
+def test_a_file_of_the_second_format_predicts_as_it_did_and_can_be_saved_again(name, tmp_path):
+    answers, first = np.load(FIXTURES / "lme2-answers.npz"), wp.load(FIXTURES / f"lme2-{name}.npz")
+    wp.save(first, tmp_path / "again.npz")
+    for lme in (first, wp.load(tmp_path / "again.npz")):
+        X = answers[f"{name}_X"]
+        np.testing.assert_allclose(lme.transform(X), answers[f"{name}_z"], atol=1e-7)
+        np.testing.assert_allclose(lme.predict(X), answers[f"{name}_g"], atol=1e-7)
+        np.testing.assert_array_equal(lme.predict_basin(X), answers[f"{name}_basin"])
+        np.testing.assert_allclose(lme.basin_volumes_, answers[f"{name}_volumes"], atol=2e-3)
+        assert name.startswith(lme.map_)
