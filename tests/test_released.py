@@ -1,7 +1,8 @@
-"""Programs written for a release keep working: its names, arguments and flags are all still here.
+"""Programs that follow a release's manual keep working: what it shows is all still here.
 
-`fixtures/released-VERSION.json` is what this file prints when run as a script against that release.
-Never regenerate one. Defaults are not pinned, only that an argument has one.
+`fixtures/manual-COMMIT.json` is what this file prints when run as a script against that release:
+the names, arguments, attributes and flags that its README and docs/ write as code. Never regenerate
+one. Defaults are not pinned, only that an argument has one.
 """
 
 import functools
@@ -18,7 +19,10 @@ import wellposed as wp
 from wellposed.cli.main import app
 
 FIXTURES = Path(__file__).parent / "fixtures"
-RELEASES = sorted(FIXTURES.glob("released-*.json"))
+RELEASES = sorted(FIXTURES.glob("manual-*.json"))
+# The manual names these as what a call returns, and never constructs one.
+RETURNED = {"Attempt", "Audit", "Certificate", "Comparison", "History", "Iterate", "Optima"}
+RETURNED |= {"Problem", "Residuals", "SampleError", "Sensitivity", "Solution"}
 
 
 def arguments(function):
@@ -54,14 +58,12 @@ def results():
         "solution": solution,
         "history": solution.history,
         "residuals": solution.residuals,
-        "variable": next(iter(model.variables.values())),
-        "parameter": next(iter(model.parameters.values())),
-        "constraint": next(iter(model.constraints.values())),
         "audit": wp.audit(solution),
         "sensitivity": wp.sensitivity(solution),
         "optima": wp.multistart(model, 2),
         "comparison": wp.compare(model, ["ipopt"]),
         "samples": wp.problems.camel(),
+        **({"certificate": wp.certify(solution)} if hasattr(wp, "certify") else {}),
         **{
             name: wp.load(FIXTURES / f"{name}.npz")
             for name in ("lme", "lcc-LCC", "lcc-LCCClassifier", "lcc-LCCRegressor")
@@ -71,17 +73,17 @@ def results():
 
 def faults(old, new):
     """The ways in which a call that fitted the old arguments may not fit the new ones."""
-    before, now = ({name: rest for name, *rest in given} for given in (old, new))
-    order, order_now = ([a[0] for a in given if "POSITIONAL" in a[1]] for given in (old, new))
-    kinds = {kind for kind, _ in now.values()}
-    if order_now[: len(order)] != order:
-        yield f"the positional arguments were {order}"
-    for name, (kind, _) in before.items():
-        if kind not in kinds if "VAR" in kind else name not in now and "VAR_KEYWORD" not in kinds:
+    order, order_now = ([a for a in given if "POSITIONAL" in a[1]] for given in (old, new))
+    moved = (was[0] not in (None, now[0]) for was, now in zip(order, order_now, strict=False))
+    if len(order_now) < len(order) or any(moved):
+        yield f"the positional arguments were {[a[0] for a in order]}"
+    names, kinds = {None, *(a[0] for a in new)}, {a[1] for a in new}
+    for name, kind, _ in old:
+        if not (kind in kinds if "VAR" in kind else name in names or "VAR_KEYWORD" in kinds):
             yield f"{name} is gone"
-    for name, (_, required) in now.items():
-        if required and not before.get(name, (None, False))[1]:
-            yield f"{name} has become required"
+    needed = {a[0] for a in old if a[2]}
+    needed |= {now[0] for was, now in zip(order, order_now, strict=False) if was[2]}
+    yield from (f"{a[0]} has become required" for a in new if a[2] and a[0] not in needed)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
@@ -133,28 +135,62 @@ def test_a_breaking_change_is_noticed(changed):
     assert not list(faults(old, arguments(lambda a=0, b=5, c=2, *, d=3: None)))
 
 
-def _names(module):
+def test_an_argument_that_the_manual_does_not_name_may_be_renamed_or_go():
+    old = _shown(arguments(lambda a, b=1, hidden=2, *, c=2, secret=3: None), {"b", "c"})
+    assert not list(faults(old, arguments(lambda renamed, b=1, *, c=2: None)))
+    assert list(faults(old, arguments(lambda b=1, *, c=2: None)))
+
+
+def _shown(given, words):
+    """The arguments that a page names, and without a name those that a call has to pass first."""
+    if given is None:
+        return None
+    passed = ["POSITIONAL" in kind and (needed or name in words) for name, kind, needed in given]
+    return [
+        [name if name in words or "VAR" in kind else None, kind, required]
+        for k, (name, kind, required) in enumerate(given)
+        if any(passed[k:]) or required or name in words or "VAR" in kind
+    ]
+
+
+def _words(pages, name):
+    """The words in the code of the pages that have this one."""
+    return set().union(*(page for page in pages if name in page))
+
+
+def _names(module, pages):
     for name in module.__all__:
         member, path = getattr(module, name), f"{module.__name__}.{name}"
-        plain = not callable(member) or hasattr(member, "__members__")
-        yield path, None if plain else arguments(member)
         if inspect.ismodule(member):
-            yield from _names(member)
-        elif inspect.isclass(member):
-            ours = [cls for cls in member.__mro__ if cls.__module__.startswith("wellposed")]
-            keys = {key for cls in ours for key in vars(cls)}
-            keys |= {*getattr(member, "__dataclass_fields__", ())}
-            for key in sorted(key for key in keys if not key.startswith("_")):
+            yield from _names(member, pages)
+        elif (words := _words(pages, name)) and (module is wp or name not in wp.__all__):
+            plain = not callable(member) or hasattr(member, "__members__") or name in RETURNED
+            yield path, None if plain else _shown(arguments(member), words)
+            bases = member.__mro__ if inspect.isclass(member) else ()
+            keys = {k for cls in bases if cls.__module__.startswith("wellposed") for k in vars(cls)}
+            for key in sorted(words & {*keys, *getattr(member, "__dataclass_fields__", ())}):
                 value = getattr(member, key, None)
-                yield f"{path}.{key}", arguments(value) if inspect.isroutine(value) else None
+                given = arguments(value) if inspect.isroutine(value) else None
+                yield f"{path}.{key}", _shown(given, _words(pages, key))
 
 
 if __name__ == "__main__":
-    pages = (Path(wp.__file__).parent.parent / "docs").glob("*.md")
-    code = re.findall(r"```.*?```|`.*?`", "".join(p.read_text() for p in pages), re.DOTALL)
-    documented = set(re.findall(r"\b[a-zA-Z]\w*", " ".join(code)))
-    attributes = {what: sorted(documented & {*dir(it)}) for what, it in results().items()}
-    parts = {"names": dict(_names(wp)), "commands": commands(), "attributes": attributes}
+    root = Path(wp.__file__).parent.parent
+    manual = [page for page in (root / "docs").glob("*.md") if page.name != "architecture.md"]
+    texts = [page.read_text() for page in [root / "README.md", *manual]]
+    codes = [" ".join(re.findall(r"```.*?```|`.*?`", text, re.DOTALL)) for text in texts]
+    pages = [set(re.findall(r"\b[a-zA-Z]\w*", re.sub(r"# .*", "", code))) for code in codes]
+    flags = set(re.findall(r"(?<!\w)--?[a-z][\w-]*", " ".join(codes))) | {"argument"}
+    parts = {
+        "names": dict(_names(wp, pages)),
+        "commands": {
+            name: {flag: facts for flag, facts in own.items() if flag.split()[0] in flags}
+            for name, own in commands().items()
+        },
+        "attributes": {
+            what: sorted(set().union(*pages) & {*dir(it)}) for what, it in results().items()
+        },
+    }
     lines = (
         f'"{part}": {{\n' + ",\n".join(f'"{k}": {json.dumps(v)}' for k, v in items.items()) + "\n}"
         for part, items in parts.items()
