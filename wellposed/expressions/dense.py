@@ -32,7 +32,7 @@ _LARGE, _WIDE, _DENSE = 5000, 4, 0.2
 _MAX_BLOCKS = 100
 
 
-class Sparse(NamedTuple):
+class SparseFunction(NamedTuple):
     """A sparse matrix: where its nonzeros lie, column by column, and a function that gives them."""
 
     rows: Indices
@@ -219,7 +219,7 @@ class Lifted:
 
         return evaluate
 
-    def jacobian(self) -> Sparse:
+    def jacobian(self) -> SparseFunction:
         matrix, height = jacobian(self._g, self._u), self._g.numel()
         inner, (rows, columns) = self._lifted(matrix), pattern(matrix)
         direct = columns < self._n
@@ -234,9 +234,9 @@ class Lifted:
             values, blocks = inner(x, p), zip(parts, self._blocks(p), strict=True)
             return total([values[direct], *(part.times(values, b.T).T for part, b in blocks)])
 
-        return Sparse(where[0], where[1], evaluate)
+        return SparseFunction(where[0], where[1], evaluate)
 
-    def hessian(self) -> Sparse:
+    def hessian(self) -> SparseFunction:
         """The upper triangle, as a function of x, p, sigma and y."""
         matrix = hessian(self._sigma * self._f + ca.dot(self._y, self._g), self._u)
         inner, (rows, columns) = self._lifted(matrix, self._sigma, self._y), pattern(matrix)
@@ -271,4 +271,4 @@ class Lifted:
                 found.append(piece[share] if a == b else piece * share)
             return total(found)
 
-        return Sparse(where[0], where[1], evaluate)
+        return SparseFunction(where[0], where[1], evaluate)

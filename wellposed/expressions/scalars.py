@@ -45,6 +45,15 @@ def _size(
     return count, work, called
 
 
+def is_entrywise(function: ca.Function) -> bool:
+    """Whether an MX function has no calls and no products of matrices, other than sums."""
+    ops, node = operations(function), function.instruction_MX
+    if among(ops, (ca.OP_BILIN, ca.OP_CALL)).any():
+        return False
+    # CasADi writes a sum as a product of a row and a column.
+    return all(node(k).is_scalar() for k in np.flatnonzero(ops == ca.OP_MTIMES).tolist())
+
+
 def as_scalars(function: Any) -> Any:
     """The function in SX, where that pays; else None."""
     if function.is_a("SXFunction"):

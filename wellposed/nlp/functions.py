@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from wellposed._types import Floats
 from wellposed.expressions.bridge import Compiled, NumpyCallback
-from wellposed.expressions.dense import Lifted, Sparse, lift
+from wellposed.expressions.dense import Lifted, SparseFunction, lift
 from wellposed.expressions.differentiate import gradient, hessian, jacobian
-from wellposed.expressions.graph import operations, pattern
+from wellposed.expressions.graph import pattern
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.record import record
-from wellposed.expressions.scalars import as_scalars
+from wellposed.expressions.scalars import as_scalars, is_entrywise
 from wellposed.expressions.tape import Tape
 
 Pattern = tuple[NDArray[np.int32], NDArray[np.int32]]
@@ -106,11 +106,7 @@ class Functions(Properties):
         """Whether CasADi differentiates it in less time than it takes to read the graph."""
         if self.n + self.m > _LIGHT or isinstance(self.x, ca.SX):
             return isinstance(self.x, ca.SX)
-        ops, node = operations(self._function), self._function.instruction_MX
-        if ((ops == ca.OP_BILIN) | (ops == ca.OP_CALL)).any():
-            return False
-        # CasADi writes a sum as a product of a row and a column.
-        return all(node(k).is_scalar() for k in np.flatnonzero(ops == ca.OP_MTIMES).tolist())
+        return is_entrywise(self._function)
 
     @cached_property
     def varying(self) -> tuple[NDArray[np.bool_], Functions] | None:
@@ -163,15 +159,15 @@ class Functions(Properties):
         return self.coefficients.hessian(self.tape.outputs[0])
 
     @cached_property
-    def _numeric_jacobian(self) -> Sparse | None:
+    def _numeric_jacobian(self) -> SparseFunction | None:
         if (matrix := self._constant_jacobian) is not None:
-            return Sparse(*_places(matrix), lambda x, p: matrix.data.copy())
+            return SparseFunction(*_places(matrix), lambda x, p: matrix.data.copy())
         return self._lifted.jacobian() if self._lifted else None
 
     @cached_property
-    def _numeric_hessian(self) -> Sparse | None:
+    def _numeric_hessian(self) -> SparseFunction | None:
         if (matrix := self._constant_hessian) is not None:
-            return Sparse(*_places(matrix), lambda x, p, sigma, y: sigma * matrix.data)
+            return SparseFunction(*_places(matrix), lambda x, p, sigma, y: sigma * matrix.data)
         return self._lifted.hessian() if self._lifted else None
 
     def _call(self, function: Callable[..., Any], rows: int, columns: int, *more: Any) -> Any:
@@ -180,7 +176,7 @@ class Functions(Properties):
         self._callbacks.append(NumpyCallback(function, sizes, (rows, columns)))
         return self._callbacks[-1](*inputs)
 
-    def _call_sparse(self, matrix: Sparse, height: int, *more: Any) -> Any:
+    def _call_sparse(self, matrix: SparseFunction, height: int, *more: Any) -> Any:
         if not len(matrix.rows):
             return ca.MX(height, self.n)
         starts = np.searchsorted(matrix.columns, np.arange(self.n + 1))
