@@ -10,6 +10,7 @@ import scipy.optimize
 from sklearn.linear_model import Lasso
 
 import wellposed as wp
+from wellposed.modeling.comparisons import read_constraint
 from wellposed.reductions.kinks.smooth import smoothed
 
 RNG = np.random.default_rng(0)
@@ -241,7 +242,7 @@ def test_random_models_lose_nothing_and_gain_nothing():
             pool.append(r.choice(steps)(pool[-1], r.choice(pool)))
         sign = r.choice([1, 1, -1])
         (m.minimize if sign > 0 else m.maximize)(ca.sum1(pool[-1]))
-        m._add_rows("row", r.choice(pool), None, [1, np.inf, 1])
+        m.add("row", read_constraint("row", r.choice(pool), None, [1, np.inf, 1]))
         smooth = m.reformulated()
         if len(smooth.variables) == 2:
             continue

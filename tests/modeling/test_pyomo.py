@@ -120,8 +120,8 @@ def test_a_solution_is_not_half_written_into_another_model():
 @pytest.mark.parametrize("sense", [pyo.minimize, pyo.maximize])
 def test_indices_become_labels_and_duals_find_their_way_back(sense):
     ours, plain = transport(sense), transport(sense)
-    m = wp.Model.from_pyomo(ours, labels=True)
-    s, positional = m.solve("highs"), wp.Model.from_pyomo(plain).solve("highs")
+    m = wp.Model.from_pyomo(ours)
+    s, positional = m.solve("highs"), wp.Model.from_pyomo(plain, labels=False).solve("highs")
     assert s["ship"].to_dict() == dict(zip(ours.routes, positional["ship"], strict=True))
     assert {"supply.upper[oslo]", "ship[oslo, 3] == 0.5"} <= set(wp.audit(s).active)
     assert (
@@ -142,7 +142,7 @@ def shop(goods=("tea", "jam", "oil")):
 def test_labelled_values_are_written_back_by_index_and_unused_ones_are_left_alone():
     p, other = shop(), shop(["oil", "jam", "tea"])
     p.x["oil"].domain = pyo.Integers
-    s = wp.Model.from_pyomo(p, labels=True).solve()
+    s = wp.Model.from_pyomo(p).solve()
     assert s["x"].index.name == "goods" and not s.model.constraints
     assert wp.audit(s).verdict is wp.Verdict.LOCAL_OPTIMUM
     s.to_pyomo(other)
@@ -178,7 +178,22 @@ def test_a_mutable_bound_may_be_infinite_until_it_is_given_a_value(solver):
         ({"floor": 6}, [5, 1]),
     ]:
         s = m.solve(solver, parameters=parameters)
-        assert s.status is wp.Status.CONVERGED and s["x"][:2] == pytest.approx(best, abs=1e-5)
+        assert s.status is wp.Status.CONVERGED and [*s["x"].iloc[:2]] == pytest.approx(
+            best, abs=1e-5
+        )
+
+
+@pytest.mark.parametrize(
+    "index", [[3, 1], [None, 1], [(1, "a"), (None, "b")], [(1, 2), (1, 2, 3)], ["1", 1]]
+)
+def test_any_index_comes_back_to_its_own_entry(index):
+    p = pyo.ConcreteModel()
+    p.places = pyo.Set(initialize=index, dimen=None)
+    p.x = pyo.Var(p.places)
+    p.cost = pyo.Objective(expr=(p.x[index[0]] - 5) ** 2 + (p.x[index[1]] - 7) ** 2)
+    s = wp.Model.from_pyomo(p).solve()
+    s.to_pyomo(p)
+    assert [p.x[i].value for i in index] == [*s["x"]] == pytest.approx([5, 7])
 
 
 def test_an_entry_that_nothing_uses_needs_no_value():
@@ -187,7 +202,7 @@ def test_an_entry_that_nothing_uses_needs_no_value():
     p.level.fix()
     p.x["oil"].fix()
     p.cap = pyo.Constraint(expr=p.x["tea"] <= p.level[1])
-    assert wp.Model.from_pyomo(p).solve()["x"][0] == pytest.approx(2)
+    assert wp.Model.from_pyomo(p).solve()["x"]["tea"] == pytest.approx(2)
 
 
 @pytest.mark.parametrize("name", ["rate", "area"])
@@ -203,7 +218,7 @@ def test_a_derivative_or_an_integral_must_be_discretized(name):
     with pytest.raises(ValueError, match=f"'{name}'.*never discretized"):
         wp.Model.from_pyomo(p)
     pyo.TransformationFactory("dae.collocation").apply_to(p, nfe=10)
-    s = wp.Model.from_pyomo(p, labels=True).solve()
+    s = wp.Model.from_pyomo(p).solve()
     assert s["y"].loc[1] == pytest.approx(np.exp(-1), 1e-5)
 
 

@@ -54,7 +54,10 @@ def test_names_are_forgiving_and_errors_helpful():
             wp.problems.hanging_chain(links)
 
 
-def test_a_ready_made_model_is_extended_by_casadis_rules():
+def test_ready_made_models_give_arrays():
+    for name in set(wp.problems.names()) - {"lme-camel"}:
+        m = wp.problems.get(name)
+        assert all(isinstance(m[part], wp.Array) for part in {*m.variables, *m.parameters}), name
     m = wp.problems.circle_packing(2)
-    assert (m["centres"].numel(), m["centres"][1].shape) == (4, (1, 1))
-    assert wp.problems.tin_can()["volume"].name() == "volume"
+    m.constraint("left", m["centres"][1] <= [0.25, 1])  # a row, and not one entry
+    assert m.solve().dual("left").shape == (2,)

@@ -194,8 +194,8 @@ def _check(model: Model, settings: dict[str, Any]) -> None:
 def _warm_up(solver: str) -> None:
     """Load a solver's libraries, so that its first model is not charged for them."""
     m = Model()
-    x = m.variable("x", 2, lower=0)
-    m.minimize(x.T @ x)
+    x = m.continuous("x", 2, lower=0)
+    m.minimize(x @ x)
     m.constraint("sum", x[0] + x[1] >= 1)
     m.solve(solver, max_iter=5)
 
@@ -203,7 +203,7 @@ def _warm_up(solver: str) -> None:
 def _run(job: _Job) -> _Run:
     # With no derivatives kept from an earlier solve, every solver pays for those that it needs.
     fresh = job.model.copy()
-    fresh._edit()
+    fresh.edit()
     try:
         if (solver := job.settings["solver"]) == _MULTISTART:
             _warm_up("ipopt")

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import KeysView, Mapping, Sequence
+from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence
 from itertools import combinations
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 Shape = tuple[int, ...]
 Axes = tuple[Any, ...]  # For each axis a pandas Index, or None. An empty tuple: no labels at all.
+Table: TypeAlias = pd.Series | pd.DataFrame
+Axis: TypeAlias = int | Iterable[Hashable]  # as a user gives it: a length, or labels
+Numbers: TypeAlias = ArrayLike | Table | Mapping[Hashable, float]
 TABLES = (pd.Series, pd.DataFrame)
 # Text that reads as a number, a date, a constant or a tuple would.
 _LOOKALIKE = re.compile(r"-?(\d[\d.:e+\- ]*|inf)|True|False|None|nan|.*, .*")

@@ -34,12 +34,12 @@ class Model(Builder):
 
     @classmethod
     @interruptible()
-    def from_pyomo(cls, model: Any, *, labels: bool = False) -> Model:
+    def from_pyomo(cls, model: Any, *, labels: bool = True) -> Model:
         """Translate a Pyomo model, keeping its names.
 
         Mutable parameters and fixed variables become parameters, and integer variables stay
-        integer. With `labels`, Pyomo's indices become labels and the symbols are Arrays; without,
-        entries go by position. `Solution.to_pyomo` writes a solution back.
+        integer. Pyomo's indices become the labels of Arrays. With `labels=False`, entries go by
+        position and the symbols are CasADi's. `Solution.to_pyomo` writes a solution back.
         """
         from wellposed.interchange.pyomo_import import translate
 

@@ -12,7 +12,9 @@ import scipy.sparse as sp
 
 from wellposed.declaration import shapes
 from wellposed.interchange.listing import Listing
-from wellposed.modeling.builder import Builder
+from wellposed.modeling import integrality
+from wellposed.modeling.builder import Builder, new_variable
+from wellposed.modeling.comparisons import read_constraint
 
 # With no more coefficients than this, sums are written term by term, and so typeset as such.
 _WRITTEN_OUT = 200
@@ -52,18 +54,18 @@ class _Unknowns:
         low, high, start = listing.lower, listing.upper, listing.start
         whole = listing.kinds.get("integer", np.zeros(len(low), bool))
         if listing.column_names is None:
-            self.vector = model.variable("x", len(low), lower=low, upper=high, start=start)
+            model.add(
+                "x", integrality.marked(new_variable("x", (len(low),), (), low, high, start), whole)
+            )
+            self.vector = model.variables["x"].symbol
             self.entries = ca.vertsplit(self.vector)
-            model._set_integer("x", whole)
         else:
-            columns = listing.column_names, low.tolist(), high.tolist(), start.tolist()
-            self.entries = [
-                model.variable(name, lower=a, upper=b, start=first)
-                for name, a, b, first in zip(*columns, strict=True)
-            ]
+            columns = listing.column_names, low.tolist(), high.tolist(), start.tolist(), whole
+            for name, a, b, first, integer in zip(*columns, strict=True):
+                part = new_variable(name, (), (), a, b, first)
+                model.add(name, integrality.marked(part, True) if integer else part)
+            self.entries = [part.symbol for part in model.variables.values()]
             self.vector = ca.vcat(self.entries)
-            for k in np.flatnonzero(whole):
-                model._set_integer(listing.column_names[k], True)
 
     def product(self, matrix: sp.csr_array) -> Any:
         """matrix @ x."""
@@ -99,7 +101,8 @@ def _add_rows(model: Builder, listing: Listing, x: _Unknowns, curved: dict[int, 
         blocks["linear"] = x.product(listing.matrix[edge:]), slice(edge, None)
     if listing.row_names is None:
         for name, (body, where) in blocks.items():
-            model._add_rows(_unused(name, model.variables), body, low[where], high[where])
+            name = _unused(name, model.variables)
+            model.add(name, read_constraint(name, body, low[where], high[where]))
         return
     taken = {*model.variables, *listing.row_names}
     bodies = [row for body, _ in blocks.values() for row in ca.vertsplit(body)]
@@ -109,7 +112,7 @@ def _add_rows(model: Builder, listing: Listing, x: _Unknowns, curved: dict[int, 
     ):
         if name in variables:
             taken.add(name := _unused(name, taken))
-        model._add_rows(name, body, a, b)
+        model.add(name, read_constraint(name, body, a, b))
 
 
 def declare(listing: Listing, model: Builder) -> None:

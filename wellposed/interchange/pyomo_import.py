@@ -16,11 +16,15 @@ from pyomo.core.expr.numvalue import native_types
 
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
+from wellposed.declaration.parts import Parameter
+from wellposed.declaration.shapes import flatten
 from wellposed.interchange.pyomo_export import keys
 from wellposed.interchange.pyomo_expressions import Translator, undiscretized
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.arrays import Array
-from wellposed.modeling.builder import Builder
+from wellposed.modeling.builder import Builder, new_variable
+from wellposed.modeling.comparisons import read_constraint
+from wellposed.modeling.integrality import marked
 
 _UNDERSTOOD = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
 Range = tuple[Any, Any, Any]  # lower, body, upper
@@ -158,10 +162,9 @@ class _Import:
         values = [pyo.value(entry, exception=False) for entry in entries]
         lacking = (entry for entry, value in zip(entries, values, strict=True) if value is None)
         needed = any(id(entry) in self.read.leaves for entry in lacking)
-        known = None if needed else [value or 0.0 for value in values]
-        self.target._add_parameter(
-            name, *self._layout(entries), known, False, is_array=self.labelled, finite=False
-        )
+        (shape, axes), known = self._layout(entries), [value or 0.0 for value in values]
+        flat = None if needed else flatten(known, shape, f"The value of {name!r}", finite=False)
+        self.target.add(name, Parameter(None, shape, flat, axes, self.labelled))
 
     def _variable(self, name: str, entries: list[Any]) -> None:
         if entries[0].parent_component().ctype is not pyo.Var:
@@ -192,10 +195,8 @@ class _Import:
                 low, high = _numbers(*domain.bounds())
             rows.append([low, high, start, integer, False])
         *given, whole, fixed = np.array(rows, dtype=float).T
-        self.target._add_variable(
-            name, *self._layout(entries), given, False, is_array=self.labelled
-        )
-        self.target._set_integer(name, whole)
+        part = new_variable(name, *self._layout(entries), *given, is_array=self.labelled)
+        self.target.add(name, marked(part, whole))
         if (held := np.flatnonzero(fixed)).size:
             self.target.fix(self.target.variables[name].symbol[held.tolist()], given[2][held])
         if moving:
@@ -208,7 +209,7 @@ class _Import:
             if index is not None:
                 body = Array(Array(body).reshape(-1), index)
             # Not Model.constraint: a row on fixed variables alone is legal in Pyomo.
-            self.target._add_rows(name, body, np.array(lower), np.array(upper))
+            self.target.add(name, read_constraint(name, body, np.array(lower), np.array(upper)))
 
 
 def translate(source: Any, target: Builder, labelled: bool) -> None:
@@ -237,6 +238,8 @@ def _places(entries: list[Any], part: Any, count: int) -> np.ndarray | None:
         return None
     if not part.axes and len(part.shape) < 2:
         return np.arange(count)
+    if len(part.axes) == 1 and part.axes[0].equals(labels.as_index(e.index() for e in entries)):
+        return np.arange(count)  # also with an index of None, which pandas holds as NaN
     known = {key: k for k, key in enumerate(keys(part))}
     found = [known.get(entry.index()) for entry in entries]
     return None if None in found else np.array(found)

@@ -55,7 +55,7 @@ class ModelObjective:
         low, high = self._flat(self.box.lower), self._flat(self.box.upper)
         for name, part in columns.slices.items():
             boxed = replace(self.model.variables[name], lower=low[part], upper=high[part])
-            self.model._edit().variables[name] = boxed
+            self.model.edit().variables[name] = boxed
 
     def __call__(self, X: Floats) -> Floats:
         problem = self._problem()

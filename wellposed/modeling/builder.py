@@ -7,14 +7,16 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
+from wellposed._types import SparseMatrix
 from wellposed.declaration import labels, shapes
 from wellposed.declaration.declaration import Declaration
-from wellposed.declaration.labels import Axes, Shape
+from wellposed.declaration.labels import Axes, Axis, Numbers, Shape
 from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
 from wellposed.declaration.symbols import new_symbol, same_graph
 from wellposed.modeling import bounding, integrality
@@ -26,17 +28,40 @@ from wellposed.modeling.comparisons import expression_of, is_comparison, read_co
 _KEEP: Any = type("Unchanged", (), {"__repr__": lambda _: "unchanged"})()
 
 
-def _same_layout(old: Any, new: Any) -> bool:
+Part: TypeAlias = Variable | Parameter | Constraint
+Term: TypeAlias = Array | ca.MX | float
+
+
+def _same_layout(old: Part, new: Part) -> bool:
     return old.shape == new.shape and labels.same_axes(old.axes, new.axes)
 
 
-def _same_numbers(old: Any, new: Any, *names: str) -> bool:
+def _same_numbers(old: Part, new: Part, *names: str) -> bool:
     return all(np.array_equal(getattr(old, name), getattr(new, name)) for name in names)
 
 
-def _variable_axes(name: str, shape: Any) -> tuple[Shape, Axes]:
-    size, axes = labels.read_axes(shape, f"variable {name!r}")
-    return shapes.limited(size, f"variable {name!r}"), axes
+def _axes(shape: Axis | tuple[Axis, ...], what: str) -> tuple[Shape, Axes]:
+    size, axes = labels.read_axes(shape, what)
+    return shapes.limited(size, what), axes
+
+
+def new_variable(
+    name: str,
+    shape: Shape,
+    axes: Axes,
+    lower: Numbers | None = None,
+    upper: Numbers | None = None,
+    start: Numbers | None = None,
+    *,
+    is_array: bool = True,
+) -> Variable:
+    """A continuous variable with checked bounds and start. `Builder.add` gives it its symbol."""
+    low, high = shapes.bounds(lower, upper, name, shape, axes)
+    if start is None:
+        first = np.minimum(np.maximum(low, 0.0), high)
+    else:
+        first = shapes.flatten(start, shape, f"The start of {name!r}", axes)
+    return Variable(None, shape, low, high, first, axes, is_array)
 
 
 class Builder:
@@ -72,7 +97,7 @@ class Builder:
         return MappingProxyType(self._parts.constraints)
 
     @property
-    def terms(self) -> Mapping[str, Any]:
+    def terms(self) -> Mapping[str, ca.MX]:
         """The objective's terms by name, read-only."""
         return MappingProxyType(self._parts.terms)
 
@@ -89,11 +114,11 @@ class Builder:
     def continuous(
         self,
         name: str,
-        shape: Any = (),
+        shape: Axis | tuple[Axis, ...] = (),
         *,
-        lower: Any = None,
-        upper: Any = None,
-        start: Any = None,
+        lower: Numbers | None = None,
+        upper: Numbers | None = None,
+        start: Numbers | None = None,
         replace: bool = False,
     ) -> Array:
         """Add an array of real unknowns.
@@ -102,46 +127,50 @@ class Builder:
         labels. Bounds and the start broadcast as in NumPy; a Series, DataFrame or dict is matched
         by label. The default start is the point of the box nearest to zero.
         """
-        size, axes = _variable_axes(name, shape)
-        self._add_variable(name, size, axes, (lower, upper, start), replace, is_array=True)
-        return self[name]
+        new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
+        return self._declare_variable(name, new, replace)
 
     def integer(
         self,
         name: str,
-        shape: Any = (),
+        shape: Axis | tuple[Axis, ...] = (),
         *,
-        lower: Any = None,
-        upper: Any = None,
-        start: Any = None,
+        lower: Numbers | None = None,
+        upper: Numbers | None = None,
+        start: Numbers | None = None,
         replace: bool = False,
     ) -> Array:
         """Add an array of whole numbers, declared as for `continuous`. It has no default bounds."""
-        size, axes = _variable_axes(name, shape)
-        given = lower, upper, start
-        self._add_variable(name, size, axes, given, replace, is_array=True, whole=True)
-        return self[name]
+        new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
+        return self._declare_variable(name, integrality.declared(name, new, start), replace)
 
     def binary(
-        self, name: str, shape: Any = (), *, start: Any = None, replace: bool = False
+        self,
+        name: str,
+        shape: Axis | tuple[Axis, ...] = (),
+        *,
+        start: Numbers | None = None,
+        replace: bool = False,
     ) -> Array:
         """Add an array of unknowns that are 0 or 1, declared as for `continuous`."""
-        size, axes = _variable_axes(name, shape)
-        self._add_variable(name, size, axes, (0, 1, start), replace, is_array=True, whole=True)
-        return self[name]
+        new = new_variable(name, *_axes(shape, f"variable {name!r}"), 0, 1, start)
+        return self._declare_variable(name, integrality.declared(name, new, start), replace)
 
     def data(
-        self, name: str, value: Any = None, *, shape: Any = None, replace: bool = False
+        self,
+        name: str,
+        value: Numbers | None = None,
+        *,
+        shape: Axis | tuple[Axis, ...] | None = None,
+        replace: bool = False,
     ) -> Array:
         """Add a number, array, Series, DataFrame or dict that `solve(parameters=...)` can change.
 
         It has the shape and the labels of `value`, unless `shape` gives axes as for `continuous`.
         """
-        what = f"data {name!r}"
         if shape is None:
             shape = () if value is None else shapes.axes_of(value, f"The value of {name!r}")
-        size, axes = labels.read_axes(shape, what)
-        self._add_parameter(name, shapes.limited(size, what), axes, value, replace, is_array=True)
+        self._declare_parameter(name, *_axes(shape, f"data {name!r}"), value, replace, True)
         return self[name]
 
     def variable(
@@ -149,28 +178,28 @@ class Builder:
         name: str,
         shape: int | Sequence[int] = (),
         *,
-        lower: Any = None,
-        upper: Any = None,
-        start: Any = None,
+        lower: Numbers | None = None,
+        upper: Numbers | None = None,
+        start: Numbers | None = None,
         replace: bool = False,
-    ) -> Any:
+    ) -> ca.MX:
         """Add a scalar, vector or matrix unknown, and return its CasADi symbol.
 
         Bounds and the start broadcast as in NumPy. The default start is the point of the box
         nearest to zero.
         """
         size = shapes.as_shape(shape, f"variable {name!r}")
-        self._add_variable(name, size, (), (lower, upper, start), replace, is_array=False)
-        return self[name]
+        new = new_variable(name, size, (), lower, upper, start, is_array=False)
+        return self._declare_variable(name, new, replace)
 
     def parameter(
         self,
         name: str,
         shape: int | Sequence[int] | None = None,
         *,
-        value: Any = None,
+        value: Numbers | None = None,
         replace: bool = False,
-    ) -> Any:
+    ) -> ca.MX:
         """Add a number or array that `solve(parameters=...)` can change, as a CasADi symbol.
 
         Its shape is that of `value` unless given.
@@ -178,23 +207,25 @@ class Builder:
         if shape is None:
             shape = () if value is None else shapes.numbers(value, f"The value of {name!r}").shape
         size = shapes.as_shape(shape, f"parameter {name!r}")
-        self._add_parameter(name, size, (), value, replace, is_array=False)
+        self._declare_parameter(name, size, (), value, replace, False)
         return noting_labels(self[name], value)
 
-    def constant(self, name: str, value: Any, *, replace: bool = False) -> Any:
+    def constant(
+        self, name: str, value: ArrayLike | SparseMatrix, *, replace: bool = False
+    ) -> ca.MX:
         """Name a dense or SciPy sparse array of data, which then typesets under that name."""
         old = self._earlier(name, "constant")
         new = shapes.constant(value, f"Constant {name!r}")
         if old is None or not same_graph(old, new):
             self._check_free(name, "constant", replace)
-            self._edit().constants[name] = new
+            self.edit().constants[name] = new
         return noting_labels(self[name], value)
 
-    def minimize(self, objective: Any) -> None:
+    def minimize(self, objective: Term | Mapping[str, Term]) -> None:
         """Set or replace the objective: a scalar, or a dict of named terms to be summed."""
         self._set_objective(objective, 1)
 
-    def maximize(self, objective: Any) -> None:
+    def maximize(self, objective: Term | Mapping[str, Term]) -> None:
         """Set or replace the objective: a scalar, or a dict of named terms to be summed."""
         self._set_objective(objective, -1)
 
@@ -203,8 +234,8 @@ class Builder:
         name: str,
         expression: Any,
         *,
-        lower: Any = None,
-        upper: Any = None,
+        lower: Numbers | None = None,
+        upper: Numbers | None = None,
         replace: bool = False,
     ) -> None:
         """Add `lhs <= rhs`, `lhs >= rhs` or `lhs == rhs`, or `lower <= expression <= upper`.
@@ -230,23 +261,29 @@ class Builder:
         if alike and _same_numbers(old, new, "lower", "upper") and same_graph(old.body, new.body):
             return
         self._check_free(name, "constraint", replace)
-        parts = self._edit()
+        parts = self.edit()
         parts.constraints[name] = new
         if old is not None:
             parts.latex.pop(name, None)
 
-    def fix(self, variable: Any, value: Any) -> None:
+    def fix(self, variable: str | Array | ca.MX, value: Numbers) -> None:
         """Hold a variable at a value until `unfix`. No derivative is built again.
 
         `variable` is a name, a variable, or a selection from one such as `x[0]` or `x.loc["a"]`.
         """
         self._rebound(bounding.fixed, variable, value)
 
-    def unfix(self, variable: Any) -> None:
+    def unfix(self, variable: str | Array | ca.MX) -> None:
         """Give a variable, or a selection from one, its bounds back."""
         self._rebound(bounding.unfixed, variable)
 
-    def set_bounds(self, variable: Any, *, lower: Any = _KEEP, upper: Any = _KEEP) -> None:
+    def set_bounds(
+        self,
+        variable: str | Array | ca.MX,
+        *,
+        lower: Numbers | None = _KEEP,
+        upper: Numbers | None = _KEEP,
+    ) -> None:
         """Change the bounds of a variable, or of a selection from one, and keep the derivatives.
 
         A side that is not given stays, and None removes one. Fixed entries stay fixed.
@@ -258,7 +295,7 @@ class Builder:
 
     def remove(self, name: str) -> None:
         """Drop a constraint or, if no constraint has this name, a term of the objective."""
-        parts = self._edit()
+        parts = self.edit()
         if parts.constraints.pop(name, None) is None:
             if parts.terms.pop(name, None) is None:
                 raise ValueError(f"Model {self.name!r} has no constraint or term {name!r}.")
@@ -267,7 +304,7 @@ class Builder:
 
     def set_latex(self, name: str, latex: str) -> None:
         """Typeset a term, constraint, variable, parameter or constant with this LaTeX."""
-        if name not in self.terms and self._kind_of(name) is None:
+        if name not in self.terms and self.kind_of(name) is None:
             raise ValueError(f"Model {self.name!r} has nothing named {name!r}.")
         if self._parts.latex.get(name) != str(latex):
             self._parts.latex[name] = str(latex)
@@ -276,11 +313,11 @@ class Builder:
     def set_derivatives(
         self,
         term: str,
-        symbols: Sequence[Any],
+        symbols: Sequence[Array | ca.MX],
         *,
-        value: Callable[..., Any],
-        gradient: Callable[..., Any],
-        hessian: Callable[..., Any],
+        value: Callable[..., ArrayLike],
+        gradient: Callable[..., ArrayLike],
+        hessian: Callable[..., ArrayLike],
     ) -> None:
         """Give a term NumPy code that solvers run in place of CasADi's differentiation.
 
@@ -301,7 +338,7 @@ class Builder:
             if part not in listed:
                 raise ValueError(f"{what} lacks {part.symbol.name()!r}, which the term uses.")
         names = tuple(symbol.name() for symbol in symbols)
-        self._edit().derivatives[term] = Derivatives(names, value, gradient, hessian)
+        self.edit().derivatives[term] = Derivatives(names, value, gradient, hessian)
 
     def __getstate__(self) -> Declaration:
         return self.declaration
@@ -316,7 +353,8 @@ class Builder:
             self._frozen = Declaration(self._parts)
         return self._frozen
 
-    def _edit(self) -> Parts:
+    def edit(self) -> Parts:
+        """For code that rewrites a model: its parts, to change unchecked. Drops derivatives."""
         self._frozen = None
         return self._parts
 
@@ -325,20 +363,24 @@ class Builder:
         if self._frozen is not None:
             self._frozen = self._frozen.with_numbers(self._parts)
 
-    def _rebound(self, change: Callable[..., Variable], variable: Any, *given: Any) -> None:
+    def _rebound(
+        self, change: Callable[..., Variable], variable: str | Array | ca.MX, *given: object
+    ) -> None:
         chosen = bounding.selection(self._parts, variable)
         self._parts.variables[chosen.name] = change(chosen, *given)
         self._renumbered()
 
-    def _set_integer(self, name: str, entries: Any) -> None:
-        """Say which entries of a variable are whole numbers: a flat mask, or one flag for all."""
-        self._parts.variables[name] = integrality.marked(self._parts.variables[name], entries)
-        self._renumbered()
+    def add(self, name: str, part: Part) -> None:
+        """For code that translates a model: add a finished part, whose rows may be constant."""
+        if taken := self.kind_of(name):
+            raise ValueError(f"Model {self.name!r} already has a {taken} named {name!r}.")
+        if isinstance(part, Constraint):
+            self.edit().constraints[name] = part
+        else:
+            self._place(name, None, part, False)
 
-    def _add_rows(self, name: str, expression: Any, lower: Any, upper: Any) -> None:
-        self._edit().constraints[name] = read_constraint(name, expression, lower, upper)
-
-    def _kind_of(self, name: str) -> str | None:
+    def kind_of(self, name: str) -> str | None:
+        """'variable', 'parameter', 'constant' or 'constraint'; None if the name is free."""
         kinds = ("variable", "parameter", "constant", "constraint")
         return next((kind for kind in kinds if name in getattr(self._parts, f"{kind}s")), None)
 
@@ -346,7 +388,7 @@ class Builder:
         """The part of this kind that has the name already, if any."""
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"The first argument must be a name, not {name!r}.")
-        if (taken := self._kind_of(name)) not in (None, kind):
+        if (taken := self.kind_of(name)) not in (None, kind):
             raise ValueError(
                 f"Model {self.name!r} already has a {taken} named {name!r}. Choose another name "
                 f"for the {kind}: replace=True replaces only a part of the same kind."
@@ -354,14 +396,15 @@ class Builder:
         return getattr(self._parts, f"{kind}s").get(name)
 
     def _check_free(self, name: str, kind: str, replace: bool, how: str = "") -> None:
-        if not replace and self._kind_of(name):
+        if not replace and self.kind_of(name):
             raise ValueError(
                 f"Model {self.name!r} already has a {kind} named {name!r}, and this one "
                 f"differs{how}. To replace it, pass replace=True."
             )
 
-    def _place(self, name: str, kind: str, old: Any, new: Any, replace: bool) -> None:
+    def _place(self, name: str, old: Any, new: Variable | Parameter, replace: bool) -> None:
         """A replacement of the same shape and labels keeps the symbol, and so all that uses it."""
+        kind = "variable" if isinstance(new, Variable) else "parameter"
         kept = old is not None and _same_layout(old, new)
         how = "" if kept else " in its shape, its labels or their order (see reindex)"
         self._check_free(name, kind, replace, how)
@@ -370,29 +413,11 @@ class Builder:
         if kept:
             self._renumbered()
         else:
-            self._edit().reshaped |= old is not None
+            self.edit().reshaped |= old is not None
 
-    def _add_variable(
-        self,
-        name: str,
-        shape: Shape,
-        axes: Axes,
-        given: Any,
-        replace: bool,
-        *,
-        is_array: bool,
-        whole: bool = False,
-    ) -> None:
-        old, (lower, upper, start) = self._earlier(name, "variable"), given
-        low, high = shapes.bounds(lower, upper, name, shape, axes)
-        if start is None:
-            first = np.minimum(np.maximum(low, 0.0), high)
-        else:
-            first = shapes.flatten(start, shape, f"The start of {name!r}", axes)
-        new = Variable(None, shape, low, high, first, axes, is_array)
-        if whole:
-            new = integrality.declared(name, new, own_start=start is not None)
-        alike = old is not None and old.is_array == is_array and _same_layout(old, new)
+    def _declare_variable(self, name: str, new: Variable, replace: bool) -> Any:
+        old = self._earlier(name, "variable")
+        alike = old is not None and old.is_array == new.is_array and _same_layout(old, new)
         if (
             alike
             and not replace
@@ -404,28 +429,29 @@ class Builder:
                 stacklevel=3,
             )
         else:
-            self._place(name, "variable", old, new, replace)
+            self._place(name, old, new, replace)
+        return self[name]
 
-    def _add_parameter(
+    def _declare_parameter(
         self,
         name: str,
         shape: Shape,
         axes: Axes,
-        value: Any,
+        value: Numbers | None,
         replace: bool,
-        *,
         is_array: bool,
-        finite: bool = True,
     ) -> None:
         old, what = self._earlier(name, "parameter"), f"The value of {name!r}"
-        flat = None if value is None else shapes.flatten(value, shape, what, axes, finite=finite)
+        flat = None if value is None else shapes.flatten(value, shape, what, axes)
         new = Parameter(None, shape, flat, axes, is_array)
-        alike = old is not None and old.is_array == is_array and _same_layout(old, new)
+        alike = old is not None and old.is_array == new.is_array and _same_layout(old, new)
         if not (alike and _same_numbers(old, new, "value")):
-            self._place(name, "parameter", old, new, replace)
+            self._place(name, old, new, replace)
 
-    def _set_objective(self, objective: Any, sign: int) -> None:
-        terms = dict(objective) if isinstance(objective, Mapping) else {"objective": objective}
+    def _set_objective(self, objective: Term | Mapping[str, Term], sign: int) -> None:
+        terms: dict[str, Any] = (
+            dict(objective) if isinstance(objective, Mapping) else {"objective": objective}
+        )
         before = self._parts.terms
         for name, given in terms.items():
             what = f"Term {name!r}" if isinstance(objective, Mapping) else "The objective"
@@ -444,9 +470,9 @@ class Builder:
         # A term that comes back unchanged keeps its LaTeX and its derivatives.
         changed = [name for name in before if terms.get(name) is not before[name]]
         if changed or list(terms) != list(before) or sign != self._parts.sign:
-            parts = self._edit()
+            parts = self.edit()
             for name in changed:
                 parts.derivatives.pop(name, None)
-                if self._kind_of(name) is None:
+                if self.kind_of(name) is None:
                     parts.latex.pop(name, None)
             parts.terms, parts.sign = terms, sign

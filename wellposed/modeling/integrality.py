@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wellposed.declaration import shapes
+from wellposed.declaration.labels import Numbers
 from wellposed.declaration.parts import Parts, Variable
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.solvers import registry
@@ -16,7 +17,7 @@ from wellposed.solvers.run import Solver
 _NAMED = 5  # variables in a message
 
 
-def marked(part: Variable, entries: Any) -> Variable:
+def marked(part: Variable, entries: ArrayLike) -> Variable:
     """The variable with these entries whole and the others not, whether fixed or unfixed."""
     mask = np.broadcast_to(np.asarray(entries, bool), part.start.shape)
     return replace(
@@ -41,11 +42,11 @@ def checked(name: str, part: Variable) -> Variable:
     return part
 
 
-def declared(name: str, part: Variable, *, own_start: bool) -> Variable:
+def declared(name: str, part: Variable, start: Numbers | None) -> Variable:
     """A new variable as an integer one. Its default start is the whole number nearest to zero."""
     part = checked(name, marked(part, True))
     nearest = np.clip(0.0, np.ceil(part.lower), np.floor(part.upper)) + 0.0
-    return part if own_start else replace(part, start=nearest)
+    return part if start is not None else replace(part, start=nearest)
 
 
 def kind(part: Variable) -> str:

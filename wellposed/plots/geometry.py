@@ -24,7 +24,7 @@ from wellposed.plots.style import COLORS, plain
 from wellposed.reductions.kinks.smooth import Rewritten
 from wellposed.solvers.outer_step import StagedStep
 from wellposed.teaching.dual import as_written
-from wellposed.teaching.dual_function import Search
+from wellposed.teaching.dual_function import GlobalSearch
 
 _MARKERS = "os^Dv<>P"
 _APART = 0.12  # of the picture, between the labels along a path
@@ -119,7 +119,7 @@ def _relaxation(main: Solution) -> tuple[Solution, str]:
     model, converged = main.model.relaxed(), main.status is Status.CONVERGED
     start = main.declaration.columns.split(main.outcome.x) if converged else None
     first = model.solve(start=start, parameters=main.parameters)
-    best, certain = Search(model).best(main.parameters, first)
+    best, certain = GlobalSearch(model).best(main.parameters, first)
     if best is None or certain:
         return best or first, "relaxed"
     if best.status is not Status.CONVERGED:

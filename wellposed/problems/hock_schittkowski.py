@@ -5,20 +5,22 @@ Numbers, starts and optima are the book's. Its x1 is `x[0]`, and its constraints
 
 from collections.abc import Callable
 from math import asin, inf, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import casadi as ca
+import numpy as np
+from numpy.typing import ArrayLike
 
 from wellposed.frontend.model import Model
+from wellposed.modeling.arrays import Array
 
 
 class _Problem(NamedTuple):
     optimum: float
     start: list[float]
     # From the entries of x to the objective, followed by the constraints.
-    statement: Callable[..., list[Any]]
-    lower: Any = None
-    upper: Any = None
+    statement: Callable[..., list[Array]]
+    lower: ArrayLike | None = None
+    upper: ArrayLike | None = None
 
 
 # fmt: off
@@ -31,7 +33,7 @@ _PROBLEMS = {
         10 * (x2 - x1**2) == 0,
     ]),
     7: _Problem(-sqrt(3), [2, 2], lambda x1, x2: [
-        ca.log(1 + x1**2) - x2,
+        np.log(1 + x1**2) - x2,
         (1 + x1**2) ** 2 + x2**2 == 4,
     ]),
     10: _Problem(-1, [-10, 10], lambda x1, x2: [
@@ -99,16 +101,16 @@ _PROBLEMS = {
     ], lower=0),
     46: _Problem(0, [sqrt(2) / 2, 1.75, 0.5, 2, 2], lambda x1, x2, x3, x4, x5: [
         (x1 - x2) ** 2 + (x3 - 1) ** 2 + (x4 - 1) ** 4 + (x5 - 1) ** 6,
-        x1**2 * x4 + ca.sin(x4 - x5) == 1,
+        x1**2 * x4 + np.sin(x4 - x5) == 1,
         x2 + x3**4 * x4**2 == 2,
     ]),
     56: _Problem(-3.456, [1] * 3 + [asin(sqrt(1 / 4.2))] * 3 + [asin(sqrt(5 / 7.2))],
                  lambda x1, x2, x3, x4, x5, x6, x7: [
         -x1 * x2 * x3,
-        x1 - 4.2 * ca.sin(x4) ** 2 == 0,
-        x2 - 4.2 * ca.sin(x5) ** 2 == 0,
-        x3 - 4.2 * ca.sin(x6) ** 2 == 0,
-        x1 + 2 * x2 + 2 * x3 - 7.2 * ca.sin(x7) ** 2 == 0,
+        x1 - 4.2 * np.sin(x4) ** 2 == 0,
+        x2 - 4.2 * np.sin(x5) ** 2 == 0,
+        x3 - 4.2 * np.sin(x6) ** 2 == 0,
+        x1 + 2 * x2 + 2 * x3 - 7.2 * np.sin(x7) ** 2 == 0,
     ]),
     65: _Problem(0.9535288567, [-5, 5, 0], lambda x1, x2, x3: [
         (x1 - x2) ** 2 + (x1 + x2 - 10) ** 2 / 9 + (x3 - 5) ** 2,
@@ -171,8 +173,8 @@ def hs(number: int) -> Model:
         raise ValueError(f"Hock-Schittkowski problem {number!r} is not among ours: {known}.")
     _, start, statement, lower, upper = _PROBLEMS[number]
     m = Model(f"hs{int(number):03d}")
-    x = m.variable("x", len(start), lower=lower, upper=upper, start=start)
-    objective, *constraints = statement(*(x[i] for i in range(len(start))))
+    x = m.continuous("x", len(start), lower=lower, upper=upper, start=start)
+    objective, *constraints = statement(*x)
     m.minimize(objective)
     for i, constraint in enumerate(constraints, 1):
         m.constraint(f"c{i}", constraint)

@@ -1,6 +1,5 @@
 """Models with a story, each of which has an answer that can be checked by hand."""
 
-from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -14,14 +13,6 @@ def _count(value: int, what: str, least: int) -> int:
     if not isinstance(value, Integral) or not least <= value <= MAX_PIECES:
         raise ValueError(f"{what} must be a whole number from {least} to {MAX_PIECES:,}: {value!r}")
     return int(value)
-
-
-def _with_symbols(m: Model) -> Model:
-    """Let `m[name]` give CasADi symbols, on whose rules the programs that extend these rely."""
-    parts = m._edit()
-    parts.variables.update({k: replace(v, is_array=False) for k, v in parts.variables.items()})
-    parts.parameters.update({k: replace(p, is_array=False) for k, p in parts.parameters.items()})
-    return m
 
 
 def hanging_chain(links: int = 40) -> Model:
@@ -40,7 +31,7 @@ def hanging_chain(links: int = 40) -> Model:
     dx, dy = np.diff(x, prepend=0, append=1), np.diff(y, prepend=0, append=0)
     m.minimize(y.sum() / n)
     m.constraint("links", n**2 * (dx**2 + dy**2) == length**2)
-    return _with_symbols(m)
+    return m
 
 
 def rocket_car(steps: int = 40) -> Model:
@@ -64,7 +55,7 @@ def rocket_car(steps: int = 40) -> Model:
     m.constraint("arrival", position[n] == distance)
     m.constraint("halt", speed[n] == 0)
     m.constraint("limit", speed <= limit)
-    return _with_symbols(m)
+    return m
 
 
 def tin_can() -> Model:
@@ -79,7 +70,7 @@ def tin_can() -> Model:
     volume = m.data("volume", 330)
     m.minimize({"lids": 2 * np.pi * r**2, "wall": 2 * np.pi * r * h})
     m.constraint("capacity", np.pi * r**2 * h >= volume)
-    return _with_symbols(m)
+    return m
 
 
 def portfolio() -> Model:
@@ -97,7 +88,7 @@ def portfolio() -> Model:
     m.minimize(w @ sigma @ w)
     m.constraint("budget", w.sum() == 1)
     m.constraint("return", w @ mu >= m.data("target", 0.08))
-    return _with_symbols(m)
+    return m
 
 
 def circle_packing(circles: int = 6) -> Model:
@@ -118,4 +109,4 @@ def circle_packing(circles: int = 6) -> Model:
     m.maximize(radius)
     m.constraint("apart", ((centres[a] - centres[b]) ** 2).sum(axis=1) >= 4 * radius**2)
     m.constraint("inside", np.hstack([centres, 1 - centres]) >= radius)
-    return _with_symbols(m)
+    return m

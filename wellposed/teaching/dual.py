@@ -14,9 +14,12 @@ from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.declaration import shapes
 from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import read_axes
 from wellposed.frontend.model import Model
 from wellposed.modeling.arrays.array import wrap
 from wellposed.modeling.arrays.block import Block
+from wellposed.modeling.builder import new_variable
+from wellposed.modeling.comparisons import read_constraint
 from wellposed.nlp import quadratic
 from wellposed.typeset.symbols import symbol
 
@@ -111,10 +114,8 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
         cost = shapes.unflatten(sense * qp.q[where] + 0.0, part.shape)
         direction = sense * _sign_condition(part)
         label = f"{name}.stationarity" if name in result.variables else name
-        result._check_free(label, "constraint", False)
-        result._add_rows(
-            label, wrap(block), cost if direction <= 0 else None, cost if direction >= 0 else None
-        )
+        costs = cost if direction <= 0 else None, cost if direction >= 0 else None
+        result.add(label, read_constraint(label, wrap(block), *costs))
     _name_data(result, model, problem.p)
     return result
 
@@ -153,7 +154,6 @@ def _unknown(result: Model, name: str, part: Any, used: np.ndarray, lower: Float
     """A new variable as a column: like this part, or a vector labelled by the entries in use."""
     pairs = zip(part.shape, part.axes or [None] * len(part.shape), strict=True)
     axes = tuple(size if axis is None else axis for size, axis in pairs)
-    result._check_free(name, "variable", False)
     if used.all():
         lower = shapes.unflatten(lower, part.shape)
     else:
@@ -166,7 +166,8 @@ def _unknown(result: Model, name: str, part: Any, used: np.ndarray, lower: Float
         ]
         axes = (pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0],)
         lower = lower[used]
-    return ca.vec(result.continuous(name, axes, lower=lower).__MX__())
+    result.add(name, new_variable(name, *read_axes(axes, name), lower))
+    return ca.vec(result.variables[name].symbol)
 
 
 def _letter(name: str, suffix: str, equality: bool) -> str:
@@ -205,4 +206,4 @@ def _name_data(result: Model, model: Model, p: Floats) -> None:
     named = {name: value for name, value in arrays.items() if 0 < np.ndim(value) <= 2}
     constants = {name: shapes.constant(value, name) for name, value in named.items()}
     constants |= {name: value for name, value in declared.constants.items() if value.numel() > 1}
-    result._edit().constants |= {k: v for k, v in constants.items() if not result._kind_of(k)}
+    result.edit().constants |= {k: v for k, v in constants.items() if not result.kind_of(k)}

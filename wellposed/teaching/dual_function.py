@@ -33,7 +33,7 @@ class Best(NamedTuple):
     certain: bool
 
 
-class Search:
+class GlobalSearch:
     """Solves one model as globally as it can: by convexity, by SCIP, or from several starts."""
 
     def __init__(self, model: Model) -> None:
@@ -105,16 +105,16 @@ class DualFunction:
     """
 
     def __init__(self, solution: Solution, index: int) -> None:
-        self._parameters, primal = solution.parameters, Search(solution.model)
+        self._parameters, primal = solution.parameters, GlobalSearch(solution.model)
         best, self.primal_is_global = primal.best(self._parameters, solution)
         if best is not None and best.status is Status.UNBOUNDED:
             raise ValueError("There is no optimum to draw: from another start it is unbounded.")
         self.primal = best if best is not None and best.status is Status.CONVERGED else solution
         self.row = Row.of(self.primal, index)
         self._name = "multiplier"
-        while solution.model._kind_of(self._name) or self._name in solution.model.terms:
+        while solution.model.kind_of(self._name) or self._name in solution.model.terms:
             self._name += "'"
-        self._search = Search(self._lagrangian(solution.model))
+        self._search = GlobalSearch(self._lagrangian(solution.model))
         self._search.solver = primal.solver
         self._lines = [self._line(self.primal.outcome.x)]
         self._inner: dict[float, Best] = {}
@@ -126,7 +126,7 @@ class DualFunction:
         lower, upper = part.lower.copy(), part.upper.copy()
         lower[entry] = -np.inf if row.equality or row.side < 0 else lower[entry]
         upper[entry] = np.inf if row.side > 0 else upper[entry]
-        inner._edit().constraints[name] = replace(part, lower=lower, upper=upper, sides=None)
+        inner.edit().constraints[name] = replace(part, lower=lower, upper=upper, sides=None)
         if np.isinf([lower, upper]).all():
             inner.remove(name)
         excess = declared.sign * row.side * (ca.vec(part.body)[entry] - row.limit)

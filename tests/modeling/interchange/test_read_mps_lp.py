@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pytest
 
 import wellposed as wp
@@ -126,3 +127,10 @@ def test_a_misspelt_column_in_bounds_is_refused(tmp_path):
     path.write_text("NAME a\nROWS\n N o\nCOLUMNS\n x o 1\nRHS\nBOUNDS\n LO b xx 4\nENDATA\n")
     with pytest.raises(ValueError, match="'xx', which COLUMNS lacks"):
         wp.read(path)
+
+
+def test_a_files_variables_are_arrays(tmp_path):
+    (tmp_path / "plan.lp").write_text(LP)
+    m = wp.read(tmp_path / "plan.lp")
+    m.constraint("little", np.stack([m["x"], m["y"].sum()]) <= 0.5)
+    assert m.solve().values == pytest.approx({"x": 0.5, "y": 0.5})

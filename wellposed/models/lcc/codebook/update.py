@@ -231,7 +231,7 @@ def _run_highs(model: Any, spread: float) -> None:
 def _translated(model: Any) -> Any:
     from wellposed.frontend.model import Model
 
-    return Model.from_pyomo(model)
+    return Model.from_pyomo(model, labels=False)
 
 
 def _run(model: Any, solver: Any, **options: Any) -> Any:

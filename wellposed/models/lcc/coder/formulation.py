@@ -25,22 +25,20 @@ def coding_model(
     positive: bool = False,
 ) -> Model:
     """The QP that `lcc_encode` solves for one point. Its code is `phi`, and `t` is |phi|."""
-    import casadi as ca
-
     from wellposed.frontend.model import Model
 
     points, point = as_points(anchors, "anchors").astype(float), np.asarray(x, float)
     if point.shape != points.shape[1:]:
         raise ValueError(f"x must be one point of shape {points.shape[1:]}, not {point.shape}.")
     m = Model("LCC coding")
-    phi = m.variable("phi", len(points), lower=0 if positive else None)
-    t = m.variable("t", len(points))
-    lam = m.parameter("lambda", value=check_weight("locality", locality))
+    phi = m.continuous("phi", len(points), lower=0 if positive else None)
+    t = m.continuous("t", len(points))
+    lam = m.data("lambda", check_weight("locality", locality))
     B, target = m.constant("B", points), m.constant("x", point)
     d = m.constant("d", ((point - points) ** 2).sum(axis=1))
-    m.minimize({"reconstruction": ca.sumsqr(target - B.T @ phi), "locality": lam * ca.dot(d, t)})
+    m.minimize({"reconstruction": ((target - phi @ B) ** 2).sum(), "locality": lam * (d.T @ t)})
     m.constraint("above", t >= phi)
     m.constraint("below", t >= -phi)
     if sum_to_one:
-        m.constraint("sum to one", ca.sum1(phi) == 1)
+        m.constraint("sum to one", phi.sum() == 1)
     return m
