@@ -289,3 +289,11 @@ def test_kernels_run_where_no_cache_can_be_kept(monkeypatch, failing):
     owner = caching.IndexDataCacheFile if failing == "_load_index" else caching._CacheLocator
     monkeypatch.setattr(owner, failing, refuse)
     assert compiled()(lambda x: x + 1)(1) == 2
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 3), (2, 1), (3, 3)])
+def test_the_model_of_a_code_takes_a_single_anchor_or_column(shape):
+    rng = np.random.default_rng(0)
+    anchors, x = rng.normal(size=shape), rng.normal(size=shape[1])
+    code = wp.lcc_encode([x], anchors).toarray()[0]
+    np.testing.assert_allclose(coding_model(x, anchors).solve("ipopt")["phi"], code, atol=1e-5)

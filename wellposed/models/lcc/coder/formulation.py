@@ -26,6 +26,7 @@ def coding_model(
 ) -> Model:
     """The QP that `lcc_encode` solves for one point. Its code is `phi`, and `t` is |phi|."""
     from wellposed.frontend.model import Model
+    from wellposed.modeling.arrays import Array
 
     points, point = as_points(anchors, "anchors").astype(float), np.asarray(x, float)
     if point.shape != points.shape[1:]:
@@ -34,9 +35,9 @@ def coding_model(
     phi = m.continuous("phi", len(points), lower=0 if positive else None)
     t = m.continuous("t", len(points))
     lam = m.data("lambda", check_weight("locality", locality))
-    B, target = m.constant("B", points), m.constant("x", point)
-    d = m.constant("d", ((point - points) ** 2).sum(axis=1))
-    m.minimize({"reconstruction": ((target - phi @ B) ** 2).sum(), "locality": lam * (d.T @ t)})
+    given = {"B": points, "x": point, "d": ((point - points) ** 2).sum(axis=1)}
+    B, target, d = (Array(m.constant(name, v)).reshape(v.shape) for name, v in given.items())
+    m.minimize({"reconstruction": ((target - phi @ B) ** 2).sum(), "locality": lam * (d @ t)})
     m.constraint("above", t >= phi)
     m.constraint("below", t >= -phi)
     if sum_to_one:
