@@ -10,22 +10,27 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 import wellposed as wp
+from wellposed.nlp.reduction import Units
 from wellposed.nlp.residuals import Groups
-from wellposed.nlp.units import Units
+from wellposed.reductions.presolve import presolved
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 
-SOLVERS = [n for n in wp.available_solvers() if registry.is_built_in(n) and n != "ipopt"]
+SOLVERS = [n for n in wp.available_solvers() if n not in ("ipopt", "auto")]
+
+
+def call(name, problem, run, units=None):
+    solver = registry.resolve(name)
+    return registry.call(solver, problem, run, presolved(problem, solver.traits, units))
 
 
 def standard(model, **settings):
     declared = model.declaration
     problem = declared.problem(declared.flat_point(None), declared.flat_parameters(None))
-    defaults = {"tol": 1e-8, "max_iter": None, "time_limit": None, "options": None}
-    return problem, Run(problem, hessian="exact", verbose=False, **defaults | settings)
+    return problem, Run(problem, **settings)
 
 
-@pytest.mark.parametrize("solver", [n for n in SOLVERS if not registry.traits(n).searches])
+@pytest.mark.parametrize("solver", [n for n in SOLVERS if not registry.resolve(n).traits.searches])
 @pytest.mark.parametrize("rows", [True, False])
 def test_a_solver_works_in_the_units_given_and_answers_in_the_models(solver, rows):
     sizes = np.array([1e-9, 1e22, 1e3])
@@ -37,13 +42,13 @@ def test_a_solver_works_in_the_units_given_and_answers_in_the_models(solver, row
     for stretch in (1, 4):  # The second time, a kept solver must not keep the units.
         problem, run = standard(m)
         units = Units(1e-14 * stretch, sizes / stretch, np.full(problem.m, 1e-12))
-        _, found = registry.call(solver, problem, run, units)
+        found = call(solver, problem, run, units)
         assert found.x / sizes == pytest.approx([1, 1, 1] if rows else [2, 2, 1], abs=1e-5)
         if rows:
             assert found.y == pytest.approx([2e-2], rel=1e-4)
         if found.z is not None:
             assert found.z * sizes / 1e-14 == pytest.approx([0, 0, 2], abs=1e-4)
-        if registry.traits(solver).iterates:
+        if registry.resolve(solver).traits.iterates:
             assert run.steps[-1][1] / sizes == pytest.approx(found.x / sizes, abs=1e-5)
 
 
@@ -54,25 +59,25 @@ def test_units_with_more_equalities_than_variables(route):
     m.constraint("twice", ca.vertcat(x, 2 * x) == [1e-9, 2e-9])
     problem, run = standard(m)
     units = Units(1e-5, np.array([1e-9]), np.array([1e-9, 1e-9]))
-    assert registry.call(route, problem, run, units)[1].x * 1e9 == pytest.approx([1])
+    assert call(route, problem, run, units).x * 1e9 == pytest.approx([1])
 
 
 def test_attempts_share_the_iterations_and_the_history():
     problem, run = standard(wp.problems.hs(71), max_iter=5)
     with run.attempt(iterations=2, tol=1e-3, options={"mu_init": 1.0}):
-        _, first = registry.call("ipopt", problem, run)
+        first = call("ipopt", problem, run)
     assert (first.status, first.iterations) == (wp.Status.ITERATION_LIMIT, 2) and not run.spent
     assert (run.tol, run.options, run.iteration_limit()) == (1e-8, {}, 3)
-    assert registry.call("ipopt", replace(problem, x0=first.x), run)[1].iterations == 3
+    assert call("ipopt", replace(problem, x0=first.x), run).iterations == 3
     assert run.spent and len(run.steps) == 7
 
 
 def test_the_end_of_a_share_of_time_is_not_the_end_of_the_run():
     problem, run = standard(wp.problems.hs(71), time_limit=1000)
     with run.attempt(seconds=0):
-        assert registry.call("ipopt", problem, run)[1].status is wp.Status.TIME_LIMIT
+        assert call("ipopt", problem, run).status is wp.Status.TIME_LIMIT
     assert run.stopped is None and run.time_left() > 900
-    assert registry.call("ipopt", problem, run)[1].status is wp.Status.CONVERGED
+    assert call("ipopt", problem, run).status is wp.Status.CONVERGED
 
 
 def test_building_counts_against_the_time_limit():

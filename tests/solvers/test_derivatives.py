@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 import wellposed as wp
 from wellposed._interrupt import OutOfTime, deadline
 from wellposed.expressions import differentiate, scalars
+from wellposed.nlp.evaluators import DenseProducts
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem
+from wellposed.solvers.adapters.nlpsol import Expressions
 
 _a, _b, _s = ca.MX.sym("a"), ca.MX.sym("b", 3), ca.SX.sym("s", 3)
 _shift = ca.Function("shift", [_a, _b], [_a - ca.sin(_b)])
@@ -64,10 +66,8 @@ def check(functions, p=(), directions=None):
         (hessian @ along.T, second),
     ]:
         np.testing.assert_allclose(exact, estimate, atol=1e-5 * np.abs(exact).max(initial=1))
-    inputs = [functions.x, functions.p, functions.sigma, functions.y]
-    symbolic = ca.Function(
-        "all", inputs, [functions.gradient, functions.jacobian, functions.hessian]
-    )
+    e = Expressions(functions)
+    symbolic = e.function("nlp_hess_l", e.gradient, e.jacobian, e.hessian)
     expected = gradient[:, None], jacobian.toarray(), np.triu(hessian.toarray())
     for found, value in zip(symbolic(point, p, 0.7, y), expected, strict=True):
         np.testing.assert_allclose(found.full(), value, atol=1e-10)
@@ -142,7 +142,7 @@ def test_dense_products(sources, lifted):
     rng = np.random.default_rng(1)
     shapes = {"t": (), "x": (80,), "s": (100,), "W": (80, 2), "P": (100, 80)}
     functions = build(sources, shapes, {"A": ca.DM(rng.normal(size=(100, 80)) / 9)}, "P")
-    assert (functions._lifted is not None) == lifted
+    assert isinstance(functions.evaluator, DenseProducts) == lifted
     for _ in range(1 + ("P" in sources[0])):
         check(functions, rng.normal(size=8000) / 9, directions=2)
 
@@ -184,7 +184,7 @@ def test_a_qp_written_with_matrices_is_taken_over_whole(sources, whole):
     S = rng.normal(size=(5, 5)) * (rng.random((5, 5)) < 0.6) * [[1], [0], [1], [1], [1]]
     names = {"S": ca.MX(ca.sparsify(ca.DM(S))), "c": ca.DM(rng.uniform(1, 2, 5))}
     functions = build(sources, {"t": (), "x": (5,), "p": ()}, names, "p")
-    assert (functions._matrices is not None) == whole
+    assert (functions.matrices is not None) == whole
     check(functions, [0.7])
 
 
@@ -194,5 +194,5 @@ def test_building_stops_at_a_deadline_and_can_be_taken_up_again(objective):
     functions = build([objective, "x * t"], {"t": (), "x": (80,)}, {"A": A})
     for part in ("jacobian", "hessian"):
         with deadline(-1), pytest.raises(OutOfTime):
-            getattr(functions, part)
+            getattr(functions.evaluator, part)
     check(functions, directions=1)

@@ -158,7 +158,7 @@ def test_no_hessian_is_built_once_the_time_is_up(solver):
     m = small_qp()
     s = m.solve(solver, time_limit=1e-9)
     assert (s.status, s.iterations) == (Status.TIME_LIMIT, 0)
-    assert "hessian" not in vars(m.declaration.functions)
+    assert "hessian" not in vars(m.declaration.functions.evaluator)
     assert m.solve(solver).status is Status.CONVERGED
 
 
@@ -169,7 +169,7 @@ def test_building_is_cut_short(solver, event, monkeypatch):
     real = ca.gradient
 
     def gradient(expression, x):
-        if ca.depends_on(expression, m.declaration.functions.sigma):
+        if "sigma" in map(str, ca.symvar(expression)):
             if event == "time":
                 _interrupt._state.deadline = 0
             else:

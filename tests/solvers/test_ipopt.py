@@ -54,7 +54,7 @@ def test_a_dropped_model_frees_its_solver_without_a_garbage_collection(route):
     gc.disable()
     try:
         m.solve(route)
-        (kept,) = m.declaration.functions.solvers.values()
+        kept = m.declaration.functions.cache["cyipopt" if route == "cyipopt" else "ipopt, cold"]
         solver = weakref.ref(kept[-1])
         del kept, m
         assert solver() is None

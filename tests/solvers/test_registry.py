@@ -52,8 +52,6 @@ def test_a_faulty_solver_is_named():
         bowl().solve(lambda problem, run: problem.x0)
     with pytest.raises(ValueError, match="1 values of x, not 2"):
         bowl().solve(lambda problem, run: wp.Result([1], wp.Status.CONVERGED))
-    with pytest.raises(ValueError, match="built-in"):
-        wp.register_solver("Ipopt", print)
 
 
 @pytest.mark.parametrize("solver", ["highs", "osqp"])
@@ -84,10 +82,10 @@ def test_every_status_explains_itself():
     assert len({status.explain() for status in wp.Status}) == 7
 
 
-@pytest.mark.parametrize("name", ["piqp", "auto"])
-def test_a_users_name_wins_over_a_newer_built_in_one(name):
+@pytest.mark.parametrize("name", ["piqp", "auto", "ipopt"])
+def test_a_users_name_wins_over_a_built_in_one(name):
     wp.register_solver(name, lambda problem, run: wp.Result([1, 0], wp.Status.CONVERGED, "Mine"))
     assert bowl().solve(name).message.startswith("Mine")
     assert wp.available_solvers().count(name) == 1
-    assert not (registry.is_built_in(name) or registry.is_auto(name))
+    assert not registry.resolve(name).is_built_in
     assert "Mine" not in bowl().solve(registry.built_in(name)).message

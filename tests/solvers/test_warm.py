@@ -6,7 +6,7 @@ import pytest
 
 import wellposed as wp
 from wellposed import Status
-from wellposed.strategy import warm
+from wellposed.strategy import local
 
 ROUTES = ["cyipopt", "casadi-ipopt"]
 
@@ -79,7 +79,7 @@ def test_an_earlier_point_outside_the_new_domain_gives_way_to_the_declared_start
 
 
 def test_a_warm_run_that_takes_long_is_given_up(monkeypatch):
-    monkeypatch.setattr(warm, "_PATIENCE", (2, 2))
+    monkeypatch.setattr(local, "_WARM_ITERATIONS", (2, 2))
     m = wp.problems.rocket_car(20)
     s = m.solve(start=m.solve(), parameters={"distance": 9})
     assert [attempt.status for attempt in s.attempts] == [Status.ITERATION_LIMIT, Status.CONVERGED]

@@ -16,7 +16,7 @@ import pandas as pd
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
-from wellposed.analysis.jobs import examine_solution, portable
+from wellposed.analysis.jobs import examine_solution
 from wellposed.analysis.multistart import multistart
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
@@ -53,7 +53,7 @@ class _Run(NamedTuple):
 @interruptible()
 def compare(
     models: Model | Iterable[Model] | Mapping[str, Model],
-    solvers: str | Iterable[str | registry.Solver] | Mapping[str, Any] | None = None,
+    solvers: str | Iterable[registry.Choice] | Mapping[str, Any] | None = None,
     *,
     optima: Mapping[str, float | None] | None = None,
     n_jobs: int | None = None,
@@ -143,7 +143,7 @@ def _solvers(solvers: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
         ]
     else:
         listed = [solvers] if isinstance(solvers, str) or callable(solvers) else solvers
-        items = [(registry.resolve(s)[0] if callable(s) else s, {"solver": s}) for s in listed]
+        items = [(registry.resolve(s).name if callable(s) else s, {"solver": s}) for s in listed]
     return labelled(((label, _entry(shared | own)) for label, own in items), "solvers")
 
 
@@ -151,7 +151,7 @@ def _entry(settings: dict[str, Any]) -> dict[str, Any]:
     solver = settings["solver"]
     if solver == _MULTISTART and solver not in registry.available_solvers():
         return settings
-    return settings | {"solver": portable(solver)}
+    return settings | {"solver": registry.resolve(solver)}
 
 
 def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
@@ -164,19 +164,21 @@ def _forms(model: Model, settings: Mapping[str, Any]) -> list[Problem]:
     """The standard form, and that of the smooth model if a solver may be given that."""
     problem = _problem(model, settings)
     smooth = smoothed(model.declaration, problem.p) if settings.get("reformulate", True) else None
-    return [problem] if smooth is None else [problem, smooth.posed(problem, None)]
+    return [problem] if smooth is None else [problem, smooth.reduction(problem).problem]
 
 
 def _able(problems: list[list[Problem]]) -> list[str]:
     names = (name for name in registry.available_solvers() if name not in _ROUTES)
-    names = (name for name in names if not registry.is_auto(name))
-    names = (name for name in names if not registry.traits(name).on_request)
+    names = (name for name in names if not registry.resolve(name).is_auto)
+    names = (name for name in names if not registry.resolve(name).traits.on_request)
     if not any(forms[0].discrete.any() for forms in problems):
-        names = (name for name in names if not registry.traits(name).searches)
+        names = (name for name in names if not registry.resolve(name).traits.searches)
     return [
         name
         for name in names
-        if not any(all(registry.refusal(name, p) for p in forms) for forms in problems)
+        if not any(
+            all(registry.resolve(name).traits.refusal(p) for p in forms) for forms in problems
+        )
     ]
 
 

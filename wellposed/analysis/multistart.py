@@ -16,7 +16,7 @@ from wellposed._display import MAX_ROWS, html_table, html_text, text_table
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed._types import Floats
-from wellposed.analysis.jobs import examine_solution, portable
+from wellposed.analysis.jobs import examine_solution
 from wellposed.declaration.shapes import flatten
 from wellposed.frontend.display import count, summary
 from wellposed.frontend.model import Model
@@ -112,7 +112,7 @@ def multistart(
     starts: int | Sequence[Mapping[Any, Any]] = 50,
     *,
     seed: int | None = 0,
-    solver: str | registry.Solver | None = None,
+    solver: registry.Choice | None = None,
     box: Mapping[str, tuple[Any, Any]] | None = None,
     distance: float = 1e-4,
     n_jobs: int | None = None,
@@ -156,7 +156,7 @@ def multistart(
         )
     if solver is None:
         solver = registry.built_in("bonmin") if problem.discrete.any() else "ipopt"
-    descend = partial(_descend, model, portable(solver), settings)
+    descend = partial(_descend, model, registry.resolve(solver), settings)
     ends: list[_End] = []
     counts: list[int] = []
     places = np.zeros((0, problem.n))
@@ -216,7 +216,7 @@ class _Draws:
 
 
 def _descend(
-    model: Model, solver: str | registry.Solver, settings: dict[str, Any], start: Floats
+    model: Model, solver: registry.Choice, settings: dict[str, Any], start: Floats
 ) -> _End | Status | Verdict:
     solution = model.solve(solver, start=model.declaration.columns.split(start), **settings)
     if solution.status is not Status.CONVERGED:

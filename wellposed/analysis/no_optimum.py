@@ -24,8 +24,7 @@ _ITERATIONS = 300
 
 
 def _solve(problem: Problem) -> Floats | None:
-    limits = {"tol": TOLERANCE / 100, "max_iter": _ITERATIONS, "time_limit": None}
-    run = Run(problem, **limits, hessian="exact", options=None, verbose=False)  # type: ignore[arg-type]
+    run = Run(problem, tol=TOLERANCE / 100, max_iter=_ITERATIONS)
     found = solving.solve(registry.built_in("ipopt"), problem, run)
     return found.x if found.status is Status.CONVERGED else None
 

@@ -48,9 +48,10 @@ class Sensitivity:
         self._declared, self._found, self._local = declared, found, local
         self._moves: dict[str, tuple[Floats, Floats]] = {}
         functions, m = local.problem.functions, local.problem.m
-        self._inputs = [functions.x, functions.p, functions.y]
+        y = type(functions.x).sym("y", functions.m)
+        self._inputs = [functions.x, functions.p, y]
         self._values = [local.at.x, local.problem.p, (local.y + local.step[1])[:m]]
-        self._lagrangian = functions.f + ca.dot(functions.y, functions.g)
+        self._lagrangian = functions.f + ca.dot(y, functions.g)
         # The envelope theorem: only the Lagrangian's direct dependence on p counts.
         slopes = Compiled(self._inputs, ca.densify(gradient(self._lagrangian, functions.p)))
         self.objective: dict[str, Any] = self._declared.inputs.split(

@@ -49,7 +49,7 @@ def _through(
 ) -> Examined:
     if not isinstance(declared, Smooth):
         return Examined(declared, examine(problem, x, y, tolerance))
-    found = examine(declared.posed(problem, None), declared.point(x), y, tolerance)
+    found = examine(declared.reduction(problem).problem, declared.point(x), y, tolerance)
     return Examined(declared, replace(found, convex="") if declared.skips_nan else found)
 
 
@@ -64,7 +64,9 @@ def examined(
     """Examine x, with the multipliers `y` of the declared rows and bounds if there are any."""
     if (smooth := smoothed(declared, problem.p)) is None:
         return _through(declared, problem, x, y, tolerance)
-    first = _through(smooth, problem, x, smooth.multipliers(y, outcome), tolerance)
+    first = _through(
+        smooth, problem, x, smooth.multipliers(y, outcome.inner_y if outcome else None), tolerance
+    )
     found = first.found
     if found.isolated or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
         return first

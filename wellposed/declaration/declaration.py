@@ -18,7 +18,8 @@ from wellposed.declaration.layout import Layout
 from wellposed.declaration.parts import Derivatives, Parts
 from wellposed.declaration.shapes import flatten
 from wellposed.declaration.user_derivatives import structured_term
-from wellposed.nlp.functions import Functions, StructuredTerm, column
+from wellposed.nlp.evaluators import UserTerm, column
+from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem
 
 # Unpickling gives back the declaration that this process already holds, if it does. So a worker
@@ -65,7 +66,7 @@ class Declaration(Parts):
         twin.x, twin.p, twin.built = self.x, self.p, self.built
         return twin
 
-    def structured(self, name: str, sign: int = 1) -> StructuredTerm:
+    def structured(self, name: str, sign: int = 1) -> UserTerm:
         """A term that brings its own derivatives, as functions of the flat x and p."""
         return structured_term(self, self.columns, self.inputs, name, sign)
 

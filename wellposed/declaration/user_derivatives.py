@@ -7,12 +7,12 @@ import numpy as np
 from wellposed._types import Floats
 from wellposed.declaration.layout import Layout
 from wellposed.declaration.parts import Parts
-from wellposed.nlp.functions import StructuredTerm
+from wellposed.nlp.evaluators import UserTerm
 
 
 def structured_term(
     parts: Parts, columns: Layout, inputs: Layout, name: str, sign: int
-) -> StructuredTerm:
+) -> UserTerm:
     """Adapt a user's functions of named arrays in NumPy's order to the flat x and p."""
     given = parts.derivatives[name]
     positions = np.arange(columns.size)
@@ -33,7 +33,7 @@ def structured_term(
             raise ValueError(f"The {what} of term {name!r} has shape {result.shape}, not {shape}.")
         return sign * result.reshape(shape)
 
-    return StructuredTerm(
+    return UserTerm(
         sign * parts.terms[name],
         listed[order],
         lambda x, p: float(call("value", (), x, p)),

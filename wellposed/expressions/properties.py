@@ -42,16 +42,16 @@ class Properties:
         self._convexity: tuple[bytes, Convexity] | None = None
 
     @cached_property
-    def _function(self) -> Any:
+    def function(self) -> Any:
         return ca.Function("model", [self.x, self.p], [ca.densify(self.f), ca.densify(self.g)])
 
     @cached_property
     def tape(self) -> Tape:
-        return record(self._function)
+        return record(self.function)
 
     @cached_property
-    def _matrices(self) -> tuple[Any, Any, Mask] | None:
-        return read_matrices(self._function)
+    def matrices(self) -> tuple[Any, Any, Mask] | None:
+        return read_matrices(self.function)
 
     @cached_property
     def _degrees(self) -> Floats:
@@ -66,7 +66,7 @@ class Properties:
     @cached_property
     def is_quadratic(self) -> tuple[bool, list[bool]]:
         """Whether f is at most quadratic in x, and for each row whether it is affine."""
-        if self._matrices:
+        if self.matrices:
             return True, [True] * self.m
         return self.degrees[0] <= 2, (self.degrees[1] <= 1).tolist()
 
@@ -77,8 +77,8 @@ class Properties:
     @cached_property
     def column_support(self) -> Mask:
         """Which variables the objective depends on."""
-        if self._matrices:
-            return self._matrices[2]
+        if self.matrices:
+            return self.matrices[2]
         return self.tape.reached(self.tape.outputs[:1])[: self.n]
 
     @cached_property

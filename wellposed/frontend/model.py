@@ -15,7 +15,7 @@ from wellposed.frontend.solution import Solution
 from wellposed.modeling import integrality
 from wellposed.modeling.builder import Builder
 from wellposed.modeling.evaluation_errors import derivative_error
-from wellposed.modeling.solving import Iterate, launch
+from wellposed.modeling.solving import Iterate, solve
 from wellposed.reductions.kinks.smooth import smoothed, standalone
 from wellposed.solvers import registry
 from wellposed.typeset.kkt_page import kkt_page, lagrangian_page
@@ -110,7 +110,7 @@ class Model(Builder):
     @interruptible()
     def solve(
         self,
-        solver: str | registry.Solver | None = None,
+        solver: registry.Choice | None = None,
         *,
         start: Mapping[Any, Any] | Solution | None = None,
         parameters: Mapping[Any, Any] | None = None,
@@ -136,7 +136,7 @@ class Model(Builder):
         A built-in solver gets the model of `reformulated` if it takes that, unless `reformulate`
         is False. The Solution is in this model's terms either way.
         """
-        problem, outcome, assembly = launch(
+        problem, outcome, assembly = solve(
             self.declaration,
             solver,
             start._earlier() if isinstance(start, Solution) else start,

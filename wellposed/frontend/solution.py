@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
@@ -85,10 +85,11 @@ class Solution(Answer, Generic[Solved]):
 
         Where kinks were rewritten, they are those of `Model.reformulated`, which has gradients.
         """
-        smooth = smoothed(self.declaration, self._p)
-        if smooth is None or (lifted := smooth.lifted(self.outcome)) is None:
+        smooth, inner = smoothed(self.declaration, self._p), self.outcome.inner
+        if smooth is None or inner is None:
             return solution_page(self)
-        return solution_page(Answer(smooth, smooth.point(self._x0), self._p, lifted, 0.0))
+        tight = replace(inner, x=smooth.point(self.outcome.x), finding=None)
+        return solution_page(Answer(smooth, smooth.point(self._x0), self._p, tight, 0.0))
 
     def __repr__(self) -> str:
         return display.solution_text(self)

@@ -17,7 +17,7 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.parts import Constraint, Parameter, Variable
 from wellposed.interchange.pyomo_writing import Unwritable, translate
 from wellposed.interchange.spelling import objective_name
-from wellposed.nlp.functions import column
+from wellposed.nlp.evaluators import column
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,6 +91,11 @@ class QuadraticModel:
         )
 
     @property
+    def signed_multipliers(self) -> Floats:
+        """The multipliers without those of the wrong sign, which are rounding error."""
+        return np.where(self.at.equal | (self.y * self.side > 0), self.y, 0)
+
+    @property
     def finite(self) -> bool:
         return self.at.finite and bool(np.isfinite(self.H.data).all())
 

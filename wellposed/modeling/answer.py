@@ -43,7 +43,8 @@ class Answer:
         self.iterations, self.evaluations = outcome.iterations, outcome.evaluations
         self.build_time, self.solve_time = assembly + outcome.build_time, outcome.solve_time
         if self.status is Status.EVALUATION_ERROR:
-            hessians = "hessian" in vars(self.problem.functions)  # only if a solver asked for them
+            # Second derivatives count only if a solver asked for them.
+            hessians = "hessian" in vars(self.problem.functions.evaluator)
             culprit = not_a_number(self.declaration, self.problem, outcome.x, hessians=hessians)
             self.message = f"{self.message.rstrip('.')}. {culprit}".strip(" .") + "."
         elif self.status is Status.LOCALLY_INFEASIBLE and (violated := self.violations()):

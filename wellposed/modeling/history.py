@@ -8,7 +8,6 @@ from wellposed._display import html_table, text_table
 from wellposed._types import Floats
 from wellposed.declaration.declaration import Declaration
 from wellposed.nlp.problem import Problem
-from wellposed.solvers.outer_step import StagedStep
 from wellposed.solvers.run import Step, measure
 
 _DUALS_SHOWN = 3
@@ -27,13 +26,13 @@ class History:
 
     def __init__(self, declared: Declaration, problem: Problem, steps: list[Step]) -> None:
         self._columns = declared.columns
-        self._points = [x for _, x in steps if isinstance(x, np.ndarray)]
-        measured = [measure(problem, x) if isinstance(x, np.ndarray) else x for _, x in steps]
+        self._points = [x for _, x, _ in steps if isinstance(x, np.ndarray)]
+        measured = [measure(problem, x) if isinstance(x, np.ndarray) else x for _, x, _ in steps]
         self.objective = declared.sign * np.array([objective for objective, _ in measured])
         self.violation = np.array([violation for _, violation in measured])
-        self.seconds = np.array([seconds for seconds, _ in steps])
+        self.seconds = np.array([step.seconds for step in steps])
         self._declared = declared
-        self._stages = [step.stage if isinstance(step, StagedStep) else None for step in steps]
+        self._stages = [step.outer for step in steps]
         self.parameter = np.array([s.parameter if s else np.nan for s in self._stages])
 
     def __len__(self) -> int:

@@ -12,7 +12,6 @@ from wellposed.declaration.labels import Numbers
 from wellposed.declaration.parts import Parts, Variable
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.solvers import registry
-from wellposed.solvers.run import Solver
 
 _NAMED = 5  # variables in a message
 
@@ -63,11 +62,11 @@ def names(parts: Parts) -> str:
     return ", ".join(found[:_NAMED]) + more
 
 
-def check_solver(parts: Parts, solver: str | Solver, problem: Problem) -> None:
+def check_solver(parts: Parts, solver: registry.Solver, problem: Problem) -> None:
     """Refuse, by their names, integer variables that a solver would take for continuous ones."""
-    if problem.discrete.any() and not registry.traits(solver).integers:
+    if problem.discrete.any() and not solver.traits.integers:
         raise UnsupportedModelError(
-            f"{registry.resolve(solver)[0]} cannot take this model: it takes no integer variables "
+            f"{solver.name} cannot take this model: it takes no integer variables "
             f"({names(parts)}). Let model.solve() choose a solver that does, or solve the "
             "relaxation, model.relaxed()."
         )

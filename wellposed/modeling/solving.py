@@ -17,9 +17,10 @@ from wellposed.modeling import integrality
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.nlp.status import Status
 from wellposed.reductions.kinks.advice import advice
-from wellposed.reductions.kinks.smooth import Smooth, for_solver, is_stale, smoothed
+from wellposed.reductions.kinks.smooth import Smooth, is_stale, smoothed
+from wellposed.solvers import registry
 from wellposed.solvers.lock import turn
-from wellposed.solvers.run import Run, Solver, measure
+from wellposed.solvers.run import Run, measure
 from wellposed.strategy import solving
 from wellposed.strategy.outcome import Outcome
 
@@ -97,9 +98,9 @@ def _warm(declared: Declaration, earlier: Earlier) -> tuple[Floats, Floats]:
 
 
 @turn()
-def launch(
+def solve(
     declared: Declaration,
-    solver: str | Solver | None,
+    choice: registry.Choice | None,
     start: Mapping[Any, Any] | Earlier | None,
     parameters: Mapping[Any, Any] | None,
     callback: Callable[[Iterate], Any] | None,
@@ -125,16 +126,20 @@ def launch(
             "be in a convex position, so this model may differ from the declared one. Solve that.",
             stacklevel=5,
         )
-    smooth = smoothed(declared, problem.p) if reformulate else None
-    if smooth is not None and not for_solver(solver, smooth, problem):
-        smooth = None
     earlier = start.outcome if isinstance(start, Earlier) else None
-    posed = problem if smooth is None else smooth.posed(problem, earlier)
-    solver = solving.default_solver(posed) if solver is None else solver
+    smooth = smoothed(declared, problem.p) if reformulate else None
+    reduction = smooth.reduction(problem, earlier.inner_y if earlier else None) if smooth else None
+    loading = time.perf_counter()
+    solver = None if choice is None else registry.resolve(choice)
+    loading = time.perf_counter() - loading  # Loading a library is not this solve's work.
+    if reduction and solver and not _gets_smooth(solver, reduction.problem, problem):
+        smooth = reduction = None
+    posed = problem if reduction is None else reduction.problem
+    solver = solver or solving.default_solver(posed)
     integrality.check_solver(declared, solver, posed)
     assembly = time.perf_counter() - began
     run = Run(posed, **settings)
-    run.allow(-assembly)
+    run.allow(loading - assembly)
     if earlier is not None:
         run.cold_start = posed.origin
     if callback is not None:
@@ -153,7 +158,17 @@ def launch(
         remark = _on_kinks(smooth or declared, replace(posed, lower=outcome.x, upper=outcome.x))
     if remark:
         outcome = replace(outcome, message=f"{outcome.message.rstrip('.')}. {remark}".lstrip(". "))
-    return problem, outcome if smooth is None else smooth.lowered(outcome, problem), assembly
+    if smooth is not None and reduction is not None:
+        # A bound holds only where the smooth model is a number.
+        outcome = replace(outcome, claim=None) if smooth.skips_nan else outcome
+        outcome = outcome.restored(reduction, problem)
+    return problem, outcome, assembly
+
+
+def _gets_smooth(solver: registry.Solver, smooth: Problem, declared: Problem) -> bool:
+    """Whether a solver gets the smooth model. One that takes neither is told of that one."""
+    refusal = solver.traits.refusal
+    return solver.is_built_in and (not refusal(smooth) or bool(refusal(declared)))
 
 
 def _on_kinks(declared: Declaration, posed: Problem) -> str:

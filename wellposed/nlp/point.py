@@ -75,7 +75,7 @@ class Point:
 
     @cached_property
     def _entries(self) -> Floats:
-        return self.problem.functions.evaluate_jacobian(self.x, self.problem.p)
+        return self.problem.functions.evaluator.jacobian.evaluate(self.x, self.problem.p)
 
     @cached_property
     def finite(self) -> bool:

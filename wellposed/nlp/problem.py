@@ -58,24 +58,24 @@ class Problem:
 
     def objective(self, x: Floats) -> float:
         """f(x)."""
-        return float(self.functions.evaluate_value(x, self.p)[0])
+        return float(self.functions.evaluator.value(x, self.p)[0])
 
     def gradient(self, x: Floats) -> Floats:
         """The gradient of f, shape (n,)."""
-        return self.functions.evaluate_gradient(x, self.p)
+        return self.functions.evaluator.gradient(x, self.p)
 
     def constraints(self, x: Floats) -> Floats:
         """g(x), shape (m,)."""
-        return self.functions.evaluate_rows(x, self.p)
+        return self.functions.evaluator.rows(x, self.p)
 
     def jacobian(self, x: Floats) -> sp.csc_array:
         """The Jacobian of g, sparse (m, n)."""
-        values = self.functions.evaluate_jacobian(x, self.p)
+        values = self.functions.evaluator.jacobian.evaluate(x, self.p)
         return sp.csc_array((values, self.functions.jacobian_pattern), shape=(self.m, self.n))
 
     def hessian(self, x: Floats, y: Floats, sigma: float = 1.0) -> sp.csc_array:
         """The Hessian of sigma f + y'g, sparse and symmetric (n, n)."""
-        values = self.functions.evaluate_hessian(x, self.p, sigma, y)
+        values = self.functions.evaluator.hessian.evaluate(x, self.p, sigma, y)
         upper = sp.csc_array((values, self.functions.hessian_pattern), shape=(self.n, self.n))
         return sp.csc_array(upper + sp.triu(upper, 1).T)
 

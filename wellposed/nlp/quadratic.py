@@ -61,16 +61,16 @@ class _Matrices:
         functions, n, m, origin = problem.functions, problem.n, problem.m, np.zeros(problem.n)
         self.p = problem.p.copy()
         self.q, self.offset = problem.gradient(origin), problem.constraints(origin)
-        slopes = functions.evaluate_jacobian(origin, self.p)
+        slopes = functions.evaluator.jacobian.evaluate(origin, self.p)
         self.A = _by_columns(slopes, functions.jacobian_pattern, m, n)
-        curvature = functions.evaluate_hessian(origin, self.p, 1.0, np.zeros(m))
+        curvature = functions.evaluator.hessian.evaluate(origin, self.p, 1.0, np.zeros(m))
         self.triangle = _by_columns(curvature, functions.hessian_pattern, n, n)
 
     @classmethod
     def of(cls, problem: Problem) -> "_Matrices":
-        kept = problem.functions.solvers.get("matrices")
+        kept = problem.functions.cache.get("matrices")
         if kept is None or not np.array_equal(kept.p, problem.p):
-            kept = problem.functions.solvers["matrices"] = cls(problem)
+            kept = problem.functions.cache["matrices"] = cls(problem)
         return kept
 
     @cached_property

@@ -21,8 +21,6 @@ from wellposed.plots.lattice import draw_lattice
 from wellposed.plots.no_optimum import draw_conflict, draw_ray
 from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, plain
-from wellposed.reductions.kinks.smooth import Rewritten
-from wellposed.solvers.outer_step import StagedStep
 from wellposed.teaching.dual import as_written
 from wellposed.teaching.dual_function import GlobalSearch
 
@@ -42,7 +40,7 @@ def _draw_balance(ax: Axes, plane: Plane, window: Floats, colours: dict[int, str
     equal = np.equal(*problem.all_bounds())[rows]
     against = equal | (y * np.append(as_written(declared), np.ones(count)) > 0)
     pull = -problem.gradient(plane.point)[plane.columns]
-    if isinstance(outcome, Rewritten):
+    if outcome.inner is not None:
         # At a kink, the gradient that balances the others lies between those of the two sides.
         margin = reach(outcome.tolerance) * size_at(problem, plane.point)
         bent, kinked = problem.functions.kinked(
@@ -110,7 +108,7 @@ def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool =
     ax.set(xlim=frame[0], ylim=frame[1])
     if steps and len(solutions) == 1:
         taken = zip(paths[0][1:], solutions[0].outcome.steps, strict=False)
-        stages = [(point, step.stage) for point, step in taken if isinstance(step, StagedStep)]
+        stages = [(point, step.outer) for point, step in taken if step.outer]
         label_along(ax, [(p, f"{s.symbol} = {s.parameter:.3g}") for p, s in stages], paths[0][-1])
 
 

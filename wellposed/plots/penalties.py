@@ -19,7 +19,7 @@ from wellposed.plots import region
 from wellposed.plots.paths import solved
 from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, panels, plain
-from wellposed.solvers.outer_step import OuterStep, StagedStep
+from wellposed.solvers.outer_step import OuterStep
 
 _SHOWN_AT = 1e-2  # The subproblems are drawn once this share of the first violation is left.
 _ALIKE = 4.0  # Violations within this factor are about the same. The penalty's fall by tens.
@@ -46,9 +46,9 @@ def _condition(at: Point, stage: OuterStep) -> float:
 
 def _steps(solution: Solution, shifted: bool) -> list[_Step]:
     problem, steps = solution.problem, list[_Step]()
-    for step in takewhile(lambda s: isinstance(s, StagedStep), solution.outcome.steps[1:]):
-        assert isinstance(step, StagedStep)
-        at, stage = Point(problem, np.asarray(step[1])), step.stage
+    for step in takewhile(lambda s: s.outer, solution.outcome.steps[1:]):
+        assert step.outer is not None
+        at, stage = Point(problem, np.asarray(step.x)), step.outer
         shift = steps[-1].stage.multipliers if steps and shifted else 0 * stage.multipliers
         steps.append(_Step(at, stage, shift, at.violation.max(), _condition(at, stage)))
     return [step for step in steps if step.violation > 0]

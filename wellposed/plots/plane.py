@@ -108,7 +108,7 @@ class Plane:
 
     def path(self, solution: Solution) -> Floats:
         """A solve's iterates on the plane, from its start to its end."""
-        steps = [x for _, x in solution.outcome.steps if isinstance(x, np.ndarray)]
+        steps = [x for _, x, _ in solution.outcome.steps if isinstance(x, np.ndarray)]
         return np.array([x[self.columns] for x in (solution._x0, *steps, solution.outcome.x)])
 
     def window(self, paths: Sequence[Floats], limits: Limits | None) -> Floats:

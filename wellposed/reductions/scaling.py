@@ -3,9 +3,9 @@
 import numpy as np
 
 from wellposed.nlp.point import positive
+from wellposed.nlp.reduction import Units
 from wellposed.nlp.residuals import Balance
 from wellposed.nlp.tolerances import VISIBLE
-from wellposed.nlp.units import Units
 from wellposed.solvers.run import Run
 from wellposed.verify.first_order import model_at
 

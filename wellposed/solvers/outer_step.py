@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from wellposed._types import Floats
-from wellposed.nlp.units import Units
+from wellposed.nlp.reduction import Reduction
 
 
 class OuterStep(NamedTuple):
@@ -22,31 +20,9 @@ class OuterStep(NamedTuple):
     multipliers: Floats
     stiffness: Floats
 
-    def restored(self, units: Units | None) -> OuterStep:
-        """In the model's own units, for a method that worked in these."""
-        if units is None:
-            return self
-        sizes = np.concatenate([units.rows, units.columns])
+    def restored(self, reduction: Reduction) -> OuterStep:
+        """For the source of the problem that the method worked on."""
         return self._replace(
-            multipliers=self.multipliers * units.objective / sizes,
-            stiffness=self.stiffness * units.objective / sizes**2,
+            multipliers=reduction.duals(self.multipliers),
+            stiffness=reduction.duals(self.stiffness, order=2),
         )
-
-
-class StagedStep(tuple[float, Any]):
-    """A step of the history that also has a `stage`."""
-
-    stage: OuterStep
-
-
-def leading(step: tuple[float, Any], n: int, m: int) -> tuple[float, Any]:
-    """A step with only the first n variables and the first m rows."""
-    seconds, x = step
-    if not isinstance(x, np.ndarray):
-        return seconds, x
-    if not isinstance(step, StagedStep):
-        return seconds, x[:n]
-    cut, stage = StagedStep((seconds, x[:n])), step.stage
-    kept = np.r_[:m, len(stage.multipliers) - len(x) + np.arange(n)]
-    cut.stage = stage._replace(multipliers=stage.multipliers[kept], stiffness=stage.stiffness[kept])
-    return cut

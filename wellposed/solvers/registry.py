@@ -3,19 +3,19 @@
 import difflib
 import importlib
 import importlib.util
-import time
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from types import ModuleType
+
+import numpy as np
 
 from wellposed._extras import require
-from wellposed._interrupt import OutOfTime, deadline
+from wellposed._interrupt import OutOfTime, checkpoint, deadline
+from wellposed.expressions.bridge import raise_pending
 from wellposed.nlp.problem import Problem, Result, UnsupportedModelError
-from wellposed.nlp.units import Units
-from wellposed.solvers import driver
+from wellposed.nlp.reduction import Reduction
+from wellposed.nlp.status import Status
 from wellposed.solvers.lock import turn
-from wellposed.solvers.run import Run, Solver
+from wellposed.solvers.run import Run, SolveFunction
 from wellposed.solvers.traits import Traits
 
 # name: (adapter, description). An adapter is a module with `solve` and `TRAITS`.
@@ -41,11 +41,7 @@ _BUILT_IN = {
     "auto": ("", "Chooses a solver, audits its answer, and recovers from a failure"),
 }
 _ADAPTERS = "wellposed.solvers.adapters"
-# Users may register any other name, so that a new built-in solver breaks no program.
-_RESERVED = {
-    "ipopt", "cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", "highs", "osqp",
-}  # fmt: skip
-_registered: dict[str, tuple[Solver, str]] = {}
+_registered: dict[str, tuple[SolveFunction, str]] = {}
 
 
 @cache
@@ -76,44 +72,49 @@ def describe_solvers() -> dict[str, str]:
     return {name: text for name, (_, text) in (_BUILT_IN | _registered).items()}
 
 
-def register_solver(name: str, solve: Solver, *, description: str = "") -> None:
+def register_solver(name: str, solve: SolveFunction, *, description: str = "") -> None:
     """Make `solve(problem, run) -> Result` available under `name` in this process.
 
     `problem` is a `Problem`. `run` has `tol`, `max_iter`, `time_limit`, `options` and `verbose`,
     and `run.record(x)` adds an iterate to the history and returns True when it is time to stop.
     A function that takes integer variables says so by an attribute, `solve.integers = True`.
-    Registering a name again replaces the function. "piqp", "scip", "bonmin", "auto" and the
-    textbook methods can be replaced too; the other built-in names cannot.
+    Registering a name again replaces the function, and yours wins over a built-in one.
     """
     if not isinstance(name, str) or not name or not callable(solve):
         raise TypeError("register_solver takes a name and a function solve(problem, run).")
-    if name.lower() in _RESERVED:
-        raise ValueError(f"{name!r} is a built-in solver; choose another name.")
     _registered[name] = (solve, description or "registered by the user")
 
 
-@cache
-def _module(name: str) -> ModuleType:
-    return importlib.import_module(name if "." in name else f".{name}", _ADAPTERS)
-
-
-def _adapter(name: str) -> ModuleType:
-    """A solver's adapter. "auto" is built on top of this layer, and takes what Ipopt takes."""
-    return _module(_BUILT_IN[name][0] or _BUILT_IN[built_in("ipopt").name][0])
-
-
 @dataclass(frozen=True)
-class BuiltIn:
-    """One of our own solvers, whatever names users have registered."""
+class Solver:
+    """A solver under the name that reports use. It pickles, so it means the same to a worker."""
 
     name: str
+    solve: SolveFunction
+    traits: Traits
+    is_built_in: bool = False
 
-    def __call__(self, problem: Problem, run: Run) -> Result:
-        return call(self, problem, run)[1]
+    @property
+    def is_auto(self) -> bool:
+        """Whether this is our "auto", which stands for several and takes what Ipopt takes."""
+        return self.is_built_in and self.name == "auto"
 
 
-def built_in(solver: str) -> BuiltIn:
-    """The built-in solver of this name."""
+Choice = str | SolveFunction | Solver
+
+
+@cache
+def _loaded(name: str) -> Solver:
+    if name == "auto":
+        ipopt = built_in("ipopt")
+        return replace(ipopt, name=name, traits=replace(ipopt.traits, integers=True))
+    path = _BUILT_IN[name][0]
+    adapter = importlib.import_module(path if "." in path else f".{path}", _ADAPTERS)
+    return Solver(name, adapter.solve, adapter.TRAITS, is_built_in=True)
+
+
+def built_in(solver: str) -> Solver:
+    """The built-in solver of this name, whatever names users have registered."""
     name = str(solver).lower()
     if name == "ipopt":
         name = "cyipopt" if _has_cyipopt() else "casadi-ipopt"
@@ -131,70 +132,64 @@ def built_in(solver: str) -> BuiltIn:
         )
     if name == "scip" and not _has_scip():
         require("pyscipopt", extra="global")
-    return BuiltIn(name)
+    return _loaded(name)
 
 
-def resolve(solver: str | Solver) -> tuple[str, Solver]:
-    """The name of the solver that will run, and its function."""
-    if isinstance(solver, BuiltIn):
-        return solver.name, solver
+def resolve(solver: Choice) -> Solver:
+    """The solver that will run. A user's takes any model, but integers only if it says so."""
+    if isinstance(solver, Solver):
+        return solver
     if callable(solver):
         names = (name for name, (known, _) in _registered.items() if known is solver)
-        return next(names, getattr(solver, "__name__", "custom")), solver
-    if solver in _registered:
-        return solver, _registered[solver][0]
-    return resolve(built_in(solver))
+        name, solve = next(names, getattr(solver, "__name__", "custom")), solver
+    elif solver in _registered:
+        name, solve = solver, _registered[solver][0]
+    else:
+        return built_in(solver)
+    return Solver(name, solve, Traits(integers=bool(getattr(solve, "integers", False))))
 
 
-def is_auto(solver: str | Solver) -> bool:
-    """Whether this is our "auto", and not a user's solver of that name."""
-    return resolve(solver)[1] == BuiltIn("auto")
+def check(solver: Solver, problem: Problem) -> None:
+    """Raise if a solver cannot take a problem, and name those that can."""
+    if reason := solver.traits.refusal(problem):
+        ours = [n for n in available_solvers() if n not in _registered and n != "auto"]
+        able = [name for name in ours if not built_in(name).traits.refusal(problem)]
+        raise UnsupportedModelError(
+            f"{solver.name} cannot take this model: {reason}. These can: {', '.join(able)}."
+        )
 
 
-def is_built_in(solver: str | Solver) -> bool:
-    """Whether this is one of the adapters: neither "auto" nor a user's solver."""
-    name, function = resolve(solver)
-    return isinstance(function, BuiltIn) and name != "auto"
+def call(solver: Solver, problem: Problem, run: Run, reduction: Reduction | None = None) -> Result:
+    """Run a solver, on a reduction of the problem if one is given. Its claim is not yet checked.
 
-
-def traits(solver: str | Solver) -> Traits:
-    """What a solver takes and does. A user's takes any model, but integers only if it says so."""
-    name, function = resolve(solver)
-    if not isinstance(function, BuiltIn):
-        return Traits(integers=bool(getattr(function, "integers", False)))
-    own = _adapter(name).TRAITS
-    return replace(own, integers=True) if name == "auto" else own
-
-
-def refusal(solver: str | Solver, problem: Problem) -> str | None:
-    """Why a solver cannot take a problem, or None if it can."""
-    return traits(solver).refusal(problem)
-
-
-def call(
-    solver: str | Solver, problem: Problem, run: Run, units: Units | None = None
-) -> tuple[str, Result]:
-    """Run a solver. Return its name and its claim, which is still to be checked.
-
-    With `units`, a built-in solver sees the problem in those. What comes back is in the model's.
+    A built-in solver builds no longer than it may, and ends at a finite point within the bounds.
     """
-    began = time.perf_counter()
-    with turn():
-        with run.building():
-            name, function = resolve(solver)
-            adapter = _adapter(name) if isinstance(function, BuiltIn) else None
-        # Waiting for another thread, and loading a library, are not this solve's work.
-        run.allow(time.perf_counter() - began)
-        if adapter is None:
-            if units is not None:
-                raise ValueError(f"Only built-in solvers take units, and {name!r} is not one.")
-            return name, driver.once(name, function, problem, run)
-        reason = None  # If time runs out on the way to one, the driver says so.
-        with run.building(), suppress(OutOfTime), deadline(run.time_left()):
-            reason = adapter.TRAITS.refusal(problem)
-        if reason:
-            able = [n for n in available_solvers() if is_built_in(n) and not refusal(n, problem)]
-            raise UnsupportedModelError(
-                f"{name} cannot take this model: {reason}. These can: {', '.join(able)}."
-            )
-        return name, driver.drive(name, adapter.solve, adapter.TRAITS, problem, run, units)
+    run.begin()
+    posed, run.reduction = reduction.problem if reduction else problem, reduction
+    try:
+        with turn():
+            found = _guarded(solver, posed, run) if solver.is_built_in else solver.solve(posed, run)
+    finally:
+        run.reduction = None
+        raise_pending()
+        halt = run.halted()
+    if not isinstance(found, Result):
+        raise TypeError(f"Solver {solver.name!r} returned a {type(found).__name__}, not a Result.")
+    if reduction is not None:
+        found = reduction.result(found)
+    if solver.is_built_in:
+        found = replace(found, x=np.minimum(np.maximum(found.x, problem.lower), problem.upper))
+    return run.finish(found, halt)
+
+
+def _guarded(solver: Solver, problem: Problem, run: Run) -> Result:
+    try:
+        with deadline(run.time_left()), np.errstate(all="ignore"):
+            checkpoint()
+            found = solver.solve(problem, run)
+    except OutOfTime:
+        run.should_stop()
+        return Result(run.last_point(problem.x0), Status.TIME_LIMIT)
+    if np.isfinite(found.x).all():
+        return found
+    return replace(found, x=run.last_point(problem.x0), y=None, z=None)

@@ -14,15 +14,28 @@ from wellposed._interrupt import deadline, pressed
 from wellposed._types import Floats
 from wellposed.expressions.bridge import callback_failed
 from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.reduction import Reduction
 from wellposed.nlp.status import Status
-from wellposed.nlp.units import Units
 from wellposed.solvers.lock import make_way
-from wellposed.solvers.outer_step import OuterStep, StagedStep
+from wellposed.solvers.outer_step import OuterStep
 
 # Past this many numbers, the history keeps each iterate's objective and violation but not its x.
 HISTORY_NUMBERS = 20_000_000
 
-Step = tuple[float, Floats | tuple[float, float]]
+Options = dict[str, Any]
+
+
+class Step(NamedTuple):
+    """An iterate: its point or, once the history is full, only what `measure` gives."""
+
+    seconds: float
+    x: Floats | tuple[float, float]
+    outer: OuterStep | None = None
+
+    def restored(self, reduction: Reduction) -> "Step":
+        """For the source of the problem that the solver worked on."""
+        x = reduction.point(self.x) if isinstance(self.x, np.ndarray) else self.x
+        return Step(self.seconds, x, self.outer and self.outer.restored(reduction))
 
 
 def measure(problem: Problem, x: Floats) -> tuple[float, float]:
@@ -39,15 +52,6 @@ def _check_limits(tol: Any, max_iter: Any, time_limit: Any) -> None:
         raise ValueError(f"time_limit must be a positive number of seconds: {time_limit!r}.")
 
 
-class Restart(NamedTuple):
-    """A run of a solver that was given up, and why and how the next one was made."""
-
-    solver: str
-    result: Result
-    reason: str
-    seconds: float
-
-
 class Run:
     """What the caller asked for, and a place to report progress.
 
@@ -59,19 +63,20 @@ class Run:
         iterations: Those of all finished attempts.
         watch: Called with each iterate, its number and the seconds so far; True stops the run.
         cold_start: The declared start, where the run begins from an earlier solution instead.
-        units: Those in which the solver works, or None for the model's own.
+        rescaled: Whether we have chosen the solver's units.
+        reduction: How the solver's problem stands for the model's, or None if it is that one.
     """
 
     def __init__(
         self,
         problem: Problem,
         *,
-        tol: float,
-        max_iter: int | None,
-        time_limit: float | None,
-        hessian: str,
-        options: Mapping[str, Any] | None,
-        verbose: bool,
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        hessian: str = "exact",
+        options: Mapping[str, Any] | None = None,
+        verbose: bool = False,
     ) -> None:
         _check_limits(tol, max_iter, time_limit)
         if hessian not in ("exact", "limited-memory"):
@@ -82,31 +87,27 @@ class Run:
         self.max_iter = None if max_iter is None else min(int(max_iter), 2**31 - 1)
         self.time_limit = None if time_limit in (None, math.inf) else float(time_limit or 0)
         self.hessian, self.verbose = hessian, verbose
-        self.options: dict[str, Any] = {
+        self.options: Options = {
             key: value.item() if isinstance(value, np.generic) else value
             for key, value in (options or {}).items()
         }
         self.steps: list[Step] = []
-        self.restarts: list[Restart] = []
         self.stopped: Status | None = None
         self.iterations = 0
         self.build_time = 0.0
         self.watch: Callable[[Floats, int, float], Any] | None = None
         self.cold_start: Floats | None = None
-        self.units: Units | None = None
+        self.rescaled = False
+        self.reduction: Reduction | None = None
         self._problem = problem
         self._began = time.perf_counter()
         self._end = self._share_end = self._began + (self.time_limit or math.inf)
         self._last_iteration = math.inf if self.max_iter is None else self.max_iter
         self._shown = 0
-        self._current = "", self._began, 0  # the solver at work, and the time and step it began at
+        self._recorded = 0  # the length of the history when the solver at work began
+        self._latest: Floats | None = None  # its last finite iterate, in its own terms
         self._halt: tuple[Status, str] | None = None  # why the solver at work was told to stop
         self._error: BaseException | None = None
-
-    @property
-    def columns(self) -> Floats | None:
-        """The units of x."""
-        return None if self.units is None else self.units.columns
 
     @property
     def elapsed(self) -> float:
@@ -116,6 +117,10 @@ class Run:
     def time_left(self) -> float:
         """Seconds until this attempt must end, or infinity. Building uses them up too."""
         return max(self._share_end - time.perf_counter(), 0.0)
+
+    def total_time_left(self) -> float:
+        """The same for the whole solve."""
+        return max(self._end - time.perf_counter(), 0.0)
 
     def allow(self, seconds: float) -> None:
         """Move the time limit later, or earlier."""
@@ -158,16 +163,14 @@ class Run:
             return pressed() or callback_failed() or self._error is not None
         return True
 
-    def record(self, x: Floats, stage: OuterStep | None = None) -> bool:
+    def record(self, x: Floats, outer: OuterStep | None = None) -> bool:
         """Add an iterate to the history, and return whether the solver should stop."""
-        x = np.array(x[: self._problem.n], dtype=float)
-        if self.columns is not None:
-            x *= self.columns
+        step = Step(self.elapsed, x := np.array(x, dtype=float), outer)
+        self._latest = x if np.isfinite(x).all() else self._latest
+        if self.reduction is not None:
+            step, x = step.restored(self.reduction), self.reduction.point(x)
         room = (len(self.steps) + 1) * x.size <= HISTORY_NUMBERS
-        self.steps.append((self.elapsed, x if room else measure(self._problem, x)))
-        if stage is not None:
-            self.steps[-1] = staged = StagedStep(self.steps[-1])
-            staged.stage = stage.restored(self.units)
+        self.steps.append(step if room else step._replace(x=measure(self._problem, x)))
         self.show(x)
         return self.should_stop()
 
@@ -185,35 +188,25 @@ class Run:
             self._error = error
         self._shown += 1
 
-    def begin(self, solver: str) -> None:
+    def begin(self) -> None:
         """Note that a solver is about to run."""
         self.halted()
-        self._current = solver, time.perf_counter(), len(self.steps)
+        self._recorded, self._latest = len(self.steps), None
 
-    def count(self, result: Result) -> int:
-        """Add the iterations of the run that has just ended, and return them."""
-        recorded = max(len(self.steps) - self._current[2] - 1, 0)
-        iterations = recorded if result.iterations is None else result.iterations
-        self.iterations += iterations
-        return iterations
-
-    def restart(self, result: Result, reason: str) -> bool:
-        """Give up a result for another run of its solver, if the limits leave room for one."""
-        if self.should_stop() or self.iterations + (result.iterations or 0) >= self._last_iteration:
-            return False
-        (solver, began, _), now = self._current, time.perf_counter()
-        given_up = replace(result, iterations=self.count(result))
-        self.restarts.append(Restart(solver, given_up, reason, now - began))
-        self._current = solver, now, len(self.steps)
-        return True
+    def finish(self, result: Result, halt: tuple[Status, str] | None) -> Result:
+        """Settle what a solver did not report: why it stopped, and its iterations."""
+        recorded = len(self.steps) - self._recorded
+        if result.iterations is None:
+            result = replace(result, iterations=max(recorded - 1, 0))
+        self.iterations += result.iterations or 0
+        if not recorded and self.watch and np.size(result.x) == self._problem.n:
+            self.show(np.array(result.x, dtype=float).ravel())
+            self.halted()
+        return result if halt is None else replace(result, status=halt[0], message=halt[1])
 
     def last_point(self, start: Floats) -> Floats:
-        """The latest finite iterate of the solver at work, in its units, or else `start`."""
-        for _, x in reversed(self.steps[self._current[2] :]):
-            if isinstance(x, np.ndarray) and np.isfinite(x).all():
-                x = x if self.columns is None else x / self.columns
-                return np.concatenate([x, start[len(x) :]])
-        return start
+        """The latest finite iterate of the solver at work, in its own terms, or else `start`."""
+        return start if self._latest is None else self._latest
 
     def halted(self) -> tuple[Status, str] | None:
         """Why the solver was told to stop since this was last asked. Raises what `watch` raised."""
@@ -236,7 +229,7 @@ class Run:
         outer = self.tol, self.options, self.hessian, self._last_iteration
         end, share_end = self._end, self._share_end
         self.tol, self.hessian = tol or self.tol, hessian or self.hessian
-        self.options = dict(self.options if options is None else options)
+        self.options = {**(options or {}), **self.options}
         self._last_iteration = min(self._last_iteration, self.iterations + iterations)
         self._share_end = min(share_end, time.perf_counter() + seconds)
         try:
@@ -255,4 +248,4 @@ class Run:
             self.build_time = before + time.perf_counter() - began
 
 
-Solver = Callable[[Problem, Run], Result]
+SolveFunction = Callable[[Problem, Run], Result]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wellposed.nlp import quadratic
-from wellposed.nlp.problem import Problem
+from wellposed.nlp.problem import Problem, Result
+from wellposed.solvers.run import Options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Traits:
         max_variables: The most variables that its dense linear algebra can bear.
         max_entries: The same for the entries of the Jacobian, zeros included.
         surplus_equalities: It takes more equalities than variables.
+        needs_freedom: It takes them only once idle variables have been added.
         fixed_as_equalities: A fixed variable counts as an equality.
         infinity: From this size on, it takes a bound for no bound.
         coefficients: It drops those up to the first size, and refuses those from the second.
@@ -29,6 +31,7 @@ class Traits:
         uses_start: It begins at the start that it is given.
         warm_duals: It begins from given multipliers too.
         on_request: It is for teaching, so `compare` runs it only when it is named.
+        remedy: For a result that shows a trouble of its own: why, and what options cure it.
     """
 
     quadratic_only: bool = False
@@ -38,6 +41,7 @@ class Traits:
     max_variables: float = math.inf
     max_entries: float = math.inf
     surplus_equalities: bool = True
+    needs_freedom: bool = False
     fixed_as_equalities: bool = False
     infinity: float = math.inf
     coefficients: tuple[float, float] = (0.0, math.inf)
@@ -45,6 +49,7 @@ class Traits:
     uses_start: bool = True
     warm_duals: bool = False
     on_request: bool = False
+    remedy: Callable[[Problem, Result], tuple[str, Options] | None] | None = None
 
     def refusal(self, problem: Problem) -> str | None:
         """Why the solver cannot take this problem, or None if it can."""

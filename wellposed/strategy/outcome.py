@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wellposed._display import html_table, text_table
 from wellposed._types import Floats
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.reduction import Reduction
 from wellposed.nlp.residuals import Residuals
 from wellposed.nlp.status import Status
 from wellposed.solvers.run import Step
@@ -71,7 +73,8 @@ class Outcome:
     """A checked result, in the standard form's order and signs.
 
     `finding` is the audit that "auto" has paid for already, and `automatic` says that it ran.
-    `claim` is the bound of a solver that searched the whole model.
+    `claim` is the bound of a solver that searched the whole model. If the solver got a reformulated
+    model, `inner` is the outcome in the terms of that one.
     """
 
     solver: str
@@ -92,6 +95,27 @@ class Outcome:
     automatic: bool = False
     finding: Finding | None = None
     claim: DualBound | None = None
+    inner: Outcome | None = None
+
+    @property
+    def inner_y(self) -> Floats | None:
+        return None if self.inner is None else self.inner.y
+
+    def restored(self, reduction: Reduction, source: Problem) -> Outcome:
+        """The outcome of a reduction's problem, as one of its source."""
+        x = reduction.point(self.x)
+        objective = source.objective(x)
+        return replace(
+            self,
+            x=x,
+            y=reduction.row_duals(self.y),
+            z=reduction.bound_duals(self.z),
+            objective=objective,
+            steps=[step.restored(reduction) for step in self.steps],
+            finding=None,
+            claim=self.claim and self.claim.at(objective),
+            inner=replace(self, steps=[]),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"finding": None}  # It holds factorizations, which do not pickle.

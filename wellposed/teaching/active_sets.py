@@ -106,7 +106,7 @@ class Case:
     def _normals(self, x: Floats) -> Floats:
         problem, functions = self.problem, self.problem.functions
         normals = np.eye(problem.m + problem.n, problem.n, -problem.m)
-        normals[functions.jacobian_pattern] = functions.evaluate_jacobian(x, problem.p)
+        normals[functions.jacobian_pattern] = functions.evaluator.jacobian.evaluate(x, problem.p)
         return normals[self.held]
 
     def _residual(self, unknowns: Floats, sigma: float) -> Floats:
@@ -121,7 +121,9 @@ class Case:
         x, y = unknowns[:n], unknowns[n:]
         matrix = np.zeros((len(unknowns), len(unknowns)))
         rows, columns = functions.hessian_pattern
-        entries = functions.evaluate_hessian(x, problem.p, sigma, self._spread(y)[: problem.m])
+        entries = functions.evaluator.hessian.evaluate(
+            x, problem.p, sigma, self._spread(y)[: problem.m]
+        )
         matrix[rows, columns] = matrix[columns, rows] = entries
         matrix[n:, :n] = self._normals(x)
         matrix[:n, n:] = matrix[n:, :n].T

@@ -13,10 +13,10 @@ from wellposed.kkt.reduced_hessian_sparse import DENSE_SIZE
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.problem import Problem
+from wellposed.nlp.reduction import Units, transformed
 from wellposed.nlp.residuals import Groups, infeasibility
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import DEPENDENT, PROBE, TOLERANCE, WIDE, reach
-from wellposed.nlp.units import Units
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 from wellposed.verify.farkas import repair
@@ -103,9 +103,12 @@ class _Elastic:
             lower[:m],
             upper[:m],
         )
-        limits = {"tol": TOLERANCE / 1000, "max_iter": _ITERATIONS, "time_limit": None}
-        run = Run(elastic, **limits, hessian="exact", options=None, verbose=False)  # type: ignore[arg-type]
-        result = registry.call(registry.built_in("ipopt"), elastic, run, self.units)[1]
+        run, ipopt = (
+            Run(elastic, tol=TOLERANCE / 1000, max_iter=_ITERATIONS),
+            registry.built_in("ipopt"),
+        )
+        run.rescaled = True
+        result = registry.call(ipopt, elastic, run, transformed(elastic, self.units))
         self.budget -= (run.iterations + _SET_UP[0]) * (_SET_UP[1] + m + n + len(rows))
         at = Point(problem, result.x[:n])
         if (settled := _linearly(at, self.tolerance)) is not None:

@@ -139,7 +139,7 @@ def _slides(local: QuadraticModel, at: Point, tolerance: float) -> bool:
 def _failure(at: Point, run: Run, claim: Status, primal: float) -> Status:
     """Why a point that is not stationary is as far as the solver got."""
     problem, tolerance = at.problem, acceptance(run.tol)
-    path = [Point(problem, x) for _, x in run.steps[-20:] if isinstance(x, np.ndarray)]
+    path = [Point(problem, step.x) for step in run.steps[-20:] if isinstance(step.x, np.ndarray)]
     # An LP can take as long to confirm a claim as the solver took to make it.
     seconds = SECONDS + (2 * run.elapsed if claim in _CLAIMS else 0)
     claimed = claim is Status.LOCALLY_INFEASIBLE

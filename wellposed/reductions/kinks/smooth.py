@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,22 +10,12 @@ from wellposed._types import Floats, Mask
 from wellposed.declaration.declaration import Declaration, join
 from wellposed.declaration.parts import Parts
 from wellposed.nlp.problem import Problem
+from wellposed.nlp.reduction import Reduction
 from wellposed.reductions.kinks import editing
 from wellposed.reductions.kinks.rewriting import Rewriting
 from wellposed.reductions.kinks.sites import Sites
-from wellposed.solvers import registry
-from wellposed.solvers.outer_step import leading
-from wellposed.solvers.run import Solver
-from wellposed.strategy.outcome import Outcome
 
 _KEPT = 4  # rewritings of one model, each with its derivatives
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Rewritten(Outcome):
-    """An outcome in the declared model's terms, with the multipliers of the rows that it lacks."""
-
-    kink_duals: Floats
 
 
 class Smooth(Declaration):
@@ -49,41 +38,19 @@ class Smooth(Declaration):
         """The point that stands for one of the source."""
         return np.asarray(self.rewriting.tight(x, self._p))
 
-    def posed(self, problem: Problem, earlier: Outcome | None) -> Problem:
-        """A standard form of the source as one of this model, warm if an earlier solve allows."""
-        posed = self.problem(self.point(problem.x0), problem.p)
-        return replace(posed, multipliers=self.multipliers(problem.multipliers, earlier))
+    def reduction(self, source: Problem, inner_y: Floats | None = None) -> Reduction:
+        """From a standard form of the source to one of this model, warm if `multipliers` are."""
+        posed = self.problem(self.point(source.x0), source.p)
+        multipliers = self.multipliers(source.multipliers, inner_y)
+        return Reduction.extension(source, replace(posed, multipliers=multipliers))
 
-    def multipliers(self, both: Floats | None, outcome: Outcome | None) -> Floats | None:
-        """Those of the source's rows and bounds, with the new rows' if an outcome has them."""
-        m, extra = self.source.rows.size, getattr(outcome, "kink_duals", ())
-        if both is None or len(extra) != self.rows.size - m:
+    def multipliers(self, both: Floats | None, inner_y: Floats | None) -> Floats | None:
+        """Those of the source's rows and bounds, with the new rows' from a solve of this model."""
+        m = self.source.rows.size
+        if both is None or inner_y is None or len(inner_y) != self.rows.size:
             return None
         unbounded = np.zeros(self.columns.size - self.source.columns.size)
-        return np.concatenate([both[:m], extra, both[m:], unbounded])
-
-    def lowered(self, outcome: Outcome, problem: Problem) -> Rewritten:
-        """An outcome of this model as one of the source, whose standard form is `problem`."""
-        n, m = problem.n, problem.m
-        own: dict[str, Any] = {
-            "x": outcome.x[:n],
-            "y": outcome.y[:m],
-            "z": outcome.z[:n],
-            "objective": problem.objective(outcome.x[:n]),
-            "steps": [leading(step, n, m) for step in outcome.steps],
-            "finding": None,
-        }
-        if (claim := outcome.claim) is not None:  # It holds only where this model is a number.
-            own["claim"] = None if self.skips_nan else claim.at(own["objective"])
-        return Rewritten(**vars(outcome) | own, kink_duals=outcome.y[m:])
-
-    def lifted(self, outcome: Outcome) -> Outcome | None:
-        """The reverse, for an outcome that came from this model."""
-        both = self.multipliers(np.append(outcome.y, outcome.z), outcome)
-        if both is None:
-            return None
-        y, z = np.split(both, [self.rows.size])
-        return replace(outcome, x=self.point(outcome.x), y=y, z=z, steps=[])
+        return np.concatenate([both[:m], inner_y[m:], both[m:], unbounded])
 
     def narrowed(self, holding: Mask) -> Declaration:
         """With only those kinks rewritten that one of these rows bounds."""
@@ -135,13 +102,3 @@ def is_stale(declared: Declaration, p: Floats) -> bool:
     values = join(p[declared.inputs.slices[name]] for name in parts.parameters)
     bounds = join(part.lower for part in own), join(part.upper for part in own)
     return bool((chosen & ~declared.built["source"].convex(values, *bounds)[0]).any())
-
-
-def for_solver(solver: str | Solver | None, smooth: Smooth, problem: Problem) -> bool:
-    """Whether a solver gets the smooth model. One that takes neither is told of that one."""
-    if solver is None or registry.is_auto(solver):
-        return True
-    if not registry.is_built_in(solver):
-        return False
-    refused = registry.refusal(solver, smooth.posed(problem, None))
-    return not refused or bool(registry.refusal(solver, problem))

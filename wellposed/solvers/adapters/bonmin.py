@@ -25,10 +25,10 @@ from wellposed._interrupt import interruptible
 from wellposed.expressions.bridge import NumpyCallback, raise_pending
 from wellposed.expressions.linear import TooLarge
 from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.reduction import Units, transformed
 from wellposed.nlp.status import Status
-from wellposed.nlp.units import Units
 from wellposed.solvers.adapters import branching
-from wellposed.solvers.adapters.nlpsol import QUIET, function, naming_options
+from wellposed.solvers.adapters.nlpsol import QUIET, Expressions, naming_options
 from wellposed.solvers.run import Run
 from wellposed.solvers.traits import Traits
 
@@ -160,14 +160,8 @@ def _doubt(problem: Problem, run: Run) -> str:
 
 
 def _build(problem: Problem, run: Run, watcher: NumpyCallback) -> Any:
-    f, options = problem.functions, _options(run)
-    derivatives = [
-        function(f, "nlp_f", f.value + watcher(f.x[0])),
-        function(f, "nlp_grad_f", f.value, f.gradient),
-        function(f, "nlp_jac_g", f.g, f.jacobian),
-    ]
-    if options["hessian_approximation"] == "exact":
-        derivatives.append(function(f, "nlp_hess_l", f.hessian))
+    f, options = Expressions.of(problem.functions), _options(run)
+    derivatives = [f.function("nlp_f", f.value + watcher(f.x[0])), *f.for_ipopt(options)]
     settings = {
         "cache": {given.name(): given for given in derivatives},
         "discrete": problem.discrete.tolist(),
@@ -187,20 +181,22 @@ def _build(problem: Problem, run: Run, watcher: NumpyCallback) -> Any:
 
 def solve(problem: Problem, run: Run) -> Result:
     with run.building():
-        doubt, units = _doubt(problem, run), Units(1.0, np.ones(problem.n), np.ones(problem.m))
+        doubt, units = _doubt(problem, run), Units.ones(problem)
         with suppress(TooLarge):
             units = branching.nonlinear_units(problem)
     ordinary = units.objective == 1 and (units.columns == 1).all() and (units.rows == 1).all()
-    seen = problem if ordinary else replace(units.express(problem), integer=problem.integer)
-    found = units.restore(_search(seen, run))
+    if ordinary:
+        found = _search(problem, run)
+    else:
+        scaled = transformed(problem, units)
+        found = scaled.result(_search(scaled.problem, run))
     if not doubt:
         x = np.clip(found.x, problem.lower, problem.upper)
         slopes = sp.vstack([sp.csr_array((1, problem.n)), problem.jacobian(x)], "csr")
         doubt = branching.doubt(problem, slopes, units, x)
     if doubt:
         return branching.doubted(found, doubt)
-    bound = None if found.bound is None else float(found.bound * units.objective)
-    return replace(found, bound=bound, resolution=branching.resolution(units.objective))
+    return replace(found, resolution=branching.resolution(units.objective))
 
 
 def _search(problem: Problem, run: Run) -> Result:

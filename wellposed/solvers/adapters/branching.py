@@ -10,7 +10,7 @@ from wellposed._types import Floats
 from wellposed.expressions.algebra import Algebra
 from wellposed.expressions.shifts import unshifted
 from wellposed.nlp.problem import Problem, Result
-from wellposed.nlp.units import Units
+from wellposed.nlp.reduction import Units
 from wellposed.solvers.run import Run
 
 # Above the first, rounding hides nothing from them; the second is their own default.
@@ -75,11 +75,11 @@ def _least(matrix: Any, extent: Floats) -> Floats:
 def algebra(problem: Problem) -> Algebra:
     """The problem's sums and operations, kept for the latest parameters and bounds."""
     key = np.concatenate([problem.p, problem.lower, problem.upper]).tobytes()
-    kept = problem.functions.solvers.get("algebra")
+    kept = problem.functions.cache.get("algebra")
     if kept is None or kept[0] != key:
         tape = unshifted(problem.functions.tape)
         found = Algebra(tape, problem.p, problem.lower, problem.upper)
-        kept = problem.functions.solvers["algebra"] = key, found
+        kept = problem.functions.cache["algebra"] = key, found
     return kept[1]
 
 

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from wellposed._interrupt import interruptible
 from wellposed.nlp import quadratic
 from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.reduction import Units
 from wellposed.nlp.status import Status
-from wellposed.nlp.units import Units
 from wellposed.solvers.adapters import branching
 from wellposed.solvers.run import Run
 

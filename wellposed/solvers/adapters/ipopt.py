@@ -1,18 +1,12 @@
 """What the two routes to Ipopt share: its options and its statuses."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import acceptance
-from wellposed.nlp.units import with_idle
-from wellposed.solvers.run import Run, Solver
+from wellposed.solvers.run import Options, Run
 from wellposed.solvers.traits import Traits
-
-TRAITS = Traits(warm_duals=True, infinity=1e19)
 
 # Ipopt's ApplicationReturnStatus, by number.
 NAMES = {
@@ -62,6 +56,7 @@ _WARM = {
 
 # A row is dense from this length, if that is also this many times the mean.
 _LONG, _LONGER = 2000, 100
+_EXPLODED = 1e12  # a multiplier that no ordinary model needs
 
 
 def _has_dense_row(problem: Problem, run: Run) -> bool:
@@ -73,7 +68,7 @@ def _has_dense_row(problem: Problem, run: Run) -> bool:
     return bool(lengths.max() >= max(_LONG, _LONGER * lengths.mean()))
 
 
-def options(problem: Problem, run: Run) -> dict[str, Any]:
+def options(problem: Problem, run: Run) -> Options:
     """Ipopt's options for this run."""
     ours = {
         "print_level": 5 if run.verbose else 0,
@@ -96,7 +91,7 @@ def options(problem: Problem, run: Run) -> dict[str, Any]:
         # It saves a back-solve an iteration, and still refines a step whose residual is poor.
         "min_refinement_steps": 0,
         # Units that were chosen for it are better than those that it would choose.
-        "nlp_scaling_method": "gradient-based" if run.columns is None else "none",
+        "nlp_scaling_method": "none" if run.rescaled else "gradient-based",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
     }
     if _has_dense_row(problem, run):
@@ -104,36 +99,17 @@ def options(problem: Problem, run: Run) -> dict[str, Any]:
     return ours | ({} if problem.multipliers is None else _WARM) | run.options
 
 
-def _padded(solve: Solver, problem: Problem, run: Run) -> Result:
-    """Ipopt refuses more equalities than variables, so idle variables are added."""
-    equalities = (problem.row_lower == problem.row_upper).sum()
-    idle, n = int(equalities - (problem.lower < problem.upper).sum() + 1), problem.n
-    if idle <= 1:
-        return solve(problem, run)
-    with run.building():
-        wider = with_idle(problem, idle)
-    found = solve(wider, run)
-    return replace(found, x=found.x[:n], z=None if found.z is None else found.z[:n])
+def _remedy(problem: Problem, found: Result) -> tuple[str, Options] | None:
+    """Rounding can hide that equalities are dependent. This option regularizes them regardless."""
+    if found.y is None or found.status not in (Status.CONVERGED, Status.FAILED):
+        return None
+    if np.count_nonzero(np.abs(found.y[problem.row_lower == problem.row_upper]) > _EXPLODED) < 2:
+        return None
+    why = "its multipliers exploded, so it ran again with the equalities regularized"
+    return why, {"perturb_always_cd": "yes"}
 
 
-def allowing_redundancy(solve: Solver) -> Solver:
-    """Let a route to Ipopt take equalities that repeat each other."""
-
-    def attempts(problem: Problem, run: Run) -> Result:
-        found = _padded(solve, problem, run)
-        if found.y is None:
-            return found
-        ended = found.status in (Status.CONVERGED, Status.FAILED)
-        exploded = np.abs(found.y[problem.row_lower == problem.row_upper]) > 1e12
-        if ended and exploded.sum() > 1 and "perturb_always_cd" not in run.options:
-            # Rounding hid that the rows are dependent. This regularizes them regardless.
-            why = "its multipliers exploded, so it ran again with the equalities regularized"
-            if run.restart(found, why):
-                with run.attempt(options=run.options | {"perturb_always_cd": "yes"}):
-                    found = _padded(solve, replace(problem, multipliers=None), run)
-        return found
-
-    return attempts
+TRAITS = Traits(warm_duals=True, infinity=1e19, needs_freedom=True, remedy=_remedy)
 
 
 def status(name: str, run: Run) -> Status:

@@ -13,7 +13,7 @@ from wellposed._types import Floats
 from wellposed.expressions.bridge import Buffered, Compiled
 from wellposed.nlp.problem import Problem, Result
 from wellposed.solvers.adapters import ipopt
-from wellposed.solvers.run import Run
+from wellposed.solvers.run import Options, Run
 
 TRAITS = ipopt.TRAITS
 _SMALL = 2000  # Beyond this size set-up hardly counts, and a kept factorization takes memory.
@@ -29,7 +29,7 @@ def _add_option(nlp: Any, key: str, value: Any) -> None:
     raise ValueError(f"Ipopt has no option {key!r}, or it does not take the value {value!r}.")
 
 
-def _guarded(session: "_Session", evaluate: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(session: "_Callbacks", evaluate: Callable[..., Any]) -> Callable[..., Any]:
     """Keep an exception for after the solve: cyipopt loses those of the Hessian."""
 
     def call(x: Floats, y: Floats | None = None, sigma: float = 1.0) -> Any:
@@ -43,7 +43,7 @@ def _guarded(session: "_Session", evaluate: Callable[..., Any]) -> Callable[...,
     return call
 
 
-def _callback(session: "_Session", evaluate: Callable[..., Any]) -> Callable[..., Any]:
+def _callback(session: "_Callbacks", evaluate: Callable[..., Any]) -> Callable[..., Any]:
     """One of the problem's functions, as cyipopt calls it.
 
     On a small model the Python around a call costs more than the call. So a graph that calls no
@@ -67,10 +67,10 @@ def _callback(session: "_Session", evaluate: Callable[..., Any]) -> Callable[...
     return call
 
 
-class _Session:
+class _Callbacks:
     """One cyipopt problem, which serves every solve with the same bounds and options."""
 
-    def __init__(self, problem: Problem, options: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem, options: Options) -> None:
         functions, self.p = problem.functions, problem.p
         # The callbacks refer back weakly. A cycle would hold MUMPS's memory, whose size the
         # garbage collector cannot see, long after the model is gone.
@@ -79,7 +79,7 @@ class _Session:
         self.errors: list[BaseException] = []
         self.iterations = self.evaluations = 0
         self.buffers: list[tuple[Buffered, Floats]] = []  # each with its copy of the parameters
-        value = _callback(session, functions.evaluate_value)
+        value = _callback(session, functions.evaluator.value)
 
         def objective(x: Floats) -> Any:
             session.evaluations += 1
@@ -87,15 +87,15 @@ class _Session:
 
         callbacks = SimpleNamespace(
             objective=objective,
-            gradient=_callback(session, functions.evaluate_gradient),
-            constraints=_callback(session, functions.evaluate_rows),
-            jacobian=_callback(session, functions.evaluate_jacobian),
+            gradient=_callback(session, functions.evaluator.gradient),
+            constraints=_callback(session, functions.evaluator.rows),
+            jacobian=_callback(session, functions.evaluator.jacobian.evaluate),
             jacobianstructure=lambda pattern=functions.jacobian_pattern: pattern,
             intermediate=lambda _, iteration, *rest: session.watch(iteration),
         )
         if options["hessian_approximation"] == "exact":
             checkpoint()
-            callbacks.hessian = _callback(session, functions.evaluate_hessian)
+            callbacks.hessian = _callback(session, functions.evaluator.hessian.evaluate)
             # Ipopt wants the lower triangle.
             callbacks.hessianstructure = lambda pattern=functions.hessian_pattern: pattern[::-1]
         checkpoint()
@@ -138,19 +138,17 @@ def _bounds(problem: Problem) -> tuple[Floats, ...]:
     return problem.lower, problem.upper, problem.row_lower, problem.row_upper
 
 
-@ipopt.allowing_redundancy
 def solve(problem: Problem, run: Run) -> Result:
-    options, kept = ipopt.options(problem, run), problem.functions.solvers
+    options, kept = ipopt.options(problem, run), problem.functions.cache
     key = (
         repr(options),
-        id(problem.functions) if run.columns is None else object(),
         np.concatenate(_bounds(problem)).tobytes(),
     )
     with run.building():
         # It is taken out while in use, so one that ends in an exception is not used again.
         old, session = kept.pop("cyipopt", (None, None))
         if old != key:
-            session = _Session(problem, options)
+            session = _Callbacks(problem, options)
     result = session.solve(problem, run)
     if problem.n + problem.m <= _SMALL:
         kept["cyipopt"] = key, session

@@ -4,18 +4,24 @@ from typing import Any
 
 import casadi as ca
 
-from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
-from wellposed.solvers.adapters.nlpsol import NO_STATUS, function, solve_with
-from wellposed.solvers.run import Run
+from wellposed.solvers.adapters.nlpsol import NO_STATUS, Expressions, solve_with
+from wellposed.solvers.run import Options, Run
 from wellposed.solvers.traits import Traits
 
-TRAITS = Traits(max_variables=2000, warm_duals=True, infinity=1e19)
 _STATUS = {
     "Solve_Succeeded": Status.CONVERGED,
     "Maximum_Iterations_Exceeded": Status.ITERATION_LIMIT,
 }
+
+
+def _remedy(problem: Problem, found: Result) -> tuple[str, Options] | None:
+    why = "it found no eigenvalues of the Hessian, so it ran again with a diagonal shift"
+    return (why, {"convexify_strategy": "regularize"}) if found.message == NO_STATUS else None
+
+
+TRAITS = Traits(max_variables=2000, warm_duals=True, infinity=1e19, remedy=_remedy)
 
 
 def _read(stats: dict[str, Any]) -> tuple[Status, str]:
@@ -39,18 +45,12 @@ def solve(problem: Problem, run: Run) -> Result:
         "print_status": run.verbose,
     } | run.options
 
-    def derivatives(f: Functions) -> list[Any]:
+    def derivatives(f: Expressions) -> list[ca.Function]:
         exact = options["hessian_approximation"] == "exact"
         return [
-            function(f, "nlp_fg", f.value, f.g),
-            function(f, "nlp_jac_fg", f.value, f.gradient, f.g, f.jacobian),
-            *([function(f, "nlp_hess_l", ca.triu2symm(f.hessian))] if exact else []),
+            f.function("nlp_fg", f.value, f.g),
+            f.function("nlp_jac_fg", f.value, f.gradient, f.g, f.jacobian),
+            *([f.function("nlp_hess_l", ca.triu2symm(f.hessian))] if exact else []),
         ]
 
-    found = solve_with("sqpmethod", problem, run, options, derivatives, _read, clip=True)
-    if found.message == NO_STATUS and "convexify_strategy" not in run.options:
-        why = "it found no eigenvalues of the Hessian, so it ran again with a diagonal shift"
-        if run.restart(found, why):
-            with run.attempt(options=run.options | {"convexify_strategy": "regularize"}):
-                return solve(problem, run)
-    return found
+    return solve_with("sqpmethod", problem, run, options, derivatives, _read, clip=True)

@@ -7,10 +7,9 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
-from wellposed.solvers.adapters.nlpsol import function, solve_with
+from wellposed.solvers.adapters.nlpsol import Expressions, solve_with
 from wellposed.solvers.run import Run
 from wellposed.solvers.traits import Traits
 
@@ -45,12 +44,12 @@ def _typed(options: dict[str, Any]) -> dict[str, Any]:
     return typed
 
 
-def _derivatives(f: Functions) -> list[Any]:
+def _derivatives(f: Expressions) -> list[ca.Function]:
     return [
-        function(f, "nlp_f", f.value),
-        function(f, "nlp_grad_f", f.gradient),
-        function(f, "nlp_jac_g", f.jacobian),
-        function(f, "nlp_hess_l", f.hessian),
+        f.function("nlp_f", f.value),
+        f.function("nlp_grad_f", f.gradient),
+        f.function("nlp_jac_g", f.jacobian),
+        f.function("nlp_hess_l", f.hessian),
     ]
 
 

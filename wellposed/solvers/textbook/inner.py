@@ -13,7 +13,7 @@ from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.expressions import differentiate
 from wellposed.expressions.bridge import Compiled, NumpyCallback, raise_pending
-from wellposed.nlp.functions import Functions
+from wellposed.solvers.adapters.nlpsol import QUIET, Expressions
 from wellposed.solvers.run import Run
 from wellposed.solvers.textbook.form import OneSided
 
@@ -21,14 +21,6 @@ from wellposed.solvers.textbook.form import OneSided
 Term = Callable[..., Any]
 
 _ITERATIONS = 500  # of one inner solve. The next step goes on from wherever it got to.
-_OPTIONS = {
-    "print_time": False,
-    "show_eval_warnings": False,
-    "error_on_fail": False,
-    "warn_initial_bounds": False,
-    "calc_lam_p": False,
-    "no_nlp_grad": True,
-}
 _IPOPT = {
     "print_level": 0,
     "sb": "yes",
@@ -60,15 +52,12 @@ class Inner:
     """One subproblem, built once for any parameters, right-hand sides and weights."""
 
     def __init__(
-        self, f: Functions, form: OneSided, term: Term, sizes: Sequence[int], run: Run
+        self, f: Expressions, form: OneSided, term: Term, sizes: Sequence[int], run: Run
     ) -> None:
-        x, p, share = ca.MX.sym("x", f.n), ca.MX.sym("p", f.p.numel()), ca.MX.sym("share")
+        x, p, share = f.x, f.p, ca.MX.sym("share")
         v, offset = (ca.MX.sym(name, len(form.rows)) for name in ("v", "offset"))
         weights = [ca.MX.sym("weight", size) for size in sizes]
         given = ca.vertcat(p, share, offset, *weights)
-
-        def at_x(expression: Any) -> Any:
-            return ca.Function("part", [f.x, f.p], [expression])(x, p)
 
         # ψ with its first and second derivative in each entry of v = (h, c).
         psi = term(*ca.vertsplit(v, [0, form.equalities, v.numel()]), *weights)
@@ -80,10 +69,10 @@ class Inner:
         pick = ca.DM.triplet(
             list(range(len(form.rows))), form.rows.tolist(), ca.DM(form.signs), *form.pick.shape
         )
-        psi, first, second = derivatives(pick @ ca.vertcat(at_x(f.g), x) - offset, *weights)
-        normals = pick @ ca.vertcat(at_x(f.jacobian), ca.DM.eye(f.n))
-        value = ca.if_else(share, at_x(f.value), 0) + psi
-        gradient = ca.densify(ca.if_else(share, at_x(f.gradient), 0) + normals.T @ first)
+        psi, first, second = derivatives(pick @ ca.vertcat(f.g, x) - offset, *weights)
+        normals = pick @ ca.vertcat(f.jacobian, ca.DM.eye(f.n))
+        value = ca.if_else(share, f.value, 0) + psi
+        gradient = ca.densify(ca.if_else(share, f.gradient, 0) + normals.T @ first)
         cache = [
             ca.Function("nlp_f", [x, given], [value]),
             ca.Function("nlp_grad_f", [x, given], [value, gradient]),
@@ -98,12 +87,11 @@ class Inner:
         self._watcher = NumpyCallback(bool, [f.n, 0, 0, 0, 0, 0], (1, 1))
         ours = {
             "cache": {function.name(): function for function in cache},
+            "no_nlp_grad": True,
             "iteration_callback": self._watcher,
             "ipopt": _IPOPT | {"tol": run.tol / 10, "hessian_approximation": run.hessian},
         }
-        self._solver = ca.nlpsol(
-            "inner", "ipopt", {"x": x, "p": given, "f": value}, _OPTIONS | ours
-        )
+        self._solver = ca.nlpsol("inner", "ipopt", {"x": x, "p": given, "f": value}, QUIET | ours)
 
     def minimize(
         self, x: Floats, given: Floats, box: tuple[Floats, Floats], stop: Callable[[Floats], bool]

@@ -7,6 +7,7 @@ import numpy as np
 from wellposed._types import Floats
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
+from wellposed.solvers.adapters.nlpsol import Expressions
 from wellposed.solvers.outer_step import OuterStep
 from wellposed.solvers.run import Run
 from wellposed.solvers.textbook.form import OneSided
@@ -96,11 +97,14 @@ class Loop:
     ) -> tuple[Floats, Floats, Floats] | None:
         """The minimizer of f + term(h, c, *weights) from x, with h and c; None if there is none."""
         problem, run, form = self._problem, self._run, self._form
-        kept, sizes = problem.functions.solvers, [np.size(weight) for weight in weights]
+        kept, sizes = problem.functions.cache, [np.size(weight) for weight in weights]
         with run.building():
             key = run.tol, run.hessian, form.equalities, form.rows.tobytes(), form.signs.tobytes()
             if kept.get(term.__name__, (None,))[0] != key:
-                kept[term.__name__] = key, Inner(problem.functions, form, term, sizes, run)
+                kept[term.__name__] = (
+                    key,
+                    Inner(Expressions.of(problem.functions), form, term, sizes, run),
+                )
         # A barrier holds the bounds by itself, and leaves only the fixed variables to the box.
         boxed = (problem.lower == problem.upper) | (not (self._bounds_as_rows and objective))
         box = np.where(boxed, problem.lower, -np.inf), np.where(boxed, problem.upper, np.inf)

@@ -7,15 +7,15 @@ import pytest
 
 import wellposed as wp
 from wellposed.solvers.run import Run
-from wellposed.strategy import auto
+from wellposed.strategy import local
 
 
 @pytest.mark.parametrize(
     ("objective", "solver"), [(ca.sum1, "highs"), (ca.sumsqr, "piqp"), (ca.logsumexp, "ipopt")]
 )
 def test_it_chooses_by_class_and_pays_for_one_audit(model, monkeypatch, objective, solver):
-    audits, examine = [], auto.examine
-    monkeypatch.setattr(auto, "examine", lambda *given: audits.append(1) or examine(*given))
+    audits, examine = [], local.examine
+    monkeypatch.setattr(local, "examine", lambda *given: audits.append(1) or examine(*given))
     s = model(objective, lambda x: x[0] + 2 * x[1] >= 3, n=2, lower=0).solve("auto")
     (attempt,) = s.attempts
     assert solver in s.solver and (attempt.verdict, attempt.kept) == ("LOCAL_OPTIMUM", True)

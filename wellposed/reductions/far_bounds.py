@@ -5,7 +5,6 @@ means, and it spares the solver. So other units are tried only if the answer may
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,8 +12,8 @@ import scipy.sparse as sp
 from wellposed._types import Floats
 from wellposed.nlp import quadratic
 from wellposed.nlp.problem import Problem, Result
+from wellposed.nlp.reduction import Reduction, Units
 from wellposed.nlp.status import Status
-from wellposed.nlp.units import Units
 from wellposed.solvers.traits import Traits
 
 # A far bound is brought down to this size. Less would hide the ordinary numbers beside it, and
@@ -23,20 +22,19 @@ _ORDINARY = 1e3
 _LARGEST_POWER = 300  # of two, for a unit: a product of three must not overflow
 
 
-def as_seen(problem: Problem, traits: Traits) -> Problem:
+def without_far_bounds(problem: Problem, traits: Traits) -> Reduction | None:
     """The problem without the bounds that are too far for the solver."""
-    far, sides = traits.infinity, dict[str, Any]()
-    sizes = np.abs(
-        np.concatenate([problem.lower, problem.upper, problem.row_lower, problem.row_upper])
+    bounds = problem.lower, problem.upper, problem.row_lower, problem.row_upper
+    sizes = np.abs(np.concatenate(bounds))
+    if np.count_nonzero(sizes >= traits.infinity) == np.count_nonzero(sizes == np.inf):
+        return None
+    (lower, upper), m = problem.all_bounds(), problem.m
+    low, high = (
+        np.where((sign * side >= traits.infinity) & (lower != upper), sign * np.inf, side)
+        for sign, side in [(-1, lower), (1, upper)]
     )
-    if np.count_nonzero(sizes >= far) == np.count_nonzero(sizes == np.inf):
-        return problem
-    for name, sign in [("lower", -1), ("upper", 1), ("row_lower", -1), ("row_upper", 1)]:
-        bound = getattr(problem, name)
-        if np.count_nonzero(hidden := (sign * bound >= far) & np.isfinite(bound)):
-            other = getattr(problem, name[:-5] + ("upper" if sign < 0 else "lower"))
-            sides[name] = np.where(hidden & (bound != other), sign * np.inf, bound)
-    return replace(problem, **sides) if sides else problem
+    wider = replace(problem, lower=low[m:], upper=high[m:], row_lower=low[:m], row_upper=high[:m])
+    return Reduction.extension(problem, wider)
 
 
 def coefficient_units(problem: Problem, traits: Traits, found: Result, tol: float) -> Units | None:
