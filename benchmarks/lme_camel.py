@@ -36,7 +36,7 @@ def fit(seed: int) -> dict:
 def literal(seed: int) -> dict:
     s, printed = wp.problems.camel(seed), LiteralLME(random_state=seed)
     model = printed.formulate(s.X, s.f, minima=s.minima, radius=s.radius)
-    seconds, solution = timed(lambda: model.solve(max_iter=1000))
+    seconds, solution = timed(lambda: model.solve("ipopt", max_iter=1000))
     report = printed.adopt(solution).report_
     return {
         "seed": seed,

@@ -78,7 +78,7 @@ def run(part: str, name: str, seed: int, truth: tuple) -> list[dict]:
         # The image of a fresh point is reachable, and the search is not told where it is from.
         "residual": lme.preimage(lme.transform(X[seed : seed + 2])).residual.max(),
     }
-    return [row | {"start's R²": lme.adopt(lme.model_.solve(max_iter=0)).score(X, f)}]
+    return [row | {"start's R²": lme.adopt(lme.model_.solve("ipopt", max_iter=0)).score(X, f)}]
 
 
 def summarize(part: str, runs: pd.DataFrame) -> None:

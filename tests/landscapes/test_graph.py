@@ -13,7 +13,7 @@ KNOTS = [5, 1, 3, 0, 4, 2, 2.5, 1.5, 5]
 
 
 def infer_minima(X, f):
-    return graph.infer_minima(graph.Graph(X, f, 0))
+    return graph.infer_minima(graph.NeighbourGraph(X, f, 0))
 
 
 def zigzag():

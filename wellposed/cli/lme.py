@@ -1,7 +1,5 @@
 """`wellposed lme`: a picture of a function's local minima."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any, Literal
 

@@ -1,7 +1,5 @@
 """What `wellposed lme` is asked to draw: a named problem or a table."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +9,9 @@ import joblib
 import numpy as np
 
 from wellposed import problems
+from wellposed._types import Floats
 from wellposed.files.trials import logged, read_trials
 from wellposed.landscapes import Landscape, Samples
-from wellposed.landscapes.space import Floats
 from wellposed.models.lme.samples import label_samples
 
 
@@ -90,7 +88,6 @@ def from_problem(
         known = {
             "minima": samples.minima,
             "radius": samples.radius,
-            "bounds": (samples.lower, samples.upper),
             "held_out": samples.held_out(),
             "passes": samples.passes() if measure_passes else None,
         }

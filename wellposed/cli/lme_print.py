@@ -1,7 +1,5 @@
 """What `wellposed lme` prints."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -40,10 +38,8 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
     table.insert(len(table.columns), "of the box", shares, allow_duplicates=True)
     if job.lines is not None:
         table.insert(0, "line", [m["line"] for m in minima], allow_duplicates=True)
-    _section(
-        f"Minima ({job.origin}), lowest first",
-        table.to_string(col_space=dict.fromkeys(table.columns, 8)),
-    )
+    text = table.to_string(col_space=dict.fromkeys(table.columns, 8))
+    _section(f"Minima ({job.origin}), lowest first", text)
 
     if job.known["minima"] is None:
         typer.echo("  These are samples, and a basin with only a few samples in it goes unseen.")
@@ -56,7 +52,7 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
         line = f"line {job.lines[row]}"
         return f"minimum {numbers[row]} ({line})" if row in numbers else line
 
-    title, checks = lme.report_._text(name).split("\n", 1)
+    title, checks = lme.report_.describe(name).split("\n", 1)
     typer.secho(f"\n{title}", bold=True, fg="green" if lme.report_.passed else "red")
     typer.echo(checks)
     if lme.report_.unresolved:

@@ -1,15 +1,15 @@
 """Fit, print and write the results of `wellposed lme`."""
 
-from __future__ import annotations
-
 import time
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import typer
+from matplotlib.axes import Axes
 from sklearn.base import clone
 
 from wellposed import plots
@@ -17,7 +17,7 @@ from wellposed.cli import lme_print
 from wellposed.cli.lme_input import Job, as_flags
 from wellposed.files.atomic import write_json
 from wellposed.files.tables import write_table
-from wellposed.models.lme import LME, LMEWarning, SampleError, baselines, discover
+from wellposed.models.lme import LME, LMEWarning, Picture, SampleError, baselines, discover
 from wellposed.models.saving import save
 from wellposed.plots import style
 from wellposed.plots.lme import ranks
@@ -89,7 +89,7 @@ def _fit(job: Job, lme: LME) -> None:
         raise ValueError(f"{job.title}: {as_flags(message)}") from None
 
 
-def _report(job: Job, picture: Any) -> dict[str, Any]:
+def _report(job: Job, picture: Picture) -> dict[str, Any]:
     """Return the report, with a table's rows given as the lines of its file."""
     report = picture.report_.to_dict()
     if job.lines is not None:
@@ -138,7 +138,7 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
     return columns
 
 
-def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Any:
+def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Sequence[Axes]:
     """The walk is smooth only on a curve that maps the ground between two minima between them."""
     walked = lme
     if (lme.n_components, lme.map_, lme.barriers or lme.extra_minima) == (1, "kernel", False):
@@ -155,7 +155,7 @@ def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Any:
     return axes
 
 
-def _figures(job: Job, lme: LME, others: dict[str, Any], log_height: bool) -> dict[str, Any]:
+def _figures(job: Job, lme: LME, others: Mapping[str, Picture], log_height: bool) -> dict[str, Any]:
     shown: dict[str, Any] = {"held_out": job.known.get("held_out"), "log_height": log_height}
     drawn = {}
     if isinstance(job.landscape, TemplateMatching):

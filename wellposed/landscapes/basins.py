@@ -1,13 +1,12 @@
 """Label samples with their basins: by the neighbour graph, and by descent where it is in doubt."""
 
-from __future__ import annotations
-
 import numpy as np
 
+from wellposed._types import Floats, Indices, Mask
 from wellposed.landscapes.descent import SAME
-from wellposed.landscapes.graph import Graph
+from wellposed.landscapes.graph import NeighbourGraph
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.space import Floats, Mask, Rows, lifted, nearest, radii, unit
+from wellposed.landscapes.space import lifted, nearest, radii, unit
 
 STEPS = 12  # of descent for each sample, on average, beyond which labels hardly improve
 _MOST_DESCENTS = 1500
@@ -16,8 +15,8 @@ _TRUST = 0.2  # the doubt about a sample that has not moved, even if all around 
 
 
 def label(
-    probe: Probe, U: Floats, f: Floats, minima: Rows, reach: Floats, *, drawn: int, samples: int
-) -> tuple[Rows, Mask, Mask]:
+    probe: Probe, U: Floats, f: Floats, minima: Indices, reach: Floats, *, drawn: int, samples: int
+) -> tuple[Indices, Mask, Mask]:
     """Follow the first `samples` rows of U downhill, as far as the probe's limit allows.
 
     `minima` are the rows of all that are known, of which the first `drawn` can be labels. Return
@@ -25,12 +24,12 @@ def label(
     tree, and whether the neighbour graph leads it to none of `minima`.
     """
     box, p = probe.box, U.shape[1]
-    graph = Graph(U, f, box.period, keep=minima)
+    graph = NeighbourGraph(U, f, box.period, keep=minima)
     tree, lost = graph.tree(minima)
     known, joins = tree.basin, graph.tree(minima[:drawn])[0].basin
     cloud, voters = lifted(U, box.period), min(2 * p + 4, 16, len(f))
 
-    def poll(at: Floats, height: Floats) -> tuple[Rows, Floats]:
+    def poll(at: Floats, height: Floats) -> tuple[Indices, Floats]:
         """Return the row of U to which each point would drain, and how much others disagree."""
         distance, around = nearest(cloud, lifted(at, box.period), voters)
         slope = (height[:, None] - f[around]) / np.maximum(distance, SAME)

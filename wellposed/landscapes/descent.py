@@ -1,7 +1,5 @@
 """Local descent on the unit cube, for an objective with no derivatives, kinks and holes."""
 
-from __future__ import annotations
-
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from wellposed._types import Floats
 from wellposed.landscapes.probe import OutOfBudgetError, Probe
-from wellposed.landscapes.space import Floats
 
 SAME = 2e-3  # two minima closer than this are one
 _FIRST_MOVE = 0.01  # short, so that a descent stays in the basin where it starts

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +18,8 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.landscapes.space import TREE_INPUTS, Floats, Mask, Rows, lifted, nearest, wrapped
+from wellposed._types import Floats, Indices, Mask
+from wellposed.landscapes.space import TREE_INPUTS, lifted, nearest, wrapped
 
 NEIGHBOURS = 20
 MIN_DEPTH = 0.01  # as a share of the rise from the lowest sample to the median one
@@ -41,10 +41,10 @@ class MergeTree:
         measured: Whether the passes were given, and not read off the samples.
     """
 
-    order: Rows
+    order: Indices
     passes: Floats
-    pass_rows: Rows
-    basin: Rows
+    pass_rows: Indices
+    basin: Indices
     sampled: Mask | None = None
     measured: bool = False
 
@@ -75,7 +75,7 @@ class MergeTree:
         return np.maximum(heights, heights.T)
 
 
-def infer_minima(graph: Graph) -> Rows:
+def infer_minima(graph: NeighbourGraph) -> Indices:
     """Return the rows that are local minima, lowest first.
 
     A sample that is lower than all its neighbours counts if its depth exceeds `MIN_DEPTH` and
@@ -97,7 +97,9 @@ def infer_minima(graph: Graph) -> Rows:
     return graph.rows[np.sort(kept)]
 
 
-def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike, period: Any = 0) -> Floats:
+def infer_radius(
+    X: ArrayLike, f: ArrayLike, minima: ArrayLike, period: Floats | float = 0
+) -> Floats:
     """Return a radius for each column, such that the minima's neighbourhoods are disjoint.
 
     The neighbourhoods stop short of any sample that is lower than their minimum. The exception is
@@ -118,7 +120,9 @@ def infer_radius(X: ArrayLike, f: ArrayLike, minima: ArrayLike, period: Any = 0)
     return min(radius, 0.8 * to_lower[honest].min(initial=np.inf)) * spread
 
 
-def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike, *, period: Any = 0) -> MergeTree:
+def merge_tree(
+    X: ArrayLike, f: ArrayLike, minima: ArrayLike, *, period: Floats | float = 0
+) -> MergeTree:
     """Return the merge tree of the given minima (row numbers), with its pass heights.
 
     A pass is the highest sample on the lowest path through the graph, so it is as accurate as
@@ -126,7 +130,7 @@ def merge_tree(X: ArrayLike, f: ArrayLike, minima: ArrayLike, *, period: Any = 0
     0 for any other.
     """
     minima = np.asarray(minima, dtype=np.intp)
-    return Graph(X, f, period, keep=minima).tree(minima)[0]
+    return NeighbourGraph(X, f, period, keep=minima).tree(minima)[0]
 
 
 _Pass = tuple[int, int]  # the higher and the lower end of the edge that crosses it
@@ -140,7 +144,7 @@ def _join(left: _Chain, right: _Chain, top: _Pass, points: Floats) -> _Chain:
     return left[0][::i] + right[0][::j], [*left[1][::i], top, *right[1][::j]]
 
 
-def _standardized(X: ArrayLike, period: Any) -> tuple[Floats, Floats]:
+def _standardized(X: ArrayLike, period: Floats | float) -> tuple[Floats, Floats]:
     X = np.asarray(X, dtype=float)
     if not np.ptp(X, axis=0).any():
         raise ValueError("all samples are the same point")
@@ -150,7 +154,7 @@ def _standardized(X: ArrayLike, period: Any) -> tuple[Floats, Floats]:
     return ((X - X.mean(axis=0)) / spread).round(9), spread
 
 
-def _grid_lines(X: Floats) -> Iterator[Rows]:
+def _grid_lines(X: Floats) -> Iterator[Indices]:
     """Link rows that differ by one level of a coarse input, which may be a long way."""
     for j in range(X.shape[1]) if 1 < X.shape[1] <= TREE_INPUTS else ():
         if len(np.unique(X[:, j])) <= NEIGHBOURS:
@@ -178,14 +182,16 @@ def _shape(steps: Floats, rise: Floats) -> bool | None:
     return None
 
 
-class Graph:
+class NeighbourGraph:
     """A connected, symmetric neighbour graph on the distinct samples, numbered by rising f.
 
     Of a large table with many inputs it holds the lowest samples, an even share of the others,
     and the rows in `keep`, so that its time is linear in the table's size.
     """
 
-    def __init__(self, X: ArrayLike, f: ArrayLike, period: Any, keep: Rows | None = None) -> None:
+    def __init__(
+        self, X: ArrayLike, f: ArrayLike, period: Floats | float, keep: Indices | None = None
+    ) -> None:
         flat, spread = _standardized(X, period)
         varies = np.ptp(flat, axis=0) > 0
         self._flat, self._period = flat[:, varies], (period / spread)[varies]
@@ -215,7 +221,7 @@ class Graph:
         edges = self._bridged(np.hstack([edges, *_grid_lines(self._flat[self.rows])]))
         self.low, self.high = edges.min(axis=0), edges.max(axis=0)
 
-    def tree(self, minima: Rows) -> tuple[MergeTree, Mask]:
+    def tree(self, minima: Indices) -> tuple[MergeTree, Mask]:
         """Return the merge tree of these rows, and the rows that drain to none of them."""
         leaves = self.nodes[minima]
         if len(set(leaves)) < len(leaves):
@@ -268,7 +274,7 @@ class Graph:
             for node, far, near in zip(nodes, distances[:, -1], around, strict=True)
         ]
 
-    def _bridged(self, edges: Rows) -> Rows:
+    def _bridged(self, edges: Indices) -> Indices:
         """Link separate clusters of samples at their closest points."""
         n = len(self.points)
         while True:
@@ -287,7 +293,7 @@ class Graph:
                 bridges.append((inside[closest], outside[other[closest, 0]]))
             edges = np.hstack([edges, np.transpose(bridges)])
 
-    def drain(self, sinks: Rows | None = None) -> Rows:
+    def drain(self, sinks: Indices | None = None) -> Indices:
         """Return the node where each node's steepest descent ends. It always ends at `sinks`."""
         length = np.sqrt(sum((axis[self.high] - axis[self.low]) ** 2 for axis in self.points.T))
         slope = (self.height[self.high] - self.height[self.low]) / length
@@ -302,7 +308,7 @@ class Graph:
             down = further
         return down
 
-    def flood(self, sink: Rows) -> Iterator[tuple[int, int, int, int]]:
+    def flood(self, sink: Indices) -> Iterator[tuple[int, int, int, int]]:
         """Yield (a, b, top, foot) as region b joins region a over an edge, lowest top first.
 
         A region is named by one of its sinks, and the union keeps the name a.

@@ -1,20 +1,19 @@
 """The minima of a table whose rows form a grid, by comparing each with the cells around it."""
 
-from __future__ import annotations
-
 from functools import partial
 from math import prod
 
 import numpy as np
 from scipy import ndimage
 
-from wellposed.landscapes.space import TREE_INPUTS, Floats, Rows
+from wellposed._types import Floats, Indices
+from wellposed.landscapes.space import TREE_INPUTS
 
 _FILLED = 0.8  # the least share of a grid's cells that hold a row, since trials may fail
 _DIGITS = 9  # values that agree to this many digits of their range differ only by rounding
 
 
-def other_grid_minima(X: Floats, f: Floats, known: Rows, period: Floats) -> Rows:
+def other_grid_minima(X: Floats, f: Floats, known: Indices, period: Floats) -> Indices:
     """Return the rows, lowest first, that are minima of the grid and are not among `known`.
 
     Such a row is below all the cells around it, diagonal ones too. A level patch counts once, if
@@ -44,7 +43,7 @@ def other_grid_minima(X: Floats, f: Floats, known: Rows, period: Floats) -> Rows
     return rows[np.sort(first[(patch > 0) & ~np.isin(patch, spills)])]
 
 
-def _axis(x: Floats, period: float) -> tuple[Floats, Rows, str]:
+def _axis(x: Floats, period: float) -> tuple[Floats, Indices, str]:
     """Return an input's levels, each row's level, and "wrap" if the last is beside the first."""
     share = ((x - x.min()) / (period or np.ptp(x))).round(_DIGITS)
     levels, cell = np.unique((share % 1).round(_DIGITS) if period else share, return_inverse=True)

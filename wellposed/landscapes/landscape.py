@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,18 +13,22 @@ from numpy.typing import ArrayLike
 
 from wellposed._interrupt import interruptible
 from wellposed._parallel import progress_bar
+from wellposed._types import Floats, Indices, Mask
+from wellposed.frontend.model import Model
+from wellposed.frontend.solution import Solution
 from wellposed.landscapes.basins import STEPS, label
 from wellposed.landscapes.descent import End, descend
+from wellposed.landscapes.model import ModelObjective
+from wellposed.landscapes.passes import pass_heights
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.samples import Samples
 from wellposed.landscapes.sampling import Sampler
-from wellposed.landscapes.search import Search, are_copies
-from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Box, Floats, chosen_inputs
+from wellposed.landscapes.search import MinimaSearch, are_copies
+from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Box, chosen_inputs
 
 MAX_INPUTS = 1000
 _BUDGET = 5000  # the default evaluations for each input
 
-Points = ArrayLike | Sequence[Any]  # rows of numbers or, for a model, its Solutions
+Points = ArrayLike | Sequence[Solution]  # rows of numbers or, for a model, its Solutions
 
 
 class Landscape:
@@ -48,7 +52,7 @@ class Landscape:
 
     def __init__(
         self,
-        objective: Any,
+        objective: Callable[[Floats], ArrayLike] | Model,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
         *,
@@ -57,16 +61,13 @@ class Landscape:
         ceiling: float = np.inf,
         periodic: Sequence[int | str] = (),
     ) -> None:
-        self._model = self._region = None
-        self._negated = False
+        self._model = None
         if not callable(objective):
-            from wellposed.landscapes.model import ModelObjective
-
             objective = self._model = ModelObjective(objective, lower, upper)
             lower, upper, vectorized = objective.box.lower, objective.box.upper, True
-            self._region = objective if objective.model.constraints else None
-            self._negated = objective.negated
             names = objective.names if names is None else names
+        self.negated = self._model is not None and self._model.negated
+        self.region = self._model if self._model and self._model.model.constraints else None
         if lower is None or upper is None:
             raise TypeError("a function needs a box: Landscape(objective, lower, upper)")
         self._box, self._objective, self._vectorized = Box(lower, upper), objective, vectorized
@@ -100,7 +101,7 @@ class Landscape:
 
     def evaluate(self, X: ArrayLike) -> Floats:
         """Return the objective at each row of X, with NaN where it fails."""
-        f = self._probe().in_box(self._rows(X))
+        f = self.probe().in_box(self._rows(X))
         return np.where(np.isfinite(f), f, np.nan)
 
     def descend(self, x: ArrayLike) -> tuple[Floats, float]:
@@ -108,7 +109,7 @@ class Landscape:
         start = self._box.to_unit(self._rows(x))[0]
         if self._model is not None:
             return self._model.descend(self._box.from_unit(start[None])[0])
-        end = descend(self._probe(), start)
+        end = descend(self.probe(), start)
         return self._box.from_unit(end.u[None])[0], float(end.f if end.finished else np.nan)
 
     @interruptible()
@@ -161,9 +162,9 @@ class Landscape:
         first = np.empty((0, p)) if starts is None else self._box.to_unit(self._rows(starts))
         rng = np.random.default_rng(seed)
         with progress_bar(total=budget, label="evaluations", show=progress) as bar:
-            probe = self._probe(limit=budget - reserve, n_jobs=n_jobs, advance=bar.update)
+            probe = self.probe(limit=budget - reserve, n_jobs=n_jobs, advance=bar.update)
             if self._model is None:
-                search = Search(probe, rng, min_depth)
+                search = MinimaSearch(probe, rng, min_depth)
                 ends = search.run(first, max_minima, symmetric)
                 depth, exhausted, survey = search.min_depth, search.exhausted, (search.U, search.f)
             else:
@@ -212,7 +213,7 @@ class Landscape:
         points = self._rows(minima)
         if not ((self.lower <= points) & (points <= self.upper)).all():
             raise ValueError("the minima must lie inside the box")
-        probe = self._probe(n_jobs=n_jobs)
+        probe = self.probe(n_jobs=n_jobs)
         U = self._box.to_unit(points)
         if np.sum(self._box.apart(U[:, None], U) == 0) > len(U):
             raise ValueError("two of the minima are the same point")
@@ -255,7 +256,7 @@ class Landscape:
         n_neighbours: int,
         n_others: int,
     ) -> Samples:
-        box, sampler = self._box, self._sampler(probe, rng)
+        box, sampler = self._box, self.sampler(probe, rng)
         centres, heights = np.array([end.u for end in ends]), np.array([end.f for end in ends])
         axes = np.ones(len(self.lower))
         if radius is None:
@@ -285,20 +286,148 @@ class Landscape:
             first_failure=probe.first_failure,
         )
 
-    def _probe(self, **options: Any) -> Probe:
+    def probe(self, **options: Any) -> Probe:
+        """Return the objective on the unit cube, with a count of its own."""
         explain = self._model.broken if self._model else None
         return Probe(self._objective, self._box, self._vectorized, explain=explain, **options)
 
-    def _sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
+    def sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
+        """Return a source of feasible points below the ceiling."""
         return Sampler(probe, rng, self.ceiling, self._model.place if self._model else None)
 
     def _rows(self, X: Points) -> Floats:
         if self._model is not None and isinstance(X, Sequence):
-            X = [self._model.inputs(point) for point in X]
+            X = np.array([self._model.inputs(point) for point in X])
         X = np.array(X, dtype=float, ndmin=2)
         if X.shape[1:] != self.lower.shape:
             raise ValueError(f"expected points of {len(self.lower)} inputs, got shape {X.shape}")
         return X
+
+
+class Minima(np.ndarray):
+    """Row numbers that carry their samples, as `origin`. Slices and copies of them do not."""
+
+    origin: Samples | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __reduce__(self) -> Any:
+        return np.ndarray.view, (np.asarray(self), Minima), {"origin": self.origin}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples:
+    """Samples of a landscape, ready for `LME.fit(s.X, s.f, minima=s.minima, radius=s.radius)`.
+
+    Attributes:
+        X: The points, one a row: the minima, then their neighbours, then the others.
+        f: The objective at each point.
+        minima: The rows of the minima, lowest first. They take the box, the basins and the rest of
+            what is known here along to `LME.fit`.
+        radius: The size of a neighbourhood: a number, or one semi-axis for each input where the
+            box's sides differ.
+        landscape: The `Landscape` that the samples came from.
+        found: How many minima the search found, before only the deepest were kept.
+        evaluations: How many times the objective was evaluated.
+        failures: How many of those evaluations raised, or gave NaN or infinity.
+        first_failure: Where and how the first one failed.
+        basins: Each sample's minimum, from 0 to k - 1.
+        joined: Whether it really descends to a minimum that was not kept, and joins that one.
+        complete: False if the budget ran out while new minima were still turning up.
+        undrawn: The minima that were found and not kept, one a row.
+    """
+
+    X: Floats
+    f: Floats
+    minima: Indices
+    radius: float | Floats
+    landscape: Landscape
+    found: int
+    evaluations: int
+    failures: int
+    first_failure: str | None
+    basins: Indices | None = None
+    joined: Mask | None = None
+    complete: bool = True
+    undrawn: Floats | None = None
+
+    def __post_init__(self) -> None:
+        minima = np.asarray(self.minima).view(Minima)
+        minima.origin = self
+        object.__setattr__(self, "minima", minima)
+
+    def describes(self, X: Floats, f: Floats) -> bool:
+        """Say whether these are the same samples, with f at most rescaled in a rising way."""
+        same = np.array_equal(X, self.X)
+        return same and bool(np.diff(f[np.argsort(self.f)]).min() >= -1e-9 * np.ptp(f))
+
+    @property
+    def objective(self) -> Callable[[Floats], float]:
+        """The objective as a function of one point."""
+        return self.landscape
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the inputs."""
+        return self.landscape.names
+
+    @property
+    def lower(self) -> Floats:
+        """The box's lower bounds."""
+        return self.landscape.lower
+
+    @property
+    def upper(self) -> Floats:
+        """The box's upper bounds."""
+        return self.landscape.upper
+
+    @interruptible()
+    def held_out(
+        self, n: int = 1000, *, seed: int | None = None, n_jobs: int | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return fresh points, uniform over the whole box, and the objective at each.
+
+        They take new evaluations. By default they depend on these samples alone.
+        """
+        rng = np.random.default_rng([1, *self.X[-1].view(np.uint64)] if seed is None else [2, seed])
+        sampler = self.landscape.sampler(self.landscape.probe(n_jobs=n_jobs), rng)
+        box = sampler.probe.box
+        U, f = sampler.others(np.empty((0, len(box.width))), np.ones(1), n)
+        return box.from_unit(U), f
+
+    @interruptible()
+    def passes(self, *, n_jobs: int | None = None) -> Floats:
+        """Return the (k, k) heights at which the minima's basins join, for `LME.fit(passes=)`.
+
+        They are measured on the objective, along paths that are relaxed between nearby minima, at
+        about 1,300 (2p + 1) new evaluations a pair. If they err, it is on the high side.
+        """
+        probe = self.landscape.probe(n_jobs=n_jobs)
+        heights = pass_heights(probe, probe.box.to_unit(self.X[self.minima]))
+        if np.isposinf(heights).any():
+            raise ValueError(
+                "found no path between some of the minima on which the objective is defined "
+                f"and feasible ({probe.first_failure}). Leave `passes` out to have them read off "
+                "the samples"
+            )
+        return heights
+
+    def __repr__(self) -> str:
+        text = (
+            f"{len(self.f):,} samples of {self.X.shape[1]} inputs with {len(self.minima)} of "
+            f"{self.found} minima found, from {self.evaluations:,} evaluations"
+        )
+        text += "" if self.complete else "; the search was incomplete"
+        if self.failures:
+            text += f"; {self.failures:,} failed, the first {self.first_failure}"
+        return f"<{text}>"
 
 
 def _check_counts(n_neighbours: int, n_others: int) -> None:

@@ -1,10 +1,7 @@
 """A Model seen as a landscape: a solver finds its minima, and its samples are feasible."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -13,12 +10,13 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
+from wellposed._types import Floats, Mask
 from wellposed.analysis.multistart import multistart
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.landscapes.descent import SAME, End
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.space import Box, Floats
+from wellposed.landscapes.space import Box
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
 
@@ -43,6 +41,7 @@ class ModelObjective:
         self.order = np.concatenate([[], *map(np.ravel, places.values())]).astype(int)
         self.names = [columns.label(i) for i in self.order]
         own = self._problem()
+        self._solver = "bonmin" if own.discrete.any() else "ipopt"
         given = Box(-np.inf if lower is None else lower, np.inf if upper is None else upper)
         if given.lower.size not in (1, columns.size):
             raise ValueError(
@@ -62,7 +61,7 @@ class ModelObjective:
         values = [problem.objective(self._flat(x)) for x in X]
         return np.where(self.feasible(X), values, np.nan)
 
-    def inputs(self, point: Any) -> Any:
+    def inputs(self, point: ArrayLike | Solution) -> ArrayLike:
         """Return a Solution's variables as one array, and any other point as it is."""
         if not isinstance(point, Solution):
             return point
@@ -70,7 +69,7 @@ class ModelObjective:
 
     def descend(self, x: Floats) -> tuple[Floats, float]:
         """Solve from x. The height is NaN if the solver did not converge."""
-        end, f = self._point(self.model.solve(start=self._named(x)))
+        end, f = self._point(self.model.solve(self._solver, start=self._named(x)))
         u = self.box.to_unit(end[None])[0]
         seam = (self.box.period > 0) & (np.abs(u - 0.5) > 0.5 - SAME)
         if seam.any():  # to the solver it is a wall, so go on from its other side
@@ -105,7 +104,9 @@ class ModelObjective:
             return self.box.to_unit(X)
         for i in infeasible:
             target = {_TARGET: self._flat(X[i])}
-            x, f = self._point(self._projection.solve(start=self._named(X[i]), parameters=target))
+            x, f = self._point(
+                self._projection.solve(self._solver, start=self._named(X[i]), parameters=target)
+            )
             X[i] = x if np.isfinite(f) else np.nan
         return self.box.to_unit(X)
 
@@ -150,7 +151,7 @@ class ModelObjective:
         declared = self.model.declaration
         return declared.problem(declared.flat_point(), declared.flat_parameters())
 
-    def feasible(self, X: Floats) -> np.ndarray:
+    def feasible(self, X: Floats) -> Mask:
         """Say for each row whether it satisfies the constraints."""
         problem = self._problem()
         return np.array([problem.violation(self._flat(x)).max() <= _FEASIBLE for x in X], bool)
@@ -182,4 +183,6 @@ class ModelObjective:
 
     def _point(self, solution: Solution) -> tuple[Floats, float]:
         height = self.model.declaration.sign * solution.objective
-        return self.inputs(solution), height if solution.status is Status.CONVERGED else np.nan
+        return np.asarray(
+            self.inputs(solution)
+        ), height if solution.status is Status.CONVERGED else np.nan

@@ -1,12 +1,11 @@
 """The heights of the passes between minima, by relaxing a string between each nearby pair."""
 
-from __future__ import annotations
-
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.landscapes.descent import gradients
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.space import Floats, unit
+from wellposed.landscapes.space import unit
 
 _BEADS = 21
 _ROUNDS = 70

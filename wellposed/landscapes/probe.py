@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wellposed._parallel import run_all
-from wellposed.landscapes.space import Box, Floats
+from wellposed._types import Floats
+from wellposed.landscapes.space import Box
 
+Item = TypeVar("Item")
 T = TypeVar("T")
 
 TASKS = 16  # work is always split this many ways, so that n_jobs cannot change the result
@@ -25,7 +28,7 @@ class OutOfBudgetError(Exception):
 class Probe:
     """Evaluates an objective at rows of the unit cube. A failure counts as infinitely high."""
 
-    objective: Callable[[Floats], Any]
+    objective: Callable[[Floats], ArrayLike]
     box: Box
     vectorized: bool = False
     limit: float = np.inf
@@ -70,7 +73,7 @@ class Probe:
         shares = np.array_split(U, min(TASKS, len(U)))
         return np.concatenate(self.map(Probe.__call__, shares, limit=len(U)))
 
-    def map(self, task: Callable[[Probe, Any], T], items: Iterable[Any], limit: float) -> list[T]:
+    def map(self, task: Callable[[Probe, Item], T], items: Iterable[Item], limit: float) -> list[T]:
         """Run `task(probe, item)` on the workers, each within its own `limit` of evaluations."""
         fresh = Probe(
             self.objective, self.box, self.vectorized, limit, step=self.step, explain=self.explain
@@ -113,7 +116,7 @@ class Probe:
 
 
 def _run(
-    task: Callable[[Probe, Any], T], fresh: Probe, item: Any
+    task: Callable[[Probe, Item], T], fresh: Probe, item: Item
 ) -> tuple[T, int, int, str | None]:
     probe = replace(fresh)
     return task(probe, item), probe.used, probe.failures, probe.first_failure

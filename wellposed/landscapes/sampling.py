@@ -1,14 +1,13 @@
 """Draw the samples that LME needs around known minima, on the unit cube."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.landscapes.probe import Probe
-from wellposed.landscapes.space import Floats, radii, unit
+from wellposed.landscapes.space import radii, unit
 
 _TRIES = 50  # batches drawn to replace points where the objective fails
 

@@ -1,7 +1,5 @@
 """Find the distinct minima of an objective on the unit cube, within a budget."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,9 +9,10 @@ from functools import partial
 import numpy as np
 from scipy.stats import qmc
 
+from wellposed._types import Floats
 from wellposed.landscapes.descent import SAME, End, descend, step_over_ripples
 from wellposed.landscapes.probe import TASKS, OutOfBudgetError, Probe
-from wellposed.landscapes.space import Floats, lifted, nearest
+from wellposed.landscapes.space import lifted, nearest
 
 PATIENCE = 48  # descents in a row that find nothing new, after which the search stops
 _DEPTH = 1e-3  # the default min_depth, as a share of the range of the survey's lowest tenth
@@ -28,7 +27,7 @@ class _Basin:
     ends: list[End] = field(default_factory=list)
 
 
-class Search:
+class MinimaSearch:
     """Survey the cube, descend from its promising points, and tell the ends apart.
 
     Attributes:
@@ -166,7 +165,7 @@ class Search:
         middle = descend(self.probe, halfway, (a, b), 1e-4 * self.min_depth)
         if not middle.finished and np.isfinite(middle.f):
             raise OutOfBudgetError
-        return (
+        return bool(
             abs(middle.f - a.f) <= self.min_depth
             and max(self.box.apart(a.u, middle.u), self.box.apart(middle.u, b.u))
             < 0.9 * self.box.apart(a.u, b.u)

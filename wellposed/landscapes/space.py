@@ -1,17 +1,14 @@
 """Boxes, and distances where some inputs are angles. A period of 0 marks an input that is none."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.neighbors import NearestNeighbors
 
-Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from wellposed._types import Floats, Indices, Mask
+
+Angles = Mapping[Hashable, float | None] | Sequence[Hashable] | int | str | None
 
 MAX_MINIMA = 30
 MAX_SAMPLES = 500_000
@@ -43,7 +40,7 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.where(length > 0, length, 1)
 
 
-def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
+def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Indices]:
     """Return the distances and rows of each query's k nearest points."""
     algorithm = "kd_tree" if points.shape[1] <= TREE_INPUTS else "brute"
     index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
@@ -52,9 +49,9 @@ def nearest(points: Floats, queries: Floats, k: int) -> tuple[Floats, Rows]:
     return np.vstack([block[0] for block in blocks]), np.vstack([block[1] for block in blocks])
 
 
-def chosen_inputs(chosen: Any, names: Sequence[Any]) -> Mask:
+def chosen_inputs(chosen: Angles | Hashable, inputs: Iterable[Hashable]) -> Mask:
     """Return a mask of the inputs that `periodic=` lists, by position or by name."""
-    mask, names = np.zeros(len(names), dtype=bool), list(names)
+    mask = np.zeros(len(names := list(inputs)), dtype=bool)
     chosen = list(chosen) if isinstance(chosen, Mapping) else chosen
     for each in np.atleast_1d(np.array([] if chosen is None else chosen, dtype=object)):
         numbered = isinstance(each, int | np.integer) and -len(names) <= each < len(names)
@@ -101,6 +98,6 @@ class Box:
         """Return the shortest way between points of the cube."""
         return wrapped(end - start, self.period)
 
-    def apart(self, start: Floats, end: Floats) -> Any:
+    def apart(self, start: Floats, end: Floats) -> Floats:
         """Return the length of that way."""
         return np.linalg.norm(self.step(start, end), axis=-1)

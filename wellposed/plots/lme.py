@@ -3,8 +3,6 @@
 A minimum has the same number and colour in every figure, and number 1 is the lowest.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from textwrap import wrap
@@ -15,19 +13,20 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.contour import ContourSet
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
 from matplotlib.tri import Triangulation
 from numpy.typing import ArrayLike
 
+from wellposed._types import Floats
 from wellposed.landscapes import Landscape
-from wellposed.landscapes.space import Floats
-from wellposed.models.lme.picture import Picture
+from wellposed.models.lme.picture import Pair, Picture
 from wellposed.models.lme.report import BARRIER_TOLERANCE, FEW_SAMPLES
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.plots import style
-from wellposed.plots.lme_paths import PATH, draw_paths
+from wellposed.plots.lme_paths import PATH, Paths, draw_paths
 
 _MOST_DOTS = 1500  # more would hide the curve
 _MOST_RANGES = 8  # inputs whose labels leave room for a second line
@@ -51,8 +50,8 @@ def lme_landscape(
     objective: Callable[[Floats], float] | None = None,
     names: Sequence[str] | None = None,
     target: str | None = None,
-    held_out: tuple[ArrayLike, ArrayLike] | None = None,
-    paths: Any = (),
+    held_out: Pair | None = None,
+    paths: Paths = (),
     log_height: bool = False,
     axes: Sequence[Axes] | None = None,
 ) -> Sequence[Axes]:
@@ -64,15 +63,8 @@ def lme_landscape(
         axes = list(style.panels(1, 2, figsize=(11.5, 5.1), width_ratios=[1, 1.1])[1].flat)
     target = height_name(lme, target, objective)
     lme_inputs(lme, objective=objective, names=names, target=target, paths=paths, ax=axes[0])
-    lme_embedding(
-        lme,
-        target=target,
-        held_out=held_out,
-        paths=paths,
-        log_height=log_height,
-        ax=axes[1],
-        legend=False,
-    )
+    shown: dict[str, Any] = {"held_out": held_out, "paths": paths, "log_height": log_height}
+    lme_embedding(lme, target=target, ax=axes[1], legend=False, **shown)
     add_legend(axes)
     return axes
 
@@ -83,7 +75,7 @@ def lme_inputs(
     objective: Callable[[Floats], float] | None = None,
     names: Sequence[str] | None = None,
     target: str | None = None,
-    paths: Any = (),
+    paths: Paths = (),
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the samples among the inputs, each in the colour of its basin.
@@ -98,10 +90,8 @@ def lme_inputs(
         numbered = [f"x{j + 1}" for j in range(samples.X.shape[1])]
         names = getattr(lme, "feature_names_in_", getattr(objective, "names", numbered))
     shown = np.flatnonzero(np.ptp(samples.X, axis=0) > 0)
-    labels, target = (
-        [style.plain(names[j]) for j in shown.tolist()],
-        style.plain(height_name(lme, target, objective)),
-    )
+    labels = [style.plain(names[j]) for j in shown.tolist()]
+    target = style.plain(height_name(lme, target, objective))
     X = samples.X[:, shown]
     if len(shown) > 2:
         _parallel_coordinates(ax, samples, shown, labels)
@@ -138,8 +128,8 @@ def lme_embedding(
     lme: Picture,
     *,
     target: str | None = None,
-    held_out: tuple[ArrayLike, ArrayLike] | None = None,
-    paths: Any = (),
+    held_out: Pair | None = None,
+    paths: Paths = (),
     log_height: bool = False,
     legend: bool = True,
     ax: Axes | None = None,
@@ -206,13 +196,13 @@ def lme_embedding(
     return ax
 
 
-def height_name(lme: Picture, target: str | None, objective: Any = None) -> str:
+def height_name(lme: Picture, target: str | None, objective: object = None) -> str:
     """Return `target` or, by default, a name that says whether the objective was negated."""
-    negated = lme.samples_.negated or (isinstance(objective, Landscape) and objective._negated)
+    negated = lme.samples_.negated or (isinstance(objective, Landscape) and objective.negated)
     return target if target is not None else "-f" if negated else "f"
 
 
-def _copies(samples: LabelledSamples, row: int, radius: Floats, shown: np.ndarray) -> list[Any]:
+def _copies(samples: LabelledSamples, row: int, radius: Floats, shown: np.ndarray) -> list[tuple]:
     """Return a minimum's place, and those a turn away whose neighbourhood reaches into the box."""
     places = []
     for j in shown:
@@ -375,7 +365,7 @@ def _mark(ax: Axes, samples: LabelledSamples, points: Floats) -> None:
 
 def _contours(
     ax: Axes,
-    fill: Callable[..., Any],
+    fill: Callable[..., ContourSet],
     surface: tuple,
     f: Floats,
     label: str,

@@ -1,24 +1,24 @@
 """Solvers' iterates on an LME figure."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
+from wellposed._types import Floats
 from wellposed.frontend.solution import Solution
-from wellposed.landscapes.space import Floats
 from wellposed.models.lme.picture import Picture
 from wellposed.plots import style
 
+Paths = Solution | Floats | Sequence[Solution | ArrayLike] | Mapping[str, Solution | ArrayLike]
 PATH = "path"  # the gid of a path's line
 _LOOKS = [(c, d) for d in ("-", "--", ":") for c in ("black", "#B2182B", "#5E3C99", "#8C510A")]
 
 
-def draw_paths(ax: Axes, lme: Picture, paths: Any, place: Callable[[Floats], Floats]) -> None:
+def draw_paths(ax: Axes, lme: Picture, paths: Paths, place: Callable[[Floats], Floats]) -> None:
     """Draw each path at `place(iterates)`, from a ring at its start to a star at its end."""
     if isinstance(paths, Solution) or (isinstance(paths, np.ndarray) and paths.ndim == 2):
         paths = [paths]

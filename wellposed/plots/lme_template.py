@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
-from numpy.typing import ArrayLike
 
-from wellposed.landscapes.space import Floats
-from wellposed.models.lme.picture import Picture
+from wellposed._types import Floats
+from wellposed.models.lme.picture import Pair, Picture
 from wellposed.plots import style
 from wellposed.plots.lme import add_legend, colour, lme_embedding, number, ranks
 
@@ -26,7 +26,7 @@ def template_landscape(
     lme: Picture,
     matching: TemplateMatching,
     *,
-    held_out: tuple[ArrayLike, ArrayLike] | None = None,
+    held_out: Pair | None = None,
     log_height: bool = False,
 ) -> Sequence[Axes]:
     """Draw each minimum's box on the frame and its patch with its error, beside g(z).
@@ -38,8 +38,8 @@ def template_landscape(
     rows = samples.minima[np.argsort(ranks(samples))]
     figure = _blank(11.5, 7)
     grid = figure.add_gridspec(2, 1, height_ratios=[2.7, 1])
-    frame, curve = map(figure.add_subplot, grid[0].subgridspec(1, 2, width_ratios=[1, 1.5]))
-    patches = [*map(figure.add_subplot, grid[1].subgridspec(1, 1 + len(rows[:_MOST_PATCHES])))]
+    frame, curve = np.array(grid[0].subgridspec(1, 2, width_ratios=[1, 1.5]).subplots())
+    patches = np.array(grid[1].subgridspec(1, 1 + len(rows[:_MOST_PATCHES])).subplots())
 
     frame.imshow(matching.frame, cmap="gray")
     for rank, row in enumerate(rows):
@@ -99,7 +99,7 @@ def template_line_search(
     return drawn
 
 
-def _blank(width: float, height: float) -> Any:
+def _blank(width: float, height: float) -> Figure:
     figure, ax = style.panels(1, 1, figsize=(width, height))
     ax.remove()
     return figure

@@ -1,7 +1,5 @@
 """The disconnectivity graph of a landscape."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 

@@ -4,16 +4,15 @@ Each function returns `Samples`, which also hold the objective and its box, and 
 points. `n_samples` sets the total number of samples.
 """
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.landscapes import Landscape, Samples
-from wellposed.landscapes.space import MAX_SAMPLES, Floats
+from wellposed.landscapes.space import MAX_SAMPLES
 
 
 def camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:

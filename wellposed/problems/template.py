@@ -3,8 +3,6 @@
 This is section 5.2 of Kim and De la Torre, "Local Minima Embedding".
 """
 
-from __future__ import annotations
-
 import os
 import warnings
 from functools import partial
@@ -15,12 +13,12 @@ from PIL import Image
 from scipy import ndimage
 from skimage import color, data, feature, transform, util
 
+from wellposed._types import Floats
 from wellposed.files.images import pixels_of
 from wellposed.landscapes import Landscape, Samples
-from wellposed.landscapes.space import Floats
 from wellposed.problems.landscapes import searched
 
-Picture = ArrayLike | str | os.PathLike[str]
+ImageSource = ArrayLike | str | os.PathLike[str]
 
 MAX_PIXELS = 50_000_000
 _GRID = 48  # a larger template is compared on a grid of at most this many points a side
@@ -43,8 +41,8 @@ class TemplateMatching(Landscape):
 
     def __init__(
         self,
-        frame: Picture | None = None,
-        template: Picture | None = None,
+        frame: ImageSource | None = None,
+        template: ImageSource | None = None,
         *,
         scale: tuple[float, float] = (0.7, 1.4),
         rotation: float = 120.0,
@@ -107,7 +105,7 @@ class TemplateMatching(Landscape):
         points = _warped(corners, x)
         return np.column_stack([points.real, points.imag])
 
-    def _likely_places(self) -> Floats:
+    def likely_places(self) -> Floats:
         """Return the best upright, unscaled matches: a large frame hides them from a survey."""
         coarse = np.s_[:: self._stride, :: self._stride]
         match = feature.match_template(self._frame[coarse], self._template[coarse])
@@ -119,8 +117,8 @@ class TemplateMatching(Landscape):
 def template_matching(
     seed: int = 0,
     *,
-    frame: Picture | None = None,
-    template: Picture | None = None,
+    frame: ImageSource | None = None,
+    template: ImageSource | None = None,
     n_samples: int | None = None,
     max_minima: int = 5,
     n_jobs: int | None = None,
@@ -137,7 +135,7 @@ def template_matching(
         landscape,
         seed,
         n_samples,
-        starts=landscape._likely_places(),
+        starts=landscape.likely_places(),
         max_minima=max_minima,
         # Interpolating between pixels leaves ripples that are no minima of the match itself.
         min_depth=0.003 * landscape.template.size * landscape.template.var(),
@@ -156,7 +154,7 @@ def _face() -> Floats:
     return transform.resize(_grey(photo, "")[68:172, 172:276], (48, 48))
 
 
-def _grey(image: Picture, role: str) -> Floats:
+def _grey(image: ImageSource, role: str) -> Floats:
     if isinstance(image, str | os.PathLike):
         try:
             with Image.open(image) as opened:

@@ -73,7 +73,12 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
         for name, v in model.variables.items()
     }
     at, (w, alpha, z) = evaluator(model, point), (point[name] for name in ("w", "alpha", "z"))
-    layout, rays, inf, k = p.layout, p.start.rays, np.inf, p.parameters
+    layout, rays, inf, k = (
+        p.layout,
+        p.start.rays if p.start.features.wells else None,
+        np.inf,
+        p.parameters,
+    )
     Z = p.start.features.times(w)(SMALL.X)  # the map that `transform` uses
 
     def g_on(centres):
@@ -82,7 +87,7 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
     f = (SMALL.f - SMALL.f[0]) / SMALL.f.std() + p.y[0]
     assert np.all(p.y <= f + 1e-12) if lme.barriers else np.allclose(p.y, f)
     cell = np.zeros(39) if rays is None else rays.basin + 0.5 * (rays.direction[:, 0] > 0)
-    X = SMALL.X / SMALL.X.std(axis=0) / (p.start.sigma_x or 2**0.5)
+    X = SMALL.X / SMALL.X.std(axis=0) / p.start.sigma_x
     Kx = (kernel(X, X) - np.eye(39)) * (cell[:, None] == cell)
     L = (np.diag(Kx.sum(axis=1)) - Kx) / Kx.sum() / p.start.Z.var(axis=0).sum()
     terms = {
@@ -94,7 +99,7 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
     assert {name: at(term).item() for name, term in model.terms.items()} == pytest.approx(terms)
 
     g, stars, near, home = g_on(z), z[:3], p.neighbour_rows, p.basin_rows
-    fixed = layout.positions if p.pinned and p.grid is not None else stars
+    fixed = layout.positions if p.start.features.pinned and p.grid is not None else stars
     probes, owner = layout.probes + layout.carriers() @ (fixed - layout.positions), U.argmax(axis=1)
     H = gradient(lambda A: gradient(g, A), fixed)
     bends = (
@@ -113,7 +118,7 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
         "heights": (g(fixed), f[:3], f[:3]),
         "slopes": ((gradient(g, probes) * layout.outward).sum(axis=1), layout.slopes, inf),
     }
-    if p.pinned:
+    if p.start.features.pinned:
         rows["positions"] = (stars - layout.positions, 0, 0)
     if lme.barriers:
         rows["barriers"] = (g(layout.peaks) - f[0] - 0.9 / SMALL.f.std(), 0, 0)
@@ -146,7 +151,7 @@ def test_the_printed_equation_is_the_papers():
         "separation": ((Z[[0, 0, 1]] - Z[[1, 2, 2]]) ** 2, 2, np.inf),
     }
     assert_rows(model, at, rows)
-    solution = model.solve(start=point, max_iter=0)
+    solution = model.solve("ipopt", start=point, max_iter=0)
     np.testing.assert_allclose(printed.adopt(solution).predict(SMALL.X), g(Z), atol=1e-8)
     assert not printed.report_.passed
 
@@ -181,10 +186,10 @@ def test_the_fit_term_is_that_of_the_picture_and_the_solver_makes_it(lme):
 @pytest.mark.parametrize("options", [{}, {"centres": "grid"}])
 def test_a_user_can_add_a_constraint_and_solve_with_plain_defaults(options):
     lme, model = formulate(**options)
-    free = model.solve()
+    free = model.solve("ipopt")
     size = model["w"].T @ model["w"]
     model.constraint("small", size <= 0.9 * free.value(size))
-    solution = model.solve()
+    solution = model.solve("ipopt")
     assert solution.status is wp.Status.CONVERGED
     assert solution.dual("small") > 0
     assert lme.adopt(solution).report_.passed
@@ -204,7 +209,7 @@ def test_dropping_the_rows_on_minima_is_caught_by_the_report():
         model.remove(name)
     model.constraint("tilt", model["alpha"] == np.linspace(-1, 0, model["alpha"].numel()))
     with pytest.warns(LMEWarning, match="not a local minimum of g|foreign well"):
-        lme.adopt(model.solve(max_iter=20))
+        lme.adopt(model.solve("ipopt", max_iter=20))
     assert lme.report_.minima_kept == 0
 
 

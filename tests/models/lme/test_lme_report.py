@@ -22,7 +22,7 @@ SAMPLES = label_samples(Z, RIGHT(Z), minima=[0, 1], radius=0.5)
 
 
 def report(g=RIGHT, Z=Z, **options):
-    return inspect(SAMPLES, Z, g, margin=1.0, **options).report
+    return inspect(SAMPLES, lambda _: Z, g, margin=1.0, **options).report
 
 
 def test_the_function_itself_passes():

@@ -1,13 +1,9 @@
 from .comparison import Baseline as Baseline
 from .comparison import baselines as baselines
-from .discovery import Candidate as Candidate
 from .discovery import Discovery as Discovery
+from .discovery import Lead as Lead
 from .discovery import discover as discover
 from .estimator import LME as LME
-from .landscape import Landscape as Landscape
-from .landscape import MergeTree as MergeTree
-from .landscape import Samples as Samples
-from .landscape import merge_tree as merge_tree
 from .literal import LiteralLME as LiteralLME
 from .picture import Picture as Picture
 from .preimage import LineSearch as LineSearch

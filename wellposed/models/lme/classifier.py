@@ -1,15 +1,14 @@
 """The basin of a new point: its nearest minimum, corrected by kernel logistic regression."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from wellposed.landscapes.space import Floats, Mask, Rows, wrapped
-from wellposed.models.lme.maps import Basis, Embedding, nystrom, spread_out
+from wellposed._types import Floats, Indices, Mask
+from wellposed.landscapes.space import wrapped
+from wellposed.models.lme.maps import Kernel, KernelMap, nystrom, spread_out
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import in_blocks
 
@@ -33,21 +32,22 @@ class Classifier:
     radius: Floats  # their neighbourhoods' semi-axes, (k, p)
     per_side: Floats  # one over the range of each input
     sharpness: float
-    correction: Embedding
+    correction: KernelMap
 
-    def __call__(self, X: Floats) -> Rows:
+    def __call__(self, X: Floats) -> Indices:
         """Return the position among the minima of each point's basin."""
         return self.scores(X).argmax(axis=1)
 
-    def steps(self, X: Floats, basin: Rows | int) -> Floats:
+    def steps(self, X: Floats, basin: Indices | int) -> Floats:
         """Return the way from a minimum to each point."""
-        return wrapped(X - self.sites[basin], self.correction.basis.period)
+        return wrapped(X - self.sites[basin], np.asarray(self.correction.basis.period))
 
     def scores(self, X: Floats) -> Floats:
         """Return the log-odds of the basins, (n, k)."""
-        return in_blocks(self._prior, X) + self.correction(X)
+        return in_blocks(self.prior, X) + self.correction(X)
 
-    def _prior(self, X: Floats) -> Floats:
+    def prior(self, X: Floats) -> Floats:
+        """Return the log-odds by distance alone."""
         scales = [np.transpose([self.per_side, 1 / radius]) ** 2 for radius in self.radius]
         both = [self.steps(X, b) ** 2 @ scale for b, scale in enumerate(scales)]
         distance, radii = np.sqrt(both).T
@@ -62,12 +62,12 @@ def classifier(samples: LabelledSamples, without: Mask | None = None) -> Classif
     X, k, origin = samples.X[rows], len(sites), sites[0]
     apart = np.linalg.norm(wrapped(sites[:, None] - sites, period) * scale, axis=2)
     gap = np.median(np.sort(apart)[:, 1]) if k > 1 else 1.0
-    per_width = scale / _WIDTHS[:, None] / np.count_nonzero(scale) ** 0.5
+    per_width = scale / _WIDTHS[:, None] / samples.spread
     landmarks = X[spread_out(X * scale, np.arange(k), _LANDMARKS)] - origin
-    features = nystrom(Basis(origin, per_width, _SHARES, landmarks, period))
+    features = nystrom(Kernel(origin, per_width, _SHARES, landmarks, period))
     found = Classifier(sites, samples.radius, scale, _SHARPNESS / gap, features)
 
-    P, prior, wanted = features(X), found._prior(X), np.eye(k)[samples.basins[rows]]
+    P, prior, wanted = features(X), found.prior(X), np.eye(k)[samples.basins[rows]]
     weights = np.where(samples.joined[rows], _JOINED, 1.0)[:, None]
     # In these units the loss curves about evenly, and L-BFGS needs few steps.
     values, vectors = np.linalg.eigh(P.T @ (weights * P))

@@ -1,22 +1,19 @@
 """Pictures that are not made to keep minima, judged by the same report as LME."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
 
-from wellposed.landscapes.space import Floats
-from wellposed.models.lme.maps import Basis, Embedding, nystrom, spread_out
-from wellposed.models.lme.picture import Picture
+from wellposed._types import Floats
+from wellposed.models.lme.maps import Kernel, LinearMap, Map, nystrom, spread_out
+from wellposed.models.lme.picture import Pair, Picture
 from wellposed.models.lme.report import inspect
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.start import trial_rows
-from wellposed.models.lme.surface import Function, Surface, box_around, gaussian, lattice
+from wellposed.models.lme.surface import SmoothFunction, Surface, box_around, gaussian, lattice
 
 _SLICE_POINTS = 301
 
@@ -32,7 +29,7 @@ def baselines(
     lme: Picture,
     *,
     objective: Callable[[Floats], float] | None = None,
-    held_out: tuple[ArrayLike, ArrayLike] | None = None,
+    held_out: Pair | None = None,
     seed: int = 0,
 ) -> dict[str, Baseline]:
     """Draw the samples of a fitted LME by kernel PCA, by kernel LPP and along a random slice.
@@ -47,14 +44,13 @@ def baselines(
         held_out: `(X_new, f_new)`, for the reports' held-out R².
         seed: Seeds the slice's direction.
     """
-    lme._require_fit()
-    samples, q, rng = lme.samples_, lme.embedding_.shape[1], np.random.default_rng(seed)
+    samples, q, rng = lme.drawing().samples, lme.embedding_.shape[1], np.random.default_rng(seed)
     trial = samples.take(trial_rows(samples, rng, 3000))
     origin, scale = samples.X.mean(axis=0), samples.per_spread
     X = trial.X - origin
-    per_width = scale[None] / np.count_nonzero(scale) ** 0.5
+    per_width = scale[None] / samples.spread
     sites = X[spread_out(X * scale, trial.minima, 300)]
-    features = nystrom(Basis(origin, per_width, np.ones(1), sites, samples.period))
+    features = nystrom(Kernel(origin, per_width, np.ones(1), sites, samples.period))
 
     P = features(trial.X)
     variance = np.cov(P.T)
@@ -69,16 +65,13 @@ def baselines(
         "kernel LPP": _least_squares(trial, features.times(eigh(mass, roughness)[1][:, leading])),
         "random slice": _slice(trial, objective, rng),
     }
-    judged = {}
-    for method, (embedding, g) in pictures.items():
-        judged[method] = baseline = Baseline(method)
-        baseline._keep(samples, embedding, g, inspect(samples, embedding(samples.X), g, margin=0.2))
-        if held_out is not None:
-            baseline._test_on(held_out)
-    return judged
+    return {
+        method: Baseline(method).keep(inspect(samples, *picture, margin=0.2), held_out)
+        for method, picture in pictures.items()
+    }
 
 
-def _least_squares(samples: LabelledSamples, embedding: Embedding) -> tuple[Embedding, Function]:
+def _least_squares(samples: LabelledSamples, embedding: Map) -> tuple[Map, SmoothFunction]:
     """Stretch z to the length that predicts left-out samples best, and fit g along it."""
     Z = embedding(samples.X)
     unit = 1 / np.maximum(np.ptp(Z, axis=0), 1e-300)
@@ -94,12 +87,12 @@ def _least_squares(samples: LabelledSamples, embedding: Embedding) -> tuple[Embe
 
 def _slice(
     samples: LabelledSamples, objective: Callable[[Floats], float] | None, rng: np.random.Generator
-) -> tuple[Embedding, Function]:
+) -> tuple[Map, SmoothFunction]:
     scale = samples.per_spread
     lowest = samples.X[samples.minima[samples.f[samples.minima].argmin()]]
     direction = rng.standard_normal(len(scale)) * (scale > 0)
     direction /= np.linalg.norm(direction)
-    projection = Embedding(Basis(lowest, scale[None], np.ones(1)), direction[:, None])
+    projection = LinearMap(lowest, scale, direction[:, None])
     if objective is None:
         return _least_squares(samples, projection)
     z = projection(samples.X)[:, 0]

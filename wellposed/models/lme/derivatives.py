@@ -1,24 +1,21 @@
 """Exact derivatives of the objective's sums over the samples, as a few matrix products."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from wellposed._types import Floats
 from wellposed.frontend.model import Model
-from wellposed.landscapes.space import Floats
-from wellposed.models.lme.maps import Rays
-from wellposed.models.lme.problem import Problem
+from wellposed.models.lme.formulation import Formulation
+from wellposed.models.lme.maps import Direct
 from wellposed.models.lme.surface import gaussian
 
 _BLOCK = 2000
 
 
-def give_derivatives(m: Model, p: Problem) -> Model:
+def give_derivatives(m: Model, p: Formulation) -> Model:
     """Attach the structured derivatives to the model's terms, and return the model."""
     P, rays = p.start.P, p.start.rays
     terms: dict[str, tuple[Fit | Smoothness, str]] = {
@@ -34,66 +31,59 @@ def give_derivatives(m: Model, p: Problem) -> Model:
 class Smoothness:
     """lambda tr(Z' L Z), as a function of w."""
 
-    def __init__(self, P: Floats, L: sparse.csr_array, rays: Rays | None) -> None:
+    def __init__(self, P: Floats, L: sparse.csr_array, rays: Direct) -> None:
         rows = np.flatnonzero(L.diagonal())  # no others have a partner
-        self.P, self.L, self.rays = P[rows], L[rows][:, rows].toarray(), rays and rays.take(rows)
+        self.P, self.L, self.rays = P[rows], L[rows][:, rows].toarray(), rays.take(rows)
 
     def value(self, w: Floats, lam: float) -> float:
         """Return the term."""
-        Z = self.rays(self.P @ w) if self.rays else self.P @ w
+        Z = self.rays(self.P @ w)
         return lam * float(np.sum(Z * (self.L @ Z)))
 
     def gradient(self, w: Floats, lam: float) -> Floats:
         """Return its gradient, raveled by row."""
-        if self.rays is None:
-            return 2 * lam * np.ravel(self.P.T @ (self.L @ (self.P @ w)))
         pull, first = self.L @ self.rays(self.P @ w), self.rays.derivatives(self.P @ w)[0]
-        return 2 * lam * (pull * first).sum(axis=1) @ self.P
+        return 2 * lam * np.ravel(self.P.T @ (pull * first).sum(axis=2).T)
 
-    def hessian(self, w: Floats, lam: float) -> Any:
-        """Return its Hessian."""
-        if self.rays is None:
-            return 2 * lam * np.kron(self.P.T @ self.L @ self.P, np.eye(w.shape[1]))
+    def hessian(self, w: Floats, lam: float) -> Floats:
+        """Return its Hessian. Levels move z at right angles, so it has the same block for each."""
         pull, (first, second) = self.L @ self.rays(self.P @ w), self.rays.derivatives(self.P @ w)
-        M = self.L * (first @ first.T) + np.diag((pull * second).sum(axis=1))
-        return 2 * lam * self.P.T @ M @ self.P
+        M = self.L * (first[0] @ first[0].T) + np.diag((pull * second[0]).sum(axis=1))
+        return 2 * lam * np.kron(self.P.T @ M @ self.P, np.eye(len(first)))
 
 
 class Fit:
-    """mean((K_z alpha - y)^2), as a function of w and alpha, where Z = P w or rays(P w).
+    """mean((K_z alpha - y)^2), as a function of w and alpha, where Z = rays(P w).
 
     With centres on a grid, residual i depends on w through z_i alone. The Hessian's block for w is
     then P' diag(d) P, and all of it adds up over blocks of rows, in memory that does not grow with
     n. With the samples as centres (`grid=None`), moving z_j also moves kernel j.
     """
 
-    def __init__(self, P: Floats, y: Floats, grid: Floats | None, rays: Rays | None) -> None:
+    def __init__(self, P: Floats, y: Floats, grid: Floats | None, rays: Direct) -> None:
         self.P, self.y, self.grid, self.rays = P, y, grid, rays
 
-    def _blocks(self, w: Floats, alpha: Floats, order: int) -> Iterator[tuple[Any, ...]]:
-        """Yield P, K_z, the residuals, and the derivatives of log K_z by the columns of P w."""
+    def _blocks(self, w: Floats, alpha: Floats, order: int) -> Iterator[list[Floats]]:
+        """Yield P, K_z, the residuals and, up to this order, log K_z's derivatives by levels."""
         size = len(self.y) if self.grid is None else _BLOCK
         for rows in (slice(i, i + size) for i in range(0, len(self.y), size)):
-            levels, rays = self.P[rows] @ w, self.rays and self.rays.take(rows)
-            Z = rays(levels) if rays else levels
+            levels, rays = self.P[rows] @ w, self.rays.take(rows)
+            Z = rays(levels)
             centres = Z if self.grid is None else self.grid
-            K, steps, bend = gaussian(Z, centres), None, -1.0
-            if order and rays:
-                first, second = rays.derivatives(levels)
-                steps = (first @ centres.T - (first * Z).sum(axis=1, keepdims=True))[None]
-                bend = second @ centres.T - (second * Z + first**2).sum(axis=1, keepdims=True)
-            elif order:
-                steps = centres.T[:, None, :] - Z.T[:, :, None]
-            yield self.P[rows], K, K @ alpha - self.y[rows], steps, bend
+            K, parts = gaussian(Z, centres), rays.derivatives(levels)[:order] if order else ()
+            logs = [d @ centres.T - (d * Z).sum(axis=2, keepdims=True) for d in parts]
+            if order == 2:
+                logs[1] -= (parts[0] ** 2).sum(axis=2, keepdims=True)
+            yield [self.P[rows], K, K @ alpha - self.y[rows], *logs]
 
     def value(self, w: Floats, alpha: Floats) -> float:
         """Return the mean squared residual."""
-        return float(sum(r @ r for _, _, r, _, _ in self._blocks(w, alpha, 0))) / len(self.y)
+        return float(sum(r @ r for _, _, r in self._blocks(w, alpha, 0))) / len(self.y)
 
     def gradient(self, w: Floats, alpha: Floats) -> Floats:
         """Return the gradient over w, raveled by row, and then alpha."""
         total = np.zeros(w.size + len(alpha))
-        for P, K, r, steps, _ in self._blocks(w, alpha, 1):
+        for P, K, r, steps in self._blocks(w, alpha, 1):
             slopes = steps * K
             by_z = (slopes @ alpha) * r
             if self.grid is None:
@@ -119,7 +109,7 @@ class Fit:
                     mixed = P.T @ (own[a, :, None] * K + r[:, None] * slopes[a])
                 H[of_w[a], of_alpha] += 2 * mixed
             for a, b in combinations_with_replacement(range(q), 2):
-                bends = steps[a] * slopes[b] + bend * K if a == b else steps[a] * slopes[b]
+                bends = steps[a] * slopes[b] + bend[a] * K if a == b else steps[a] * slopes[b]
                 if moving:
                     M = r[:, None] * bends * alpha
                     M = np.diag(M.sum(axis=0) + M.sum(axis=1)) - M - M.T

@@ -1,26 +1,26 @@
 """Follow up g's extra minima on the true objective, and feed the real ones back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from wellposed._interrupt import interruptible
+from wellposed._types import Floats
 from wellposed.landscapes import Landscape
-from wellposed.landscapes.space import MAX_MINIMA, Floats, radii
-from wellposed.models.lme.estimator import LME, Pair
+from wellposed.landscapes.space import MAX_MINIMA, radii
+from wellposed.models.lme.estimator import LME
+from wellposed.models.lme.picture import Pair
 from wellposed.models.lme.samples import LabelledSamples, label_samples
 
 _NEIGHBOURS = 20
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Lead:
     """What came of one extra minimum of g.
 
     Attributes:
@@ -54,7 +54,7 @@ class Discovery:
     """
 
     lme: LME
-    candidates: list[Candidate]
+    candidates: list[Lead]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -82,14 +82,14 @@ def discover(
         held_out: Passed on to each refit.
         seed: Seeds the neighbours that are drawn around a new minimum.
     """
-    check_is_fitted(lme, "report_")
+    samples = lme.drawing().samples
     if not lme.extra_minima:
         raise ValueError("discover needs a fit with extra_minima=True; any other forbids the leads")
-    samples = lme.samples_
     if isinstance(objective, Landscape):
         land, real_edges = objective, True
     else:
-        land = Landscape(objective, samples.lower, samples.upper, periodic=list(_periodic(samples)))
+        angles = np.flatnonzero(samples.period).tolist()
+        land = Landscape(objective, samples.lower, samples.upper, periodic=angles)
         corners = [samples.X.min(axis=0), samples.X.max(axis=0)]
         real_edges = not np.array_equal([samples.lower, samples.upper], corners)
     samples = replace(samples, lower=land.lower, upper=land.upper)
@@ -104,20 +104,13 @@ def discover(
                 verdict, reason, samples = _judge(samples, land, x, f, real_edges, seed + turn)
             else:
                 verdict, reason = "none", "no point of the box maps to it"
-            candidates.append(Candidate(z, found.X[0], x, f, verdict, reason, turn))
+            candidates.append(Lead(z, found.X[0], x, f, verdict, reason, turn))
         if len(samples.minima) == before:
             break
         names = getattr(lme, "feature_names_in_", None)
         lme = clone(lme).set_params(max_minima=MAX_MINIMA if lme.max_minima else None)
-        lme.fit(
-            samples.X if names is None else pd.DataFrame(samples.X, columns=names),
-            samples.f,
-            minima=samples.minima,
-            radius=samples.radius,
-            bounds=(samples.lower, samples.upper),
-            periodic=_periodic(samples),
-            held_out=held_out,
-        )
+        X = samples.X if names is None else pd.DataFrame(samples.X, columns=names)
+        lme.fit(X, samples.f, held_out=held_out, **_known(samples))
     return Discovery(lme, candidates)
 
 
@@ -147,18 +140,14 @@ def _judge(
         X, values = np.vstack([samples.X, ball.X]), np.append(samples.f, ball.f)
         inside = values[radii(X, x, radius, period) <= 1 + 1e-9]
         if inside.min() >= ball.f[0] and np.median(inside) > ball.f[0]:
-            grown = label_samples(
-                X,
-                values,
-                minima=np.append(samples.minima, len(samples.f)),
-                radius=np.vstack([known, radius]),
-                bounds=(samples.lower, samples.upper),
-                periodic=_periodic(samples),
-            )
+            minima, axes = np.append(samples.minima, len(samples.f)), np.vstack([known, radius])
+            grown = label_samples(X, values, **_known(replace(samples, minima=minima, radius=axes)))
             return "new", f"lower than {len(ball.f) - 1} fresh points around it", grown
         radius = radius / 2
     return "none", "a saddle or a plateau: points around it are no higher", samples
 
 
-def _periodic(samples: LabelledSamples) -> dict[int, float]:
-    return {j: period for j, period in enumerate(samples.period) if period}
+def _known(s: LabelledSamples) -> dict[str, Any]:
+    """Return the arguments of `fit` that describe these samples."""
+    turns = {j: period for j, period in enumerate(s.period) if period}
+    return {"minima": s.minima, "radius": s.radius, "periodic": turns, "bounds": (s.lower, s.upper)}

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 import casadi as ca
 import numpy as np
 
+from wellposed._types import Indices
 from wellposed.frontend.model import Model
-from wellposed.landscapes.space import Rows
-from wellposed.models.lme.symbolic import KernelSum, Matrix, kernel
+from wellposed.models.lme.symbolic import KernelSum, Operand, kernel
 
 
 def equation_11(
-    m: Model, f: Matrix, Kx: Matrix, L: Matrix, U: Matrix, V: Matrix, beta: ca.MX, form: Form
+    m: Model, f: Operand, Kx: Operand, L: Operand, U: Operand, V: Operand, beta: ca.MX, form: Form
 ) -> None:
     """Declare the objective and the three constraints, where m has alpha, lambda and rho."""
     alpha, lam, rho = m["alpha"], m["lambda"], m["rho"]
@@ -42,7 +42,7 @@ def equation_11(
         m.constraint("separation", ca.sum2((z_star[a, :] - z_star[b, :]) ** 2) >= rho)
 
 
-def _same(Z: Matrix) -> Matrix:
+def _same(Z: Operand) -> Operand:
     return Z
 
 
@@ -50,12 +50,12 @@ def _same(Z: Matrix) -> Matrix:
 class Form:
     """How a model writes the equation. The defaults give it as printed."""
 
-    minima: Rows  # their positions among the constrained samples
+    minima: Indices  # their positions among the constrained samples
     epsilon: float | None  # None asks that each component of the gradient be zero
-    slack: Matrix = 0  # the least value of a neighbour row
+    slack: Operand = 0  # the least value of a neighbour row
     weight: float = 1.0
     terms: dict[str, ca.MX] = field(default_factory=dict)  # added to the objective
-    place: Callable[[Matrix], Matrix] = _same  # from Kx beta to Z
-    centres: Callable[[Matrix], Matrix] = _same  # from Z to the centres of g's kernels
-    constrained: Callable[[Matrix], Matrix] = _same  # from Z to the rows that U and V involve
-    pinned: Callable[[Matrix], Matrix] = _same  # from z* to numbers that another row makes equal
+    place: Callable[[Operand], Operand] = _same  # from Kx beta to Z
+    centres: Callable[[Operand], Operand] = _same  # from Z to the centres of g's kernels
+    constrained: Callable[[Operand], Operand] = _same  # from Z to the rows that U and V involve
+    pinned: Callable[[Operand], Operand] = _same  # from z* to numbers that another row makes equal

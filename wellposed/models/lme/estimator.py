@@ -1,7 +1,5 @@
 """The LME estimator."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,18 +7,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
 from wellposed._interrupt import interruptible
 from wellposed._parallel import OneThread, progress_bar
+from wellposed._types import Floats
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
-from wellposed.landscapes.space import Floats
+from wellposed.landscapes.space import Angles
 from wellposed.models.lme import fitting, state
-from wellposed.models.lme.picture import Picture
+from wellposed.models.lme.formulation import Formulation
+from wellposed.models.lme.maps import LinearMap
+from wellposed.models.lme.picture import Pair, Picture
 from wellposed.models.lme.preimage import LineSearch, PreImage, PreImages
-from wellposed.models.lme.problem import Problem
-from wellposed.models.lme.report import LMEWarning
+from wellposed.models.lme.report import Drawing, LMEWarning
 from wellposed.models.lme.samples import (
     LabelledSamples,
     finite_table,
@@ -30,11 +31,10 @@ from wellposed.models.lme.samples import (
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.shape import lme_model
 
-Pair = tuple[ArrayLike, ArrayLike]
 _PATIENCE = 3  # seconds, after which a fit shows its progress
 
 
-class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
+class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
     """Local Minima Embedding: a picture of a function, in one or two dimensions, with its minima.
 
     It learns a map z(x) and a function g(z) such that g(z(x)) approximates f(x), and every local
@@ -68,33 +68,6 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         sigma_x_: The kernel's width, or None for a linear embedding.
     """
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        centres: str = "auto",
-        embedding: str = "auto",
-        extra_minima: bool = False,
-        barriers: bool = False,
-        max_minima: int | None = None,
-        solver: str = "ipopt",
-        sigma_x: float | None = None,
-        ridge: float | None = None,
-        smoothness: float = 1e-3,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.centres = centres
-        self.embedding = embedding
-        self.extra_minima = extra_minima
-        self.barriers = barriers
-        self.max_minima = max_minima
-        self.solver = solver
-        self.sigma_x = sigma_x
-        self.ridge = ridge
-        self.smoothness = smoothness
-        self.random_state = random_state
-
     @interruptible()
     @OneThread.held()  # the BLAS pools of NumPy, SciPy and CasADi take turns, and slow each other
     def fit(
@@ -107,7 +80,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         bounds: Pair | None = None,
         passes: ArrayLike | None = None,
         basins: ArrayLike | None = None,
-        periodic: Any = None,
+        periodic: Angles = None,
         held_out: Pair | None = None,
         progress: bool = True,
     ) -> Self:
@@ -132,42 +105,32 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
                 cross-validated, which takes up to five more fits.
             progress: Show a count of the iterations, once the fit has taken a few seconds.
         """
-        settings, samples = self._label(X, y, minima, radius, bounds, passes, basins, periodic)
+        known = {"bounds": bounds, "passes": passes, "basins": basins, "periodic": periodic}
+        settings, samples = self._label(X, y, minima=minima, radius=radius, **known)
         _check_held_out(held_out, samples)
         with progress_bar(label="LME", show=progress) as bar:
             bar.delay = _PATIENCE
 
-            def watch(_: Any) -> None:
+            def watch(_: object) -> None:
                 bar.update()
 
-            outcome = fitting.best_outcome(samples, settings, watch)
+            problem, solution, found = fitting.best_picture(samples, settings, watch)
             if held_out is None:
                 bar.set_description_str("LME, cross-validating", refresh=False)
                 r2, how = fitting.cross_validate(samples, settings, watch)
-                outcome = outcome.reporting(held_out_r2=r2, held_out_by=how)
-        self._posed = samples, outcome.problem, _header(X, samples)
-        return self._finish(outcome, held_out)
+                found = found.reporting(held_out_r2=r2, held_out_by=how)
+        self._posed = samples, problem, _header(X, samples)
+        return self._finish(solution, found, held_out)
 
     @interruptible()
     @OneThread.held()
-    def formulate(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        *,
-        minima: ArrayLike | None = None,
-        radius: ArrayLike | None = None,
-        bounds: Pair | None = None,
-        passes: ArrayLike | None = None,
-        basins: ArrayLike | None = None,
-        periodic: Any = None,
-    ) -> Model:
+    def formulate(self, X: ArrayLike, y: ArrayLike, **known: Any) -> Model:
         """Return the model that `fit` would solve first, with its start set.
 
         Add or remove constraints, solve it with any solver, and pass the solution to `adopt`.
-        The arguments are those of `fit`.
+        The arguments are those of `fit`, without `held_out` and `progress`.
         """
-        settings, samples = self._label(X, y, minima, radius, bounds, passes, basins, periodic)
+        settings, samples = self._label(X, y, **known)
         self._posed = samples, fitting.prepare(samples, settings), _header(X, samples)
         return lme_model(self._posed[1])
 
@@ -183,33 +146,26 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         samples, problem, _ = self._posed
         _check_solution(solution, problem)
         _check_held_out(held_out, samples)
-        return self._finish(fitting.read_off(samples, problem, solution), held_out)
+        return self._finish(solution, fitting.read_off(samples, problem, solution), held_out)
 
     transform = Picture.transform  # scikit-learn's set_output wraps only a class's own methods
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
-    def _label(self, X: Any, f: Any, *known: Any) -> tuple[Settings, LabelledSamples]:
-        settings = Settings(**self.get_params())
-        named = zip(
-            ("minima", "radius", "bounds", "passes", "basins", "periodic"), known, strict=True
-        )
-        return settings, label_samples(X, f, max_minima=self.max_minima, **dict(named))
+    def _label(self, X: ArrayLike, f: ArrayLike, **known: Any) -> tuple[Settings, LabelledSamples]:
+        return self.checked(), label_samples(X, f, max_minima=self.max_minima, **known)
 
-    def _finish(self, outcome: fitting.Outcome, held_out: Pair | None) -> Self:
-        samples, problem, header = self._posed
-        outcome = fitting.with_agreement(samples, outcome)
+    def _finish(self, solution: Solution, found: Drawing, held_out: Pair | None) -> Self:
+        _, problem, header = self._posed
         validate_data(self, header, skip_check_array=True)
-        self._keep(samples, outcome.embedding, outcome.g, outcome.found)
-        self.model_: Model | None = outcome.solution.model
-        self.solution_: Solution | None = outcome.solution
-        self.centres_ = "samples" if problem.grid is None else "grid"
-        self.sigma_x_, self.map_ = problem.start.sigma_x, problem.settings.map
-        if held_out is not None:
-            self._test_on(held_out)
+        self.keep(fitting.with_agreement(found), held_out)
+        self.model_: Model | None = solution.model
+        self.solution_: Solution | None = solution
+        self.centres_, self.map_ = "samples" if problem.grid is None else "grid", found.map.name
+        self.sigma_x_ = None if self.map_ == "linear" else problem.start.sigma_x
         if not self.report_.passed:
             message = "the picture failed its checks: " + "; ".join(self.report_.problems)
             warnings.warn(message, LMEWarning, stacklevel=4)
@@ -225,10 +181,9 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
     @property
     def components_(self) -> Floats:
         """B, (p, q), of a linear embedding z = (x - mean) B, in the units of X."""
-        linear: Any = self._embedding
-        if self.map_ != "linear":
+        if not isinstance(linear := self.drawing().map, LinearMap):
             raise AttributeError('only embedding="linear" has a matrix B')
-        return linear.basis.per_width.T * linear.beta
+        return linear.scale[:, None] * linear.beta
 
     @property
     def input_importance_(self) -> Floats:
@@ -248,7 +203,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
         first = None if start is None else finite_table(np.ravel(start), "start")[:, 0]
         if first is not None and len(first) != self.n_features_in_:
             raise ValueError(f"start must be one point of {self.n_features_in_} inputs")
-        return self._preimages().along(places, first)
+        return PreImages(self.drawing()).along(places, first)
 
     def inverse_transform(self, Z: ArrayLike) -> Floats:
         """Return `preimage(Z).X`, with an `LMEWarning` if no point of the box maps to some z."""
@@ -274,41 +229,35 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Picture):
             points: The number of points from each turning point of g to the next, both included.
             objective: The true f, to evaluate at the pre-images.
         """
-        check_is_fitted(self, "report_")
-        return self._preimages().line_search(a, b, points, objective)
-
-    def _preimages(self) -> PreImages:
-        return PreImages(self.samples_, self._embedding, self._g, self.embedding_)
+        return PreImages(self.drawing()).line_search(a, b, points, objective)
 
     def _saved_state(self) -> dict[str, Any]:
-        check_is_fitted(self, "report_")
-        names = getattr(self, "feature_names_in_", None)
+        found, names = self.drawing(), getattr(self, "feature_names_in_", None)
         return {
             "parameters": self.get_params(),
             "feature_names": None if names is None else list(names),
             "centres": self.centres_,
             "sigma_x": self.sigma_x_,
-            **state.of_picture(self),
+            **state.saved(found),
         }
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        lme = cls(**saved["parameters"])
-        state.restore(lme, saved)
+        lme = cls(**saved["parameters"]).keep(state.restored(saved))
         if saved["feature_names"] is not None:
             lme.feature_names_in_ = np.array(saved["feature_names"], dtype=object)
         lme.centres_, lme.sigma_x_ = saved["centres"], saved["sigma_x"]
-        lme.map_ = "basins" if "wells" in saved else "kernel" if lme.sigma_x_ else "linear"
+        lme.map_ = lme.drawing().map.name
         lme.model_ = lme.solution_ = None
         return lme
 
 
-def _header(X: Any, samples: LabelledSamples) -> Any:
+def _header(X: ArrayLike, samples: LabelledSamples) -> ArrayLike:
     """Return one row of X, which is all that scikit-learn needs to note its columns."""
-    return X.head(1) if hasattr(X, "columns") else samples.X[:1]
+    return X.head(1) if hasattr(X, "head") and hasattr(X, "columns") else samples.X[:1]
 
 
-def _check_solution(solution: Solution, problem: Problem) -> None:
+def _check_solution(solution: Solution, problem: Formulation) -> None:
     variables = solution.model.variables
     shapes = [variables[name].shape if name in variables else None for name in ("w", "alpha")]
     fitting = shapes == [problem.start.w.shape, problem.alpha.shape]

@@ -1,27 +1,25 @@
 """From samples to a checked picture: pose the problem, solve it, add rows, and start again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.models.lme.classifier import left_out
+from wellposed.models.lme.formulation import Formulation, pose, tightened
 from wellposed.models.lme.layout import ceiling
 from wellposed.models.lme.linear import linear_start
-from wellposed.models.lme.problem import Problem, pose, tightened
-from wellposed.models.lme.report import MARGIN, Inspection, agreement, in_words, inspect, r_squared
+from wellposed.models.lme.report import MARGIN, Drawing, agreement, in_words, inspect, r_squared
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.shape import in_shape, lme_model
 from wellposed.models.lme.smooth import smooth_start
 from wellposed.models.lme.start import trial_rows
-from wellposed.models.lme.surface import Surface, basins, box_around
-from wellposed.models.lme.wells import basin_start
+from wellposed.models.lme.surface import basins, box_around
+from wellposed.models.lme.wells import BasinMap, basin_start
 from wellposed.nlp.status import Status
 
 _STRETCHES = (1.0, 1.5)  # a second start gives g more room
@@ -37,44 +35,25 @@ _IPOPT_OPTIONS = {
     "mumps_scaling": 0,  # the rows are of like size already
 }
 
-Watch = Callable[[Any], None] | None
+Watch = Callable[[object], None] | None
+_STARTS = {"basins": basin_start, "kernel": smooth_start, "linear": linear_start}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A solution of a problem, as a picture, with its checks."""
-
-    problem: Problem
-    solution: Solution
-    embedding: Any
-    g: Surface
-    found: Inspection
-
-    def reporting(self, **fields: Any) -> Outcome:
-        """Return the outcome with some fields of its report set."""
-        return replace(self, found=replace(self.found, report=replace(self.found.report, **fields)))
-
-    def faults(self) -> tuple[int, ...]:
-        """Return what is wrong, the gravest first."""
-        report, unsolved = self.found.report, self.solution.status is not Status.CONVERGED
-        extra = 0 if self.problem.settings.extra_minima else report.extra_minima
-        lost = report.minima - report.minima_kept
-        return lost, len(report.problems), extra, report.neighbours_strayed, unsolved
+def _faults(found: Drawing, solution: Solution, s: Settings) -> tuple[int, ...]:
+    """Return what is wrong, the gravest first."""
+    report, unsolved = found.report, solution.status is not Status.CONVERGED
+    lost, extra = report.minima - report.minima_kept, 0 if s.extra_minima else report.extra_minima
+    return lost, len(report.problems), extra, report.neighbours_strayed, unsolved
 
 
-def prepare(samples: LabelledSamples, s: Settings, attempt: int = 0) -> Problem:
+def prepare(samples: LabelledSamples, s: Settings, attempt: int = 0) -> Formulation:
     """Choose the start and the hyperparameters. A later attempt starts elsewhere."""
     stretch, rng = _STRETCHES[attempt], np.random.default_rng(s.random_state)
     rng = np.random.default_rng([attempt, int(rng.integers(2**32))])
     grid = s.on_grid(samples) or (attempt > 0 and s.centres == "auto")
-    if s.map == "basins":
-        if len(samples.f) > _FITTED:
-            samples = samples.take(np.append(trial_rows(samples, rng, _FITTED), samples.f.argmax()))
-        start = basin_start(samples, s, rng, stretch)
-    elif s.map == "linear":
-        start = linear_start(samples, s, rng)
-    else:
-        start = smooth_start(samples, s, rng, stretch)
+    if s.map == "basins" and len(samples.f) > _FITTED:
+        samples = samples.take(np.append(trial_rows(samples, rng, _FITTED), samples.f.argmax()))
+    start = _STARTS[s.map](samples, s, rng, stretch)
     p = pose(samples, s, start, grid=grid)
     sketched, extent = p.alpha, box_around(start.Z, MARGIN)
     for _ in range(_SHAPINGS):
@@ -86,56 +65,59 @@ def prepare(samples: LabelledSamples, s: Settings, attempt: int = 0) -> Problem:
     return p
 
 
-def read_off(samples: LabelledSamples, p: Problem, solution: Solution) -> Outcome:
+def read_off(samples: LabelledSamples, p: Formulation, solution: Solution) -> Drawing:
     """Turn a solution into a picture, and check it on all the samples."""
     (embedding, g), start = p.picture(solution), p.start
-    Z, asked = embedding(samples.X), p.y * p.samples.f.std() + ceiling(p.samples)
     found = inspect(
         samples,
-        Z,
+        embedding,
         g,
         extra_allowed=p.settings.extra_minima,
         passes=p.passes if p.settings.barriers else None,
-        cover=p.layout.box if start.rays else None,
-        fitted=(asked, Z if p.samples is samples else embedding(p.samples.X)),
+        cover=p.layout.box if embedding.wells else None,
+        fitted=(p.y * p.samples.f.std() + ceiling(p.samples), p.samples.X),
     )
     first = r_squared(p.samples.f, p.surface(start.w, p.alpha)(start.Z))
-    outcome = Outcome(p, solution, embedding, g, found)
-    return outcome.reporting(status=in_words(solution.status), start_r2=first)
+    return found.reporting(status=in_words(solution.status), start_r2=first)
 
 
-def with_agreement(samples: LabelledSamples, outcome: Outcome) -> Outcome:
+def with_agreement(found: Drawing) -> Drawing:
     """Cross-validate a basin map's agreement, since its classifier has seen the labels."""
-    if outcome.problem.start.rays is None:
-        return outcome
-    kept = outcome.found.drawn == outcome.embedding.classifier(samples.X)
-    right, tried = left_out(samples)
-    some = samples.take(np.flatnonzero(tried))
-    return outcome.reporting(**agreement(some, (kept & right)[tried], "cross-validated on"))
+    if not isinstance(found.map, BasinMap):
+        return found
+    kept = found.drawn == found.map.classifier(found.samples.X)
+    right, tried = left_out(found.samples)
+    some = found.samples.take(np.flatnonzero(tried))
+    return found.reporting(**agreement(some, (kept & right)[tried], "cross-validated on"))
 
 
-def run_solver(model: Model, solver: str, start: Any = None, watch: Watch = None) -> Solution:
+def run_solver(
+    model: Model, solver: str, start: dict[str, Floats] | None = None, watch: Watch = None
+) -> Solution:
     """Solve an LME model from its start, at which every row already holds."""
     options = _IPOPT_OPTIONS if solver in ("ipopt", "cyipopt", "casadi-ipopt") else None
     return model.solve(solver, start=start, tol=1e-7, max_iter=200, options=options, callback=watch)
 
 
-def best_outcome(samples: LabelledSamples, settings: Settings, watch: Watch = None) -> Outcome:
-    """Return the first outcome that converges and passes its checks, or else the least bad."""
-    outcomes: list[Outcome] = []
+def best_picture(
+    samples: LabelledSamples, s: Settings, watch: Watch = None
+) -> tuple[Formulation, Solution, Drawing]:
+    """Return the first picture that converges and passes its checks, or else the least bad."""
+    tried = []
     for attempt in range(len(_STRETCHES)):
-        p, start = prepare(samples, settings, attempt), None
+        p, start = prepare(samples, s, attempt), None
         for _ in range(_ROUNDS):
-            solution = run_solver(lme_model(p), settings.solver, start, watch)
-            outcomes.append(outcome := read_off(samples, p, solution))
-            if not any(outcome.faults()):
-                return outcome.reporting(attempts=attempt + 1)
-            if (tighter := tightened(p, outcome.found)) is None:
+            solution = run_solver(lme_model(p), s.solver, start, watch)
+            tried.append((p, solution, found := read_off(samples, p, solution)))
+            if not any(_faults(found, solution, s)):
+                return p, solution, found.reporting(attempts=attempt + 1)
+            if (tighter := tightened(p, found)) is None:
                 break
             p, w = tighter, np.reshape(solution["w"], p.start.w.shape)
             start = {"w": w, "alpha": in_shape(p, w, solution["alpha"])}
-            start["z"] = p.start.place(p.start.P @ w)[p.tracked]
-    return min(outcomes, key=Outcome.faults).reporting(attempts=len(_STRETCHES))
+            start["z"] = p.start.rays(p.start.P @ w)[p.tracked]
+    p, solution, found = min(tried, key=lambda each: _faults(each[2], each[1], s))
+    return p, solution, found.reporting(attempts=len(_STRETCHES))
 
 
 def cross_validate(samples: LabelledSamples, s: Settings, watch: Watch) -> tuple[float | None, str]:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.landscapes.space import Floats, Mask, Rows
+from wellposed._types import Floats, Indices, Mask
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import box_around, lattice
 
@@ -24,7 +24,7 @@ _GENTLE = 0.02  # the least slope that is asked of g where it had an extra minim
 
 
 @dataclass(frozen=True)
-class Layout:
+class PictureLayout:
     """The plan of a picture, for k minima in q dimensions."""
 
     positions: Floats  # where the minima sit, (k, q)
@@ -39,7 +39,7 @@ class Layout:
     grid: Floats  # centres for g's kernels
     g: Callable[[Floats], Floats]  # roughly what g looks like
 
-    def probing(self, keep: Mask) -> Layout:
+    def probing(self, keep: Mask) -> PictureLayout:
         """Return the layout with only some of its probes."""
         kept = {name: getattr(self, name)[keep] for name in ("probes", "outward", "slopes")}
         return replace(self, **kept)
@@ -52,7 +52,7 @@ class Layout:
             return units[cdist(self.probes, self.positions).argmin(axis=1)]
         return np.transpose([np.interp(self.probes[:, 0], along, u) for u in units[:, order]])
 
-    def against(self, extra: Floats) -> Layout:
+    def against(self, extra: Floats) -> PictureLayout:
         """Return the layout with more probes, around these extra minima of g."""
         q = extra.shape[1]
         around = lattice(np.outer([-0.5, 0.5], np.ones(q)), 0.125 if q == 1 else 0.5)
@@ -111,7 +111,7 @@ class Curve:
         piece, angle = self._locate(z)
         return (np.diff(self.y) / np.diff(self.z))[piece] * np.pi / 2 * np.sin(angle)
 
-    def climb(self, well: Rows, side: Rows, y: Floats) -> Floats:
+    def climb(self, well: Indices, side: Indices, y: Floats) -> Floats:
         """Return where a walk from each well, to the side -1 or 1, first reaches the height y."""
         peak = 2 * well + 1 + side
         for _ in range(len(self.z) // 2):
@@ -120,13 +120,13 @@ class Curve:
         share = np.clip((y - self.y[foot]) / (self.y[peak] - self.y[foot]), 0, 1)
         return self.z[foot] + (self.z[peak] - self.z[foot]) * np.arccos(1 - 2 * share) / np.pi
 
-    def _locate(self, z: Floats) -> tuple[Rows, Floats]:
+    def _locate(self, z: Floats) -> tuple[Indices, Floats]:
         knots = np.interp(z, self.z, np.arange(len(self.z)))
         piece = np.minimum(knots.astype(np.intp), len(self.z) - 2)
         return piece, np.pi * (knots - piece)
 
 
-def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> Layout:
+def lay_out(curve: Curve, wells: Indices, *, share: float, extra_minima: bool) -> PictureLayout:
     """Return the layout of a curve whose well number `wells[a]` holds minimum a.
 
     g has to be at least `share` times as steep, and as curved, as the curve.
@@ -154,7 +154,7 @@ def lay_out(curve: Curve, wells: Rows, *, share: float, extra_minima: bool) -> L
         ends = curve.slope(np.array([z[0] + 0.2, z[-1] - 0.2]))
         probes = np.concatenate([probes, z[0] - beyond, z[-1] + beyond])
         slopes = np.concatenate([slopes, np.outer(ends, np.exp(-(beyond**2) - beyond)).ravel()])
-    return Layout(
+    return PictureLayout(
         positions=z[knot, None],
         reach=reach[:, :, None],
         curvature=curvature,
@@ -184,8 +184,8 @@ def curve_through(
 
 
 def line_of_wells(
-    samples: LabelledSamples, basin: Rows, *, barriers: bool, stretch: float
-) -> tuple[Layout, Floats]:
+    samples: LabelledSamples, basin: Indices, *, barriers: bool, stretch: float
+) -> tuple[PictureLayout, Floats]:
     """Return wells in the merge tree's order, and rims, (k, 2), high enough for their samples."""
     y, order = heights(samples), samples.tree.order
     floors, tops = y[samples.minima], y[samples.minima] + least_depth(samples, y)
@@ -228,12 +228,12 @@ def _ring(radius: float, count: int) -> Floats:
 
 def in_plane(
     at: Floats, curvature: Floats, box: Floats, g: Callable[[Floats], Floats], reach: float
-) -> Layout:
+) -> PictureLayout:
     """Return the layout of a surface whose minima are at these places, and curve this much."""
     size = np.min(pdist(at) / 3, initial=1.0).clip(0.05)
     ring = size * np.vstack([_ring(*each) for each in _RINGS])
     radii = np.linalg.norm(ring, axis=1)
-    return Layout(
+    return PictureLayout(
         positions=at,
         reach=size * reach * np.array([-np.ones_like(at), np.ones_like(at)]),
         curvature=curvature,
@@ -250,7 +250,7 @@ def in_plane(
 
 def craters(
     samples: LabelledSamples, rng: np.random.Generator, stretch: float
-) -> tuple[Layout, Floats]:
+) -> tuple[PictureLayout, Floats]:
     """Return round wells that lie about as their minima do in a projection, and the projection."""
     plane, gap = projection(samples), 2.25 * WELL_RADIUS * stretch
     sites = (samples.X[samples.minima] - samples.X[samples.minima].mean(axis=0)) @ plane

@@ -1,15 +1,13 @@
 """The start for the linear embedding of the paper's equation (9), Z = X B."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import eigh, polar
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
-from wellposed.landscapes.space import Floats
-from wellposed.models.lme.layout import Curve, Layout, heights, lay_out, least_depth
-from wellposed.models.lme.maps import Basis, Embedding
+from wellposed._types import Floats
+from wellposed.models.lme.layout import Curve, PictureLayout, heights, lay_out, least_depth
+from wellposed.models.lme.maps import LinearMap
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.smooth import regressed_layout
@@ -19,10 +17,11 @@ _LENGTH = {1: (16.0, 90.0), 2: (10.0, 20.0)}  # the samples' least and greatest 
 _GAP = {1: 5.0, 2: 3.0}  # the distance wanted between the closest two minima
 
 
-def linear_start(samples: LabelledSamples, s: Settings, rng: np.random.Generator) -> Start:
+def linear_start(
+    samples: LabelledSamples, s: Settings, rng: np.random.Generator, _: float
+) -> Start:
     """Search for a projection that keeps the neighbourhoods apart, and sketch g along it."""
-    basis = Basis(samples.X.mean(axis=0), samples.per_spread[None], np.ones(1))
-    features = Embedding(basis, np.eye(samples.X.shape[1]))
+    features = LinearMap(samples.X.mean(axis=0), samples.per_spread, np.eye(samples.X.shape[1]))
     P = features(samples.X)
     q, rows = s.n_components, trial_rows(samples, rng, 600)
     B = _search(samples.take(rows), P[rows], q, rng)
@@ -34,7 +33,7 @@ def linear_start(samples: LabelledSamples, s: Settings, rng: np.random.Generator
     else:
         layout = regressed_layout(samples, P @ B, rng)
     error = float(np.mean((layout.g(P @ B) - heights(samples)) ** 2))
-    return Start(layout, features, P, B, ridge=1e-3, sigma_x=None, error=error)
+    return Start(layout, features, P, B, 1e-3, samples.spread, error, features.rays(P))
 
 
 def _search(samples: LabelledSamples, P: Floats, q: int, rng: np.random.Generator) -> Floats:
@@ -76,7 +75,7 @@ def _search(samples: LabelledSamples, P: Floats, q: int, rng: np.random.Generato
     return best * varies
 
 
-def _along(samples: LabelledSamples, z: Floats, *, extra_minima: bool) -> Layout:
+def _along(samples: LabelledSamples, z: Floats, *, extra_minima: bool) -> PictureLayout:
     """Return a curve with a well at each projected minimum, and a peak halfway to the next."""
     y, order = heights(samples), np.argsort(z[samples.minima], kind="stable")
     wells = samples.minima[order]

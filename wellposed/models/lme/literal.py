@@ -1,8 +1,6 @@
 """Equation (11) of Kim and De la Torre as printed, kept to show why it stalls."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Self
 
 import casadi as ca
@@ -13,7 +11,7 @@ from wellposed._interrupt import interruptible
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.models.lme.equation import Form, equation_11
-from wellposed.models.lme.maps import Basis, Embedding
+from wellposed.models.lme.maps import Kernel, KernelMap
 from wellposed.models.lme.notation import AS_PRINTED, typeset
 from wellposed.models.lme.picture import Picture
 from wellposed.models.lme.report import in_words, inspect
@@ -22,6 +20,7 @@ from wellposed.models.lme.settings import MAX_CENTRES
 from wellposed.models.lme.surface import Surface
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LiteralLME(Picture):
     """The paper's own formulation, from a random start and with none of `LME`'s repairs.
 
@@ -36,20 +35,11 @@ class LiteralLME(Picture):
         random_state: Seeds the start.
     """
 
-    def __init__(
-        self,
-        *,
-        sigma_x: float = 1.0,
-        smoothness: float = 1e-3,
-        epsilon: float = 1e-4,
-        rho: float = 1.0,
-        random_state: int | None = 0,
-    ) -> None:
-        self.sigma_x = sigma_x
-        self.smoothness = smoothness
-        self.epsilon = epsilon
-        self.rho = rho
-        self.random_state = random_state
+    sigma_x: float = 1.0
+    smoothness: float = 1e-3
+    epsilon: float = 1e-4
+    rho: float = 1.0
+    random_state: int | None = 0
 
     @interruptible()
     def formulate(
@@ -65,7 +55,7 @@ class LiteralLME(Picture):
         n, p = samples.X.shape
         if n > MAX_CENTRES:
             raise ValueError(f"the printed equation takes at most {MAX_CENTRES} samples, not {n}")
-        self._basis = Basis(np.zeros(p), np.full((1, p), 1 / self.sigma_x), np.ones(1), samples.X)
+        self._basis = Kernel(np.zeros(p), np.full((1, p), 1 / self.sigma_x), np.ones(1), samples.X)
         K_x, rng = self._basis(samples.X), np.random.default_rng(self.random_state)
         L = np.diag(K_x.sum(axis=1)) - K_x
 
@@ -84,10 +74,7 @@ class LiteralLME(Picture):
         """Become the picture that a solution of the latest `formulate` describes, with a report."""
         if not hasattr(self, "_samples"):
             raise ValueError("there is no model to take a solution of; call formulate first")
-        embedding = Embedding(self._basis, np.reshape(solution["beta"], (-1, 1)))
-        Z = embedding(self._samples.X)
-        g = Surface(Z, np.ravel(solution["alpha"]))
-        self._keep(self._samples, embedding, g, inspect(self._samples, Z, g))
-        self.report_ = replace(self.report_, status=in_words(solution.status))
-        self.solution_ = solution
-        return self
+        embedding = KernelMap(self._basis, np.reshape(solution["beta"], (-1, 1)))
+        g = Surface(embedding(self._samples.X), np.ravel(solution["alpha"]))
+        self.solution_, found = solution, inspect(self._samples, embedding, g)
+        return self.keep(found.reporting(status=in_words(solution.status)))

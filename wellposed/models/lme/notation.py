@@ -1,7 +1,5 @@
 """How the terms and constraints of LME are typeset: in the notation of the paper."""
 
-from __future__ import annotations
-
 from wellposed.frontend.model import Model
 
 _EACH_MINIMUM = r"\quad \text{at each minimum } z^*_a"

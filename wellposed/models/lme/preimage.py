@@ -1,20 +1,16 @@
 """From the picture back to the inputs: pre-images, and the line search between two minima."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
-from wellposed.landscapes.space import Floats, Mask, radii, unit, wrapped
-from wellposed.models.lme.picture import Map
-from wellposed.models.lme.report import LMEWarning
-from wellposed.models.lme.samples import LabelledSamples
-from wellposed.models.lme.surface import Function, turning_points
+from wellposed._types import Floats, Mask
+from wellposed.landscapes.space import radii, unit, wrapped
+from wellposed.models.lme.report import Drawing, LMEWarning
+from wellposed.models.lme.surface import turning_points
 
 REACHED = 1e-6
 _STEP = 1e-6  # of central differences, as a share of the box's side
@@ -71,12 +67,13 @@ class PreImages:
     minimum it is continuous, which lets bisection find a first answer for SLSQP to improve.
     """
 
-    def __init__(self, samples: LabelledSamples, embedding: Map, g: Function, Z: Floats) -> None:
-        self.samples, self.embedding, self.g, self.Z = samples, embedding, g, Z
+    def __init__(self, found: Drawing) -> None:
+        samples, embedding, Z = found.samples, found.map, found.Z
+        self.samples, self.embedding, self.g, self.Z = samples, embedding, found.g, Z
         self.region = None if isinstance(samples.region, str) else samples.region
         if self.region is not samples.region:
             message = "a saved picture lacks its model's constraints, so pre-images may break them"
-            warnings.warn(message, LMEWarning, stacklevel=5)
+            warnings.warn(message, LMEWarning, stacklevel=4)
         # An unbounded side gets a bound far beyond the samples, where the kernels have died out.
         far = 10 * np.ptp(samples.X, axis=0)
         self.lower = np.maximum(samples.lower, np.minimum(samples.upper, samples.X.min(0)) - far)
@@ -128,7 +125,7 @@ class PreImages:
         close = np.argsort(radii(self.pool, reference, self.sides, self.samples.period))[:_RAYS]
         way, ends = unit(z - homes[a]), np.vstack([reference, sites, known, self.pool[close]])
         steps = wrapped(ends - sites[a], self.samples.period)
-        steps = self.embedding.aimed(steps, a, way) if hasattr(self.embedding, "aimed") else steps
+        steps = self.embedding.aimed(steps, a, way)
         room = np.where(steps > 0, self.upper - sites[a], sites[a] - self.lower)
         room = np.where(self.samples.period, self.samples.period / 2, room) + 1e-12 * self.sides
         steps /= np.maximum((np.abs(steps) / room).max(axis=1, keepdims=True), 1e-300)
@@ -149,7 +146,7 @@ class PreImages:
             zero, positive = self.region.rows(X) if self.region else (X[:, :0], X[:, :0])
             return [np.hstack([self.embedding(X) - z, zero]), positive]
 
-        def constraint(i: int) -> dict[str, Any]:
+        def constraint(i: int) -> dict[str, object]:
             return {
                 "type": ("eq", "ineq")[i],
                 "fun": lambda u: rows(u[None])[i][0],

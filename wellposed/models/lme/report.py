@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from wellposed._display import html_table, text_table
-from wellposed.landscapes.space import Floats, Mask, Rows
+from wellposed._types import Floats, Indices, Mask
+from wellposed.models.lme.maps import Map
 from wellposed.models.lme.samples import LabelledSamples
-from wellposed.models.lme.surface import Function, basins, box_around, turning_points
+from wellposed.models.lme.surface import SmoothFunction, basins, box_around, turning_points
 from wellposed.nlp.status import Status
 
 MARGIN = 1.0  # how far beyond the samples g is checked, in kernel widths
@@ -142,11 +143,12 @@ class Report:
     def _title(self) -> str:
         return "Report: all checks passed" if self.passed else "Report: FAILED"
 
-    def _text(self, name: Callable[[int], str]) -> str:
+    def describe(self, name: Callable[[int], str]) -> str:
+        """Return the report as text, with each row of the samples named by `name(row)`."""
         return f"{self._title()}\n{text_table((), self._rows(name))}"
 
     def __repr__(self) -> str:
-        return self._text("row {}".format)
+        return self.describe("row {}".format)
 
     def _repr_html_(self) -> str:
         return html_table((), self._rows(), caption=self._title())
@@ -157,15 +159,23 @@ def _listed(rows: Sequence[int], name: Callable[[int], str]) -> str:
 
 
 @dataclass(frozen=True)
-class Inspection:
-    """A report, with the places behind its counts."""
+class Drawing:
+    """A map and a function g, with their report and the places behind its counts."""
 
+    samples: LabelledSamples
+    map: Map
+    g: SmoothFunction
+    Z: Floats  # where the samples lie
     report: Report
     extent: Floats  # the range of z that was searched, (2, q)
     extra: Floats  # where g's extra minima are, (e, q)
     peaks: Floats  # in one dimension, g's maxima between the outermost minima
-    misplaced: Rows  # the neighbours that are below their minimum or outside its basin
-    drawn: Rows  # the basin in which each sample is drawn
+    misplaced: Indices  # the neighbours that are below their minimum or outside its basin
+    drawn: Indices  # the basin in which each sample is drawn
+
+    def reporting(self, **fields: Any) -> Drawing:
+        """Return the drawing with some fields of its report set."""
+        return replace(self, report=replace(self.report, **fields))
 
 
 def in_words(status: Status) -> str:
@@ -178,7 +188,7 @@ def r_squared(f: Floats, predicted: Floats) -> float:
     return float(1 - np.mean(((f - predicted) / f.std()) ** 2)) if np.ptp(f) else float("nan")
 
 
-def drawn_in(samples: LabelledSamples, homes: Rows, wells: Rows) -> Rows:
+def drawn_in(samples: LabelledSamples, homes: Indices, wells: Indices) -> Indices:
     """Return for each of g's `wells` the lowest minimum whose home it is, or else -1."""
     owner = np.full(max(wells.max(), homes.max()) + 2, -1)
     falling = np.argsort(samples.f[samples.minima], kind="stable")[::-1]
@@ -200,22 +210,22 @@ def agreement(samples: LabelledSamples, right: Mask, how: str) -> dict[str, Any]
 
 def inspect(
     samples: LabelledSamples,
-    Z: Floats,
-    g: Function,
+    embedding: Map,
+    g: SmoothFunction,
     *,
     margin: float = MARGIN,
     extra_allowed: bool = False,
     passes: Floats | None = None,
     cover: Floats | None = None,
     fitted: tuple[Floats, Floats] | None = None,
-) -> Inspection:
-    """Judge the picture g of samples that are embedded at Z.
+) -> Drawing:
+    """Judge the picture g of the embedded samples.
 
     Minima of g are looked for up to `margin` beyond the samples and the points in `cover`.
     `passes` holds the heights that the peaks must have from left to right, or NaN for any.
-    `fitted` holds the heights that g was asked for and their places, if those are not f and Z.
+    `fitted` holds the heights that g was asked for and their points, if those are not f and X.
     """
-    minima, neighbours = samples.minima, samples.neighbours
+    minima, neighbours, Z = samples.minima, samples.neighbours, embedding(samples.X)
     home = minima[samples.owner[neighbours]]
     extent = box_around(Z if cover is None else np.vstack([Z, cover]), margin)
     lows, basin = basins(g, extent, Z)
@@ -244,7 +254,7 @@ def inspect(
         barrier_error = float(np.nanmax(np.abs(tops - passes), initial=0))
 
     r2, drawn = r_squared(f, height), drawn_in(samples, basin[minima], basin)
-    gain = r2 if fitted is None else r_squared(fitted[0], g(fitted[1]))
+    gain = r2 if fitted is None else r_squared(fitted[0], g(embedding(fitted[1])))
     lost = len(minima) - len(kept)
     checks = {
         f"minima that are not a local minimum of g of their own: {lost} of {len(minima)}": lost,
@@ -275,4 +285,6 @@ def inspect(
         search_complete=samples.complete,
         passes=() if passes is None else tuple(h if h == h else None for h in passes.tolist()),
     )
-    return Inspection(report, extent, extra, peaks, neighbours[below | strayed], drawn)
+    return Drawing(
+        samples, embedding, g, Z, report, extent, extra, peaks, neighbours[below | strayed], drawn
+    )

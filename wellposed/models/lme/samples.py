@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from wellposed._types import Floats, Indices, Mask
 from wellposed.files.trials import search_columns
-from wellposed.landscapes.graph import Graph, MergeTree, infer_minima, infer_radius
+from wellposed.landscapes.graph import MergeTree, NeighbourGraph, infer_minima, infer_radius
 from wellposed.landscapes.grid import other_grid_minima
+from wellposed.landscapes.model import ModelObjective
 from wellposed.landscapes.passes import through_others
-from wellposed.landscapes.space import (
-    MAX_MINIMA,
-    MAX_SAMPLES,
-    Floats,
-    Mask,
-    Rows,
-    chosen_inputs,
-    lifted,
-    radii,
-)
+from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Angles, chosen_inputs, lifted, radii
 
 MIN_SAMPLES = 5
 _UNIFORM = 10_000  # points that measure a share of the box, to within 0.005
@@ -52,53 +44,33 @@ class SampleError(ValueError):
 
 @dataclass(frozen=True)
 class LabelledSamples:
-    """Points with their values of f, and the neighbourhoods of the minima among them.
-
-    Attributes:
-        X: The points, (n, p).
-        f: Their values, (n,).
-        minima: The rows that are local minima, (k,).
-        radius: The semi-axes of each minimum's neighbourhood, (k, p).
-        owner: For a neighbour, the position of its minimum in `minima`; -1 for any other row.
-        lower: The lower corner of the box that holds the inputs.
-        upper: Its upper corner.
-        period: For each input its period, or 0 if it is no angle.
-        tree: The order in which the basins join, and the passes between them.
-        basins: For each row, the position in `minima` of the one that it descends to.
-        joined: Whether the row really descends to a minimum that is not drawn, and joins that one.
-        labelled_by: Where the basins came from.
-        on_wall: Whether each minimum lies on a wall of the box.
-        complete: False if the search for the minima was cut short.
-        region: The constraints of a `Model` that the samples came from, if it has any.
-        negated: Whether f is the negative of an objective that a `Model` maximizes.
-        unresolved: The rows that are minima of a grid, but were not inferred to be minima of f.
-    """
+    """n points of p inputs with their values of f, and the neighbourhoods of k minima."""
 
     X: Floats
     f: Floats
-    minima: Rows
-    radius: Floats
-    owner: Rows
-    lower: Floats
+    minima: Indices  # their rows
+    radius: Floats  # the semi-axes of each one's neighbourhood, (k, p)
+    owner: Indices  # for a neighbour, the position of its minimum in `minima`; else -1
+    lower: Floats  # the corners of the box
     upper: Floats
-    period: Floats
+    period: Floats  # of each input, or 0 if it is no angle
     tree: MergeTree
-    basins: Rows
-    joined: Mask
-    labelled_by: str
-    on_wall: Mask
-    complete: bool = True
-    region: Any = None
-    negated: bool = False
-    unresolved: Sequence[int] = ()
+    basins: Indices  # for each row, the position of the minimum that it descends to
+    joined: Mask  # whether it really descends to one that is not drawn, and joins that one
+    labelled_by: str  # where the basins came from
+    on_wall: Mask  # whether each minimum lies on a wall of the box
+    complete: bool = True  # False if the search for the minima was cut short
+    region: ModelObjective | str | None = None  # a model's constraints, or "not saved"
+    negated: bool = False  # whether f is the negative of what a model maximizes
+    unresolved: Sequence[int] = ()  # the minima of a grid that were not inferred to be f's
 
     @cached_property
-    def neighbours(self) -> Rows:
+    def neighbours(self) -> Indices:
         """The rows that lie in a minimum's neighbourhood, without the minima themselves."""
         return np.flatnonzero(self.owner >= 0)
 
     @cached_property
-    def others(self) -> Rows:
+    def others(self) -> Indices:
         """The rows that are neither minima nor neighbours."""
         return np.setdiff1d(np.flatnonzero(self.owner < 0), self.minima)
 
@@ -119,6 +91,11 @@ class LabelledSamples:
         """One over each input's standard deviation, and 0 for a constant input."""
         varies = np.ptp(self.X, axis=0) > 0
         return varies / np.where(varies, self.X.std(axis=0), 1.0)
+
+    @property
+    def spread(self) -> float:
+        """The typical length of a standardized point: the root of the inputs that vary."""
+        return float(np.count_nonzero(self.per_spread) ** 0.5)
 
     @cached_property
     def per_side(self) -> Floats:
@@ -148,13 +125,13 @@ class LabelledSamples:
         weights[self.others] += (1 - volume) / max(len(self.others), 1)
         return round(float(np.average(flags, weights=weights * among)), 6)
 
-    def folds(self, seed: Any) -> Mask:
+    def folds(self, seed: int | None) -> Mask:
         """Return five masks that share the rows out. Copies stay together; minima are in none."""
         twin = np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
         fold = np.random.default_rng(seed).permutation(twin.max() + 1)[twin] % 5
         return (fold == np.arange(5)[:, None]) & ~np.isin(twin, twin[self.minima])
 
-    def take(self, rows: Rows) -> LabelledSamples:
+    def take(self, rows: Indices) -> LabelledSamples:
         """Return these rows, in order, together with all the minima."""
         rows = np.union1d(rows, self.minima)
         each = {name: getattr(self, name)[rows] for name in ("X", "f", "owner", "basins", "joined")}
@@ -170,7 +147,7 @@ def label_samples(
     bounds: tuple[ArrayLike, ArrayLike] | None = None,
     passes: ArrayLike | None = None,
     basins: ArrayLike | None = None,
-    periodic: Any = None,
+    periodic: Angles = None,
     max_minima: int | None = None,
 ) -> LabelledSamples:
     """Check the samples, infer what is not given, and find the neighbours. See `LME.fit`."""
@@ -187,9 +164,10 @@ def label_samples(
 
     source, joined, rest = "the given labels", np.zeros(len(f), dtype=bool), {}
     if (origin := getattr(minima, "origin", None)) and origin.describes(X, f):
-        bounds = origin.bounds if bounds is None else bounds
-        periodic = origin.periodic if periodic is None else periodic
-        rest = {"complete": origin.complete, "region": origin.region, "negated": origin.negated}
+        land = origin.landscape
+        bounds = (land.lower, land.upper) if bounds is None else bounds
+        periodic = land.periodic if periodic is None else periodic
+        rest = {"complete": origin.complete, "region": land.region, "negated": land.negated}
         if origin.basins is not None and (basins is None or np.array_equal(basins, origin.basins)):
             source, basins, joined = "descents on f", origin.basins, origin.joined
     lower, upper = _box(bounds, X)
@@ -200,7 +178,7 @@ def label_samples(
     given = None if minima is None else _rows(minima, len(f))
     if given is None and labels is not None:
         given = pd.Series(f)[labels >= 0].groupby(labels[labels >= 0]).idxmin().to_numpy()
-    graph = Graph(X, f, period, keep=given)
+    graph = NeighbourGraph(X, f, period, keep=given)
     if given is None:
         given = infer_minima(graph)
         rest["unresolved"] = other_grid_minima(X, f, given, period).tolist()
@@ -238,7 +216,7 @@ def label_samples(
     )
 
 
-def _at_walls(X: Floats, minima: Rows, lower: Floats, upper: Floats, *, marked: bool) -> Mask:
+def _at_walls(X: Floats, minima: Indices, lower: Floats, upper: Floats, *, marked: bool) -> Mask:
     """Return for each minimum and input whether it lies on one of that input's two walls."""
     room = np.minimum(X[minima] - lower, upper - X[minima])
     if marked:
@@ -249,7 +227,9 @@ def _at_walls(X: Floats, minima: Rows, lower: Floats, upper: Floats, *, marked: 
     return (room < close * np.ptp(X, axis=0)) & (np.array(beyond) <= 2 * close)
 
 
-def _periods(periodic: Any, names: Any, sides: Floats, X: Floats | None) -> Floats:
+def _periods(
+    periodic: Angles, names: Iterable[Hashable], sides: Floats, X: Floats | None
+) -> Floats:
     """Return each input's period, or 0. X is given if the sides are only its ranges."""
     period = np.where(angles := chosen_inputs(periodic, names), sides, 0.0)
     for name, value in periodic.items() if isinstance(periodic, Mapping) else ():
@@ -266,7 +246,7 @@ def _periods(periodic: Any, names: Any, sides: Floats, X: Floats | None) -> Floa
     return period
 
 
-def _labels(basins: Any, n: int) -> Rows:
+def _labels(basins: ArrayLike, n: int) -> Indices:
     """Return the labels as numbers from 0, and -1 for one that is missing or -1."""
     if np.shape(basins) != (n,):
         raise SampleError(f"basins needs a label for each of the {n} rows, not {np.shape(basins)}")
@@ -277,7 +257,7 @@ def _labels(basins: Any, n: int) -> Rows:
     return labels
 
 
-def _ends(labels: Rows, minima: Rows) -> Rows:
+def _ends(labels: Indices, minima: Indices) -> Indices:
     """Return for each labelled row the minimum that has the same label."""
     ends = np.full(labels.max() + 2, -1)
     ends[labels[minima]] = minima
@@ -288,7 +268,7 @@ def _ends(labels: Rows, minima: Rows) -> Rows:
     return ends[labels]
 
 
-def _checked(passes: ArrayLike, f: Floats, minima: Rows) -> Floats:
+def _checked(passes: ArrayLike, f: Floats, minima: Indices) -> Floats:
     floor, tops = f[minima], np.array(passes, dtype=float)
     if tops.shape != (len(floor),) * 2:
         raise ValueError(f"passes must be {len(floor)} by {len(floor)}, one row for each minimum")
@@ -320,7 +300,7 @@ def points_and_values(X: ArrayLike, f: ArrayLike) -> tuple[Floats, Floats]:
     return points, values[:, 0]
 
 
-def finite_table(table: Any, name: str) -> Floats:
+def finite_table(table: ArrayLike, name: str) -> Floats:
     """Return a copy as a 2-D float array, or name the first cell that is not a finite number.
 
     A 1-D array is one column.
@@ -337,14 +317,14 @@ def finite_table(table: Any, name: str) -> Floats:
     numbers = np.array(numeric, dtype=float, order="C").reshape(cells.shape)
     if not np.isfinite(numbers).all():
         row, column = np.argwhere(~np.isfinite(numbers))[0]
-        headers: Sequence[Any] = getattr(table, "columns", range(cells.shape[1]))
+        headers: Sequence[Hashable] = getattr(table, "columns", range(cells.shape[1]))
         where = f", column {headers[column]!r}" if name != "f" else ""
         cell = "NaN" if pd.isna(cells[row, column]) else repr(str(cells[row, column]))
         raise SampleError(f"{name} has {cell} in {{row}}{where}: not a finite number", row)
     return numbers
 
 
-def _rows(minima: ArrayLike, n: int) -> Rows:
+def _rows(minima: ArrayLike, n: int) -> Indices:
     marks = np.atleast_1d(minima)
     if marks.ndim > 1 or marks.dtype.kind not in "biuf" or np.any(marks != marks // 1):
         raise SampleError("minima must be row numbers, or one True or False for each row")
@@ -373,7 +353,7 @@ def _semi_axes(radius: ArrayLike, k: int, p: int) -> Floats:
     return axes
 
 
-def _owners(X: Floats, f: Floats, minima: Rows, radius: Floats, period: Floats) -> Rows:
+def _owners(X: Floats, f: Floats, minima: Indices, radius: Floats, period: Floats) -> Indices:
     # share[a, b] is how much of the way from minimum a to minimum b lies in a's neighbourhood.
     steps = radii(X[minima], X[minima, None], radius[:, None], period)
     share = 1 / (steps + np.diag(np.full(len(minima), np.inf)))

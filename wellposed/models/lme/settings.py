@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
@@ -14,24 +13,26 @@ MAX_CENTRES = 500  # with the samples as centres, an iteration costs n cubed
 _AUTO_CENTRES = 100
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Settings:
-    """The parameters of `LME`, checked."""
+    """The parameters of `LME`."""
 
-    n_components: int
-    centres: str
-    embedding: str
-    extra_minima: bool
-    barriers: bool
-    max_minima: int | None
-    solver: str
-    sigma_x: float | None
-    ridge: float | None
-    smoothness: float
-    random_state: Any
+    n_components: int = 1
+    _: KW_ONLY
+    centres: str = "auto"
+    embedding: str = "auto"
+    extra_minima: bool = False
+    barriers: bool = False
+    max_minima: int | None = None
+    solver: str = "ipopt"
+    sigma_x: float | None = None
+    ridge: float | None = None
+    smoothness: float = 1e-3
+    random_state: int | None = 0
 
-    def __post_init__(self) -> None:
-        choices: dict[str, tuple[Any, ...]] = {
+    def checked(self) -> Settings:
+        """Return a copy of the parameters, or raise if one is wrong."""
+        choices: dict[str, tuple[object, ...]] = {
             "n_components": (1, 2),
             "centres": ("auto", "samples", "grid"),
             "embedding": ("auto", "basins", "kernel", "linear"),
@@ -54,6 +55,7 @@ class Settings:
             )
         if self.embedding == "basins" and (self.extra_minima or self.centres == "samples"):
             raise ValueError('extra_minima=True and centres="samples" need embedding="kernel"')
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(self)})
 
     @property
     def map(self) -> str:

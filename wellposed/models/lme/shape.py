@@ -1,59 +1,57 @@
 """The model that `LME` solves: equation (11) in a form that converges, with our added rows."""
 
-from __future__ import annotations
-
 import casadi as ca
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
+from wellposed._types import Floats
 from wellposed.frontend.model import Model
-from wellposed.landscapes.space import Floats
 from wellposed.models.lme.derivatives import give_derivatives
 from wellposed.models.lme.equation import Form, equation_11
+from wellposed.models.lme.formulation import Formulation
 from wellposed.models.lme.notation import IN_WELLS, typeset
-from wellposed.models.lme.problem import Problem
 from wellposed.models.lme.surface import gaussian
-from wellposed.models.lme.symbolic import KernelSum, Matrix, Tall
+from wellposed.models.lme.symbolic import KernelSum, Operand, Tall
 
 _GIVE = 1e-4  # in a start, rows that contradict each other yield by this share
 _MARGIN = 0.2  # by this share, a start is steeper and more curved than it has to be
 
 
-def lme_model(p: Problem, *, structured: bool = True) -> Model:
+def lme_model(p: Formulation, *, structured: bool = True) -> Model:
     """Declare LME. Without `structured`, CasADi differentiates the objective's sums itself."""
     m, start, near, home = Model("LME"), p.start, p.neighbour_rows, p.basin_rows
     P, rays, positions, owner = start.P, start.rays, p.layout.positions, p.samples.owner
+    kind = start.features
     w = m.variable("w", start.w.shape, start=start.w)  # K_x beta = P w
     alpha = m.variable("alpha", len(p.alpha), start=p.alpha)
     z = m.variable("z", (len(p.tracked), positions.shape[1]), start=start.Z[p.tracked])
     _, mu, nu, delta, _ = (m.parameter(name, value=v) for name, v in p.parameters.items())
     minima = np.searchsorted(p.tracked, p.samples.minima)
     z_star = z[minima.tolist(), :]
-    at = positions if p.pinned and p.grid is not None else z_star  # then rows are linear in alpha
+    at = (
+        positions if kind.pinned and p.grid is not None else z_star
+    )  # then rows are linear in alpha
 
-    U, V, L = (
-        ca.DM(sparse.csc_matrix(A))
-        for A in (p.samples.U[near][:, p.tracked], p.samples.V[near][:, p.tracked], p.L)
-    )
+    U, V = (ca.DM(sparse.csc_matrix(A[near][:, p.tracked])) for A in (p.samples.U, p.samples.V))
     form = Form(
         minima,
         epsilon=None,
         slack=-delta,
         weight=1 / len(p.y),
         terms={"ridge": mu * ca.sumsqr(w - start.w) + nu * ca.sumsqr(alpha - p.alpha)},
-        place=lambda levels: start.place(levels, ca),
+        place=lambda levels: rays(levels, ca),
         centres=p.centres,
         constrained=lambda _: z,
         pinned=lambda _: at,
     )
     Kx = m.constant("P", P) if P.size < 10**6 else Tall(P)
-    equation_11(m, m.constant("f", p.y), Kx, L, U, V, w, form)
+    equation_11(m, m.constant("f", p.y), Kx, ca.DM(sparse.csc_matrix(p.L)), U, V, w, form)
 
     # The minima keep their places, their neighbours stay close, and g has their shape.
     homes = z_star[owner[home].tolist(), :]
-    if rays is None:
+    if not kind.wells:
         m.constraint("embedding", z == ca.DM(P[p.tracked]) @ w)
         offsets = ca.DM(P[home]) @ w - homes
     elif len(home):
@@ -61,18 +59,18 @@ def lme_model(p: Problem, *, structured: bool = True) -> Model:
         m.constraint("levels", u == ca.DM(P[home]) @ w)
         offsets = z[np.searchsorted(p.tracked, home).tolist(), :] - homes
         m.constraint("embedding", offsets == rays.take(home)(u, ca) - positions[owner[home]])
-    if p.pinned:
+    if kind.pinned:
         m.constraint("positions", z_star == positions)
     if len(home):
         left, right = p.layout.reach[:, owner[home]]
         m.constraint("basins", offsets, lower=left, upper=right)
     _constrain_shape(m, p, KernelSum(alpha, p.centres(z)), at)
-    return typeset(give_derivatives(m, p) if structured else m, {} if rays is None else IN_WELLS)
+    return typeset(give_derivatives(m, p) if structured else m, IN_WELLS if kind.wells else {})
 
 
-def _constrain_shape(m: Model, p: Problem, g: KernelSum, z_star: Matrix) -> None:
+def _constrain_shape(m: Model, p: Formulation, g: KernelSum, z_star: Operand) -> None:
     """Each minimum is strict and at its own height, and g rises from it to the next peak."""
-    layout, probes, wells = p.layout, p.layout.probes, p.start.rays is not None
+    layout, probes, wells = p.layout, p.layout.probes, p.start.features.wells
     if not isinstance(z_star, np.ndarray):  # the probes move with the minima that they lie next to
         probes = probes + ca.sparsify(ca.DM(layout.carriers())) @ (z_star - layout.positions)
     m.constraint("curvature", g.curvature(z_star) >= layout.curvature.repeat(z_star.shape[1] ** 2))
@@ -89,12 +87,12 @@ def _constrain_shape(m: Model, p: Problem, g: KernelSum, z_star: Matrix) -> None
         m.constraint("hollow", g.alpha <= 0)
 
 
-def in_shape(p: Problem, w: Floats, alpha: Floats) -> Floats:
+def in_shape(p: Formulation, w: Floats, alpha: Floats) -> Floats:
     """Return the weights that satisfy the rows on g's shape, and change g least from `alpha`.
 
     For a fixed embedding those rows are linear, so this is a small least-squares problem.
     """
-    m, centres = Model(), p.centres(p.start.place(p.start.P @ w))
+    m, centres = Model(), p.centres(p.start.rays(p.start.P @ w))
     g = KernelSum(m.variable("alpha", len(centres)), centres)
     m.constraint("stationarity", g.gradient(p.layout.positions) == 0)
     _constrain_shape(m, p, g, p.layout.positions)

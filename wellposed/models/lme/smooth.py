@@ -4,23 +4,29 @@ A *sketch* proposes a place for every sample, and a regression on it gives the m
 sigma_x and the ridge are chosen together, by leave-one-out error.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist, pdist
 
+from wellposed._types import Floats, Indices
 from wellposed.landscapes.graph import merge_tree
-from wellposed.landscapes.space import Floats, Rows, nearest
+from wellposed.landscapes.space import nearest
 from wellposed.models.lme import layout as plan
 from wellposed.models.lme import start
-from wellposed.models.lme.layout import HALF_GAP, Curve, Layout, heights, in_plane, least_depth
-from wellposed.models.lme.maps import Basis, Embedding, nystrom
+from wellposed.models.lme.layout import (
+    HALF_GAP,
+    Curve,
+    PictureLayout,
+    heights,
+    in_plane,
+    least_depth,
+)
+from wellposed.models.lme.maps import Kernel, KernelMap, nystrom
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.start import Start, outside, ridge_path, trial_rows
@@ -40,7 +46,7 @@ _SUSPECTS = 5
 
 
 class _Sketch(NamedTuple):
-    layout: Layout
+    layout: PictureLayout
     targets: Floats
     handicap: float = 0.0  # added to its held-out error in a comparison
 
@@ -56,7 +62,7 @@ def smooth_start(
     targets, weights = np.array([each.targets[rows] for each in sketches]), np.ones(len(rows))
     weights[trial.minima] = _PINNED
 
-    ranked = list[Any]()
+    ranked = []
     for width, features in _kernels(trial, s.sigma_x):
         for ridge, *fits in ridge_path(features(trial.X), weights, targets, ridges):
             for sketch, Z, left_out in zip(sketches, *fits, strict=True):
@@ -65,7 +71,7 @@ def smooth_start(
     _, noise, sketch, features, ridge, width = min(ranked, key=lambda entry: entry[0])
     P = features(samples.X)
     w = _fit_at_home(samples, sketch, P, ridge)
-    return Start(sketch.layout, features, P, w, ridge, width, noise)
+    return Start(sketch.layout, features, P, w, ridge, width, noise, features.rays(P))
 
 
 def _errors(
@@ -78,15 +84,15 @@ def _errors(
     return round(error + strays + sketch.handicap, 8), float(unseen.mean())
 
 
-def _kernels(samples: LabelledSamples, sigma_x: float | None) -> Iterator[tuple[float, Embedding]]:
+def _kernels(samples: LabelledSamples, sigma_x: float | None) -> Iterator[tuple[float, KernelMap]]:
     """Yield the kernels to try: a wide Gaussian, plus two about the size of a neighbourhood."""
     origin, wide = samples.X.mean(axis=0), samples.per_spread
     narrow = (wide > 0) / np.median(samples.radius, axis=0)
-    sites, root = start.landmarks(samples, 0.6) - origin, np.count_nonzero(wide) ** 0.5
+    sites, root = start.landmarks(samples, 0.6) - origin, samples.spread
     widths = [sigma_x] if sigma_x else [root * share for share in _WIDTHS]
     for width, shares in [*product(widths, _SHARES), *product([sigma_x or root], _PLATEAU_SHARES)]:
         per_width = np.array([wide / width, *(narrow / radii for radii in _NARROW)])
-        yield width, nystrom(Basis(origin, per_width, np.array(shares), sites, samples.period))
+        yield width, nystrom(Kernel(origin, per_width, np.array(shares), sites, samples.period))
 
 
 def _fit_at_home(samples: LabelledSamples, sketch: _Sketch, P: Floats, ridge: float) -> Floats:
@@ -157,7 +163,7 @@ def _on_line(samples: LabelledSamples, s: Settings, stretch: float) -> list[_Ske
     return sketches
 
 
-def _suspects(samples: LabelledSamples) -> Rows:
+def _suspects(samples: LabelledSamples) -> Indices:
     """Return unmarked samples that are lower than all those around them, lowest first."""
     points, first = np.unique(samples.X * samples.per_spread, axis=0, return_index=True)
     if not len(rows := np.intersect1d(samples.others, first)):
@@ -194,23 +200,25 @@ def _in_plane(samples: LabelledSamples, rng: np.random.Generator, stretch: float
 
 def regressed_layout(
     samples: LabelledSamples, Z: Floats, rng: np.random.Generator, reach: float = _REACH
-) -> Layout:
+) -> PictureLayout:
     """Return the layout of a surface whose g is a regression of f on the samples' places."""
     rows = trial_rows(samples, rng, 500)
     y, per_width = heights(samples)[rows, None], np.outer([1 / 5, 1 / 1.4], np.ones(2))
-    features = nystrom(Basis(np.zeros(2), per_width, np.array([1, 0.01]), Z[rows], np.zeros(2)))
+    features = nystrom(Kernel(np.zeros(2), per_width, np.array([1, 0.01]), Z[rows], np.zeros(2)))
     P, wanted = features(Z[rows]), y - y.mean()
     ridge = start.best_ridge(samples.take(rows), y, P, wanted, _SURFACE_RIDGES)[1]
     g = partial(_around_mean, features.times(start.regression(P, wanted, ridge)), y.mean())
     return _surface(samples, Z, g, reach)
 
 
-def _surface(samples: LabelledSamples, Z: Floats, g: Any, reach: float) -> Layout:
+def _surface(
+    samples: LabelledSamples, Z: Floats, g: Callable[[Floats], Floats], reach: float
+) -> PictureLayout:
     curvature = 0.2 * least_depth(samples, heights(samples))
     return in_plane(Z[samples.minima], curvature, box_around(Z, 2), g, reach)
 
 
-def _around_mean(deviation: Embedding, mean: float, Z: Floats) -> Floats:
+def _around_mean(deviation: KernelMap, mean: float, Z: Floats) -> Floats:
     return mean + deviation(Z)[:, 0]
 
 

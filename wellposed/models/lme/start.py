@@ -1,18 +1,15 @@
 """What the starts of all maps share: trial samples, landmarks, and ridge regression."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from wellposed.landscapes.space import Floats, Rows
-from wellposed.models.lme.layout import Layout
-from wellposed.models.lme.maps import Rays, spread_out
+from wellposed._types import Floats, Indices
+from wellposed.models.lme.layout import PictureLayout
+from wellposed.models.lme.maps import Direct, Map, spread_out
 from wellposed.models.lme.samples import LabelledSamples
 
 RIDGES = tuple(10.0 ** np.arange(-5, -0.9, 0.5))
@@ -22,33 +19,29 @@ RIDGES = tuple(10.0 ** np.arange(-5, -0.9, 0.5))
 class Start:
     """A layout, the features of a map, and their weights at the start."""
 
-    layout: Layout
-    features: Any  # an Embedding or a BasinMap, which `times(w)` turns into the map
+    layout: PictureLayout
+    features: Map  # which `times(w)` turns into the map
     P: Floats  # the samples' features, (n, r)
     w: Floats
     ridge: float  # the penalty on w that predicts left-out samples best
-    sigma_x: float | None  # the kernel's width in standard deviations, if there is a kernel
+    sigma_x: float  # the width of K_x, in standard deviations
     error: float  # the mean squared error on left-out samples, in variances of f
-    rays: Rays | None = None  # the samples' rays, if each basin has its own well
-
-    def place(self, levels: Any, library: Any = np) -> Any:
-        """Return Z for a value of P w."""
-        return levels if self.rays is None else self.rays(levels, library)
+    rays: Direct  # from P w to Z
 
     @cached_property
     def Z(self) -> Floats:
         """Where the samples start."""
-        return self.place(self.P @ self.w)
+        return self.rays(self.P @ self.w)
 
 
-def outside(samples: LabelledSamples, layout: Layout, Z: Floats) -> Floats:
+def outside(samples: LabelledSamples, layout: PictureLayout, Z: Floats) -> Floats:
     """Return how far each neighbour is from its minimum, as a share of the reach it is allowed."""
     near = samples.neighbours
     owner = samples.owner[near]
     return ((Z[near] - Z[samples.minima][owner]) / layout.reach[:, owner]).max(axis=(0, 2))
 
 
-def trial_rows(samples: LabelledSamples, rng: np.random.Generator, count: int = 1500) -> Rows:
+def trial_rows(samples: LabelledSamples, rng: np.random.Generator, count: int = 1500) -> Indices:
     """Return the minima and about `count` distinct samples, with neighbours and others alike."""
     distinct = np.unique(samples.X, axis=0, return_index=True)[1]
     near, far = (

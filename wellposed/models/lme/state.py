@@ -1,18 +1,15 @@
 """A fitted picture as plain values. The keys are part of the file format, and must not change."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from wellposed.files.shapes import Shapes
 from wellposed.landscapes.graph import MergeTree
 from wellposed.models.lme.classifier import Classifier
-from wellposed.models.lme.maps import Basis, Embedding
-from wellposed.models.lme.picture import Picture
-from wellposed.models.lme.report import Inspection, Report
+from wellposed.models.lme.maps import Kernel, KernelMap, LinearMap, Map
+from wellposed.models.lme.report import Drawing, Report
 from wellposed.models.lme.samples import LabelledSamples, label_samples
 from wellposed.models.lme.surface import Surface
 from wellposed.models.lme.wells import BasinMap
@@ -25,18 +22,22 @@ _SHAPES = (
 )
 
 
-def of_picture(picture: Any) -> dict[str, Any]:
+def saved(found: Drawing) -> dict[str, Any]:
     """Return everything that a picture needs to transform, predict, invert and be drawn."""
-    samples, embedding = picture.samples_, asdict(picture._embedding)
-    tree = replace(samples.tree, basin=None, pass_rows=None)
-    return (embedding if "beta" in embedding else {"wells": embedding}) | {
+    samples, embedding = found.samples, asdict(cast(KernelMap, found.map))
+    table = asdict(replace(samples, region=None))
+    table["tree"] |= {"basin": None, "pass_rows": None}
+    if isinstance(linear := found.map, LinearMap):
+        basis = {"origin": linear.origin, "per_width": linear.scale[None], "landmarks": None}
+        embedding = {"basis": basis | {"shares": np.ones(1)}, "beta": linear.beta}
+    return ({"wells": embedding} if found.map.wells else embedding) | {
         # A model's constraints are code, so only the fact that there were some is kept.
-        "samples": asdict(replace(samples, tree=tree, region=samples.region and "not saved")),
-        "g": asdict(picture._g),
-        "report": asdict(picture.report_),
-        "extent": picture.extent_,
-        "extra_minima": picture.extra_minima_,
-        "peaks": picture.peaks_,
+        "samples": table | {"region": samples.region and "not saved"},
+        "g": asdict(cast(Surface, found.g)),
+        "report": asdict(found.report),
+        "extent": found.extent,
+        "extra_minima": found.extra,
+        "peaks": found.peaks,
     }
 
 
@@ -51,12 +52,22 @@ def _check(saved: dict[str, Any], shapes: Shapes) -> None:
             shapes.check(name, value, *sizes, kinds="fiub", finite=name not in ("lower", "upper"))
 
 
-def _smooth(saved: dict[str, Any]) -> Embedding:
-    return Embedding(Basis(**saved["basis"]), saved["beta"])
+def _map(saved: dict[str, Any]) -> Map:
+    def smooth(part: dict[str, Any]) -> KernelMap:
+        return KernelMap(Kernel(**part["basis"]), part["beta"])
+
+    if wells := saved.get("wells"):
+        c = wells["classifier"] | {"correction": smooth(wells["classifier"]["correction"])}
+        return BasinMap(
+            **wells | {"classifier": Classifier(**c), "shared": smooth(wells["shared"])}
+        )
+    if (basis := saved["basis"])["landmarks"] is None:
+        return LinearMap(basis["origin"], basis["per_width"][0], saved["beta"])
+    return smooth(saved)
 
 
-def restore(picture: Picture, saved: dict[str, Any]) -> None:
-    """Give a picture the state that `of_picture` returned, in this release or an earlier one."""
+def restored(saved: dict[str, Any]) -> Drawing:
+    """Return the drawing that was saved, by this release or an earlier one."""
     _check(saved, Shapes(b=len(saved["samples"]["minima"]) - 1))
     if len(saved["peaks"]) < saved["report"]["minima_kept"] - 1 and saved["extent"].shape[1] == 1:
         raise ValueError("peaks are missing")
@@ -70,13 +81,9 @@ def restore(picture: Picture, saved: dict[str, Any]) -> None:
     for rows, count in [(samples.minima, n), (samples.owner, k), (samples.basins, k), (order, k)]:
         if rows.dtype.kind != "i" or rows.min() < -1 or rows.max() >= count:
             raise ValueError("an index is out of range")
-    if wells := saved.get("wells"):
-        c = wells["classifier"] | {"correction": _smooth(wells["classifier"]["correction"])}
-        wells = BasinMap(
-            **wells | {"classifier": Classifier(**c), "shared": _smooth(wells["shared"])}
-        )
     fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["report"].items()}
-    report = Report(**fields)
-    none = samples.minima[:0]
-    found = Inspection(report, saved["extent"], saved["extra_minima"], saved["peaks"], none, none)
-    picture._keep(samples, wells or _smooth(saved), g, found)
+    embedding, none = _map(saved), samples.minima[:0]
+    places = saved["extent"], saved["extra_minima"], saved["peaks"]
+    return Drawing(
+        samples, embedding, g, embedding(samples.X), Report(**fields), *places, none, none
+    )

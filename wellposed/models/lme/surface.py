@@ -1,7 +1,5 @@
 """The embedded function g, and where its minima and basins are."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -9,12 +7,12 @@ from typing import ClassVar, Protocol
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from wellposed.landscapes.space import Floats, Rows
+from wellposed._types import Floats, Indices
 
 _BLOCK = 2000  # rows at a time, so that memory stays small and Ctrl-C is heard
 
 
-class Function(Protocol):
+class SmoothFunction(Protocol):
     """A function of z with a gradient. `width` is the length over which it can change."""
 
     @property
@@ -91,7 +89,7 @@ class Surface:
         return in_blocks(block, Z)
 
 
-def turning_points(g: Function, start: Floats, end: Floats) -> tuple[Floats, Floats]:
+def turning_points(g: SmoothFunction, start: Floats, end: Floats) -> tuple[Floats, Floats]:
     """Return g's strict minima and maxima along a segment, as shares of the way from its start."""
     step = end - start
 
@@ -111,7 +109,7 @@ def turning_points(g: Function, start: Floats, end: Floats) -> tuple[Floats, Flo
     return left[signs[turns] < 0], left[signs[turns] > 0]
 
 
-def basins(g: Function, extent: Floats, Z: Floats) -> tuple[Floats, Rows]:
+def basins(g: SmoothFunction, extent: Floats, Z: Floats) -> tuple[Floats, Indices]:
     """Return g's strict local minima within the extent, and the one that each z descends to.
 
     A point that descends to the edge of the extent gets -1.
@@ -124,7 +122,7 @@ def basins(g: Function, extent: Floats, Z: Floats) -> tuple[Floats, Rows]:
     return lows[:, None], between_peaks[np.searchsorted(highs, Z[:, 0])]
 
 
-def _basins_in_plane(g: Surface, extent: Floats, Z: Floats) -> tuple[Floats, Rows]:
+def _basins_in_plane(g: Surface, extent: Floats, Z: Floats) -> tuple[Floats, Indices]:
     """Descend on a fine raster, then let Newton's method decide where each sink really ends."""
     counts = np.clip(np.ceil(15 * (extent[1] - extent[0])), 100, 700).astype(int)
     u, v = (np.linspace(extent[0, a], extent[1, a], counts[a]) for a in (0, 1))

@@ -4,20 +4,19 @@ A classifier picks the well, and the way from its minimum to x picks a ray in it
 the *level* P(x) w, which says how far along that ray x goes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from wellposed.landscapes.space import Floats, Rows, unit
+from wellposed._types import Floats, Indices
+from wellposed.landscapes.space import unit
 from wellposed.models.lme import start
 from wellposed.models.lme.classifier import Classifier, classifier
-from wellposed.models.lme.layout import WELL_RADIUS, Layout, craters, heights, line_of_wells
-from wellposed.models.lme.maps import Basis, Embedding, Rays, nystrom
+from wellposed.models.lme.layout import WELL_RADIUS, PictureLayout, craters, heights, line_of_wells
+from wellposed.models.lme.maps import Kernel, KernelMap, Map, Rays, nystrom
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.start import Start, landmarks, scored, trial_rows
@@ -32,35 +31,35 @@ _BORDER = 0.01  # within these log-odds of another basin, z closes in on the rim
 
 
 @dataclass(frozen=True)
-class BasinMap:
+class BasinMap(Map):
     """z(x) for k basins, p inputs and q components. A table (k, 2) is for the left and right."""
+
+    name = "basins"
+    wells = True
 
     classifier: Classifier
     positions: Floats  # the bottoms of the wells, (k, q)
     axes: Floats  # from a step in x to its direction in z, (k, p, q)
     reach: Floats  # the length of a ray, (k, 2)
     rise: Floats  # the level at its end, (k, 2)
-    shared: Embedding  # the part of the level that all basins share
+    shared: KernelMap  # the part of the level that all basins share
     own: Floats  # the weights of each basin's own features, (k, features, levels)
 
     def __call__(self, X: Floats) -> Floats:
-        """Return the embedded rows of X."""
-
         def block(X: Floats) -> Floats:
             rays = self.rays(X)
             return rays(self.levels(X, rays.basin))
 
         return in_blocks(block, X)
 
-    def times(self, w: Floats) -> BasinMap:
-        """Return the map whose levels are this one's times the matrix w."""
+    def times(self, w: Floats) -> Self:
         return replace(self, shared=self.shared.times(w), own=self.own @ w)
 
     @cached_property
     def _at_minima(self) -> Floats:
         return self.shared(self.classifier.sites)
 
-    def levels(self, X: Floats, basin: Rows) -> Floats:
+    def levels(self, X: Floats, basin: Indices) -> Floats:
         """Return the points' levels. That of a minimum is zero."""
         levels = self.shared(X) - self._at_minima[basin]
         features = _own_features(self.classifier, X, basin)
@@ -69,7 +68,6 @@ class BasinMap:
         return levels
 
     def rays(self, X: Floats) -> Rays:
-        """Return the ray of each point."""
         scores = self.classifier.scores(X)
         basin, lead = scores.argmax(axis=1), np.diff(np.sort(scores)[:, -2:]).min(axis=1, initial=1)
         steps, bottom = self.classifier.steps(X, basin), self.positions[basin]
@@ -85,16 +83,16 @@ class BasinMap:
         border = np.maximum(1 - lead[:, None] / _BORDER, 0)
         radii = np.linalg.norm(steps / self.classifier.radius[basin], axis=1, keepdims=True)
         length = reach * (1 - border) * radii / np.hypot(radii, _CORE)
-        return Rays(basin, bottom + way * rim * border, way * length, self.rise[basin, side, None])
+        origin, rise = bottom + way * rim * border, self.rise[basin, side, None]
+        return Rays(2 * basin + (way[:, 0] * length[:, 0] > 0), basin, origin, way * length, rise)
 
     def aimed(self, steps: Floats, basin: int, way: Floats) -> Floats:
-        """Turn steps from a minimum so that their rays point this way."""
         scale = np.where(self.classifier.per_side > 0, self.classifier.per_side, 1)
         now, back = steps @ self.axes[basin], np.linalg.pinv(self.axes[basin] / scale[:, None])
         return steps + (np.linalg.norm(now, axis=1, keepdims=True) * way - now) @ back / scale
 
 
-def _own_features(found: Classifier, X: Floats, basin: Rows) -> Floats:
+def _own_features(found: Classifier, X: Floats, basin: Indices) -> Floats:
     """Return the distance from the basin's minimum, and Gaussian dips around it."""
     steps = found.steps(X, basin)
     radii = np.linalg.norm(steps / found.radius[basin], axis=1, keepdims=True)
@@ -110,8 +108,8 @@ def basin_start(
     basin, floors = found(samples.X), y[samples.minima]
     layout, axes, reach, rise = _wells(samples, s, found, basin, rng, stretch)
     above, rows = (y - floors[basin])[:, None], trial_rows(samples, rng)
-    trial, ranked = samples.take(rows), list[Any]()
-    root, origin = np.count_nonzero(samples.per_spread) ** 0.5, samples.X.mean(axis=0)
+    trial, ranked = samples.take(rows), list[tuple]()
+    root, origin = samples.spread, samples.X.mean(axis=0)
     sites, count = landmarks(trial, 0.2) - origin, 1 + len(_DIPS)
     # The start has one weight for each basin, on whichever feature suits all of them best.
     radial, member = _own_features(found, samples.X, basin), np.eye(k)[basin]
@@ -122,7 +120,7 @@ def basin_start(
 
     def attempt(width: float, mix: tuple[float, float], scale: Floats) -> None:
         per_width = np.outer([1, 3], scale / width)
-        shared = nystrom(Basis(origin, per_width, np.array([1, mix[0]]), sites, samples.period))
+        shared = nystrom(Kernel(origin, per_width, np.array([1, mix[0]]), sites, samples.period))
         pick = np.eye(shared.beta.shape[1] + k * count)
         own = mix[1] * pick[-k * count :].reshape(k, count, -1)
         features = BasinMap(
@@ -156,10 +154,10 @@ def _wells(
     samples: LabelledSamples,
     s: Settings,
     found: Classifier,
-    basin: Rows,
+    basin: Indices,
     rng: np.random.Generator,
     stretch: float,
-) -> tuple[Layout, Floats, Floats, Floats]:
+) -> tuple[PictureLayout, Floats, Floats, Floats]:
     """Return the layout, and the map's `axes`, `reach` and `rise`."""
     floors, scale = heights(samples)[samples.minima, None], found.per_side
     if s.n_components == 2:
