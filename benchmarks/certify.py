@@ -15,13 +15,13 @@ from fractions import Fraction
 from pathlib import Path
 from unittest.mock import patch
 
-import audit_truth
 import casadi as ca
 import numpy as np
 import pandas as pd
 from _report import isolated, table, target
 
 import wellposed as wp
+from tests import known_answers
 
 SMALL = 100
 
@@ -140,7 +140,7 @@ def truth(problems=1200, first=10_000):
 
     with patch.object(wp, "audit", both):
         for seed in range(first, first + problems):
-            for case in audit_truth.cases(seed):
+            for case in known_answers.cases(seed):
                 c = case.audit.certificate
                 counts[case.kind][c.scope] += 1
                 if (c and not case.optimum) or (c.scope == "global" and not case.best):

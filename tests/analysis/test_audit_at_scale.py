@@ -1,8 +1,6 @@
-"""The sparse path, and the benchmarks' own problems at a smaller size."""
+"""The sparse path, and problems whose answer is known."""
 
-import importlib
 import tracemalloc
-from pathlib import Path
 
 import casadi as ca
 import numpy as np
@@ -12,26 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wellposed as wp
+from tests import known_answers, sparse_models
 from wellposed.kkt.reduced_hessian import Dense
 from wellposed.kkt.reduced_hessian_sparse import Pinned, Sparse
-
-
-@pytest.fixture
-def benchmark_module(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module
 
 
 # Of the last ones, each has a trap of its own: a bent flat valley, tangent rows, a drifting polish.
 @pytest.mark.parametrize(
     "seed", [*range(30), 38, 260, 404, 556, 1106, 1229, 1778, 10054, 10976, 21050, 30638]
 )
-def test_no_verdict_contradicts_a_known_answer(benchmark_module, seed):
-    truth = benchmark_module("audit_truth")
-    kind, minimum, m, centre, scale = truth.known_problem(
+def test_no_verdict_contradicts_a_known_answer(seed):
+    kind, minimum, m, centre, scale = known_answers.known_problem(
         seed, None if seed >= 30 else 120 if seed < 6 else 2
     )
-    verdicts = [audit.verdict for _, audit in truth.audits(m, centre, scale, seed)]
+    verdicts = [audit.verdict for _, audit in known_answers.audits(m, centre, scale, seed)]
     assert ("NOT_OPTIMUM" if minimum else "LOCAL_OPTIMUM") not in verdicts
     if kind in ("strict minimum", "saddle") and centre.all():  # The start then tells the sizes.
         assert verdicts[0] == ("LOCAL_OPTIMUM" if minimum else "NOT_OPTIMUM")
@@ -52,8 +44,8 @@ def test_no_verdict_contradicts_a_known_answer(benchmark_module, seed):
         ),
     ],
 )
-def test_sparse_models(benchmark_module, name, verdict, findings):
-    m = getattr(benchmark_module("audit_time"), name)(900)
+def test_sparse_models(name, verdict, findings):
+    m = getattr(sparse_models, name)(900)
     s = m.solve()
     for a in (wp.audit(s), wp.audit(m, s.values)):
         assert a.verdict == verdict
@@ -129,6 +121,5 @@ def test_a_large_solve_that_was_cut_short_is_not_solved_again():
         pytest.param(70754, id="multipliers that cancel"),
     ],
 )
-def test_rounding_beside_an_offset_decides_no_verdict(benchmark_module, seed):
-    truth = benchmark_module("audit_truth")
-    assert not any(map(truth.mistake, truth.cases(seed)))
+def test_rounding_beside_an_offset_decides_no_verdict(seed):
+    assert not any(map(known_answers.mistake, known_answers.cases(seed)))
