@@ -14,7 +14,7 @@ from _report import table, target, timed
 
 import wellposed as wp
 from wellposed._parallel import OneThread
-from wellposed.files.image_folders import find_images
+from wellposed.models.images.folders import find_images
 
 
 def main():

@@ -110,7 +110,7 @@ def test_voc_is_scored_by_average_precision(tmp_path, options, rule):
     ],
 )
 def test_which_voc_lists_are_used(tmp_path, splits, other, counts):
-    from wellposed.files.image_splits import read_splits as read
+    from wellposed.models.images.splits import read_splits as read
 
     test = other and write_voc(tmp_path / "other", other)
     chosen = read(write_voc(tmp_path / "voc", splits), test, None, 0, [])

@@ -12,9 +12,8 @@ from hypothesis.extra.numpy import array_shapes, arrays, scalar_dtypes
 
 import wellposed as wp
 from wellposed.files import archive
-from wellposed.files.archive import read_archive, write_archive
+from wellposed.files.archive import Shapes, read_archive, write_archive
 from wellposed.files.atomic import check_writable, replacing, to_json
-from wellposed.files.shapes import Shapes
 
 leaves = st.one_of(
     st.none(),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.photos import write_folder, write_voc
-from wellposed.files.image_folders import read_folder, read_voc
+from wellposed.models.images.folders import read_folder, read_voc
 
 
 def test_stray_files_are_passed_over_in_silence(tmp_path, recwarn):

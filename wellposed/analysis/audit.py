@@ -13,11 +13,10 @@ from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats, Mask
 from wellposed.analysis import hand_check, scope, wording
-from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.analysis.smoothing import Examined, examined, kinks_near, own_entries, source
-from wellposed.analysis.subject import Subject
+from wellposed.analysis.subject import Subject, examined_solution
 from wellposed.declaration.declaration import Declaration
 from wellposed.frontend.display import summary
 from wellposed.frontend.model import Model

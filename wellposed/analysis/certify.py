@@ -1,9 +1,6 @@
 """A proof of optimality, under the model's own names."""
 
-from __future__ import annotations
-
 import textwrap
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +11,7 @@ from wellposed.analysis import proof_wording as wording
 from wellposed.analysis.naming import named_dual
 from wellposed.analysis.subject import Subject
 from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import Numbers, Values
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp.problem import Problem
@@ -40,7 +38,7 @@ class Certificate:
         self._point = found.point if isinstance(found, Proof) else None
         self.proved = isinstance(found, Proof)
         self.scope: str | None = None
-        self.box: dict[str, tuple[Any, Any]] = {}
+        self.box: dict[str, tuple[Numbers, Numbers]] = {}
         self.objective: tuple[float, float] | None = None
         discrete = problem.discrete
         self.fixed = [name for name, at in declared.columns.slices.items() if discrete[at].any()]
@@ -58,7 +56,7 @@ class Certificate:
     def __bool__(self) -> bool:
         return self.proved
 
-    def dual(self, name: str) -> tuple[Any, Any]:
+    def dual(self, name: str) -> tuple[Numbers, Numbers]:
         """The enclosure of `Solution.dual(name)`, with the same signs and shape."""
         if self._point is None:
             raise ValueError(f"There is no proof, and so no enclosure. {self.reason}")
@@ -120,9 +118,9 @@ class Certificate:
 @interruptible()
 def certify(
     subject: Solution | Model,
-    point: Mapping[Any, Any] | None = None,
+    point: Values | None = None,
     *,
-    parameters: Mapping[Any, Any] | None = None,
+    parameters: Values | None = None,
     tolerance: float | None = None,
 ) -> Certificate:
     """Prove, in interval arithmetic, that a strict optimum lies in a tiny box beside an answer.

@@ -1,7 +1,5 @@
 """Models × solvers, judged by our own verdict."""
 
-from __future__ import annotations
-
 import inspect
 import time
 from collections.abc import Iterable, Mapping
@@ -16,8 +14,8 @@ import pandas as pd
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
-from wellposed.analysis.jobs import examine_solution
 from wellposed.analysis.multistart import multistart
+from wellposed.analysis.subject import examined_solution
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp import sizes
@@ -35,12 +33,12 @@ _SEARCH_SETTINGS = ("starts", "seed", "box", "distance")
 _ROUTES = ("cyipopt", "casadi-ipopt")
 
 
-class _Job(NamedTuple):
+class _Pairing(NamedTuple):
     model: Model
     settings: dict[str, Any]
 
 
-class _Run(NamedTuple):
+class _Entry(NamedTuple):
     """`standing` is 'optimum', 'undecided', or an outcome that needs no comparison."""
 
     standing: str
@@ -87,7 +85,7 @@ def compare(
                 f"The models are: {', '.join(named)}."
             )
     pairs = [(model, solver) for model in named for solver in entries]
-    jobs = [_Job(named[model], entries[solver]) for model, solver in pairs]
+    jobs = [_Pairing(named[model], entries[solver]) for model, solver in pairs]
     done = run_all(_run, jobs, n_jobs=n_jobs, progress=progress, label="solves")
     runs = dict(zip(pairs, done, strict=True))
     best = {
@@ -168,17 +166,14 @@ def _forms(model: Model, settings: Mapping[str, Any]) -> list[Problem]:
 
 
 def _able(problems: list[list[Problem]]) -> list[str]:
-    names = (name for name in registry.available_solvers() if name not in _ROUTES)
-    names = (name for name in names if not registry.resolve(name).is_auto)
-    names = (name for name in names if not registry.resolve(name).traits.on_request)
-    if not any(forms[0].discrete.any() for forms in problems):
-        names = (name for name in names if not registry.resolve(name).traits.searches)
+    whole = any(forms[0].discrete.any() for forms in problems)
+    solvers = {n: registry.resolve(n) for n in registry.available_solvers() if n not in _ROUTES}
     return [
         name
-        for name in names
-        if not any(
-            all(registry.resolve(name).traits.refusal(p) for p in forms) for forms in problems
-        )
+        for name, solver in solvers.items()
+        if not (solver.is_auto or solver.traits.on_request)
+        if whole or not solver.traits.searches
+        if not any(all(map(solver.traits.refusal, forms)) for forms in problems)
     ]
 
 
@@ -202,7 +197,7 @@ def _warm_up(solver: str) -> None:
     m.solve(solver, max_iter=5)
 
 
-def _run(job: _Job) -> _Run:
+def _run(job: _Pairing) -> _Entry:
     # With no derivatives kept from an earlier solve, every solver pays for those that it needs.
     fresh = job.model.copy()
     fresh.edit()
@@ -214,12 +209,12 @@ def _run(job: _Job) -> _Run:
             if isinstance(solver, str):
                 _warm_up(solver)
             solution, totals = fresh.solve(**job.settings), {}
-        found = examine_solution(solution)
+        found = examined_solution(solution).found
     except UnsupportedModelError as error:
-        return _Run("unsupported", {"message": str(error)})
+        return _Entry("unsupported", {"message": str(error)})
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
-        return _Run("failed", {"status": Status.FAILED.name, "message": message})
+        return _Entry("failed", {"status": Status.FAILED.name, "message": message})
     # Back on the caller's declaration, it understands the caller's symbols in any process.
     solution.model, solution.declaration = job.model.copy(), job.model.declaration
     copied = ("objective", "iterations", "evaluations", "build_time", "solve_time", "message")
@@ -242,7 +237,7 @@ def _run(job: _Job) -> _Run:
     else:
         standing = "failed"
     left = found.near.improvement if found.near is not None and standing == "optimum" else 0.0
-    return _Run(standing, cells, solution, left, outcome.objective if feasible else np.inf)
+    return _Entry(standing, cells, solution, left, outcome.objective if feasible else np.inf)
 
 
 def _multistart(model: Model, settings: dict[str, Any]) -> tuple[Solution, dict[str, Any]]:
@@ -255,11 +250,11 @@ def _multistart(model: Model, settings: dict[str, Any]) -> tuple[Solution, dict[
         "evaluations": None,
         "build_time": 0.0,
         "solve_time": time.perf_counter() - began,
-        "message": optima._title(),
+        "message": optima.title,
     }
 
 
-def _tightest(runs: list[_Run]) -> DualBound | None:
+def _tightest(runs: list[_Entry]) -> DualBound | None:
     """The best bound that any solver claims, of those that no run's point refutes."""
     reached = min(run.reached for run in runs)
     claims = (run.solution.outcome.claim for run in runs if run.solution is not None)
@@ -272,7 +267,7 @@ def _tightest(runs: list[_Run]) -> DualBound | None:
     return max(standing, key=lambda claim: claim.bound, default=None)
 
 
-def _against(claim: DualBound | None, run: _Run, model: Model) -> dict[str, float]:
+def _against(claim: DualBound | None, run: _Entry, model: Model) -> dict[str, float]:
     """The model's bound, and how far a run's point is from it."""
     if claim is None:
         return {}
@@ -280,7 +275,7 @@ def _against(claim: DualBound | None, run: _Run, model: Model) -> dict[str, floa
     return {"bound": model.declaration.sign * claim.bound + 0.0, "gap": gap}
 
 
-def _best(runs: list[_Run], known: float | None, model: Model) -> tuple[float, float]:
+def _best(runs: list[_Entry], known: float | None, model: Model) -> tuple[float, float]:
     """The best optimal value in sight, and its error. Only a confirmed one beats a known one."""
     trusted = ("optimum", "undecided") if known is None else ("optimum",)
     values = [(run.cells["objective"], run.error) for run in runs if run.standing in trusted]
@@ -288,7 +283,7 @@ def _best(runs: list[_Run], known: float | None, model: Model) -> tuple[float, f
     return (min if model.sense == "minimize" else max)(values, default=(np.nan, 0.0))
 
 
-def _outcome(run: _Run, best: float, error: float) -> str:
+def _outcome(run: _Entry, best: float, error: float) -> str:
     if run.solution is None or run.standing not in ("optimum", "undecided"):
         return run.standing
     solution, allowed = run.solution, 10 * run.solution.outcome.tolerance

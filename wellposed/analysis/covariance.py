@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from collections.abc import Sequence
 
 import casadi as ca
 import numpy as np
@@ -13,13 +13,14 @@ import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint, interruptible
 from wellposed._types import Floats, Mask
-from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.smoothing import Examined
+from wellposed.analysis.subject import examined_solution
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
 from wellposed.expressions.graph import pattern
 from wellposed.frontend.solution import Solution
+from wellposed.modeling.builder import Term
 from wellposed.modeling.comparisons import expression_of, is_comparison
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
@@ -34,7 +35,9 @@ _OFF_CENTRE = 0.1  # A fit may miss its optimum by this many standard errors wit
 
 
 @interruptible()
-def covariance(solution: Solution, residuals: Any, *, absolute: bool = False) -> pd.DataFrame:
+def covariance(
+    solution: Solution, residuals: Term | Sequence[Term], *, absolute: bool = False
+) -> pd.DataFrame:
     """The covariance of the variables of a fit that minimized the sum of squares of `residuals`.
 
     It is s² (JᵀJ)⁻¹ within the directions that the binding constraints leave free, where s² is the
@@ -85,7 +88,9 @@ def _check_size(count: int) -> None:
         raise ValueError(f"The fit has {count:,} variables, and the limit is {MAX_VARIABLES:,}.")
 
 
-def _linearized(solution: Solution, residuals: Any) -> tuple[Floats, Any]:
+def _linearized(
+    solution: Solution, residuals: Term | Sequence[Term]
+) -> tuple[Floats, sp.csr_array]:
     declared, what = solution.declaration, "The residuals"
     given = residuals if isinstance(residuals, list | tuple) else [residuals]
     if any(map(is_comparison, given)):
@@ -94,7 +99,7 @@ def _linearized(solution: Solution, residuals: Any) -> tuple[Floats, Any]:
     declared.symbols_in(column, what)
     slopes = jacobian(column, declared.x)
     r, entries = (
-        Compiled([declared.x, declared.p], e)(solution.outcome.x, solution._p)
+        Compiled([declared.x, declared.p], e)(solution.outcome.x, solution.problem.p)
         for e in (column, slopes)
     )
     if not (np.isfinite(r).all() and np.isfinite(entries).all()):
@@ -104,7 +109,7 @@ def _linearized(solution: Solution, residuals: Any) -> tuple[Floats, Any]:
     return r, sp.csr_array((entries, pattern(slopes)), slopes.shape)
 
 
-def _triangle(J: Any, r: Floats) -> tuple[Floats, Floats]:
+def _triangle(J: sp.csr_array, r: Floats) -> tuple[Floats, Floats]:
     """R and Qᵀr of J = QR. JᵀJ is never formed, since that would square the condition number."""
     n = J.shape[1]
     both, step = np.zeros((0, n + 1)), max(_CHUNK // n, n)
@@ -145,10 +150,7 @@ def _free_directions(examined: Examined, tolerance: float, lengths: Floats) -> _
 def _table(solution: Solution, matrix: Floats, loose: Mask) -> pd.DataFrame:
     """Entries are named as in `Solution.to_frame`, and are in its order."""
     layout = solution.declaration.columns
-    order = np.concatenate([
-        np.arange(where.start, where.stop).reshape(layout.shapes[name], order="F").ravel()
-        for name, where in layout.slices.items()
-    ])  # fmt: skip
+    order = layout.positions(layout.slices)
     names, matrix, loose = layout.labels(order), matrix[np.ix_(order, order)], loose[order]
     if loose.any():
         matrix[loose], matrix[:, loose] = np.nan, np.nan

@@ -1,18 +1,17 @@
 """Multipliers worked out by hand: which KKT conditions they break, and which slip explains it."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 
+from wellposed._display import some
 from wellposed._types import Floats, Mask
 from wellposed.analysis.naming import row_labels
 from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import Values
 from wellposed.declaration.shapes import flatten
 from wellposed.kkt import multipliers
 from wellposed.kkt.polish import polish
@@ -24,7 +23,6 @@ from wellposed.verify.finding import Finding
 from wellposed.verify.optimality import examine
 
 _DIGITS = 2  # A number counts as rounded only if it is right to this many significant digits.
-_SHOWN = 4  # entries in a sentence
 _SLIPS = {
     "opposite sign": "Opposite sign: {}. Here an inequality's multiplier is never negative, and an "
     "equality's is how much the objective improves as its right side rises. Your book may use the "
@@ -62,20 +60,19 @@ class HandCheck:
         return "\n".join(["  Your multipliers:", *lines])
 
 
-def _read(declared: Declaration, duals: Mapping[Any, Any]) -> tuple[Floats, Mask]:
+def _read(declared: Declaration, duals: Values) -> tuple[Floats, Mask]:
     """The given numbers by row and then by variable, and which of them were given."""
     if not isinstance(duals, Mapping):
         raise TypeError(f"duals must be a dict by constraint name, not {type(duals).__name__}.")
-    m = declared.rows.size
-    values = np.zeros(m + declared.columns.size)
+    values = np.zeros(declared.rows.size + declared.columns.size)
     given = np.zeros(len(values), bool)
     for name, value in declared.by_name(duals, "A dual").items():
-        layout, offset = (declared.columns, m) if name in declared.variables else (declared.rows, 0)
-        if name not in layout.shapes:
-            known = ", ".join(list(declared.constraints)[:20]) or "none"
-            raise ValueError(f"There is no constraint or variable {name!r}. Constraints: {known}.")
-        flat = flatten(value, layout.shapes[name], f"The dual of {name!r}", layout.axes[name])
-        values[offset:][layout.slices[name]], given[offset:][layout.slices[name]] = flat, True
+        try:
+            part, where = declared.dual_of(name)
+        except KeyError as error:
+            raise ValueError(*error.args) from None
+        values[where] = flatten(value, part.shape, f"The dual of {name!r}", part.axes)
+        given[where] = True
     return values, given
 
 
@@ -102,11 +99,11 @@ def _rounds_to(exact: Floats, given: Floats) -> Mask:
     )
 
 
-class _Check:
+class _Multipliers:
     """`numbers` are in the user's signs, and `side` turns them into the standard form's."""
 
     def __init__(
-        self, declared: Declaration, found: Finding, duals: Mapping[Any, Any], tolerance: float
+        self, declared: Declaration, found: Finding, duals: Values, tolerance: float
     ) -> None:
         self.declared, self.found, self.at, self.tolerance = declared, found, found.at, tolerance
         at, m = found.at, declared.rows.size
@@ -224,11 +221,6 @@ class _Check:
         return dict(zip(self.labels(rows), remarks, strict=True))
 
 
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
-
-
 _BROKEN = {
     "feasibility": ("Feasibility fails: ", "{} is violated by {:.3g}"),
     "stationarity": ("Stationarity fails: ", "∂L/∂{} is {:.3g}"),
@@ -238,18 +230,16 @@ _BROKEN = {
 
 
 @np.errstate(all="ignore")
-def check(
-    declared: Declaration, found: Finding, duals: Mapping[Any, Any], tolerance: float
-) -> HandCheck:
+def check(declared: Declaration, found: Finding, duals: Values, tolerance: float) -> HandCheck:
     """Check multipliers, in the signs of `Solution.dual`, at the point of a finding."""
     if not found.at.finite:
         _read(declared, duals)
         return HandCheck(False, {}, {}, ["They cannot be checked: a derivative is not a number."])
-    work = _Check(declared, found, duals, tolerance)
+    work = _Multipliers(declared, found, duals, tolerance)
     broken, sentences = work.broken(), []
     for condition, amounts in broken.items():
         opening, form = _BROKEN[condition]
-        sentences.append(f"{opening}{_some([form.format(*item) for item in amounts.items()])}.")
+        sentences.append(f"{opening}{some([form.format(*item) for item in amounts.items()])}.")
     slips: dict[str, dict[str, str]] = {}
     if not broken:
         sentences.append("They satisfy the KKT conditions at this point.")
@@ -257,7 +247,7 @@ def check(
         slips, there = work.slips()
         slips = {kind: slips[kind] for kind in _SLIPS if slips.get(kind)}
         for kind, entries in slips.items():
-            sentences.append(_SLIPS[kind].format(_some([" ".join(e) for e in entries.items()])))
+            sentences.append(_SLIPS[kind].format(some([" ".join(e) for e in entries.items()])))
         if there is None and list(broken) == ["sign"]:
             sentences.append(
                 "That is no matter of convention: the objective improves as the point leaves that "
@@ -269,6 +259,6 @@ def check(
             sentences.append(f"Without the rounding, the point's verdict is {there.verdict}.")
     if len(rows := np.flatnonzero(work.filled & work.matters(work.numbers))):
         pairs = zip(work.labels(rows), work.numbers[rows], strict=True)
-        taken = _some([f"{value:.6g} for {name}" for name, value in pairs])
+        taken = some([f"{value:.6g} for {name}" for name, value in pairs])
         sentences.append(f"Multipliers of bounds that were left out are taken as {taken}.")
     return HandCheck(not broken, broken, {kind: list(v) for kind, v in slips.items()}, sentences)

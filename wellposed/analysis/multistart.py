@@ -1,22 +1,21 @@
 """Many starts, and the distinct local optima that they lead to."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
 
-from wellposed._display import MAX_ROWS, html_table, html_text, text_table
+from wellposed._display import MAX_ROWS, Cells, Listing
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed._types import Floats
-from wellposed.analysis.jobs import examine_solution
+from wellposed.analysis.subject import examined_solution
+from wellposed.declaration.labels import Numbers, Values
 from wellposed.declaration.shapes import flatten
 from wellposed.frontend.display import count, summary
 from wellposed.frontend.model import Model
@@ -46,7 +45,7 @@ class _End:
     isolated: bool
 
 
-class Optima(Sequence[Solution]):
+class Optima(Listing[Solution]):
     """The distinct optima that `multistart` found, as a sequence of Solutions, best first.
 
     Attributes:
@@ -56,40 +55,25 @@ class Optima(Sequence[Solution]):
         starts: The number of starts.
     """
 
-    def __init__(self, name: str, ends: list[_End], counts: list[int], rejected: Counter[Any]):
+    def __init__(
+        self, name: str, ends: list[_End], counts: list[int], rejected: Counter[Status | Verdict]
+    ):
         order = sorted(range(len(ends)), key=lambda i: ends[i].solution.outcome.objective)
-        self._name, self._solutions = name, [ends[i].solution for i in order]
+        self._items = [ends[i].solution for i in order]
         self.counts = [counts[i] for i in order]
         self.verdicts = [ends[i].verdict for i in order]
         self.rejected: dict[Status | Verdict, int] = dict(rejected.most_common())
         self.starts = sum(counts) + rejected.total()
-
-    def __len__(self) -> int:
-        return len(self._solutions)
-
-    @overload
-    def __getitem__(self, index: int) -> Solution: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Solution]: ...
-    def __getitem__(self, index: int | slice) -> Solution | list[Solution]:
-        if not self._solutions and not isinstance(index, slice):
-            raise IndexError(f"No optimum was found. {self._remarks()}")
-        return self._solutions[index]
-
-    def _title(self) -> str:
         optima = "1 optimum" if len(self) == 1 else f"{len(self):,} optima"
-        return f"{optima} of {self._name!r} from {count(self.starts, 'start')}"
-
-    def _remarks(self) -> str:
-        remarks = []
+        self.title, remarks = f"{optima} of {name!r} from {count(self.starts, 'start')}", []
         if self.rejected:
-            ends = ", ".join(f"{number:,} {how}" for how, number in self.rejected.items())
-            remarks.append(f"Left out: {ends}.")
+            left = ", ".join(f"{number:,} {how}" for how, number in self.rejected.items())
+            remarks.append(f"Left out: {left}.")
         if once := self.counts.count(1):
             remarks.append(f"{once:,} reached only once: more starts may find more.")
-        return " ".join(remarks)
+        self.remark = " ".join(remarks)
 
-    def _table(self) -> tuple[list[str], list[list[Any]]]:
+    def _table(self) -> tuple[list[str], Cells]:
         names = list(self[0].model.variables)[:3] if self else []
         rows = [
             [i, f"{s.objective:.10g}", self.counts[i], self.verdicts[i]]
@@ -98,22 +82,15 @@ class Optima(Sequence[Solution]):
         ]
         return ["", "objective", "reached", "verdict", *names] if rows else [], rows
 
-    def __repr__(self) -> str:
-        return "\n".join(filter(None, [self._title(), text_table(*self._table()), self._remarks()]))
-
-    def _repr_html_(self) -> str:
-        table = html_table(*self._table(), caption=self._title())
-        return f"{table}<p>{html_text(self._remarks())}</p>"
-
 
 @interruptible()
 def multistart(
     model: Model,
-    starts: int | Sequence[Mapping[Any, Any]] = 50,
+    starts: int | Sequence[Values] = 50,
     *,
     seed: int | None = 0,
     solver: registry.Choice | None = None,
-    box: Mapping[str, tuple[Any, Any]] | None = None,
+    box: Mapping[str, tuple[Numbers, Numbers]] | None = None,
     distance: float = 1e-4,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -141,10 +118,8 @@ def multistart(
     if not (isinstance(distance, Real) and 0 <= distance < np.inf):
         raise ValueError(f"distance must be a number, 0 or more, not {distance!r}.")
     declared = model.declaration
-    problem = declared.problem(
-        declared.flat_point(), declared.flat_parameters(settings.get("parameters"))
-    )
-    points: Any
+    problem = declared.posed(settings.get("parameters"))
+    points: Iterable[Floats]
     if isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS:
         first = np.clip(problem.x0, problem.lower, problem.upper)
         points = _Draws(first, *_box(model, problem, box), int(starts), seed)
@@ -160,7 +135,7 @@ def multistart(
     ends: list[_End] = []
     counts: list[int] = []
     places = np.zeros((0, problem.n))
-    rejected: Counter[Any] = Counter()
+    rejected: Counter[Status | Verdict] = Counter()
     for end in run_all(descend, points, n_jobs=n_jobs, progress=progress, label="starts"):
         if not isinstance(end, _End):
             rejected[end] += 1
@@ -176,7 +151,7 @@ def multistart(
 
 
 def _box(
-    model: Model, problem: Problem, box: Mapping[str, tuple[Any, Any]] | None
+    model: Model, problem: Problem, box: Mapping[str, tuple[Numbers, Numbers]] | None
 ) -> tuple[Floats, Floats]:
     declared, centre = model.declaration, np.clip(problem.x0, problem.lower, problem.upper)
     span = 3 * np.maximum(1, np.abs(centre))
@@ -221,7 +196,7 @@ def _descend(
     solution = model.solve(solver, start=model.declaration.columns.split(start), **settings)
     if solution.status is not Status.CONVERGED:
         return solution.status
-    found = examine_solution(solution)
+    found = examined_solution(solution).found
     if found.reason is Reason.FAR:
         if found.whereabouts[1] > reach(TOLERANCE):  # The slope only fades.
             return Verdict.NOT_STATIONARY

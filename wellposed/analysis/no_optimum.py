@@ -1,7 +1,5 @@
 """Nearby points that show why a model has no optimum: the two sides of a gap, or a ray."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import casadi as ca

@@ -2,16 +2,14 @@
 
 import numpy as np
 
+from wellposed._display import some
 from wellposed._types import Mask
-from wellposed.analysis.naming import labels
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.kkt.reduced_hessian import row_max
 from wellposed.nlp import sizes
 from wellposed.nlp.tolerances import CLEAR, SPREAD, TOLERANCE, reach
 from wellposed.verify.finding import Finding, Reason
-
-_SHOWN = 4
 
 
 def scaling_remarks(found: Finding, declared: Declaration, vanishing: Mask) -> list[str]:
@@ -29,9 +27,8 @@ def scaling_remarks(found: Finding, declared: Declaration, vanishing: Mask) -> l
         if size > SPREAD or (0 < size < 1 / SPREAD and binding[declared.rows.slices[name]].any())
     ]
     if odd:
-        more = f" and {len(odd) - _SHOWN:,} more" if len(odd) > _SHOWN else ""
         remarks.append(
-            f"Constraint gradients are far from 1 in {', '.join(odd[:_SHOWN])}{more}: "
+            f"Constraint gradients are far from 1 in {some(odd)}: "
             "solvers may do better with those rows rescaled."
         )
     if (size := np.abs(at.x).max()) > SPREAD:
@@ -70,7 +67,7 @@ def assumed_sizes(found: Finding, declared: Declaration, tolerance: float) -> li
     matters = sizes.assumed(at.problem) & real & (error > CLEAR * reach(tolerance) * value)
     if not matters.any():
         return []
-    names = listing(labels(declared.columns, np.flatnonzero(matters)))
+    names = listing(declared.columns.labels(np.flatnonzero(matters)))
     return [
         f"No start or bound tells the size of {names}, so it was taken to be 1. If values as small "
         f"as {value[matters].max():.0e} matter there, declare a start of that size."

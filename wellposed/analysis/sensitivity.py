@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from functools import cached_property
 from itertools import islice
@@ -11,12 +10,12 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from wellposed._display import MAX_ROWS, html_table, text_table
+from wellposed._display import MAX_ROWS, Cells, Tabulated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
-from wellposed.analysis.jobs import examined_solution
-from wellposed.analysis.naming import labels, named_dual, tabled
+from wellposed.analysis.naming import named_dual, tabled
 from wellposed.analysis.smoothing import source
+from wellposed.analysis.subject import examined_solution
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.bridge import Compiled
@@ -33,7 +32,7 @@ MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
 _REGULAR = (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE, Reason.RIGID)
 
 
-class Sensitivity:
+class Sensitivity(Tabulated):
     """Derivatives with respect to the parameters, each worked out when it is first asked for.
 
     `objective["p"]` is that of the optimal value, `self["x", "p"]` that of a variable, and
@@ -46,6 +45,8 @@ class Sensitivity:
     ) -> None:
         self._solution = solution
         self._declared, self._found, self._local = declared, found, local
+        fixed = "" if declared.integer is None else ", with the integers fixed"
+        self.title = f"Sensitivity of {declared.name!r}{fixed}"
         self._moves: dict[str, tuple[Floats, Floats]] = {}
         functions, m = local.problem.functions, local.problem.m
         y = type(functions.x).sym("y", functions.m)
@@ -57,8 +58,10 @@ class Sensitivity:
         self.objective: dict[str, Any] = self._declared.inputs.split(
             self._declared.sign * slopes(*self._values) + 0.0
         )
+        if doubt := self._doubt_about_value():
+            warnings.warn(doubt, stacklevel=3)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return sensitivity, (self._solution,)  # Factorizations do not pickle.
 
     def __getitem__(self, names: tuple[str, str]) -> Any:
@@ -66,10 +69,8 @@ class Sensitivity:
         if not (isinstance(names, tuple) and len(names) == 2):
             raise KeyError("Name a variable and a parameter, as in sensitivity['x', 'p'].")
         variable, parameter = names
-        if variable not in declared.variables:
-            known = ", ".join(list(declared.variables)[:20])
-            raise KeyError(f"There is no variable {variable!r}. The model has: {known}.")
-        block = self._move(parameter)[0][declared.columns.slices[variable]]
+        where = declared.columns.block(variable, "variable")
+        block = self._move(parameter)[0][where]
         return tabled(block, declared.variables[variable], declared.parameters[parameter])
 
     def dual(self, name: str, parameter: str) -> Any:
@@ -96,16 +97,13 @@ class Sensitivity:
     @interruptible()
     def _differentiate(self, parameter: str) -> tuple[tuple[Floats, Floats], str]:
         declared, local, at = self._declared, self._local, self._local.at
-        if parameter not in declared.parameters:
-            known = ", ".join(list(declared.parameters)[:20])
-            raise KeyError(f"There is no parameter {parameter!r}. The model has: {known}.")
+        where = declared.inputs.block(parameter, "parameter")
         if self._found.reason not in _REGULAR:
             raise ValueError(
                 "The solution has no derivative, since it is not a unique, nondegenerate optimum. "
                 "`objective` still gives that of the optimal value."
             )
-        n, m, where = local.problem.n, local.problem.m, declared.inputs.slices[parameter]
-        size = math.prod(declared.inputs.shapes[parameter])
+        n, m, size = local.problem.n, local.problem.m, where.stop - where.start
         if size * (2 * n + m) > MAX_ENTRIES:
             raise ValueError(
                 f"The derivatives with respect to {parameter!r} have {size * (2 * n + m):,} "
@@ -162,10 +160,10 @@ class Sensitivity:
 
     def _names(self, mask: np.ndarray) -> str:
         declared, m = self._declared, self._declared.rows.size
-        bounds = labels(declared.columns, np.flatnonzero(mask[m:]))
-        return listing(labels(declared.rows, np.flatnonzero(mask[:m])) + bounds)
+        bounds = declared.columns.labels(np.flatnonzero(mask[m:]))
+        return listing(declared.rows.labels(np.flatnonzero(mask[:m])) + bounds)
 
-    def _table(self) -> tuple[list[str], list[list[Any]]]:
+    def _table(self) -> tuple[list[str], Cells]:
         declared = source(self._declared)
         names = list(islice(declared.parameters, 6))
         rows = [["objective", *(summary(self.objective[name]) for name in names)]]
@@ -181,16 +179,6 @@ class Sensitivity:
         for i, variable in enumerate(declared.variables):
             rows.append([variable, *(cell(variable, p) if i < MAX_ROWS else "" for p in names)])
         return ["derivative of", *(f"by {name}" for name in names)], rows
-
-    def _title(self) -> str:
-        fixed = "" if self._declared.integer is None else ", with the integers fixed"
-        return f"Sensitivity of {self._declared.name!r}{fixed}"
-
-    def __repr__(self) -> str:
-        return f"{self._title()}\n{text_table(*self._table())}"
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table(), caption=self._title())
 
 
 @interruptible()
@@ -215,7 +203,4 @@ def sensitivity(solution: Solution) -> Sensitivity:
             f"Sensitivities need an optimum, and the audit's verdict here is {found.verdict}. "
             "wp.audit(solution) says why."
         )
-    result = Sensitivity(solution, declared, found, found.local)
-    if doubt := result._doubt_about_value():
-        warnings.warn(doubt, stacklevel=2)
-    return result
+    return Sensitivity(solution, declared, found, found.local)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from wellposed._types import Floats
+from wellposed.analysis.smoothing import Examined, examined
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import Values
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.tolerances import TOLERANCE
-
-Values = Mapping[Any, Any] | None
+from wellposed.reductions.kinks.smooth import smoothed
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,12 @@ class Subject:
 
     @classmethod
     def of(
-        cls, call: str, subject: Any, point: Values, parameters: Values, tolerance: float | None
+        cls,
+        call: str,
+        subject: object,
+        point: Values | None,
+        parameters: Values | None,
+        tolerance: float | None,
     ) -> Subject:
         """Check the arguments of the function named `call`."""
         if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
@@ -41,7 +45,9 @@ class Subject:
             return cls(subject.declaration, subject.problem, outcome.x, tolerance, given)
         if isinstance(subject, Model) and point is not None:
             declared = subject.declaration
-            x = _flat(declared, point)
+            x, named = declared.flat_point(point, "value"), declared.by_name(point)
+            if missing := [name for name in declared.variables if name not in named]:
+                raise ValueError(f"The point lacks a value for {listing(missing)}.")
             problem = declared.problem(x, declared.flat_parameters(parameters))
             return cls(declared, problem, x, tolerance or TOLERANCE)
         raise TypeError(
@@ -49,11 +55,12 @@ class Subject:
         )
 
 
-def _flat(declared: Declaration, point: Mapping[Any, Any]) -> Floats:
-    x = declared._flat(
-        declared.columns, dict.fromkeys(declared.variables, np.zeros(0)), point, "variable", "value"
-    )
-    given = declared.by_name(point)
-    if missing := [name for name in declared.variables if name not in given]:
-        raise ValueError(f"The point lacks a value for {listing(missing)}.")
-    return x
+def examined_solution(solution: Solution, tolerance: float | None = None) -> Examined:
+    """Examine where a solver stopped, by default at the tolerance that decided its status."""
+    declared, outcome = solution.declaration, solution.outcome
+    same = tolerance in (None, outcome.tolerance)
+    if same and outcome.finding is not None and smoothed(declared, solution.problem.p) is None:
+        return Examined(declared, outcome.finding)
+    y = np.concatenate([outcome.y, outcome.z])
+    given, tolerance = y if np.isfinite(y).all() else None, tolerance or outcome.tolerance
+    return examined(declared, solution.problem, outcome.x, given, tolerance, outcome)

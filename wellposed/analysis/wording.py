@@ -1,11 +1,11 @@
 """An audit's findings in plain sentences."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from wellposed._display import some
 from wellposed.declaration.declaration import Declaration
 from wellposed.frontend.display import count
 from wellposed.modeling.evaluation_errors import not_a_number
@@ -14,7 +14,7 @@ from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.verdict import Verdict
 
 _SHOWN = 6
-
+_ENTRY = re.compile(r"(\[[^][]*\])?( [<>=]= \S+)?$")  # what follows a name in a label
 AT_A_KINK = (
     "The slope reverses within a tiny step, so the point sits on a kink (as of abs or a norm) and "
     "may still be an optimum."
@@ -71,16 +71,12 @@ def listing(labels: Sequence[str]) -> str:
         return ", ".join(labels)
     groups: dict[str, list[str]] = {}
     for label in labels:
-        groups.setdefault(re.sub(r"(\[[^][]*\])?( [<>=]= \S+)?$", "", label, count=1), []).append(
-            label
-        )
-    sizes = Counter({name: len(group) for name, group in groups.items()})
+        groups.setdefault(_ENTRY.sub("", label, count=1), []).append(label)
     parts = [
-        groups[name][0] if size == 1 else f"{name} ({size:,} rows, first {groups[name][0]})"
-        for name, size in sizes.most_common(_SHOWN)
+        group[0] if len(group) == 1 else f"{name} ({len(group):,} rows, first {group[0]})"
+        for name, group in sorted(groups.items(), key=lambda item: -len(item[1]))
     ]
-    more = f" and {len(groups) - _SHOWN:,} more" if len(groups) > _SHOWN else ""
-    return ", ".join(parts) + more
+    return some(parts, _SHOWN)
 
 
 def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wellposed._display import quoted
 from wellposed.cli.common import Encoding, Jobs, Scheduler, Sheet, workers
 from wellposed.files.atomic import check_writable
 
@@ -80,8 +81,7 @@ def _inputs(estimator: Any, table: Table) -> Any:
     wanted = estimator.feature_names_in_.tolist()
     names = [name if table.find(name) else logged(name) or name for name in wanted]
     if missing := table.lacks(names):
-        shown = ", ".join(map(repr, missing[:12])) + ", ..." * (len(missing) > 12)
-        raise ValueError(f"{table.path} lacks columns that the model needs: {shown}")
+        raise ValueError(f"{table.path} lacks columns that the model needs: {quoted(missing)}")
     X = table.numbers(names)
     for j in np.flatnonzero(np.array(names) != wanted):
         if (X[:, j] <= 0).any():
@@ -91,7 +91,7 @@ def _inputs(estimator: Any, table: Table) -> Any:
 
 
 def _results(estimator: Any, X: Any, table: Table) -> tuple[dict[str, Any], str]:
-    from wellposed.cli.lcc_output import code_columns
+    from wellposed.cli.output import code_columns
 
     if hasattr(estimator, "components_") and not hasattr(estimator, "predict"):
         return code_columns(estimator.transform(X)), "the codes"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.models import OptionInfo
 
 from wellposed._extras import require
 
@@ -30,6 +31,23 @@ Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
 ]
+
+
+def option(text: str, *names: str, **options: Any) -> OptionInfo:
+    """An option whose help says what its default is."""
+    return typer.Option(*names, help=text, show_default=False, **options)
+
+
+def only_for(where: str, applies: bool, **options: object) -> None:
+    """Refuse these options, if any is given where it does not apply."""
+    for name, value in options.items():
+        if value is not None and not applies:
+            raise ValueError(f"--{name.replace('_', '-')} applies only to {where}")
+
+
+def section(title: str, text: str) -> None:
+    typer.secho(f"\n{title}", bold=True)
+    typer.echo(text)
 
 
 @contextmanager

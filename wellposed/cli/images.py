@@ -1,7 +1,5 @@
 """`wellposed images`: train a photo classifier, and label new photos with it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -59,8 +57,8 @@ def images(
     A photo that cannot be read is named and left out. `wellposed apply` labels new photos.
     """
     from wellposed.cli import images_output
-    from wellposed.files.image_splits import read_splits
     from wellposed.models.images import ImageClassifier
+    from wellposed.models.images.splits import read_splits
 
     check_writable(out, ["model.npz", *images_output.RESULTS])
     own = [out / name for name in images_output.RESULTS]
@@ -83,9 +81,9 @@ def images(
 
 def label_photos(model: Any, paths: Sequence[Path], target: Path, n_jobs: int | None) -> None:
     """Label photos, and those in folders, and write the table `target`."""
-    from wellposed.files.image_folders import find_images
     from wellposed.files.tables import write_table
     from wellposed.models.images.evaluation import Predictions
+    from wellposed.models.images.folders import find_images
 
     photos = []
     for path in paths:

@@ -9,10 +9,10 @@ import typer
 
 from wellposed._display import text_table
 from wellposed.files.atomic import write_json
-from wellposed.files.image_splits import Photos, count_copies
 from wellposed.files.tables import write_table
 from wellposed.models.images import ImageClassifier
 from wellposed.models.images.evaluation import Evaluation, Predictions
+from wellposed.models.images.splits import Photos, count_copies
 from wellposed.models.saving import save
 
 RESULTS = (

@@ -1,23 +1,27 @@
 """`wellposed lcc`: learn a nonlinear function with Local Coordinate Coding."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from wellposed.cli.common import Encoding, Jobs, Out, Scheduler, Seed, Sheet, workers
+from wellposed.cli.common import (
+    Encoding,
+    Jobs,
+    Out,
+    Scheduler,
+    Seed,
+    Sheet,
+    only_for,
+    option,
+    workers,
+)
 from wellposed.files.atomic import check_writable
 
 _RESULTS = (
     *("model.npz", "report.json", "predictions.csv", "anchors.csv", "codes.csv"),
     *("fit.png", "swiss-roll.png", "locality.png", "quality.png"),
 )
-
-
-def _option(text: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, show_default=False, **options)
 
 
 def lcc(
@@ -27,48 +31,48 @@ def lcc(
     out: Out = Path("out"),
     target: Annotated[
         str | None,
-        _option("Table: the column to predict; y by default. An empty cell marks a row unlabeled."),
+        option("Table: the column to predict; y by default. An empty cell marks a row unlabeled."),
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        _option("Table: an input column; repeat it. All the others by default.", "--input"),
+        option("Table: an input column; repeat it. All the others by default.", "--input"),
     ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     task: Annotated[
         Literal["regression", "classification", "coding"] | None,
-        _option("Table: inferred from the target by default. Coding needs no target."),
+        option("Table: inferred from the target by default. Coding needs no target."),
     ] = None,
     data: Annotated[
-        Path | None, _option("mnist: the folder of idx files. They are downloaded by default.")
+        Path | None, option("mnist: the folder of idx files. They are downloaded by default.")
     ] = None,
     anchors: Annotated[
         list[int] | None,
-        _option("How many; chosen for a table by default. For mnist, repeat it to compare.", min=1),
+        option("How many; chosen for a table by default. For mnist, repeat it to compare.", min=1),
     ] = None,
     locality: Annotated[
-        float | None, _option("The weight λ; chosen on labeled data by default.", min=0)
+        float | None, option("The weight λ; chosen on labeled data by default.", min=0)
     ] = None,
     standardize: Annotated[
         Literal["no", "yes", "range", "relevance"] | None,
-        _option("Table: how the columns are scaled; chosen by default."),
+        option("Table: how the columns are scaled; chosen by default."),
     ] = None,
     smoothing: Annotated[
         float | None,
-        _option("Table: how far few labels reach among unlabeled rows; chosen by default.", min=0),
+        option("Table: how far few labels reach among unlabeled rows; chosen by default.", min=0),
     ] = None,
     class_weight: Annotated[
         list[str] | None,
-        _option("Table: balanced, or CLASS=WEIGHT repeated for each class that does not weigh 1."),
+        option("Table: balanced, or CLASS=WEIGHT repeated for each class that does not weigh 1."),
     ] = None,
     unlabeled: Annotated[
-        str | None, _option("Table: a target, such as -1, that marks a row unlabeled too.")
+        str | None, option("Table: a target, such as -1, that marks a row unlabeled too.")
     ] = None,
     solver: Annotated[
-        str | None, _option("For the codebook QP: cholesky, highs, ipopt, direct, ...")
+        str | None, option("For the codebook QP: cholesky, highs, ipopt, direct, ...")
     ] = None,
     baselines: Annotated[
-        bool, _option("swiss-roll and mnist: run every rival method too.", "--baselines")
+        bool, option("swiss-roll and mnist: run every rival method too.", "--baselines")
     ] = False,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -81,27 +85,20 @@ def lcc(
     named = source in ("swiss-roll", "mnist")
     if not named and not Path(source).is_file():
         raise ValueError(f"{source!r} is not swiss-roll, mnist or a file")
-    supervised = not named and task != "coding", "a table with a target"
-    for option, given, applies, where in [
-        ("--target", target is not None, not named, "a table"),
-        ("--input", inputs, not named, "a table"),
-        ("--sheet", sheet, not named, "a table"),
-        ("--encoding", encoding, not named, "a table"),
-        ("--task", task, not named, "a table"),
-        ("--standardize", standardize, *supervised),
-        ("--smoothing", smoothing is not None, *supervised),
-        ("--class-weight", class_weight, *supervised),
-        ("--unlabeled", unlabeled is not None, *supervised),
-        ("--data", data, source == "mnist", "mnist"),
-        ("--baselines", baselines, named, "swiss-roll and mnist"),
-        ("More than one --anchors", len(anchors or ()) > 1, source == "mnist", "mnist"),
-    ]:
-        if given and not applies:
-            raise ValueError(f"{option} applies only to {where}")
+    only_for("a table", not named, target=target, input=inputs, task=task)
+    only_for("a table", not named, sheet=sheet, encoding=encoding)
+    supervised = "a table with a target", not named and task != "coding"
+    only_for(*supervised, standardize=standardize, smoothing=smoothing)
+    only_for(*supervised, class_weight=class_weight, unlabeled=unlabeled)
+    only_for("mnist", source == "mnist", data=data)
+    only_for("swiss-roll and mnist", named, baselines=baselines or None)
+    if len(anchors or ()) > 1 and source != "mnist":
+        raise ValueError("More than one --anchors applies only to mnist")
     check_writable(out, _RESULTS)
 
     from wellposed.cli.lcc_studies import run_mnist, run_swiss_roll
     from wellposed.cli.lcc_table import run_table
+    from wellposed.files.tables import read_table
 
     settings: dict[str, Any] = {"locality": locality, "solver": solver, "smoothing": smoothing}
     settings["standardize"] = {"no": False, "yes": True}.get(standardize or "", standardize)
@@ -113,18 +110,8 @@ def lcc(
         elif source == "mnist":
             passed = run_mnist(out, data, anchors or [512], baselines, seed, settings)
         else:
-            passed = run_table(
-                Path(source),
-                out,
-                target,
-                inputs,
-                task,
-                seed,
-                settings,
-                class_weight=class_weight,
-                marker=unlabeled,
-                sheet=sheet,
-                encoding=encoding,
-            )
+            table = read_table(source, sheet=sheet, encoding=encoding)
+            columns = target, inputs, task
+            passed = run_table(table, out, *columns, seed, settings, class_weight, unlabeled)
     if not passed:
         raise typer.Exit(1)

@@ -1,7 +1,5 @@
 """`wellposed lcc swiss-roll` and `wellposed lcc mnist`."""
 
-from __future__ import annotations
-
 import itertools
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,8 @@ import numpy as np
 import typer
 
 from wellposed._display import text_table
-from wellposed.cli.lcc_output import write_all
+from wellposed.cli.common import section
+from wellposed.cli.output import write_all
 from wellposed.files.atomic import write_json
 from wellposed.models.lcc.codebook.update import CodebookUpdate
 from wellposed.models.lcc.coder.coding import MAX_ANCHORS
@@ -20,17 +19,12 @@ from wellposed.problems.studies.mnist import MnistStudy, Score
 from wellposed.problems.studies.swiss_roll import compare_on_swiss_roll, shapes_of_known_dimension
 
 
-def _section(title: str, header: list[str], rows: list[Any]) -> None:
-    typer.secho(f"\n{title}", bold=True)
-    typer.echo(text_table(header, rows))
-
-
 def _side_by_side(title: str, clean: dict[str, float], noisy: dict[str, float]) -> None:
     rows = [
         [name, *(f"{part[name]:.3f}" if name in part else "" for part in (clean, noisy))]
         for name in clean
     ]
-    _section(title, ["method", "clean", "noisy"], rows)
+    section(title, text_table(["method", "clean", "noisy"], rows))
 
 
 def run_swiss_roll(out: Path, baselines: bool, seed: int, settings: dict[str, Any]) -> bool:
@@ -111,13 +105,17 @@ def run_mnist(
         ]
         for name, entry in last.items()
     ]
-    _section("Error rates (%)", ["method", "anchors", "validation", "test", "settings"], rows)
+    section(
+        "Error rates (%)", text_table(["method", "anchors", "validation", "test", "settings"], rows)
+    )
     errors = {
         name: [entry["test_error"] for entry in entries if entry["method"] == name]
         for name in ("sparse coding", "LCC")
     }
     rows = [[name, *(f"{error:.2f}" for error in row)] for name, row in errors.items()]
-    _section("Test error (%) by the number of anchors", ["method", *map(str, sizes)], rows)
+    section(
+        "Test error (%) by the number of anchors", text_table(["method", *map(str, sizes)], rows)
+    )
     passed = max(errors["LCC"]) < study.constant_error
     coders = {"sparse coding": models["sparse coding"], "LCC": models["LCC"].lcc_}
     grid = plots.lcc_locality(coders, study.X_test, image_shape=digits.test_images.shape[1:])

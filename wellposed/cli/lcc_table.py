@@ -1,7 +1,5 @@
 """`wellposed lcc FILE.csv`."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import Counter
@@ -13,10 +11,10 @@ import pandas as pd
 import typer
 
 from wellposed._display import text_table
-from wellposed.cli.lcc_output import code_columns, write_all
-from wellposed.files.tables import Table, read_table
+from wellposed.cli.output import code_columns, write_all
+from wellposed.files.tables import Table
 from wellposed.models.lcc import LCC, LCCClassifier, LCCRegressor
-from wellposed.models.lcc.assessment import assess, task_of
+from wellposed.models.lcc.holdout import assess, task_of
 from wellposed.models.lcc.settings import N_ANCHORS
 from wellposed.plots import lcc as plots
 from wellposed.plots import style
@@ -30,7 +28,7 @@ _NO_CLASS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"}
 
 
 def run_table(
-    path: Path,
+    table: Table,
     out: Path,
     target: str | None,
     inputs: list[str] | None,
@@ -39,14 +37,11 @@ def run_table(
     settings: dict[str, Any],
     class_weight: list[str] | None = None,
     marker: str | None = None,
-    **reading: Any,
 ) -> bool:
     """Do the whole command, and return whether the model beats a constant on held-out rows."""
-    if path.resolve() in [
-        (out / f"{n}.csv").resolve() for n in ("predictions", "codes", "anchors")
-    ]:
+    path, own = table.path, ("predictions.csv", "codes.csv", "anchors.csv")
+    if path.resolve() in [(out / name).resolve() for name in own]:
         raise ValueError(f"the results would overwrite {path}; choose another --out")
-    table = read_table(path, **reading)
     if target is None and task != "coding":
         if (target := table.find("y")) is None:
             raise ValueError(
@@ -77,7 +72,7 @@ def _inputs(table: Table, target: str | None) -> list[str]:
     return table.inputs([target, *own])
 
 
-def _describe_classes(y: Any) -> None:
+def _describe_classes(y: np.ndarray) -> None:
     counts = Counter(map(str, y.tolist()))
     shown = [f"{name} ({count:,})" for name, count in counts.most_common(12)]
     typer.echo(f"Classes: {', '.join(shown)}{', ...' * (len(counts) > 12)}")
@@ -87,7 +82,7 @@ def _describe_classes(y: Any) -> None:
         )
 
 
-def _class_weight(given: list[str], y: Any) -> Any:
+def _class_weight(given: list[str], y: np.ndarray) -> Any:
     """What `--class-weight` says, as the classifier takes it."""
     if given == ["balanced"]:
         return "balanced"
@@ -111,7 +106,7 @@ def _class_weight(given: list[str], y: Any) -> Any:
 
 def _learn(
     table: Table,
-    X: Any,
+    X: pd.DataFrame,
     target: str,
     task: str | None,
     out: Path,

@@ -1,11 +1,21 @@
 """`wellposed lme`: a picture of a function's local minima."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from wellposed.cli.common import Encoding, Jobs, Out, Scheduler, Seed, Sheet, workers
+from wellposed.cli.common import (
+    Encoding,
+    Jobs,
+    Out,
+    Scheduler,
+    Seed,
+    Sheet,
+    only_for,
+    option,
+    workers,
+)
 from wellposed.files.atomic import check_writable
 
 PROBLEMS = (
@@ -19,74 +29,70 @@ PROBLEMS = (
 )
 
 
-def _option(text: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, show_default=False, **options)
-
-
 def lme(
     source: Annotated[
         str, typer.Argument(metavar="NAME|TABLE", help=f"{', '.join(PROBLEMS)}, or your table.")
     ],
     out: Out = Path("out"),
     target: Annotated[
-        str | None, _option("The objective's column; f, or a search's score.", metavar="COLUMN")
+        str | None, option("The objective's column; f, or a search's score.", metavar="COLUMN")
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        _option(
+        option(
             "An input column; repeat it. By default, all that can be.", "--input", metavar="COLUMN"
         ),
     ] = None,
     maximize: Annotated[
-        bool | None, _option("Whether a higher target is better.", "--maximize/--minimize")
+        bool | None, option("Whether a higher target is better.", "--maximize/--minimize")
     ] = None,
     log: Annotated[
-        list[str] | None, _option("Take this input's logarithm; repeat it.", metavar="COLUMN")
+        list[str] | None, option("Take this input's logarithm; repeat it.", metavar="COLUMN")
     ] = None,
     periodic: Annotated[
         list[str] | None,
-        _option("An input that is an angle; repeat it.", metavar="COLUMN[=PERIOD]"),
+        option("An input that is an angle; repeat it.", metavar="COLUMN[=PERIOD]"),
     ] = None,
     basins: Annotated[
-        str | None, _option("The column that labels each row's basin.", metavar="COLUMN")
+        str | None, option("The column that labels each row's basin.", metavar="COLUMN")
     ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     radius: Annotated[
         float | None,
-        _option("The size of a minimum's neighbourhood, in the inputs' units.", metavar="R"),
+        option("The size of a minimum's neighbourhood, in the inputs' units.", metavar="R"),
     ] = None,
     samples: Annotated[
-        int | None, _option("How many samples to draw of a named problem.", metavar="N")
+        int | None, option("How many samples to draw of a named problem.", metavar="N")
     ] = None,
-    frame: Annotated[Path | None, _option("template-matching: your image.")] = None,
-    template: Annotated[Path | None, _option("template-matching: the patch to look for.")] = None,
+    frame: Annotated[Path | None, option("template-matching: your image.")] = None,
+    template: Annotated[Path | None, option("template-matching: the patch to look for.")] = None,
     components: Annotated[
-        int, _option("1 for a curve, or 2 for a contour plot.", metavar="Q", min=1, max=2)
+        int, option("1 for a curve, or 2 for a contour plot.", metavar="Q", min=1, max=2)
     ] = 1,
     max_minima: Annotated[
-        int | None, _option("Keep only this many of the deepest minima.", metavar="K", min=1)
+        int | None, option("Keep only this many of the deepest minima.", metavar="K", min=1)
     ] = None,
     barriers: Annotated[
-        bool, _option("Give each peak the height of the true pass.", "--barriers")
+        bool, option("Give each peak the height of the true pass.", "--barriers")
     ] = False,
     extra_minima: Annotated[
         bool,
-        _option("Let g have new minima, and test them on a named problem.", "--extra-minima"),
+        option("Let g have new minima, and test them on a named problem.", "--extra-minima"),
     ] = False,
     embedding: Annotated[
         Literal["auto", "basins", "kernel", "linear"],
         typer.Option(help="A well for each basin, the paper's smooth map, or a linear one."),
     ] = "auto",
     log_height: Annotated[
-        bool, _option("Draw heights on a logarithmic axis.", "--log-height")
+        bool, option("Draw heights on a logarithmic axis.", "--log-height")
     ] = False,
-    tree: Annotated[bool, _option("Also draw the disconnectivity graph.", "--tree")] = False,
+    tree: Annotated[bool, option("Also draw the disconnectivity graph.", "--tree")] = False,
     linear: Annotated[
-        bool, _option("Embed linearly, and say which inputs matter.", "--linear")
+        bool, option("Embed linearly, and say which inputs matter.", "--linear")
     ] = False,
     baselines: Annotated[
-        bool, _option("Also draw kernel PCA, kernel LPP and a random slice.", "--baselines")
+        bool, option("Also draw kernel PCA, kernel LPP and a random slice.", "--baselines")
     ] = False,
     centres: Annotated[
         Literal["auto", "samples", "grid"], typer.Option(help="Where g's kernels sit.")
@@ -104,23 +110,13 @@ def lme(
     named = source in PROBLEMS
     if not named and not Path(source).exists():
         raise ValueError(f"{source} is neither a file nor one of {', '.join(PROBLEMS)}")
-    for option, value, applies, where in [
-        ("--target", target, not named or target == "f", "a table"),
-        ("--input", inputs, not named, "a table"),
-        ("--maximize or --minimize", maximize, not named, "a table"),
-        ("--log", log, not named, "a table"),
-        ("--periodic", periodic, not named, "a table"),
-        ("--basins", basins, not named, "a table"),
-        ("--linear", linear or None, embedding in ("auto", "linear"), "--embedding linear"),
-        ("--sheet", sheet, not named, "a table"),
-        ("--encoding", encoding, not named, "a table"),
-        ("--samples", samples, named, "a named problem"),
-        ("--scheduler", scheduler, named, "a named problem"),
-        ("--frame", frame, source == "template-matching", "template-matching"),
-        ("--template", template, source == "template-matching", "template-matching"),
-    ]:
-        if value is not None and not applies:
-            raise ValueError(f"{option} applies only to {where}")
+    only_for("a table", not named or target == "f", target=target)
+    only_for("a table", not named, input=inputs, log=log, periodic=periodic, basins=basins)
+    only_for("a table", not named, sheet=sheet, encoding=encoding)
+    only_for("a table", not named, **{"maximize or --minimize": maximize})
+    only_for("--embedding linear", embedding in ("auto", "linear"), linear=linear or None)
+    only_for("a named problem", named, samples=samples, scheduler=scheduler)
+    only_for("template-matching", source == "template-matching", frame=frame, template=template)
     if Path(source).resolve() == (out / "embedding.csv").resolve():
         raise ValueError(f"the results would overwrite {source}; choose another --out")
     check_writable(out, ["landscape.png", "embedding.csv", "model.npz", "report.json"])

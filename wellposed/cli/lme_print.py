@@ -1,11 +1,13 @@
 """What `wellposed lme` prints."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import typer
 
+from wellposed.cli.common import section
 from wellposed.cli.lme_input import Job
 from wellposed.models.lme import LME
 from wellposed.plots.lme import ranks
@@ -89,5 +91,4 @@ def _rounded(values: np.ndarray, spread: float) -> list[str]:
 
 
 def _section(title: str, text: str) -> None:
-    typer.secho(f"\n{title}", bold=True)
-    typer.echo("\n".join(f"  {line}" for line in text.splitlines()))
+    section(title, textwrap.indent(text, "  "))

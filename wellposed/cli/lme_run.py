@@ -15,11 +15,8 @@ from sklearn.base import clone
 from wellposed import plots
 from wellposed.cli import lme_print
 from wellposed.cli.lme_input import Job, as_flags
-from wellposed.files.atomic import write_json
-from wellposed.files.tables import write_table
+from wellposed.cli.output import write_all
 from wellposed.models.lme import LME, LMEWarning, Picture, SampleError, baselines, discover
-from wellposed.models.saving import save
-from wellposed.plots import style
 from wellposed.plots.lme import ranks
 from wellposed.problems.template import TemplateMatching
 
@@ -65,18 +62,11 @@ def run(job: Job, lme: LME, out: Path, *, compare: bool, tree: bool, log_height:
     if tree:
         drawn = plots.lme_disconnectivity(lme, target=job.target, log_height=log_height)
         figures["tree.png"] = drawn.figure
-    out.mkdir(parents=True, exist_ok=True)
-    for name, figure in figures.items():
-        style.save(figure, out / name)
-    write_table(out / "embedding.csv", _embedding(job, lme))
-    save(lme, out / "model.npz")
-    write_json(out / "report.json", _report(job, lme) | details)
-
+    results = {"embedding.csv": _embedding(job, lme), "model.npz": lme}
+    results |= figures | {"report.json": _report(job, lme) | details}
     lme_print.results(job, lme, details)
-    typer.echo(f"\nFitted in {seconds:.1f} s. Wrote")
-    for name, meaning in _FILES.items():
-        if name in figures or not name.endswith(".png"):
-            typer.echo(f"  {out / name!s:<{len(str(out)) + 18}}{meaning}")
+    typer.echo(f"\nFitted in {seconds:.1f} s.")
+    write_all(out, {name: (results[name], why) for name, why in _FILES.items() if name in results})
     return lme.report_.passed
 
 

@@ -86,7 +86,7 @@ def solve(
         ((model, published),) = read_models(source, several=False).values()
         model, published = (model.relaxed(), None) if relax else (model, published)
         report: dict[str, Any] = {"model": model.name}
-        shown: list[Any] = []
+        shown: list[object] = []
         if starts is None:
             solutions = [model.solve(start=assignments(start, "--start"), **settings)]
         else:
@@ -112,9 +112,7 @@ def solve(
             passed = found.verdict == "LOCAL_OPTIMUM" or (
                 found.verdict == "UNDECIDED" and unrefuted
             )
-            if (
-                solution.problem.discrete.any()
-            ):  # Any feasible point is optimal once they are fixed.
+            if solution.problem.discrete.any():  # Once they are fixed, any feasible point passes.
                 passed = passed and solution.status.name == "CONVERGED"
             passed = passed or found.scope == "global"
     if published is not None:

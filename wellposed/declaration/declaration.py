@@ -14,10 +14,10 @@ import numpy as np
 
 from wellposed._types import Floats, Mask
 from wellposed.declaration import export, symbols
+from wellposed.declaration.labels import Values
 from wellposed.declaration.layout import Layout
-from wellposed.declaration.parts import Derivatives, Parts
+from wellposed.declaration.parts import Constraint, Derivatives, Parts, Variable
 from wellposed.declaration.shapes import flatten
-from wellposed.declaration.user_derivatives import structured_term
 from wellposed.nlp.evaluators import UserTerm, column
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem
@@ -28,7 +28,9 @@ _alive: weakref.WeakValueDictionary[str, Declaration] = weakref.WeakValueDiction
 _recently_unpickled: deque[Declaration] = deque(maxlen=2)
 
 
-def _restore(token: str, stored: Any, derivatives: dict[str, Derivatives]) -> Declaration:
+def _restore(
+    token: str, stored: tuple[bytes, str, list[str]], derivatives: dict[str, Derivatives]
+) -> Declaration:
     if (known := _alive.get(token)) is not None:
         return known
     parts = Parts(**symbols.loads(*stored)[0], derivatives=derivatives)
@@ -50,11 +52,11 @@ class Declaration(Parts):
         self.inputs = Layout(self.parameters)
         self.x = column([part.symbol for part in self.variables.values()])
         self.p = column([part.symbol for part in self.parameters.values()])
-        self.built: dict[Any, Any] = {}  # What follows from the expressions alone.
+        self.built: dict[object, Any] = {}  # What follows from the expressions alone.
         self._token = token or uuid.uuid4().hex
         _alive[self._token] = self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The user's callables are left to the caller's pickler, which may be cloudpickle.
         content = self.copied()
         derivatives = content.pop("derivatives")
@@ -68,7 +70,37 @@ class Declaration(Parts):
 
     def structured(self, name: str, sign: int = 1) -> UserTerm:
         """A term that brings its own derivatives, as functions of the flat x and p."""
-        return structured_term(self, self.columns, self.inputs, name, sign)
+        given, columns = self.derivatives[name], self.columns
+        listed = columns.positions(key for key in given.arguments if key in self.variables)
+        order, size = np.argsort(listed), len(listed)
+
+        def call(what: str, shape: tuple[int, ...], x: Floats, p: Floats) -> Floats:
+            arguments = (
+                columns.array(x, key) if key in self.variables else self.inputs.array(p, key)
+                for key in given.arguments
+            )
+            found = np.asarray(getattr(given, what)(*arguments), dtype=float)
+            if found.size != np.prod(shape):
+                raise ValueError(
+                    f"The {what} of term {name!r} has shape {found.shape}, not {shape}."
+                )
+            return sign * found.reshape(shape)
+
+        return UserTerm(
+            sign * self.terms[name],
+            listed[order],
+            lambda x, p: float(call("value", (), x, p)),
+            lambda x, p: call("gradient", (size,), x, p)[order],
+            lambda x, p: call("hessian", (size, size), x, p)[np.ix_(order, order)],
+        )
+
+    def dual_of(self, name: str) -> tuple[Variable | Constraint, slice]:
+        """A constraint or a variable, and where its duals lie among the rows' and the bounds'."""
+        if name in self.variables:
+            own, m = self.columns.slices[name], self.rows.size
+            return self.variables[name], slice(m + own.start, m + own.stop)
+        where = self.rows.block(name, "constraint or variable")
+        return self.constraints[name], where
 
     @property
     def functions(self) -> Functions:
@@ -101,7 +133,7 @@ class Declaration(Parts):
             array.flags.writeable = False
         return arrays
 
-    def by_name(self, values: Mapping[Any, Any], what: str = "A value") -> dict[Any, Any]:
+    def by_name(self, values: Values, what: str = "A value") -> dict[str, Any]:
         """Values under names, from values under names or symbols, or from `Solution.to_dict`."""
         if export.is_document(values):
             return export.point(values, self.columns.axes)
@@ -114,7 +146,7 @@ class Declaration(Parts):
         return named
 
     def _flat(
-        self, layout: Layout, defaults: dict[str, Any], given: Any, kind: str, role: str
+        self, layout: Layout, defaults: dict[str, Any], given: Values | None, kind: str, role: str
     ) -> Floats:
         if not isinstance(given, Mapping | None):
             raise TypeError(
@@ -138,12 +170,12 @@ class Declaration(Parts):
                 )
         return join(defaults.values())
 
-    def flat_point(self, values: Mapping[Any, Any] | None = None) -> Floats:
+    def flat_point(self, values: Values | None = None, role: str = "start") -> Floats:
         """x from values by name; other variables keep their declared starts."""
         starts = {name: part.start for name, part in self.variables.items()}
-        return self._flat(self.columns, starts, values, "variable", "start")
+        return self._flat(self.columns, starts, values, "variable", role)
 
-    def flat_parameters(self, values: Mapping[Any, Any] | None = None) -> Floats:
+    def flat_parameters(self, values: Values | None = None) -> Floats:
         """p from values by name; other parameters keep their declared values."""
         declared = {name: part.value for name, part in self.parameters.items()}
         return self._flat(self.inputs, declared, values, "parameter", "value")
@@ -153,6 +185,10 @@ class Declaration(Parts):
         return Problem(
             self.functions, x0, p, *self._bounds, origin=self._origin, integer=self.integer
         )
+
+    def posed(self, parameters: Values | None = None) -> Problem:
+        """The standard form at the declared start, with these parameters changed."""
+        return self.problem(self.flat_point(), self.flat_parameters(parameters))
 
     @cached_property
     def _origin(self) -> Floats:
@@ -168,7 +204,7 @@ class Declaration(Parts):
             [np.zeros(len(v.start), bool) if v.integer is None else v.integer for v in parts]
         )
 
-    def evaluate(self, expressions: list[Any], x: Floats, p: Floats) -> list[Floats]:
+    def evaluate(self, expressions: list[ca.MX], x: Floats, p: Floats) -> list[Floats]:
         """The dense values of expressions in this model's symbols."""
         function = ca.Function("evaluate", [self.x, self.p], expressions)
         return [value.full() for value in function.call([x, p])]

@@ -1,10 +1,8 @@
 """A solution's numbers as a table and as plain data, and that data back as a point."""
 
-from __future__ import annotations
-
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +26,10 @@ class Record(NamedTuple):
 
 def frame(records: list[Record]) -> pd.DataFrame:
     """One row for each entry, in NumPy's order."""
-    columns: dict[str, list[Any]] = {"kind": [], "name": [], "label": []}
+    columns: dict[str, list[object]] = {"kind": [], "name": [], "label": []}
     names, numbers = [], []
     for kind, name, shape, axes, own in records:
-        order = np.arange(math.prod(shape)).reshape(shape, order="F").ravel()
+        order = labels.numpy_order(shape)
         entries = labels.entries(shape, axes)
         names += labels.entry_names(name, shape, axes, order)
         columns["kind"] += [kind] * len(order)
@@ -45,7 +43,7 @@ def frame(records: list[Record]) -> pd.DataFrame:
     return pd.concat([described, table], axis=1).set_axis(pd.Index(names, name="entry"))
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """What JSON can hold: null for a number that is not finite, and text for an unusual label."""
     if isinstance(value, np.ndarray) and value.dtype == float:
         return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
@@ -59,20 +57,26 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else labels.text(value)
 
 
-def document(facts: Mapping[str, Any], records: list[Record]) -> dict[str, Any]:
-    content = {"format": FORMAT, **facts, "variables": {}, "constraints": {}, "parameters": {}}
+def document(facts: Mapping[str, object], records: list[Record]) -> dict[str, Any]:
+    content: dict[str, Any] = {
+        "format": FORMAT,
+        **facts,
+        "variables": {},
+        "constraints": {},
+        "parameters": {},
+    }
     for kind, name, shape, axes, columns in records:
         own = {key: flat.reshape(shape, order="F") for key, flat in columns.items()}
         content[f"{kind}s"][name] = own | ({"labels": axes} if axes else {})
     return dict(plain(content))
 
 
-def is_document(given: Any) -> bool:
+def is_document(given: object) -> bool:
     mark = given.get("format") if isinstance(given, Mapping) else None
     return isinstance(mark, str) and mark == FORMAT
 
 
-def _keys(axis: Any) -> Any:
+def _keys(axis: Sequence[object]) -> pd.Index:
     """Labels as they compare after a trip through JSON."""
     items = plain(axis)
     return pd.Index([json.dumps(k) if isinstance(k, list) else k for k in items], dtype=object)

@@ -1,7 +1,5 @@
 """Labelled axes: declaring them, matching them, and going to and from pandas."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence
@@ -13,11 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wellposed._display import some
+
 Shape = tuple[int, ...]
-Axes = tuple[Any, ...]  # For each axis a pandas Index, or None. An empty tuple: no labels at all.
+Axes: TypeAlias = tuple[Any, ...]  # For each axis a pandas Index or None; () if none has labels.
 Table: TypeAlias = pd.Series | pd.DataFrame
 Axis: TypeAlias = int | Iterable[Hashable]  # as a user gives it: a length, or labels
 Numbers: TypeAlias = ArrayLike | Table | Mapping[Hashable, float]
+Values: TypeAlias = Mapping[Any, Any]  # numbers by the name, or the symbol, of what has them
 TABLES = (pd.Series, pd.DataFrame)
 # Text that reads as a number, a date, a constant or a tuple would.
 _LOOKALIKE = re.compile(r"-?(\d[\d.:e+\- ]*|inf)|True|False|None|nan|.*, .*")
@@ -27,24 +28,23 @@ class LabelError(ValueError):
     """A label is missing, extra or repeated."""
 
 
-def kept(axes: Sequence[Any]) -> Axes:
+def kept(axes: Sequence[pd.Index | None]) -> Axes:
     """These axes, or () if none has labels."""
     return tuple(axes) if any(axis is not None for axis in axes) else ()
 
 
-def listing(labels: Any) -> str:
-    shown = ", ".join(map(repr, labels[:5].tolist()))
-    return shown + (f" and {len(labels) - 5:,} more" if len(labels) > 5 else "")
+def listing(labels: pd.Index) -> str:
+    return some([repr(label) for label in labels.tolist()], 5)
 
 
-def unique(index: Any, what: str) -> Any:
+def unique(index: pd.Index, what: str) -> pd.Index:
     """The index, which must not repeat a label."""
     if not index.is_unique:
         raise LabelError(f"{what} repeats the label {listing(index[index.duplicated()].unique())}.")
     return index
 
 
-def as_index(labels: Any) -> Any:
+def as_index(labels: Iterable[Hashable]) -> pd.Index:
     """A pandas Index of our own. Tuples of one length make a MultiIndex."""
     if isinstance(labels, pd.Index):
         return labels.copy(deep=True)
@@ -58,7 +58,7 @@ def as_index(labels: Any) -> Any:
 def read_axes(given: Any, what: str) -> tuple[Shape, Axes]:
     """A tuple lists the axes, and anything else is one axis: a length, or labels."""
     shape: list[int] = []
-    axes: list[Any] = []
+    axes: list[pd.Index] = []
     for axis in given if isinstance(given, tuple) else (given,):
         if isinstance(axis, Integral):
             shape.append(int(axis))
@@ -82,7 +82,7 @@ def same_axes(first: Axes, second: Axes) -> bool:
     )
 
 
-def _levels_like(index: Any, model: Any) -> Any:
+def _levels_like(index: pd.Index, model: pd.Index) -> pd.Index:
     """As in pandas, the levels of two MultiIndexes are matched by name where they have the same."""
     own, wanted = list(index.names), list(model.names)
     if own != wanted and None not in own and set(own) == set(wanted) and len(set(own)) == len(own):
@@ -90,7 +90,7 @@ def _levels_like(index: Any, model: Any) -> Any:
     return index
 
 
-def find(index: Any, wanted: Any) -> np.ndarray:
+def find(index: pd.Index, wanted: pd.Index) -> np.ndarray:
     """Where each wanted label lies in an index without repeats; -1 if it is not there."""
     index = _levels_like(index, wanted)
     if index.nlevels != wanted.nlevels:
@@ -98,7 +98,7 @@ def find(index: Any, wanted: Any) -> np.ndarray:
     return np.asarray(index.get_indexer(wanted))
 
 
-def order(index: Any, wanted: Any, what: str, hint: str = "") -> np.ndarray | None:
+def order(index: pd.Index, wanted: pd.Index, what: str, hint: str = "") -> np.ndarray | None:
     """The positions that put `index` in the order of `wanted`, or None if it is in that order."""
     if index is wanted or _levels_like(index, wanted).equals(wanted):
         return None
@@ -121,7 +121,7 @@ def order(index: Any, wanted: Any, what: str, hint: str = "") -> np.ndarray | No
     return positions
 
 
-def check_along_last(index: Any, axes: Axes) -> None:
+def check_along_last(index: pd.Index, axes: Axes) -> None:
     """Refuse to run a vector along a last axis without labels, if it has those of another axis."""
     if len(axes) < 2 or axes[-1] is not None or index.equals(pd.RangeIndex(len(index))):
         return
@@ -146,25 +146,30 @@ def check_diagonal(axes: Axes) -> None:
             )
 
 
-def _filled(shape: Shape, axes: Axes) -> list[Any]:
+def _filled(shape: Shape, axes: Axes) -> list[pd.Index]:
     pairs = zip(shape, axes or [None] * len(shape), strict=True)
     return [pd.RangeIndex(size) if axis is None else axis for size, axis in pairs]
 
 
-def paired(axes: Sequence[Any], positions: Sequence[np.ndarray]) -> Any:
+def numpy_order(shape: Shape) -> np.ndarray:
+    """For each entry in NumPy's order, its position when counted column by column."""
+    return np.arange(math.prod(shape)).reshape(shape, order="F").ravel()
+
+
+def paired(axes: Sequence[pd.Index], positions: Sequence[np.ndarray]) -> pd.Index:
     """A MultiIndex of the entries that lie at these positions along each axis."""
     taken = [axis[where] for axis, where in zip(axes, positions, strict=True)]
     levels = [axis.get_level_values(k) for axis in taken for k in range(axis.nlevels)]
     return pd.MultiIndex.from_arrays(levels)
 
 
-def product(shape: Shape, axes: Axes) -> Any:
+def product(shape: Shape, axes: Axes) -> pd.Index:
     """One label for each entry, in NumPy's order."""
     every = np.unravel_index(np.arange(math.prod(shape)), shape)
     return paired(_filled(shape, axes), every)
 
 
-def entries(shape: Shape, axes: Axes) -> list[tuple[Any, ...]]:
+def entries(shape: Shape, axes: Axes) -> list[tuple[Hashable, ...]]:
     """Each entry's labels or positions, column by column."""
     if not shape:
         return [()]
@@ -182,13 +187,13 @@ def to_pandas(values: Any, axes: Axes, name: str | None = None) -> Any:
     return pd.Series(values, *own, name=name) if values.ndim == 1 else pd.DataFrame(values, *own)
 
 
-def is_long(index: Any, axes: Axes) -> bool:
+def is_long(index: pd.Index, axes: Axes) -> bool:
     """Whether an index has the levels of several axes together, as a stacked table has."""
     levels = sum(1 if axis is None else axis.nlevels for axis in axes)
     return len(axes) > 1 and index.nlevels == levels
 
 
-def lists_tables(value: Any) -> bool:
+def lists_tables(value: object) -> bool:
     """Whether a list starts or ends with a table, whose labels NumPy would drop."""
     if not isinstance(value, list | tuple) or not value:
         return False
@@ -214,7 +219,7 @@ def arranged(value: Any, shape: Shape, axes: Axes, what: str) -> Any:
     return ordered(array, tuple(value.axes), axes, what)
 
 
-def ordered(array: Any, own: Axes, axes: Axes, what: str) -> Any:
+def ordered(array: np.ndarray, own: Axes, axes: Axes, what: str) -> np.ndarray:
     """An array whose labels are `own`, in the order of the last of these axes."""
     if len(own) == 1:
         check_along_last(own[0], axes)
@@ -226,7 +231,7 @@ def ordered(array: Any, own: Axes, axes: Axes, what: str) -> Any:
     return array
 
 
-def text(label: Any) -> str:
+def text(label: Hashable) -> str:
     """A label as it stands between the brackets of an entry's name."""
     if isinstance(label, tuple):
         return ", ".join(map(text, label))
@@ -235,7 +240,7 @@ def text(label: Any) -> str:
     return str(label)
 
 
-def _quoted(label: Any) -> str:
+def _quoted(label: Hashable) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(_quoted, label))
     return (
@@ -243,14 +248,16 @@ def _quoted(label: Any) -> str:
     )
 
 
-def _texts(axis: Any, where: Any) -> list[str]:
+def _texts(axis: pd.Index, where: np.ndarray) -> list[str]:
     """Among labels of several types, text that reads as another type is quoted: 1 and '1'."""
     levels = axis.levels if axis.nlevels > 1 else [getattr(axis, "categories", axis)]
     mixed = any(level.inferred_type in ("mixed", "mixed-integer") for level in levels)
     return list(map(_quoted if mixed else text, axis[where]))
 
 
-def entry_names(name: str, shape: Shape, axes: Axes, positions: Any) -> list[str]:
+def entry_names(
+    name: str, shape: Shape, axes: Axes, positions: Sequence[int] | np.ndarray
+) -> list[str]:
     """How a user would write entries, counted column by column: x[3] or ship[Seattle, Chicago]."""
     if not shape:
         return [name] * len(positions)

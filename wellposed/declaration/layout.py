@@ -1,16 +1,15 @@
 """Between flat vectors and named, labelled blocks."""
 
-from __future__ import annotations
-
 import bisect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from wellposed._types import Floats
-from wellposed.declaration.labels import Axes, Shape, entry_names
+from wellposed._types import Floats, Indices
+from wellposed.declaration.labels import Axes, Shape, entry_names, numpy_order
 from wellposed.declaration.parts import Constraint, Parameter, Variable
 from wellposed.declaration.shapes import unflatten
 
@@ -27,6 +26,17 @@ class Layout:
             self.slices[name] = slice(self.size, self.size + math.prod(shape))
             self.size += math.prod(shape)
         self._names = list(self.shapes)
+
+    def block(self, name: str, kind: str) -> slice:
+        """Where a block lies. If there is none, the error says which of this kind there are."""
+        if name not in self.slices:
+            known = ", ".join(self._names[:20]) or "none"
+            raise KeyError(f"There is no {kind} {name!r}. The model has: {known}.")
+        return self.slices[name]
+
+    def positions(self, names: Iterable[str]) -> Indices:
+        """The entries of these blocks, each block in NumPy's order."""
+        return np.concatenate([self.slices[n].start + numpy_order(self.shapes[n]) for n in names])
 
     def take(self, flat: Floats, name: str) -> Any:
         """One block: a float, an array of its declared shape, or a table with its labels."""
@@ -47,9 +57,7 @@ class Layout:
 
     def label(self, index: int) -> str:
         """An entry as a user would write it, such as 'links[3]'."""
-        name = self.owner(index)
-        own = index - self.slices[name].start
-        return entry_names(name, self.shapes[name], self.axes[name], [own])[0]
+        return self.labels(np.array([index]))[0]
 
     def labels(self, indices: np.ndarray) -> list[str]:
         """`label` of many entries at once."""
@@ -62,3 +70,22 @@ class Layout:
                 own = indices[group] - start
                 found[group] = entry_names(name, self.shapes[name], self.axes[name], own)
         return list(found.tolist())
+
+    def position(self, label: str, kind: str) -> int:
+        """Undo `label`, for a scalar such as 'r', 'X[1, 2]' or 'ship[Seattle, Chicago]'."""
+        for name, where in self.slices.items():
+            positions = np.arange(where.start, where.stop)
+            if label == name and len(positions) == 1:
+                return where.start
+            if not label.startswith(f"{name}["):
+                continue
+            if self.axes[name]:
+                names = [text.replace(", ", ",") for text in self.labels(positions)]
+                if (wanted := label.replace(", ", ",")) in names:
+                    return where.start + names.index(wanted)
+                continue
+            with suppress(ValueError, IndexError):
+                index = [int(part) for part in label[len(name) + 1 :].removesuffix("]").split(",")]
+                return int(positions.reshape(self.shapes[name], order="F")[*index].item())
+        known = ", ".join(map(repr, self.labels(np.arange(min(self.size, 6))))) or "none"
+        raise ValueError(f"{label!r} is not one scalar {kind}. The first ones are: {known}.")

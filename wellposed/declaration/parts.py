@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import casadi as ca
+from numpy.typing import ArrayLike
 
 from wellposed._types import Floats, Mask
 from wellposed.declaration.labels import Axes, Shape
@@ -22,7 +23,7 @@ class Variable:
     `integer` marks the entries that must be whole numbers, and is None if none must.
     """
 
-    symbol: Any
+    symbol: ca.MX
     shape: Shape
     lower: Floats
     upper: Floats
@@ -39,7 +40,7 @@ class Variable:
 class Parameter:
     """A number that can change between solves, with its default value if it has one."""
 
-    symbol: Any
+    symbol: ca.MX
     shape: Shape
     value: Floats | None
     axes: Axes = ()
@@ -50,11 +51,11 @@ class Parameter:
 class Constraint:
     """lower <= body <= upper. `sides` is (left, relation, right) if it was a comparison."""
 
-    body: Any
+    body: ca.MX
     shape: Shape
     lower: Floats
     upper: Floats
-    sides: tuple[Any, str, Any] | None = None
+    sides: tuple[ca.MX, str, ca.MX] | None = None
     axes: Axes = ()
 
     @property
@@ -78,9 +79,9 @@ class Derivatives:
     """A user's own value, gradient and Hessian of a term, as functions of the named symbols."""
 
     arguments: tuple[str, ...]
-    value: Callable[..., Any]
-    gradient: Callable[..., Any]
-    hessian: Callable[..., Any]
+    value: Callable[..., ArrayLike]
+    gradient: Callable[..., ArrayLike]
+    hessian: Callable[..., ArrayLike]
 
 
 @dataclass(eq=False)
@@ -91,8 +92,8 @@ class Parts:
     sign: int = 1
     variables: dict[str, Variable] = field(default_factory=dict)
     parameters: dict[str, Parameter] = field(default_factory=dict)
-    constants: dict[str, Any] = field(default_factory=dict)
-    terms: dict[str, Any] = field(default_factory=dict)
+    constants: dict[str, ca.MX] = field(default_factory=dict)
+    terms: dict[str, ca.MX] = field(default_factory=dict)
     constraints: dict[str, Constraint] = field(default_factory=dict)
     latex: dict[str, str] = field(default_factory=dict)
     derivatives: dict[str, Derivatives] = field(default_factory=dict)
@@ -104,12 +105,12 @@ class Parts:
         items = ((part.name, getattr(self, part.name)) for part in fields(Parts))
         return {key: dict(value) if isinstance(value, dict) else value for key, value in items}
 
-    def symbol_part(self, symbol: Any) -> Variable | Parameter | None:
+    def symbol_part(self, symbol: ca.MX) -> Variable | Parameter | None:
         """The variable or parameter that this very symbol is, if any."""
         part = self.variables.get(symbol.name()) or self.parameters.get(symbol.name())
         return part if part is not None and hash(part.symbol) == hash(symbol) else None
 
-    def symbols_in(self, expression: Any, what: str) -> list[Variable | Parameter]:
+    def symbols_in(self, expression: ca.MX, what: str) -> list[Variable | Parameter]:
         """The variables and parameters that an expression uses, all of which must be ours."""
         used = []
         for symbol in ca.symvar(expression):

@@ -17,7 +17,7 @@ from wellposed.declaration.labels import Axes, Shape
 MAX_ENTRIES = 10_000_000
 
 
-def as_shape(shape: Any, what: str) -> Shape:
+def as_shape(shape: object, what: str) -> Shape:
     """A scalar's (), a vector's (n,) or a matrix's (rows, columns)."""
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if len(sizes) > 2 or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
@@ -37,7 +37,7 @@ def limited(shape: Shape, what: str) -> Shape:
     return shape
 
 
-def axes_of(value: Any, what: str) -> tuple[Any, ...]:
+def axes_of(value: Any, what: str) -> tuple[labels.Axis, ...]:
     """For each axis of a value its labels, or else its length."""
     if isinstance(value, Mapping):
         return (list(value),)
@@ -53,7 +53,7 @@ def matrix_size(shape: Shape) -> tuple[int, int]:
     return (shape[0], math.prod(shape[1:])) if shape else (1, 1)
 
 
-def to_casadi(array: np.ndarray) -> Any:
+def to_casadi(array: np.ndarray) -> ca.MX:
     """A dense constant. CasADi reads a list faster than an array."""
     if array.size == 1:
         return ca.MX(float(array.item()))
@@ -61,7 +61,7 @@ def to_casadi(array: np.ndarray) -> Any:
     return ca.MX(column if array.ndim == 1 else column.reshape(matrix_size(array.shape)))
 
 
-def brief(expression: Any) -> str:
+def brief(expression: ca.MX) -> str:
     """An expression as CasADi prints it, if that is short."""
     if ca.n_nodes(expression) > 60 or expression.numel() > 1000:
         return "an expression"
@@ -69,7 +69,7 @@ def brief(expression: Any) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def shape_of(expression: Any) -> Shape:
+def shape_of(expression: ca.MX) -> Shape:
     """The shape in which an expression's value comes back: a column is a vector."""
     rows, columns = expression.shape
     return (rows, columns) if columns != 1 else () if rows == 1 else (rows,)
@@ -143,7 +143,7 @@ def label(name: str, shape: Shape, position: int, axes: Axes = ()) -> str:
 
 
 def bounds(
-    lower: Any, upper: Any, name: str, shape: Shape, axes: Axes = ()
+    lower: object, upper: object, name: str, shape: Shape, axes: Axes = ()
 ) -> tuple[Floats, Floats]:
     """Flat lower and upper bounds that leave room for a number."""
     low, high = (
@@ -166,7 +166,7 @@ def uncrossed(
     return low, high
 
 
-def constant(value: Any, what: str) -> Any:
+def constant(value: Any, what: str) -> ca.MX:
     """A CasADi constant from a finite dense or sparse array."""
     if sp.issparse(value):
         matrix = sp.csc_matrix(

@@ -1,7 +1,5 @@
 """Which CasADi symbols belong to our models, and how expressions in them pass between processes."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import uuid
@@ -10,22 +8,22 @@ from typing import Any
 
 import casadi as ca
 
-_by_node: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-_by_token: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+_by_node: weakref.WeakValueDictionary[int, ca.MX] = weakref.WeakValueDictionary()
+_by_token: weakref.WeakValueDictionary[str, ca.MX] = weakref.WeakValueDictionary()
 
 
-def new_symbol(name: str, size: tuple[int, int]) -> Any:
+def new_symbol(name: str, size: tuple[int, int]) -> ca.MX:
     """A symbol that counts as ours for as long as the returned object lives."""
     symbol = ca.MX.sym(name, *size)
     _by_node[hash(symbol)] = symbol
     return symbol
 
 
-def uses_ours(expression: Any) -> bool:
+def uses_ours(expression: ca.MX) -> bool:
     return any(hash(symbol) in _by_node for symbol in ca.symvar(expression))
 
 
-def same_graph(first: Any, second: Any) -> bool:
+def same_graph(first: ca.MX, second: ca.MX) -> bool:
     """Whether two expressions were built by the same steps from the same symbols."""
     if hash(first) == hash(second):
         return True
@@ -41,19 +39,19 @@ def same_graph(first: Any, second: Any) -> bool:
     return len(texts) == 1
 
 
-def _token(symbol: Any) -> str:
+def _token(symbol: ca.MX) -> str:
     own = _by_node.get(hash(symbol), symbol)
     token: str = vars(own).setdefault("_token", uuid.uuid4().hex)
     _by_token[token] = own
     return token
 
 
-def dumps(content: Any) -> tuple[bytes, str, list[str]]:
+def dumps(content: object) -> tuple[bytes, str, list[str]]:
     """Anything that holds expressions, which CasADi alone would give new symbols on each load."""
-    expressions: list[Any] = []
+    expressions: list[ca.MX] = []
 
     class Pickler(pickle.Pickler):
-        def persistent_id(self, item: Any) -> int | None:
+        def persistent_id(self, item: object) -> int | None:
             if not isinstance(item, ca.MX):
                 return None
             expressions.append(item)
@@ -66,7 +64,7 @@ def dumps(content: Any) -> tuple[bytes, str, list[str]]:
     return file.getvalue(), serializer.encode(), list(map(_token, symbols))
 
 
-def loads(content: bytes, graph: str, tokens: list[str]) -> tuple[Any, list[Any]]:
+def loads(content: bytes, graph: str, tokens: list[str]) -> tuple[Any, list[ca.MX]]:
     """The content and its symbols, which are the ones that this process holds already, if any."""
     _, *loaded = ca.StringDeserializer(graph).unpack()
     fresh, expressions = loaded[: len(tokens)], loaded[len(tokens) :]
@@ -77,7 +75,7 @@ def loads(content: bytes, graph: str, tokens: list[str]) -> tuple[Any, list[Any]
         expressions = ca.graph_substitute(expressions, fresh, symbols)
 
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, position: int) -> Any:
+        def persistent_load(self, position: int) -> ca.MX:
             return _by_node.get(hash(expressions[position]), expressions[position])
 
     return Unpickler(io.BytesIO(content)).load(), symbols

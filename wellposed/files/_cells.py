@@ -1,14 +1,11 @@
 """From the lines of a CSV file to a grid of text: its separator, its header and its rows."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +17,7 @@ _SAMPLE_LINES = 200
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _TEXT = np.dtypes.StringDType()
 
-Cells = tuple[list[str], NDArray[Any], NDArray[np.intp]]
+Cells = tuple[list[str], np.ndarray, NDArray[np.intp]]
 _Row = tuple[int, list[str]]
 
 

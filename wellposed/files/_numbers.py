@@ -1,12 +1,9 @@
 """Numbers in table cells, written with a decimal point or a decimal comma."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +35,7 @@ def is_number(cell: str) -> bool:
     return bool(_readings(cell.strip()))
 
 
-def file_marks(columns: Iterable[NDArray[Any]]) -> set[str]:
+def file_marks(columns: Iterable[np.ndarray]) -> set[str]:
     """Return the decimal marks that some cell proves: 0,5 proves a comma, and 1,234 nothing."""
     found = set[str]()
     for cells in columns:
@@ -48,7 +45,7 @@ def file_marks(columns: Iterable[NDArray[Any]]) -> set[str]:
     return found
 
 
-def parse(cells: NDArray[Any], file_marks: set[str]) -> NDArray[np.float64]:
+def parse(cells: np.ndarray, file_marks: set[str]) -> NDArray[np.float64]:
     """Return a column's numbers, with NaN for the cells that are not numbers."""
     if not _holds(cells, "_"):  # float() would read 1_0 as 10
         with suppress(ValueError):
@@ -73,7 +70,7 @@ def parse(cells: NDArray[Any], file_marks: set[str]) -> NDArray[np.float64]:
     return np.array([values[cell] for cell in texts])
 
 
-def _holds(cells: NDArray[Any], mark: str) -> bool:
+def _holds(cells: np.ndarray, mark: str) -> bool:
     return bool((np.strings.find(cells, mark) >= 0).any())
 
 

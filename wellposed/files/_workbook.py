@@ -3,8 +3,6 @@
 openpyxl is called directly, since pandas reads an error such as #DIV/0! as an empty cell.
 """
 
-from __future__ import annotations
-
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from wellposed._display import quoted
 from wellposed.files import _cells, _numbers
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -87,28 +86,26 @@ def _chosen(path: Path, name: str | None, titles: list[str], filled: list[str]) 
         for title in titles:
             if title.strip().casefold() == name.strip().casefold():
                 return title
-        raise ValueError(f"{path} has no sheet {name!r}; its sheets are {_listed(titles)}")
+        raise ValueError(f"{path} has no sheet {name!r}; its sheets are {quoted(titles)}")
     if not filled:
         raise ValueError(f"{path} is empty, or its sheets are hidden: name one with --sheet")
     if len(filled) > 1:
         warnings.warn(
-            f"{path}: read the sheet {filled[0]!r}; --sheet chooses among {_listed(filled)}",
+            f"{path}: read the sheet {filled[0]!r}; --sheet chooses among {quoted(filled)}",
             stacklevel=4,
         )
     return filled[0]
 
 
-def _listed(titles: list[str]) -> str:
-    return ", ".join(map(repr, titles[:12])) + ", ..." * (len(titles) > 12)
-
-
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     return "" if value is None else str(value).strip()
 
 
-def _refuse_uncalculated(path: Path, title: str, unset: set[Any], most_bytes: int) -> None:
+def _refuse_uncalculated(
+    path: Path, title: str, unset: set[tuple[int, int]], most_bytes: int
+) -> None:
     """A formula that no spreadsheet has run has no value, and would pass for an empty cell."""
     with _opened(path, most_bytes, formulas=True) as book:
         formulas = (cell for row in _rows(book[title]) for cell in row if cell.data_type == "f")

@@ -21,7 +21,7 @@ MAX_BYTES = 8 * 2**30
 _HEADER = "wellposed"
 
 
-def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+def _pack(value: object, arrays: dict[str, np.ndarray]) -> object:
     if isinstance(value, np.ndarray):
         tag = "array"
         if value.dtype.hasobject:
@@ -42,7 +42,7 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     raise ValueError(f"A {type(value).__name__} cannot be saved: files hold only arrays and JSON.")
 
 
-def _unpack(value: Any, arrays: Any) -> Any:
+def _unpack(value: object, arrays: np.lib.npyio.NpzFile) -> Any:
     match value:
         case {"dict": dict(items)}:
             return {key: _unpack(item, arrays) for key, item in items.items()}
@@ -99,3 +99,32 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
         ) as error:
             raise ValueError(f"{path} is truncated or damaged ({error}).") from error
     raise ValueError(f"{path} {problem}.")
+
+
+class Shapes:
+    """Sizes by name. The first array with a size sets it, and every later one must agree.
+
+    An estimator's `from_saved` checks each of its arrays, and `load` turns the ValueError into
+    one that names the file.
+    """
+
+    def __init__(self, **sizes: int) -> None:
+        self.sizes = sizes
+
+    def check(
+        self, name: str, value: object, *shape: int | str, kinds: str = "fiu", finite: bool = True
+    ) -> None:
+        """Require this shape, one of these NumPy kinds of type and, of floats, finite values."""
+        if shape and not isinstance(value, np.ndarray):
+            raise ValueError(f"{name} is not an array")
+        array = np.asarray(value)
+        if array.dtype.kind not in kinds:
+            raise ValueError(f"{name} holds {array.dtype}")
+        for size, found in zip(shape, array.shape, strict=False):
+            if isinstance(size, str):
+                self.sizes.setdefault(size, found)
+        wanted = tuple(self.sizes.get(s, s) if isinstance(s, str) else s for s in shape)
+        if array.shape != wanted:
+            raise ValueError(f"{name} has the shape {array.shape}, where {wanted} would fit")
+        if finite and array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ValueError(f"{name} holds NaN or infinity")

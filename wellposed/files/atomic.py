@@ -11,7 +11,6 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -51,7 +50,7 @@ def _removed_afterwards(temporary: Path) -> Iterator[None]:
         with suppress(OSError):
             temporary.unlink()
 
-    def end(number: int, _: Any) -> None:
+    def end(number: int, _: object) -> None:
         remove()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
@@ -92,7 +91,7 @@ def check_writable(folder: str | os.PathLike[str], names: Iterable[str] = ()) ->
         _check_replaceable(Path(folder, name))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -102,12 +101,12 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def to_json(content: Any) -> str:
+def to_json(content: object) -> str:
     """Strict JSON: arrays become lists, and NaN and infinity become null."""
     return json.dumps(_plain(content), indent=2, allow_nan=False)
 
 
-def write_json(path: str | os.PathLike[str], content: Any) -> None:
+def write_json(path: str | os.PathLike[str], content: object) -> None:
     """Write `to_json(content)` atomically."""
     with replacing(path) as temporary:
         temporary.write_text(to_json(content) + "\n", encoding="utf-8")

@@ -83,7 +83,7 @@ def _decode(file: ImageFile, max_side: int | None) -> NDArray[np.float32]:
     raise UnreadableImageError(f"{file.name}: {cause}")
 
 
-def pixels_of(image: Image.Image) -> NDArray[Any]:
+def pixels_of(image: Image.Image) -> np.ndarray:
     """Return upright pixels at their full depth, with black lowest and any alpha last."""
     tags = getattr(image, "tag_v2", {})
     # Pillow scales greys of 2 and 4 bits, and colours of 16, to 8 bits, but not their key.
@@ -107,7 +107,7 @@ def pixels_of(image: Image.Image) -> NDArray[Any]:
     return np.dstack([grey, np.where(grey == key, 0, opaque)]).astype(np.min_scalar_type(opaque))
 
 
-def _as_tagged(grey: NDArray[Any], tags: Any) -> NDArray[Any]:
+def _as_tagged(grey: np.ndarray, tags: Any) -> np.ndarray:
     """Obey the two TIFF tags that Pillow passes over for some depths."""
     bits, kind = tags.get(_BITS, (1,))[0], tags.get(_SAMPLE_FORMAT, (_UNSIGNED,))[0]
     if (bits, kind) in [(32, _UNSIGNED), (8, _SIGNED)]:
@@ -117,7 +117,7 @@ def _as_tagged(grey: NDArray[Any], tags: Any) -> NDArray[Any]:
     return grey
 
 
-def _grey(pixels: NDArray[Any]) -> NDArray[np.float32]:
+def _grey(pixels: np.ndarray) -> NDArray[np.float32]:
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size:

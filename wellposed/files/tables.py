@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import csv
 import os
 import re
@@ -17,6 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wellposed._display import quoted
 from wellposed.files import _cells, _numbers, _workbook
 from wellposed.files.atomic import replacing
 
@@ -44,7 +44,7 @@ class Table:
         self,
         path: Path,
         columns: list[str],
-        cells: NDArray[Any],
+        cells: np.ndarray,
         lines: NDArray[np.intp],
         typed: set[str] | None = None,
     ) -> None:
@@ -69,8 +69,9 @@ class Table:
         """Return the header's spelling of `name`; raise ValueError if there is no such column."""
         found = self.find(name)
         if found is None:
-            shown = ", ".join(map(repr, self.columns[:12])) + ", ..." * (len(self.columns) > 12)
-            raise ValueError(f"{self.path} has no column {name!r}; its columns are {shown}")
+            raise ValueError(
+                f"{self.path} has no column {name!r}; its columns are {quoted(self.columns)}"
+            )
         return found
 
     def inputs(self, exclude: Iterable[str | None] = ()) -> list[str]:
@@ -128,7 +129,7 @@ class Table:
             self._refuse(name, bad, "0, 1, TRUE or FALSE")
         return true
 
-    def target(self, name: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def target(self, name: str) -> tuple[np.ndarray, NDArray[np.bool_]]:
         """Return a column of labels, and which rows have one.
 
         The labels are floats if all are numbers, and text otherwise. A few words among many
@@ -150,14 +151,15 @@ class Table:
 
     def emptied(self, name: str, marker: str) -> Table:
         """Return a copy in which a column's cells are empty where they hold this text or number."""
-        name, table = self.column(name), copy.copy(self)
+        name = self.column(name)
         marked = self.text(name) == marker
         with suppress(ValueError):
             marked |= float(marker) == self._parsed(name)
         if not marked.any():
             warnings.warn(f"{self.path}: no cell of {name!r} holds {marker!r}", stacklevel=2)
-        table._columns = self._columns | {name: np.where(marked, "", self._columns[name])}
-        return table
+        columns = self._columns | {name: np.where(marked, "", self._columns[name])}
+        cells = np.column_stack(list(columns.values()))
+        return Table(self.path, self.columns, cells, self.lines, self._typed)
 
     def lacks(self, names: Sequence[str]) -> list[str]:
         """Return those of `names` that have no column of their own."""
@@ -282,7 +284,7 @@ def write_table(path: str | os.PathLike[str], columns: Mapping[str, ArrayLike]) 
         writer.writerows(zip(*cells, strict=True))
 
 
-def _among(cells: NDArray[Any], words: list[str]) -> NDArray[np.bool_]:
+def _among(cells: np.ndarray, words: list[str]) -> NDArray[np.bool_]:
     return np.logical_or.reduce([cells == word for word in words])
 
 

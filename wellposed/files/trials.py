@@ -1,7 +1,5 @@
 """Tables of evaluations of an objective: a plain one, or the record of a hyperparameter search."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterable, Sequence
@@ -12,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wellposed._display import quoted
 from wellposed.files.tables import Table, read_table
 
 _OPTUNA = {"number", "state", "value", "values_0", "datetime_start", "duration"}
@@ -37,10 +36,10 @@ class Trials:
     target: str
     failed: int
     minima: NDArray[np.intp] | None
-    basins: NDArray[Any] | None
+    basins: np.ndarray | None
 
 
-def search_columns(columns: Iterable[Any]) -> tuple[list[str], str | None]:
+def search_columns(columns: Iterable[object]) -> tuple[list[str], str | None]:
     """Return a search's parameters and its maker, "Optuna" or "scikit-learn", or else None."""
     names = [name for name in columns if isinstance(name, str)]
     if (found := [n for n in names if n.startswith("params_")]) and _OPTUNA & set(names):
@@ -182,7 +181,7 @@ class _Columns:
         for spelling in (name, f"params_{name}", f"param_{name}"):
             if (found := self.find(spelling)) is not None:
                 return found
-        shown = ", ".join(map(repr, self.names[:30])) + ", ..." * (len(self.names) > 30)
+        shown = quoted(self.names, 30)
         where = self.file.path if self.file else "the table"
         raise ValueError(f"{where} has no column {name!r}; its columns are {shown}{advice}")
 

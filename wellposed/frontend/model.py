@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from wellposed._interrupt import interruptible
+from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import Values
+from wellposed.declaration.parts import Parts
 from wellposed.frontend import display
 from wellposed.frontend.solution import Solution
 from wellposed.modeling import integrality
@@ -48,7 +51,7 @@ class Model(Builder):
         return translated
 
     @interruptible()
-    def to_pyomo(self, *, parameters: Mapping[Any, Any] | None = None) -> Any:
+    def to_pyomo(self, *, parameters: Values | None = None) -> Any:
         """This model as a Pyomo ConcreteModel, with the same names and labels.
 
         Parameters become mutable ones. `read_point` brings a solution back.
@@ -60,9 +63,7 @@ class Model(Builder):
         return exported
 
     @interruptible()
-    def write(
-        self, path: str | PathLike[str], *, parameters: Mapping[Any, Any] | None = None
-    ) -> None:
+    def write(self, path: str | PathLike[str], *, parameters: Values | None = None) -> None:
         """Write an .nl file with its .row and .col names, or an .mps or .lp file.
 
         The last two take linear constraints and a linear or quadratic objective. Parameters are
@@ -73,7 +74,7 @@ class Model(Builder):
         write(self.declaration, Path(path), parameters)
         self._warn_of_kinks(parameters)
 
-    def _warn_of_kinks(self, parameters: Mapping[Any, Any] | None) -> None:
+    def _warn_of_kinks(self, parameters: Values | None) -> None:
         declared = self.declaration
         try:
             p = declared.flat_parameters(parameters)
@@ -98,9 +99,9 @@ class Model(Builder):
 
     def check_derivatives(
         self,
-        point: Mapping[Any, Any] | None = None,
+        point: Values | None = None,
         *,
-        parameters: Mapping[Any, Any] | None = None,
+        parameters: Values | None = None,
     ) -> dict[str, float]:
         """For each term with its own derivatives, their largest relative error against CasADi's."""
         declared = self.declaration
@@ -112,8 +113,8 @@ class Model(Builder):
         self,
         solver: registry.Choice | None = None,
         *,
-        start: Mapping[Any, Any] | Solution | None = None,
-        parameters: Mapping[Any, Any] | None = None,
+        start: Values | Solution | None = None,
+        parameters: Values | None = None,
         tol: float = 1e-8,
         max_iter: int | None = None,
         time_limit: float | None = None,
@@ -154,19 +155,20 @@ class Model(Builder):
 
     def copy(self) -> Model:
         """An independent model with the same symbols, to add to or remove from."""
-        twin = type(self).__new__(type(self))
-        twin.__setstate__(self.declaration)
+        return self._of(self.declaration)
+
+    @classmethod
+    def _of(cls, declared: Declaration) -> Model:
+        twin = cls.__new__(cls)
+        twin.__setstate__(declared)
         return twin
 
     def relaxed(self) -> Model:
         """A copy in which every integer variable is continuous, within the same bounds."""
-        twin = self.copy()
-        for name, part in self.variables.items():
-            twin._parts.variables[name] = integrality.marked(part, False)
-        twin._renumbered()
-        return twin
+        variables = {name: integrality.marked(part, False) for name, part in self.variables.items()}
+        return self._of(self.declaration.with_numbers(replace(self._parts, variables=variables)))
 
-    def reformulated(self, *, parameters: Mapping[Any, Any] | None = None) -> Model:
+    def reformulated(self, *, parameters: Values | None = None) -> Model:
         """A copy in which each abs, max and min in a convex position is a variable with rows.
 
         A position can depend on the bounds, and on the signs of the parameters, which the copy
@@ -175,13 +177,11 @@ class Model(Builder):
         """
         declared = self.declaration
         p = declared.flat_parameters(parameters)
-        twin = self.copy()
-        if (smooth := smoothed(declared, p)) is not None:
-            twin._parts = standalone(smooth)
-        twin._frozen = None
+        smooth = smoothed(declared, p)
+        parts = Parts(**declared.copied()) if smooth is None else standalone(smooth)
         for name, part in declared.parameters.items():
-            twin._parts.parameters[name] = replace(part, value=p[declared.inputs.slices[name]])
-        return twin
+            parts.parameters[name] = replace(part, value=p[declared.inputs.slices[name]])
+        return self._of(Declaration(parts))
 
     def latex(self, *, document: bool = False) -> str:
         """The model as LaTeX: display mathematics for amsmath, or a whole document."""

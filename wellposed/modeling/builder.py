@@ -1,7 +1,5 @@
 """Declaring and editing a model's parts. `Model` adds what can be done with them."""
 
-from __future__ import annotations
-
 import dataclasses
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -170,8 +168,7 @@ class Builder:
         """
         if shape is None:
             shape = () if value is None else shapes.axes_of(value, f"The value of {name!r}")
-        self._declare_parameter(name, *_axes(shape, f"data {name!r}"), value, replace, True)
-        return self[name]
+        return self._declare_parameter(name, *_axes(shape, f"data {name!r}"), value, replace, True)
 
     def variable(
         self,
@@ -207,8 +204,7 @@ class Builder:
         if shape is None:
             shape = () if value is None else shapes.numbers(value, f"The value of {name!r}").shape
         size = shapes.as_shape(shape, f"parameter {name!r}")
-        self._declare_parameter(name, size, (), value, replace, False)
-        return noting_labels(self[name], value)
+        return noting_labels(self._declare_parameter(name, size, (), value, replace, False), value)
 
     def constant(
         self, name: str, value: ArrayLike | SparseMatrix, *, replace: bool = False
@@ -440,13 +436,14 @@ class Builder:
         value: Numbers | None,
         replace: bool,
         is_array: bool,
-    ) -> None:
+    ) -> Any:
         old, what = self._earlier(name, "parameter"), f"The value of {name!r}"
         flat = None if value is None else shapes.flatten(value, shape, what, axes)
         new = Parameter(None, shape, flat, axes, is_array)
         alike = old is not None and old.is_array == new.is_array and _same_layout(old, new)
         if not (alike and _same_numbers(old, new, "value")):
             self._place(name, old, new, replace)
+        return self[name]
 
     def _set_objective(self, objective: Term | Mapping[str, Term], sign: int) -> None:
         terms: dict[str, Any] = (

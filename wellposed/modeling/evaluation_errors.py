@@ -1,10 +1,10 @@
 """Name the term or constraint whose value or derivative is not a number, or is wrong."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wellposed._types import Floats
 from wellposed.declaration.declaration import Declaration
@@ -14,7 +14,7 @@ from wellposed.nlp.problem import Problem
 _ORDERS = ("value", "gradient", "Hessian")
 
 
-def _finite(values: Any) -> bool:
+def _finite(values: ArrayLike) -> bool:
     return bool(np.isfinite(values).all())
 
 
@@ -30,7 +30,7 @@ def _first_failing(count: int, fails: Callable[[slice], bool]) -> int | None:
 
 
 def _culprits(declared: Declaration, problem: Problem, x: Floats, order: int) -> Iterator[str]:
-    def fails(expressions: list[Any]) -> bool:
+    def fails(expressions: list[ca.MX]) -> bool:
         # With a numeric weight, CasADi may simplify away the 0/0 that the solver met.
         weight = ca.MX.sym("weight")
         total = weight * sum(ca.sum1(ca.vec(expression)) for expression in expressions)
@@ -71,7 +71,7 @@ def derivative_error(declared: Declaration, name: str, x: Floats, p: Floats) -> 
     slopes, curvature = (of(term.expression, declared.x) for of in (gradient, hessian))
     where = term.columns.tolist()
     exact = declared.evaluate([term.expression, slopes[where], curvature[where, where]], x, p)
-    own: list[Any] = [term.value(x, p), term.gradient(x, p), term.hessian(x, p)]
+    own: list[ArrayLike] = [term.value(x, p), term.gradient(x, p), term.hessian(x, p)]
     errors = [
         np.abs(np.ravel(ours) - theirs.ravel()).max() / max(np.abs(theirs).max(), 1e-12)
         for ours, theirs in zip(own, exact, strict=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed._display import html_table, text_table
+from wellposed._display import Cells, Tabulated
 from wellposed._types import Floats
 from wellposed.declaration.declaration import Declaration
 from wellposed.nlp.problem import Problem
@@ -13,7 +13,7 @@ from wellposed.solvers.run import Step, measure
 _DUALS_SHOWN = 3
 
 
-class History:
+class History(Tabulated):
     """One entry for each iterate that the solver reported, the start first.
 
     `objective`, `violation` (the largest) and `seconds` are arrays, and `history["x"]` stacks a
@@ -38,29 +38,22 @@ class History:
     def __len__(self) -> int:
         return len(self.seconds)
 
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._columns.shapes:
-            raise KeyError(f"There is no variable {name!r}.")
+    def __getitem__(self, name: str) -> Floats:
+        self._columns.block(name, "variable")
         values = [self._columns.array(x, name) for x in self._points]
         return np.reshape(values, (len(values), *self._columns.shapes[name]))
 
     def dual(self, name: str) -> Floats:
         """The estimates of a constraint's or a variable's dual, signed as `Solution.dual`."""
-        declared = self._declared
-        part = declared.constraints.get(name) or declared.variables.get(name)
-        if part is None:
-            raise KeyError(f"There is no constraint or variable {name!r}.")
-        layout, offset = declared.rows, 0
-        if name in declared.variables:
-            layout, offset = declared.columns, declared.rows.size
+        part, where = self._declared.dual_of(name)
         raw = np.full((len(self), len(part.lower)), np.nan)
         for row, stage in zip(raw, self._stages, strict=True):
             if stage is not None:
-                row[:] = stage.multipliers[offset:][layout.slices[name]]
+                row[:] = stage.multipliers[where]
         duals = np.where(part.lower == part.upper, raw, np.abs(raw))
-        return duals.reshape((len(self), *layout.shapes[name]), order="F")
+        return duals.reshape((len(self), *part.shape), order="F")
 
-    def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
+    def _table(self) -> tuple[list[str], Cells]:
         columns: dict[str, Any] = {"iterate": range(len(self))}
         columns |= {"objective": self.objective, "violation": self.violation}
         if staged := next(filter(None, self._stages), None):
@@ -73,9 +66,3 @@ class History:
                 columns[f"dual of {self._declared.rows.label(row)}"] = shown
         columns["seconds"] = self.seconds
         return list(columns), list(zip(*columns.values(), strict=True))
-
-    def __repr__(self) -> str:
-        return text_table(*self._table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())

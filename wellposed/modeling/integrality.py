@@ -1,19 +1,16 @@
 """Which entries of a variable are whole numbers, and what to tell a user about them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wellposed._display import some
 from wellposed.declaration import shapes
 from wellposed.declaration.labels import Numbers
 from wellposed.declaration.parts import Parts, Variable
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.solvers import registry
-
-_NAMED = 5  # variables in a message
 
 
 def marked(part: Variable, entries: ArrayLike) -> Variable:
@@ -55,18 +52,12 @@ def kind(part: Variable) -> str:
     return "binary" if (part.lower == 0).all() and (part.upper == 1).all() else "integer"
 
 
-def names(parts: Parts) -> str:
-    """The first few variables that have integer entries."""
-    found = [repr(name) for name, part in parts.variables.items() if part.integer is not None]
-    more = f" and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
-    return ", ".join(found[:_NAMED]) + more
-
-
 def check_solver(parts: Parts, solver: registry.Solver, problem: Problem) -> None:
     """Refuse, by their names, integer variables that a solver would take for continuous ones."""
     if problem.discrete.any() and not solver.traits.integers:
+        names = [repr(name) for name, part in parts.variables.items() if part.integer is not None]
         raise UnsupportedModelError(
             f"{solver.name} cannot take this model: it takes no integer variables "
-            f"({names(parts)}). Let model.solve() choose a solver that does, or solve the "
+            f"({some(names, 5)}). Let model.solve() choose a solver that does, or solve the "
             "relaxation, model.relaxed()."
         )

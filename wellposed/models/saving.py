@@ -22,7 +22,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     kind = type(estimator).__name__
     if kind not in _MODULES:
         raise TypeError(f"Cannot save a {kind}. save(estimator, path) takes {', '.join(_MODULES)}.")
-    write_archive(path, kind, estimator._saved_state())
+    write_archive(path, kind, estimator.saved_state())
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -32,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{path} holds a {kind!r}, which needs a newer wellposed.")
     estimator = getattr(importlib.import_module(f"wellposed.models.{_MODULES[kind]}"), kind)
     try:
-        return estimator._from_saved(state)
+        return estimator.from_saved(state)
     except (AttributeError, IndexError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its {kind} is incomplete ({error!r}).") from error
     except ValueError as error:

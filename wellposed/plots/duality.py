@@ -1,7 +1,5 @@
 """The dual function of one multiplier, and the saddle of the Lagrangian."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,14 +14,12 @@ from wellposed.kkt.quadratic_model import curved_rows
 from wellposed.nlp.point import Point
 from wellposed.nlp.tolerances import CANCELLING, CLEAR, TOLERANCE
 from wellposed.plots import region
-from wellposed.plots.paths import solved
-from wellposed.plots.plane import Limits, Plane, entry
+from wellposed.plots.paths import distinct, solved
+from wellposed.plots.plane import Limits, Plane, checked_limits
 from wellposed.plots.style import COLORS, axes, panels, plain
 from wellposed.teaching.dual_function import DualFunction, Row
 
-_MULTIPLIERS = (
-    25  # at which the dual function is evaluated by default. It is odd, to have a middle.
-)
+_MULTIPLIERS = 25  # at which the dual function is drawn by default: odd, to have a middle
 _HEADROOM = 100  # The axis is at least this many times as high as the noise of the solves.
 
 
@@ -34,7 +30,7 @@ def _row(solution: Solution, constraint: str | None) -> int:
         raise ValueError("The model has no constraint. Declare a bound as one to give it a price.")
     if constraint is None:
         return int(np.abs(solution.outcome.y).argmax())
-    return entry(rows, constraint, "constraint")
+    return rows.position(str(constraint), "constraint")
 
 
 def _usual(solution: Solution, row: Row) -> float:
@@ -93,9 +89,7 @@ def dual_function(
         values = np.linspace(*_span(primal, moderate if doubt else row), _MULTIPLIERS).tolist()
         beyond = not doubt
     else:
-        values, beyond = np.unique(np.asarray(values, dtype=float)).tolist(), False
-        if len(values) < 2 or not np.isfinite(values).all():
-            raise ValueError("values must hold at least two different finite numbers.")
+        values, beyond = distinct(values).tolist(), False
         if values[0] < 0 and not row.equality:
             raise ValueError("values must not be negative: this constraint is an inequality.")
     q.evaluate(values)
@@ -192,7 +186,7 @@ def saddle(
     column = (
         int(slopes.argmax())
         if coordinate is None
-        else entry(declared.columns, coordinate, "variable")
+        else declared.columns.position(str(coordinate), "variable")
     )
     plane, best = Plane(solution, [column]), at.x[column]
     if row.position not in plane.varying:
@@ -200,9 +194,9 @@ def saddle(
             f"{declared.rows.label(row.position)!r} does not hold {plane.labels[0]!r}."
         )
     default = [best + at.size[column] * np.array([-1, 1]), _span(solution, row)]
-    window = np.array(default if limits is None else limits, dtype=float)
-    if window.shape != (2, 2) or not (np.diff(window) > 0).all() or np.isinf(window).any():
-        raise ValueError(f"limits must be ((left, right), (lowest, highest)), not {limits!r}.")
+    window = checked_limits(
+        default if limits is None else limits, 2, "((left, right), (lowest, highest))"
+    )
     (left, right), (lowest, highest) = window[0].clip(plane.lower, plane.upper), window[1]
     x, multipliers = np.linspace(left, right, 61), np.linspace(lowest, highest, 41)
     surface = _lagrangian(plane, row, x, multipliers)
@@ -214,37 +208,19 @@ def saddle(
 
     letter, name = _names(solution, row)
     least, greater = ("least", "greater") if declared.sign > 0 else ("greatest", "less")
+    along_x = x, 0 * x + row.multiplier, over_x
+    along_multiplier = 0 * multipliers + best, multipliers, over_multiplier
     lines = [
-        (
-            (x, 0 * x + row.multiplier, over_x),
-            f"L(x, {letter}*): {'' if is_saddle else 'not '}{least} at x*",
-        ),
-        (
-            (0 * multipliers + best, multipliers, over_multiplier),
-            f"L(x*, {letter}): nowhere {greater} than at {letter}*",
-        ),
+        (along_x, f"L(x, {letter}*): {'' if is_saddle else 'not '}{least} at x*"),
+        (along_multiplier, f"L(x*, {letter}): nowhere {greater} than at {letter}*"),
     ]
-    drawn: Any = (
-        ax
-        or panels(
-            1, 1, figsize=(7.4, 5.4), subplot_kw={"projection": "3d", "computed_zorder": False}
-        )[1]
-    )
-    count, look = (
-        3 if drawn.name == "3d" else 2,
-        {"cmap": "RdBu_r", "norm": CenteredNorm(solution.objective)},
-    )
+    solid = {"projection": "3d", "computed_zorder": False}
+    drawn: Any = ax or panels(1, 1, figsize=(7.4, 5.4), subplot_kw=solid)[1]
+    count = 3 if drawn.name == "3d" else 2
+    look = {"cmap": "RdBu_r", "norm": CenteredNorm(solution.objective)}
     if count == 3:
-        drawn.plot_surface(
-            *np.meshgrid(x, multipliers),
-            surface,
-            alpha=0.85,
-            ec="0.6",
-            lw=0.2,
-            rstride=2,
-            cstride=3,
-            **look,
-        )
+        mesh = {"alpha": 0.85, "ec": "0.6", "lw": 0.2, "rstride": 2, "cstride": 3}
+        drawn.plot_surface(*np.meshgrid(x, multipliers), surface, **mesh, **look)
         drawn.set_zlabel("Lagrangian L")
         drawn.view_init(24, -62)
         drawn.locator_params(nbins=5)

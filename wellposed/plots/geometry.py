@@ -1,7 +1,5 @@
 """The blackboard picture of a constrained problem."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -11,6 +9,7 @@ from matplotlib.axes import Axes
 
 from wellposed._types import Floats
 from wellposed.analysis.audit import audit
+from wellposed.frontend.display import count as counted
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp.sizes import size_at
@@ -90,9 +89,7 @@ def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool =
     paths = [plane.heights(plane.path(solution)) for solution in solutions]
     styles = zip(cycle([COLORS[k] for k in (0, 6, 4, 5, 3)]), cycle(_MARKERS), strict=False)
     for solution, path, (colour, marker) in zip(solutions, paths, styles, strict=False):
-        label = f"{solution.solver}: {solution.iterations} iteration" + "s" * (
-            solution.iterations != 1
-        )
+        label = f"{solution.solver}: {counted(solution.iterations, 'iteration')}"
         if solution.status is not Status.CONVERGED:
             label += f",\n{solution.status}"
         look: dict[str, Any] = {"color": colour, "marker": marker, "ms": 3.5, "lw": 1, "zorder": 4}
@@ -134,7 +131,7 @@ def _draw_integer(
     found = [s for s in (main, relaxed) if s.status is Status.CONVERGED]
     unproved = main in found and audit(main).scope != "global"
     plane = Plane(main, columns, (found or [main])[0].outcome.x)
-    ends = np.array([x[columns] for x in (main._x0, *(s.outcome.x for s in found))])
+    ends = np.array([x[columns] for x in (main.problem.x0, *(s.outcome.x for s in found))])
     window = plane.window([ends[[0, k]] for k in range(len(ends))], limits)
     if limits is None:  # Little room goes to the whole numbers below a lower bound.
         window += np.maximum(plane.lower - _APART * np.diff(window).ravel() - window[:, 0], 0)[
@@ -156,7 +153,9 @@ def _draw_integer(
     return ax
 
 
-def _solutions(subject: Any, solvers: str | Sequence[str] | None) -> list[Solution]:
+def _solutions(
+    subject: Model | Solution | Sequence[Solution], solvers: str | Sequence[str] | None
+) -> list[Solution]:
     if isinstance(subject, Model):
         names = [solvers] if isinstance(solvers, str) else solvers
         return [subject.solve(name) for name in names] if names else [subject.solve()]

@@ -1,7 +1,6 @@
 """Figures of an image classifier's results."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,11 +12,11 @@ from wellposed.plots import style
 _COUNTED, _NAMED = 25, 110  # the most classes for which cells show counts, and axes show names
 
 
-def _names(classes: Sequence[Any]) -> list[str]:
+def _names(classes: Iterable[object]) -> list[str]:
     return [style.plain(name if len(name) <= 28 else f"{name[:27]}…") for name in map(str, classes)]
 
 
-def confusion_matrix(counts: ArrayLike, classes: Sequence[Any], ax: Axes | None = None) -> Axes:
+def confusion_matrix(counts: ArrayLike, classes: Sequence[object], ax: Axes | None = None) -> Axes:
     """Draw counts with a row for each true class, shaded by their share of that row."""
     table, n = np.asarray(counts), len(classes)
     if table.shape != (n, n):
@@ -45,7 +44,7 @@ def confusion_matrix(counts: ArrayLike, classes: Sequence[Any], ax: Axes | None 
     return ax
 
 
-def class_precisions(precisions: ArrayLike, classes: Sequence[Any]) -> Axes:
+def class_precisions(precisions: ArrayLike, classes: Iterable[object]) -> Axes:
     """Draw a bar for each class's average precision."""
     values = np.asarray(precisions, dtype=float)
     ax = style.panels(1, 1, figsize=(6.8, min(1.5 + 0.28 * len(values), 30)))[1]

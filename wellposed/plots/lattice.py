@@ -1,7 +1,5 @@
 """The whole-numbered points of an integer model, beside the optimum of its relaxation."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator

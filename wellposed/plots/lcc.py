@@ -6,9 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d import Axes3D
+from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import ConfusionMatrixDisplay
 
 from wellposed.models.lcc import SparseCoding, quality_curve
@@ -31,12 +35,14 @@ _PANELS = [
 ]
 
 
-def _rolls(rows: int, cols: int) -> Any:
+def _rolls(rows: int, cols: int) -> np.ndarray:
     size = (3.3 * cols + 0.8, 3.2 * rows)
     return style.panels(rows, cols, figsize=size, subplot_kw={"projection": "3d"})[1].ravel()
 
 
-def _roll(ax: Any, X: Any, values: Any, title: str, **colors: Any) -> Any:
+def _roll(
+    ax: Axes3D, X: np.ndarray, values: np.ndarray, title: str, **colors: Any
+) -> PathCollection:
     ax.view_init(10, -75)
     ax.set_box_aspect(None, zoom=1.08)
     ax.set_title(title, fontsize=10, y=0.95)
@@ -47,7 +53,7 @@ def _roll(ax: Any, X: Any, values: Any, title: str, **colors: Any) -> Any:
     return ax.scatter(*X[:_SHOWN, :3].T, c=values[:_SHOWN], s=5, lw=0, depthshade=False, **colors)
 
 
-def lcc_swiss_roll(clean: RollStudy, noisy: RollStudy) -> Any:
+def lcc_swiss_roll(clean: RollStudy, noisy: RollStudy) -> np.ndarray:
     """The paper's eight panels: the target, and seven predictions of it. Returns the Axes."""
     grid, colors = _rolls(2, 4), {"cmap": style.CMAP, "vmin": -1, "vmax": 1}
     dots = _roll(grid[0], clean.test.X, clean.test.y, "(1) the target\n", **colors)
@@ -59,7 +65,14 @@ def lcc_swiss_roll(clean: RollStudy, noisy: RollStudy) -> Any:
     return grid
 
 
-def _draw_points(ax: Any, X: Any, B: Any, x: Any, code: Any, columns: tuple[int, int]) -> None:
+def _draw_points(
+    ax: Any,
+    X: np.ndarray,
+    B: np.ndarray,
+    x: np.ndarray,
+    code: sparse.csr_matrix,
+    columns: tuple[int, int],
+) -> None:
     pair, used = list(columns), B[code.indices]
     ax.scatter(*X[:_SHOWN, pair].T, s=3, color="0.85", lw=0, label="data")
     ax.scatter(*B[:, pair].T, s=8, color="0.4", lw=0, label="anchors")
@@ -72,11 +85,13 @@ def _draw_points(ax: Any, X: Any, B: Any, x: Any, code: Any, columns: tuple[int,
     ax.legend(loc="upper left", fontsize=8, frameon=False)
 
 
-def _draw_images(ax: Any, B: Any, x: Any, code: Any, shape: tuple[int, int]) -> None:
+def _draw_images(
+    ax: Axes, B: np.ndarray, x: np.ndarray, code: sparse.csr_matrix, shape: tuple[int, int]
+) -> None:
     order = np.argsort(-np.abs(code.data))[:11]
     tiles = [("the point", x), *((f"{code.data[i]:+.2f}", B[code.indices[i]]) for i in order)]
     for at, (label, image) in enumerate(tiles):
-        tile = ax.inset_axes([at % 4 / 4, 0.68 - at // 4 / 3, 0.24, 0.24])
+        tile = ax.inset_axes((at % 4 / 4, 0.68 - at // 4 / 3, 0.24, 0.24))
         tile.imshow(image.reshape(shape), cmap="gray_r")
         tile.set(xticks=[], yticks=[])
         tile.set_title(label, fontsize=8, pad=2)
@@ -84,13 +99,13 @@ def _draw_images(ax: Any, B: Any, x: Any, code: Any, shape: tuple[int, int]) -> 
 
 
 def lcc_locality(
-    coders: Mapping[str, Any],
-    X: Any,
+    coders: Mapping[str, BaseEstimator],
+    X: np.ndarray,
     *,
     row: int = 0,
     columns: tuple[int, int] = (0, -1),
     image_shape: tuple[int, int] | None = None,
-) -> Any:
+) -> np.ndarray:
     """How near the anchors of a code are, with a row of two Axes for each fitted coder.
 
     On the left are the anchors of one row of X, in two columns or as images. On the right are the
@@ -122,12 +137,12 @@ def lcc_locality(
 
 
 def lcc_quality(
-    data: Mapping[str, Any],
+    data: Mapping[str, np.ndarray],
     sizes: Sequence[int] = (16, 32, 64, 128, 256),
     *,
-    ax: Any = None,
+    ax: Axes | None = None,
     **settings: Any,
-) -> Any:
+) -> Axes:
     """The coding quality Q against the number of anchors, for each named array of points.
 
     The slope is -2/m on a manifold of dimension m. `settings` go to `quality_curve`.
@@ -144,7 +159,7 @@ def lcc_quality(
     return ax
 
 
-def lcc_history(estimator: Any, *, ax: Any = None) -> Any:
+def lcc_history(estimator: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """The objective in each round of a fitted LCC, regressor or classifier."""
     ax = style.axes(ax)
     ax.plot(getattr(estimator, "lcc_", estimator).objective_history_, marker=".")
@@ -153,7 +168,14 @@ def lcc_history(estimator: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def lcc_predictions(estimator: Any, X: Any, y: Any, *, target: str = "y", ax: Any = None) -> Any:
+def lcc_predictions(
+    estimator: BaseEstimator,
+    X: np.ndarray,
+    y: np.ndarray,
+    *,
+    target: str = "y",
+    ax: Axes | None = None,
+) -> Axes:
     """Predicted against true values, or for a classifier the confusion matrix."""
     ax, y, predicted = style.axes(ax), np.asarray(y), estimator.predict(X)
     if is_classifier(estimator):

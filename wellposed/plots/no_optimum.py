@@ -1,7 +1,5 @@
 """Why a model has no optimum: constraints that conflict, or a ray that never ends."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,10 +8,10 @@ from matplotlib.axes import Axes
 from scipy.spatial import KDTree
 
 from wellposed._types import Floats
-from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.naming import row_labels
 from wellposed.analysis.no_optimum import escape, gap
 from wellposed.analysis.smoothing import own_entries
+from wellposed.analysis.subject import examined_solution
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import curved_rows
 from wellposed.nlp.point import Point
@@ -85,7 +83,7 @@ def draw_conflict(
     columns = chosen(declared.columns, coordinates, own * len(members) + slopes.sum(axis=0))
     ends = gap(at, found.side, row, columns) if len(members) > 1 else None
     plane = Plane(solution, columns, found.x if ends is None else ends[0], held="held at the gap")
-    shown = np.array([solution._x0, *(ends or [found.x])])[:, columns]
+    shown = np.array([solution.problem.x0, *(ends or [found.x])])[:, columns]
     around = [] if ends is None else [shown[1] + np.outer([-1, 2], shown[2] - shown[1])]
     window = plane.window([shown[int(problem.n > len(columns)) :], *around], limits)
     ax, grid = region.draw_objective(ax, plane, window)
@@ -152,7 +150,7 @@ def draw_ray(
     corners = np.abs(at.room()[1])[plane.varying] * size[columns].max()
     length = 3 * max(size[columns].max(), np.median(corners[np.isfinite(corners)].tolist() or 0))
     ahead = base + length * heading / (np.abs(heading).max() or 1)
-    window = plane.window([np.array([solution._x0[columns], base, ahead])], limits)
+    window = plane.window([np.array([solution.problem.x0[columns], base, ahead])], limits)
     ax, grid = region.draw_objective(ax, plane, window)
     region.draw_region(ax, plane, grid)
     verb = "falls" if declared.sign > 0 else "rises"

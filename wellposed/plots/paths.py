@@ -1,21 +1,20 @@
 """How an optimum moves: with the barrier parameter, and with a parameter of the model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
+from wellposed._types import Floats
 from wellposed.expressions.differentiate import jtimes
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp.status import Status
 from wellposed.plots import region
 from wellposed.plots.geometry import label_along
-from wellposed.plots.plane import Limits, Plane, chosen, entry
+from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, axes, plain
 
 
@@ -27,6 +26,14 @@ def solved(subject: Model | Solution, solver: str | None = None) -> Solution:
     if solution.status is not Status.CONVERGED:
         raise ValueError(f"There is no optimum to draw: {solution.status}. {solution.message}")
     return solution
+
+
+def distinct(values: ArrayLike) -> Floats:
+    """The values along an axis, in order."""
+    grid = np.unique(np.asarray(values, dtype=float))
+    if len(grid) < 2 or not np.isfinite(grid).all():
+        raise ValueError("values must hold at least two different finite numbers.")
+    return grid
 
 
 def _barrier_optima(optimum: Solution, barriers: Sequence[float]) -> dict[float, Solution]:
@@ -97,7 +104,7 @@ def _slope(solution: Solution, position: int) -> tuple[float, str]:
     stacked = ca.vertcat(sum(declared.terms.values(), ca.MX(0)), *bodies)
     direction = ca.DM(np.eye(1, declared.inputs.size, position).T)
     change = jtimes(stacked, declared.p, direction)
-    (values,) = declared.evaluate([change], outcome.x, solution._p)
+    (values,) = declared.evaluate([change], outcome.x, solution.problem.p)
     direct, rows = values[0, 0], values[1:, 0]
     slope = float(direct + declared.sign * outcome.y @ rows)
     if direct == 0 and len(moved := np.flatnonzero(rows)) == 1 and abs(rows[moved[0]]) == 1:
@@ -123,16 +130,14 @@ def optimum_against(
     """
     optimum = solved(subject, solver)
     declared = optimum.declaration
-    position = entry(declared.inputs, parameter, "parameter")
-    present = optimum._p[position]
+    position = declared.inputs.position(str(parameter), "parameter")
+    present = optimum.problem.p[position]
     if values is None:
         values = present + np.linspace(-0.5, 0.5, 41) * (abs(present) or 2)
-    grid = np.unique(np.asarray(values, dtype=float))
-    if len(grid) < 2 or not np.isfinite(grid).all():
-        raise ValueError("values must hold at least two different finite numbers.")
-    best: Any = np.full(len(grid), np.nan)
+    grid = distinct(values)
+    best = np.full(len(grid), np.nan)
     for side in (np.flatnonzero(grid >= present), np.flatnonzero(grid < present)[::-1]):
-        previous, p = optimum, optimum._p.copy()
+        previous, p = optimum, optimum.problem.p.copy()
         for k in side:
             p[position] = grid[k]
             found = optimum.model.solve(solver, start=previous, parameters=declared.inputs.split(p))

@@ -1,7 +1,5 @@
 """Why the plain penalty becomes ill-conditioned, and the augmented Lagrangian does not."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import product, takewhile
 from typing import NamedTuple
@@ -26,7 +24,7 @@ _ALIKE = 4.0  # Violations within this factor are about the same. The penalty's 
 _LEVELS = 4.0 ** np.arange(-2, 5)  # above the minimum, in units of the objective's own change
 
 
-class _Step(NamedTuple):
+class _Subproblem(NamedTuple):
     at: Point
     stage: OuterStep
     shift: Floats  # the multiplier estimates that the step began with
@@ -44,27 +42,29 @@ def _condition(at: Point, stage: OuterStep) -> float:
     return np.inf if number * CLEAR * ROUNDING > 1 else number
 
 
-def _steps(solution: Solution, shifted: bool) -> list[_Step]:
-    problem, steps = solution.problem, list[_Step]()
+def _steps(solution: Solution, shifted: bool) -> list[_Subproblem]:
+    problem, steps = solution.problem, list[_Subproblem]()
     for step in takewhile(lambda s: s.outer, solution.outcome.steps[1:]):
         assert step.outer is not None
         at, stage = Point(problem, np.asarray(step.x)), step.outer
         shift = steps[-1].stage.multipliers if steps and shifted else 0 * stage.multipliers
-        steps.append(_Step(at, stage, shift, at.violation.max(), _condition(at, stage)))
+        steps.append(_Subproblem(at, stage, shift, at.violation.max(), _condition(at, stage)))
     return [step for step in steps if step.violation > 0]
 
 
-def _pair(runs: list[list[_Step]]) -> tuple[_Step, ...]:
+def _pair(runs: list[list[_Subproblem]]) -> tuple[_Subproblem, ...]:
     """A step of each method, at about the same violation, and as near to `_SHOWN_AT` as may be."""
 
-    def misfit(pair: tuple[_Step, ...]) -> tuple[float, float]:
+    def misfit(pair: tuple[_Subproblem, ...]) -> tuple[float, float]:
         logs = np.log([step.violation / (_SHOWN_AT * runs[0][0].violation) for step in pair])
         return max(np.ptp(logs), np.log(_ALIKE)), np.abs(logs).sum()
 
     return min(product(*runs), key=misfit)
 
 
-def _draw_subproblem(ax: Axes, plane: Plane, window: Floats, step: _Step, colour: str) -> None:
+def _draw_subproblem(
+    ax: Axes, plane: Plane, window: Floats, step: _Subproblem, colour: str
+) -> None:
     problem, rho, grid = plane.problem, step.stage.parameter, plane.grid(window)
     here = plane.on([np.array([value]) for value in plane.point[plane.columns]])
     heights = []

@@ -1,7 +1,5 @@
 """A model on the line or the plane through a point that one or two of its scalars span."""
 
-from __future__ import annotations
-
 import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,27 +17,12 @@ _GRID_SECONDS = 2.0
 _FEWEST, _MOST = (200, 25), (801, 141)  # mesh points along each axis, of a line and of a plane
 
 
-def entry(layout: Layout, label: str, kind: str) -> int:
-    """The position of a scalar such as 'r', 'x[3]', 'X[1, 2]' or 'ship[Seattle, Chicago]'."""
-    label = str(label)
-    for name, where in layout.slices.items():
-        positions = np.arange(where.start, where.stop)
-        if label == name and len(positions) == 1:
-            return where.start
-        if not label.startswith(f"{name}["):
-            continue
-        if layout.axes[name]:
-            names = [text.replace(", ", ",") for text in layout.labels(positions)]
-            if (wanted := label.replace(", ", ",")) in names:
-                return where.start + names.index(wanted)
-            continue
-        try:
-            index = [int(part) for part in label[len(name) + 1 :].removesuffix("]").split(",")]
-            return int(positions.reshape(layout.shapes[name], order="F")[*index].item())
-        except (ValueError, IndexError):
-            pass
-    known = ", ".join(repr(layout.label(k)) for k in range(min(layout.size, 6))) or "none"
-    raise ValueError(f"{label!r} is not one scalar {kind}. The first ones are: {known}.")
+def checked_limits(limits: Limits, count: int, form: str) -> Floats:
+    """`count` rising pairs of finite numbers."""
+    window = np.array(limits, dtype=float, ndmin=2)
+    if window.shape != (count, 2) or not (np.diff(window) > 0).all() or np.isinf(window).any():
+        raise ValueError(f"limits must be {form}, not {limits!r}.")
+    return window
 
 
 def chosen(
@@ -50,7 +33,7 @@ def chosen(
         order = np.arange(layout.size) if weights is None else np.argsort(-weights, kind="stable")
         return sorted(order[:2].tolist())
     names = [coordinates] if isinstance(coordinates, str) else coordinates
-    columns = [entry(layout, name, "variable") for name in names]
+    columns = [layout.position(str(name), "variable") for name in names]
     if len(set(columns)) != len(columns) or len(columns) not in (1, 2):
         raise ValueError(f"coordinates must name one or two different scalars: {coordinates!r}.")
     return columns
@@ -79,12 +62,8 @@ class Plane:
         ray: Floats | None = None,
         held: str = "held at the solution",
     ) -> None:
-        self.solution, self.problem, self.declared = (
-            solution,
-            solution.problem,
-            solution.declaration,
-        )
-        self.columns, self.held = columns, held
+        self.solution, self.columns, self.held = solution, columns, held
+        self.problem, self.declared = solution.problem, solution.declaration
         self.point = solution.outcome.x if point is None else point
         if not np.isfinite(self.point).all():
             raise ValueError(f"{solution.solver} ended at a point that is not finite.")
@@ -109,20 +88,15 @@ class Plane:
     def path(self, solution: Solution) -> Floats:
         """A solve's iterates on the plane, from its start to its end."""
         steps = [x for _, x, _ in solution.outcome.steps if isinstance(x, np.ndarray)]
-        return np.array([x[self.columns] for x in (solution._x0, *steps, solution.outcome.x)])
+        return np.array(
+            [x[self.columns] for x in (solution.problem.x0, *steps, solution.outcome.x)]
+        )
 
     def window(self, paths: Sequence[Floats], limits: Limits | None) -> Floats:
         """(low, high) for each coordinate: around the paths, but for iterates that fly far off."""
         if limits is not None:
-            window, count = np.array(limits, dtype=float, ndmin=2), len(self.columns)
-            if (
-                window.shape != (count, 2)
-                or not (np.diff(window) > 0).all()
-                or np.isinf(window).any()
-            ):
-                form = "((left, right), (bottom, top))" if count == 2 else "(left, right)"
-                raise ValueError(f"limits must be {form}, not {limits!r}.")
-            return window
+            form = "((left, right), (bottom, top))" if len(self.columns) == 2 else "(left, right)"
+            return checked_limits(limits, len(self.columns), form)
         centre, points = self.point[self.columns], np.vstack(paths)
         ends = np.vstack([path[[0, -1]] for path in paths])
         size = np.abs(ends[np.isfinite(ends).all(axis=1)] - centre).max(axis=0)

@@ -1,15 +1,13 @@
 """The backdrop of the blackboard pictures: the objective, the feasible region and its edges."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from wellposed._types import Floats
-from wellposed.analysis.jobs import examined_solution
 from wellposed.analysis.smoothing import own_entries
+from wellposed.analysis.subject import examined_solution
 from wellposed.nlp.status import Status
 from wellposed.plots.plane import Grid, Plane
 from wellposed.plots.style import COLORS, panels, plain
@@ -147,7 +145,7 @@ def draw_objective(ax: Axes | None, plane: Plane, window: Floats) -> tuple[Axes,
         draw_levels(ax, grid.mesh, grid.objective, "objective")
     else:
         ax.set_ylabel("objective")
-        ends = np.array([plane.point, plane.solution._x0])[:, plane.columns]
+        ends = np.array([plane.point, plane.solution.problem.x0])[:, plane.columns]
         _draw_graph(ax, grid, plane.heights(ends.clip(*window[0]))[:, 1])
     return ax, grid
 

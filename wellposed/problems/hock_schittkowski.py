@@ -14,7 +14,7 @@ from wellposed.frontend.model import Model
 from wellposed.modeling.arrays import Array
 
 
-class _Problem(NamedTuple):
+class _Instance(NamedTuple):
     optimum: float
     start: list[float]
     # From the entries of x to the objective, followed by the constraints.
@@ -25,72 +25,72 @@ class _Problem(NamedTuple):
 
 # fmt: off
 _PROBLEMS = {
-    1: _Problem(0, [-2, 1], lambda x1, x2: [
+    1: _Instance(0, [-2, 1], lambda x1, x2: [
         100 * (x2 - x1**2) ** 2 + (1 - x1) ** 2,
     ], lower=[-inf, -1.5]),
-    6: _Problem(0, [-1.2, 1], lambda x1, x2: [
+    6: _Instance(0, [-1.2, 1], lambda x1, x2: [
         (1 - x1) ** 2,
         10 * (x2 - x1**2) == 0,
     ]),
-    7: _Problem(-sqrt(3), [2, 2], lambda x1, x2: [
+    7: _Instance(-sqrt(3), [2, 2], lambda x1, x2: [
         np.log(1 + x1**2) - x2,
         (1 + x1**2) ** 2 + x2**2 == 4,
     ]),
-    10: _Problem(-1, [-10, 10], lambda x1, x2: [
+    10: _Instance(-1, [-10, 10], lambda x1, x2: [
         x1 - x2,
         3 * x1**2 - 2 * x1 * x2 + x2**2 <= 1,
     ]),
-    12: _Problem(-30, [0, 0], lambda x1, x2: [
+    12: _Instance(-30, [0, 0], lambda x1, x2: [
         0.5 * x1**2 + x2**2 - x1 * x2 - 7 * x1 - 7 * x2,
         4 * x1**2 + x2**2 <= 25,
     ]),
-    13: _Problem(1, [-2, -2], lambda x1, x2: [
+    13: _Instance(1, [-2, -2], lambda x1, x2: [
         (x1 - 2) ** 2 + x2**2,
         (1 - x1) ** 3 - x2 >= 0,
     ], lower=0),
-    15: _Problem(306.5, [-2, 1], lambda x1, x2: [
+    15: _Instance(306.5, [-2, 1], lambda x1, x2: [
         100 * (x2 - x1**2) ** 2 + (1 - x1) ** 2,
         x1 * x2 >= 1,
         x1 + x2**2 >= 0,
     ], upper=[0.5, inf]),
-    21: _Problem(-99.96, [-1, -1], lambda x1, x2: [
+    21: _Instance(-99.96, [-1, -1], lambda x1, x2: [
         0.01 * x1**2 + x2**2 - 100,
         10 * x1 - x2 >= 10,
     ], lower=[2, -50], upper=50),
-    26: _Problem(0, [-2.6, 2, 2], lambda x1, x2, x3: [
+    26: _Instance(0, [-2.6, 2, 2], lambda x1, x2, x3: [
         (x1 - x2) ** 2 + (x2 - x3) ** 4,
         (1 + x2**2) * x1 + x3**4 == 3,
     ]),
-    27: _Problem(0.04, [2, 2, 2], lambda x1, x2, x3: [
+    27: _Instance(0.04, [2, 2, 2], lambda x1, x2, x3: [
         0.01 * (x1 - 1) ** 2 + (x2 - x1**2) ** 2,
         x1 + x3**2 == -1,
     ]),
-    28: _Problem(0, [-4, 1, 1], lambda x1, x2, x3: [
+    28: _Instance(0, [-4, 1, 1], lambda x1, x2, x3: [
         (x1 + x2) ** 2 + (x2 + x3) ** 2,
         x1 + 2 * x2 + 3 * x3 == 1,
     ]),
-    35: _Problem(1 / 9, [0.5] * 3, lambda x1, x2, x3: [
+    35: _Instance(1 / 9, [0.5] * 3, lambda x1, x2, x3: [
         9 - 8 * x1 - 6 * x2 - 4 * x3 + 2 * x1**2 + 2 * x2**2 + x3**2 + 2 * x1 * x2 + 2 * x1 * x3,
         x1 + x2 + 2 * x3 <= 3,
     ], lower=0),
-    39: _Problem(-1, [2] * 4, lambda x1, x2, x3, x4: [
+    39: _Instance(-1, [2] * 4, lambda x1, x2, x3, x4: [
         -x1,
         x2 - x1**3 - x3**2 == 0,
         x1**2 - x2 - x4**2 == 0,
     ]),
-    40: _Problem(-0.25, [0.8] * 4, lambda x1, x2, x3, x4: [
+    40: _Instance(-0.25, [0.8] * 4, lambda x1, x2, x3, x4: [
         -x1 * x2 * x3 * x4,
         x1**3 + x2**2 == 1,
         x1**2 * x4 - x3 == 0,
         x4**2 - x2 == 0,
     ]),
-    43: _Problem(-44, [0] * 4, lambda x1, x2, x3, x4: [
+    43: _Instance(-44, [0] * 4, lambda x1, x2, x3, x4: [
         x1**2 + x2**2 + 2 * x3**2 + x4**2 - 5 * x1 - 5 * x2 - 21 * x3 + 7 * x4,
         x1**2 + x2**2 + x3**2 + x4**2 + x1 - x2 + x3 - x4 <= 8,
         x1**2 + 2 * x2**2 + x3**2 + 2 * x4**2 - x1 - x4 <= 10,
         2 * x1**2 + x2**2 + x3**2 + 2 * x1 - x2 - x4 <= 5,
     ]),
-    44: _Problem(-15, [0] * 4, lambda x1, x2, x3, x4: [
+    44: _Instance(-15, [0] * 4, lambda x1, x2, x3, x4: [
         x1 - x2 - x3 - x1 * x3 + x1 * x4 + x2 * x3 - x2 * x4,
         x1 + 2 * x2 <= 8,
         4 * x1 + x2 <= 12,
@@ -99,12 +99,12 @@ _PROBLEMS = {
         x3 + 2 * x4 <= 8,
         x3 + x4 <= 5,
     ], lower=0),
-    46: _Problem(0, [sqrt(2) / 2, 1.75, 0.5, 2, 2], lambda x1, x2, x3, x4, x5: [
+    46: _Instance(0, [sqrt(2) / 2, 1.75, 0.5, 2, 2], lambda x1, x2, x3, x4, x5: [
         (x1 - x2) ** 2 + (x3 - 1) ** 2 + (x4 - 1) ** 4 + (x5 - 1) ** 6,
         x1**2 * x4 + np.sin(x4 - x5) == 1,
         x2 + x3**4 * x4**2 == 2,
     ]),
-    56: _Problem(-3.456, [1] * 3 + [asin(sqrt(1 / 4.2))] * 3 + [asin(sqrt(5 / 7.2))],
+    56: _Instance(-3.456, [1] * 3 + [asin(sqrt(1 / 4.2))] * 3 + [asin(sqrt(5 / 7.2))],
                  lambda x1, x2, x3, x4, x5, x6, x7: [
         -x1 * x2 * x3,
         x1 - 4.2 * np.sin(x4) ** 2 == 0,
@@ -112,22 +112,22 @@ _PROBLEMS = {
         x3 - 4.2 * np.sin(x6) ** 2 == 0,
         x1 + 2 * x2 + 2 * x3 - 7.2 * np.sin(x7) ** 2 == 0,
     ]),
-    65: _Problem(0.9535288567, [-5, 5, 0], lambda x1, x2, x3: [
+    65: _Instance(0.9535288567, [-5, 5, 0], lambda x1, x2, x3: [
         (x1 - x2) ** 2 + (x1 + x2 - 10) ** 2 / 9 + (x3 - 5) ** 2,
         x1**2 + x2**2 + x3**2 <= 48,
     ], lower=[-4.5, -4.5, -5], upper=[4.5, 4.5, 5]),
-    71: _Problem(17.0140173, [1, 5, 5, 1], lambda x1, x2, x3, x4: [
+    71: _Instance(17.0140173, [1, 5, 5, 1], lambda x1, x2, x3, x4: [
         x1 * x4 * (x1 + x2 + x3) + x3,
         x1 * x2 * x3 * x4 >= 25,
         x1**2 + x2**2 + x3**2 + x4**2 == 40,
     ], lower=1, upper=5),
-    76: _Problem(-4.681818181, [0.5] * 4, lambda x1, x2, x3, x4: [
+    76: _Instance(-4.681818181, [0.5] * 4, lambda x1, x2, x3, x4: [
         x1**2 + 0.5 * x2**2 + x3**2 + 0.5 * x4**2 - x1 * x3 + x3 * x4 - x1 - 3 * x2 + x3 - x4,
         x1 + 2 * x2 + x3 + x4 <= 5,
         3 * x1 + x2 + 2 * x3 - x4 <= 4,
         x2 + 4 * x3 >= 1.5,
     ], lower=0),
-    100: _Problem(680.6300573, [1, 2, 0, 4, 0, 1, 1], lambda x1, x2, x3, x4, x5, x6, x7: [
+    100: _Instance(680.6300573, [1, 2, 0, 4, 0, 1, 1], lambda x1, x2, x3, x4, x5, x6, x7: [
         (x1 - 10) ** 2 + 5 * (x2 - 12) ** 2 + x3**4 + 3 * (x4 - 11) ** 2 + 10 * x5**6
         + 7 * x6**2 + x7**4 - 4 * x6 * x7 - 10 * x6 - 8 * x7,
         2 * x1**2 + 3 * x2**4 + x3 + 4 * x4**2 + 5 * x5 <= 127,
@@ -136,7 +136,7 @@ _PROBLEMS = {
         4 * x1**2 + x2**2 - 3 * x1 * x2 + 2 * x3**2 + 5 * x6 - 11 * x7 <= 0,
     ]),
     # The published value is slightly high: there are feasible points down to 7049.2480.
-    106: _Problem(7049.330923, [5000, 5000, 5000, 200, 350, 150, 225, 425],
+    106: _Instance(7049.330923, [5000, 5000, 5000, 200, 350, 150, 225, 425],
                   lambda x1, x2, x3, x4, x5, x6, x7, x8: [
         x1 + x2 + x3,
         0.0025 * (x4 + x6) <= 1,
@@ -146,7 +146,7 @@ _PROBLEMS = {
         x2 * x7 - 1250 * x5 - x2 * x4 + 1250 * x4 >= 0,
         x3 * x8 - x3 * x5 + 2500 * x5 >= 1250000,
     ], lower=[100, 1000, 1000] + [10] * 5, upper=[10000] * 3 + [1000] * 5),
-    113: _Problem(24.3062091, [2, 3, 5, 5, 1, 2, 7, 3, 6, 10],
+    113: _Instance(24.3062091, [2, 3, 5, 5, 1, 2, 7, 3, 6, 10],
                   lambda x1, x2, x3, x4, x5, x6, x7, x8, x9, x10: [
         x1**2 + x2**2 + x1 * x2 - 14 * x1 - 16 * x2 + (x3 - 10) ** 2 + 4 * (x4 - 5) ** 2
         + (x5 - 3) ** 2 + 2 * (x6 - 1) ** 2 + 5 * x7**2 + 7 * (x8 - 11) ** 2

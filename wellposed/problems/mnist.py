@@ -1,7 +1,5 @@
 """The MNIST digits of LeCun, Cortes and Burges, from idx files or by download."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import math

@@ -1,11 +1,11 @@
 """The Swiss roll: a smooth function on a sheet that is rolled up in three dimensions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from wellposed._types import Floats
 
 _TERCILE = 0.2  # a third of the sheet has a target above this, and a third below its negative
 
@@ -21,10 +21,10 @@ class RollSample:
         sheet: Their coordinates (u, v) on the unrolled sheet, the unit square.
     """
 
-    X: NDArray[np.float64]
-    y: NDArray[np.float64]
+    X: Floats
+    y: Floats
     classes: NDArray[np.intp]
-    sheet: NDArray[np.float64]
+    sheet: Floats
 
 
 def make_swiss_roll(

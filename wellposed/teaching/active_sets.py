@@ -3,8 +3,6 @@
 A choice is a `side` for each row and bound: -1 or 1 where it is held at a bound, and else 0.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

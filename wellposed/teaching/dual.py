@@ -1,9 +1,7 @@
 """The dual of a linear or convex quadratic program, as a model."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -11,10 +9,11 @@ import pandas as pd
 import scipy.sparse as sp
 
 from wellposed._interrupt import interruptible
-from wellposed._types import Floats
+from wellposed._types import Floats, Mask
 from wellposed.declaration import shapes
 from wellposed.declaration.declaration import Declaration
-from wellposed.declaration.labels import read_axes
+from wellposed.declaration.labels import Values, read_axes
+from wellposed.declaration.parts import Constraint, Variable
 from wellposed.frontend.model import Model
 from wellposed.modeling.arrays.array import wrap
 from wellposed.modeling.arrays.block import Block
@@ -29,13 +28,13 @@ _WRITTEN_OUT = 16  # A sum over more blocks than this becomes one matrix product
 class _Piece(NamedTuple):
     """One variable of the dual, as a column. It stands for `signs` times entries of (y, z, x)."""
 
-    column: Any
+    column: ca.MX
     places: np.ndarray
     signs: Floats
 
 
 @interruptible()
-def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
+def dual(model: Model, *, parameters: Values | None = None) -> Model:
     """The Lagrangian dual of an LP or a convex QP, at the parameters' present values.
 
     It has a variable for each constraint, of the same name, shape and labels, whose optimal value
@@ -49,7 +48,7 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
     if not isinstance(model, Model):
         raise TypeError(f"dual takes a Model, not a {type(model).__name__}.")
     declared = model.declaration
-    problem = declared.problem(declared.flat_point(), declared.flat_parameters(parameters))
+    problem = declared.posed(parameters)
     if problem.discrete.any():
         raise ValueError("A model with integers has no such dual. Take that of model.relaxed().")
     if reason := quadratic.check(problem):
@@ -67,11 +66,10 @@ def dual(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> Model:
     turn = as_written(declared)
     A, ends = sp.diags_array(turn) @ qp.A, np.sort([turn * qp.lower, turn * qp.upper], axis=0)
     bounds = np.append(ends[0], problem.lower), np.append(ends[1], problem.upper)
-    blocks: list[Any] = [(name, c, declared.rows, 0) for name, c in declared.constraints.items()]
-    blocks += [(name, part, declared.columns, m) for name, part in declared.variables.items()]
     sides: list[Floats] = []  # the right-hand sides that belong to each piece
-    for name, part, layout, offset in blocks:
-        places = offset + np.arange(layout.slices[name].start, layout.slices[name].stop)
+    for name in [*declared.constraints, *declared.variables]:
+        part, where = declared.dual_of(name)
+        places = np.arange(where.start, where.stop)
         if name in declared.variables and _sign_condition(part):
             continue
         low, high = (side[places] for side in bounds)
@@ -130,7 +128,7 @@ def as_written(declared: Declaration) -> Floats:
     return turn
 
 
-def _sign_condition(part: Any) -> int:
+def _sign_condition(part: Variable | Constraint) -> int:
     """1 if a variable's only bound is x >= 0, -1 if it is x <= 0, and else 0."""
     for sign, zero, other in [(1, part.lower, part.upper), (-1, part.upper, part.lower)]:
         if (zero == 0).all() and np.isinf(other).all():
@@ -138,7 +136,7 @@ def _sign_condition(part: Any) -> int:
     return 0
 
 
-def _multipliers(low: Floats, high: Floats, is_row: bool) -> Iterator[tuple[str, Floats, Any]]:
+def _multipliers(low: Floats, high: Floats, is_row: bool) -> Iterator[tuple[str, Floats, Mask]]:
     """A block's variables: the suffix, each entry's sign in y or 0, and which are equalities."""
     equal = low == high
     below, above = np.isfinite(low) & ~equal, np.isfinite(high) & ~equal
@@ -150,7 +148,9 @@ def _multipliers(low: Floats, high: Floats, is_row: bool) -> Iterator[tuple[str,
     return ((suffix, signs, equal) for suffix, signs in kinds.items() if signs.any())
 
 
-def _unknown(result: Model, name: str, part: Any, used: np.ndarray, lower: Floats) -> Any:
+def _unknown(
+    result: Model, name: str, part: Variable | Constraint, used: np.ndarray, lower: Floats
+) -> ca.MX:
     """A new variable as a column: like this part, or a vector labelled by the entries in use."""
     pairs = zip(part.shape, part.axes or [None] * len(part.shape), strict=True)
     axes = tuple(size if axis is None else axis for size, axis in pairs)
@@ -177,7 +177,7 @@ def _letter(name: str, suffix: str, equality: bool) -> str:
     return f"{mark}{{{letter}}}_{{{symbol(name)}}}"
 
 
-def _times(matrix: Any, signs: Floats, column: Any) -> Any:
+def _times(matrix: sp.csr_array, signs: Floats, column: ca.MX) -> ca.MX:
     """matrix @ (signs * column), with the matrix as the user wrote it where the signs allow."""
     sign = signs[0] if (signs == signs[0]).all() else 1.0
     matrix = sp.csc_array(matrix @ sp.diags_array(signs * sign))
@@ -188,7 +188,9 @@ def _times(matrix: Any, signs: Floats, column: Any) -> Any:
     return ca.densify(product if sign > 0 else -product)
 
 
-def _combination(rows: Any, signs: Floats, columns: list[Any], edges: np.ndarray) -> Any:
+def _combination(
+    rows: sp.csr_array, signs: Floats, columns: list[ca.MX], edges: np.ndarray
+) -> ca.MX:
     """rows @ (signs * columns), as a sum over the columns that take part."""
     used = np.unique(np.searchsorted(edges, rows.indices[rows.data != 0], "right") - 1)
     groups = [used] if len(used) > _WRITTEN_OUT else used[:, None]

@@ -51,7 +51,7 @@ class GlobalSearch:
     def best(self, parameters: dict[str, Any], first: Solution | None = None) -> Best:
         """The best solution at these parameters. `first` is one that is already at hand."""
         model, declared = self._model, self._model.declaration
-        problem = declared.problem(declared.flat_point(), declared.flat_parameters(parameters))
+        problem = declared.posed(parameters)
         whole = problem.discrete.any()
         limit: dict[str, Any] = {"time_limit": _SECONDS} if whole else {"max_iter": _ITERATIONS}
         found = [first or model.solve(parameters=parameters, **limit)]

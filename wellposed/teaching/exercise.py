@@ -1,7 +1,5 @@
 """Feedback on the answer to an exercise, which does not give the answer away."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real

@@ -1,21 +1,19 @@
 """The KKT points of a small model, case by case, as one finds them on paper."""
 
-from __future__ import annotations
-
 import textwrap
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import linprog
 
-from wellposed._display import html_table, html_text, text_table
+from wellposed._display import Cells, Listing
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.declaration.declaration import Declaration
+from wellposed.declaration.labels import Values
 from wellposed.frontend.display import count
 from wellposed.frontend.model import Model
 from wellposed.kkt.quadratic_model import curved_rows, is_qp
@@ -59,10 +57,10 @@ class Candidate:
     reason: str
 
 
-Row = tuple[Candidate, list[Any]]
+_Line = tuple[Candidate, list[object]]
 
 
-class KKTPoints(Sequence[Candidate]):
+class KKTPoints(Listing[Candidate]):
     """The KKT points, best first. It displays with every other case below them.
 
     Attributes:
@@ -77,41 +75,25 @@ class KKTPoints(Sequence[Candidate]):
     def __init__(
         self,
         name: str,
-        groups: list[list[Row]],
+        groups: list[list[_Line]],
         unsolved: list[list[str]],
         complete: bool,
         note: str,
     ) -> None:
-        self._points, self.irregular, self.rejected = ([c for c, _ in rows] for rows in groups)
+        self._items, self.irregular, self.rejected = ([c for c, _ in rows] for rows in groups)
         self.unsolved, self.complete, self.note = unsolved, complete, note
-        self._title = f"{count(len(self), 'KKT point')} of {name!r}"
+        self.title = f"{count(len(self), 'KKT point')} of {name!r}"
+        self.remark = textwrap.fill(note, 96, initial_indent="  ", subsequent_indent="  ")
         self._rows = [cells for rows in groups for _, cells in rows]
         self._rows += [[", ".join(active) or "none", "", "", "", _NOTHING] for active in unsolved]
 
-    @overload
-    def __getitem__(self, index: int) -> Candidate: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Candidate]: ...
-    def __getitem__(self, index: int | slice) -> Candidate | list[Candidate]:
-        return self._points[index]
-
-    def __len__(self) -> int:
-        return len(self._points)
-
-    _HEADER = ("active", "point", "multipliers", "objective", "conclusion")
-
-    def __repr__(self) -> str:
-        note = textwrap.fill(self.note, 96, initial_indent="  ", subsequent_indent="  ")
-        return f"{self._title}\n{note}\n\n{text_table(self._HEADER, self._rows)}"
-
-    def _repr_html_(self) -> str:
-        table = html_table(self._HEADER, self._rows, caption=self._title)
-        return f"{table}<p>{html_text(self.note)}</p>"
+    def _table(self) -> tuple[list[str], Cells]:
+        return ["active", "point", "multipliers", "objective", "conclusion"], self._rows
 
 
 @interruptible()
 @np.errstate(all="ignore")
-def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> KKTPoints:
+def kkt_points(model: Model, *, parameters: Values | None = None) -> KKTPoints:
     """Solve the KKT equations for each set of active inequalities, and judge every solution.
 
     It takes up to 12 variables and 1,000 active sets. The equations of an LP or a QP are linear,
@@ -121,7 +103,7 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
     if not isinstance(model, Model):
         raise TypeError(f"kkt_points takes a Model, not a {type(model).__name__}.")
     declared = model.declaration
-    problem = declared.problem(declared.flat_point(), declared.flat_parameters(parameters))
+    problem = declared.posed(parameters)
     if problem.discrete.any():
         raise ValueError("The KKT conditions do not apply to integers. Pass model.relaxed().")
     if problem.n > MAX_VARIABLES or (cases := choices(problem, MAX_CASES)) is None:
@@ -134,7 +116,7 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
         [] if is_qp(problem) else [_descend(model, start, parameters) for start in starts[:_FEWEST]]
     )
     points: list[tuple[Root, Floats, Finding]] = []
-    rejected: list[Row] = []
+    rejected: list[_Line] = []
     unsolved, suspects = [], []
     valid: list[tuple[Root, Floats]] = []
     for side in cases:
@@ -153,7 +135,7 @@ def kkt_points(model: Model, *, parameters: Mapping[Any, Any] | None = None) -> 
                 points.append((root, side, examine(problem, root.at.x, root.y, TOLERANCE)))
         suspects += [(root, side) for root in case.irregular(starts[:_FEWEST])]
 
-    irregular: list[Row] = []
+    irregular: list[_Line] = []
     seen = [root.at for root, _, _ in points]
     for root, side in suspects:
         feasible = infeasibility(root.at, TOLERANCE).max() <= TOLERANCE
@@ -176,7 +158,7 @@ def _repeats(root: Root, old: Root) -> bool:
     )
 
 
-def _descend(model: Model, start: Floats, parameters: Mapping[Any, Any] | None) -> Point:
+def _descend(model: Model, start: Floats, parameters: Values | None) -> Point:
     values = model.declaration.columns.split(start)
     found = model.solve(start=values, parameters=parameters, max_iter=_ITERATIONS)
     return Point(found.problem, found.outcome.x)
@@ -244,7 +226,7 @@ def _point_row(
     side: Floats,
     found: Finding,
     valid: list[tuple[Root, Floats]],
-) -> Row:
+) -> _Line:
     """A KKT point with all its active rows, and the multipliers of the other cases that gave it."""
     nearer, distance = root.at.room()
     side = np.where((side == 0) & (np.abs(distance) <= DEPENDENT), nearer, side)
@@ -283,7 +265,7 @@ def _multipliers(declared: Declaration, root: Root, side: Floats) -> str:
 
 def _row(
     declared: Declaration, root: Root, side: Floats, verdict: Verdict, reason: str, shown: str = ""
-) -> Row:
+) -> _Line:
     at, (x, y) = root.at, _tidy(root)
     reason += " (one of a continuum)" * root.family
     duals, shown = {}, shown or _multipliers(declared, root, side)

@@ -1,7 +1,7 @@
 from .classifier import ImageClassifier as ImageClassifier
 from .coding import DescriptorCoder as DescriptorCoder
-from .datasets import read_folder as read_folder
-from .datasets import read_voc as read_voc
+from .folders import read_folder as read_folder
+from .folders import read_voc as read_voc
 from .pooling import PyramidPooling as PyramidPooling
 from .scores import average_precision as average_precision
 from .sift import DenseSIFT as DenseSIFT

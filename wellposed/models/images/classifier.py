@@ -1,36 +1,36 @@
 """The image classifier."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from wellposed.files.archive import Shapes
 from wellposed.files.images import UnreadableImageError, read_grey
-from wellposed.files.shapes import Shapes
-from wellposed.models.images.coding import DescriptorCoder
+from wellposed.models.images.coding import CoderSettings, DescriptorCoder
 from wellposed.models.images.linear import fit_machines
 from wellposed.models.images.pooling import PyramidPooling
 from wellposed.models.images.scores import average_precision, indicators, year_of
 from wellposed.models.images.sift import DenseSIFT
-from wellposed.models.images.stream import Stream, describe, report
+from wellposed.models.images.stream import Images, Stream, describe, report
 from wellposed.models.lcc import state
 from wellposed.models.lcc.blocks import check_weight
 
-Array = NDArray[Any]
 _ANCHORS = ("components_", "centres_", "parts_")
 _SIFT_WIDTH = 128
 
 
-class ImageClassifier(ClassifierMixin, BaseEstimator):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
     """Classify photos: `DenseSIFT`, `DescriptorCoder`, `PyramidPooling` and linear SVMs.
 
     Images are paths, arrays or PIL images, of any sizes. They pass through one at a time. A file
@@ -53,44 +53,14 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         unreadable_: For each training image that was left out, its name and the cause.
     """
 
-    def __init__(
-        self,
-        coding: str = "lcc",
-        n_anchors: int = 1024,
-        *,
-        patch_sizes: int | Sequence[int] = 16,
-        step: int = 8,
-        max_side: int | None = 320,
-        locality: float = 0.1,
-        sparsity: float = 0.15,
-        n_parts: int = 8,
-        max_descriptors: int = 100_000,
-        max_iter: int = 10,
-        pooling: str = "max",
-        levels: Sequence[int] = (1, 2, 4),
-        C: float = 10.0,
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.coding = coding
-        self.n_anchors = n_anchors
-        self.patch_sizes = patch_sizes
-        self.step = step
-        self.max_side = max_side
-        self.locality = locality
-        self.sparsity = sparsity
-        self.n_parts = n_parts
-        self.max_descriptors = max_descriptors
-        self.max_iter = max_iter
-        self.pooling = pooling
-        self.levels = levels
-        self.C = C
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
+    patch_sizes: int | Sequence[int] = 16
+    step: int = 8
+    max_side: int | None = 320
+    pooling: str = "max"
+    levels: Sequence[int] = (1, 2, 4)
+    C: float = 10.0
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Images, y: Any) -> Self:
         """Learn from images and their labels.
 
         Args:
@@ -98,21 +68,26 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             y: One label for each. Or a table with a column for each class, which holds 1
                 (present), 0 (absent) or NaN (difficult: left out for that class).
         """
-        images, pooling, coder = Stream.of(X), self._part(PyramidPooling), self._new_coder()
+        images, pooling, coder = (
+            Stream.of(X),
+            self._part(PyramidPooling),
+            self._part(DescriptorCoder),
+        )
+        coder.check()
         patches = self._part(DenseSIFT).transform(images)
-        pooling._check_size(len(images), self.n_anchors)
+        pooling.check_size(len(images), self.n_anchors)
         if not check_weight("C", self.C):
             raise ValueError("C must be above 0.")
         labels = _labels(y, len(images))
         names = np.array(list(y.columns)) if hasattr(y, "columns") else None
         _targets(labels, names)
 
-        sample, unreadable = coder._sample(patches)
+        sample, unreadable = coder.sample(patches)
         kept = np.delete(np.arange(len(images)), list(unreadable))
         _targets(labels[kept], names)
-        coder._learn(sample)
+        coder.learn(sample)
         del sample
-        features, lost = pooling._pool(coder.transform(patches[kept]))
+        features, lost = pooling.features(coder.transform(patches[kept]))
         report(list(lost.values()), len(kept))
         if lost:  # files that went bad since the first pass
             features, kept = np.delete(features, list(lost), axis=0), np.delete(kept, list(lost))
@@ -124,20 +99,20 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.unreadable_ = [*unreadable.values(), *lost.values()]
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Images) -> np.ndarray:
         """Return the pooled features of each image. An unreadable one gets NaN."""
         return self._part(PyramidPooling).transform(self._codes(X))
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Images) -> np.ndarray:
         """Return each class's score for each image, or NaN for an unreadable one.
 
         With just two labels there is one score, which is above 0 for the second.
         """
-        scores, unreadable = self._scores(X)
+        scores, unreadable = self.scores(X)
         report(unreadable, len(scores))
         return scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Images) -> np.ndarray:
         """Return each image's label or, if the labels were a table, a row of 0s and 1s.
 
         Raises:
@@ -152,15 +127,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             except UnreadableImageError as error:
                 unreadable.append(str(error))
         if not unreadable:
-            scores, unreadable = self._scores(images)
+            scores, unreadable = self.scores(images)
         if unreadable:
             raise ValueError(
                 f"{describe(unreadable)}\nLeave them out, or use decision_function, which gives "
                 "them NaN."
             )
-        return self._decide(scores)
+        return self.decide(scores)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Images, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy or, for a table of labels, the mean `average_precision`."""
         check_is_fitted(self)
         images = Stream.of(X)
@@ -177,24 +152,19 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(images)
         read = ~np.isnan(scores.reshape(len(scores), -1)[:, 0])
         weights = None if sample_weight is None else np.asarray(sample_weight)[read]
-        return accuracy_score(labels[read], self._decide(scores[read]), sample_weight=weights)
+        return accuracy_score(labels[read], self.decide(scores[read]), sample_weight=weights)
 
-    def _part(self, kind: Any) -> Any:
+    def _part(self, kind: type[BaseEstimator]) -> BaseEstimator:
         """A transformer with this estimator's settings."""
         return kind(**{name: getattr(self, name) for name in kind().get_params()})
 
-    def _new_coder(self) -> DescriptorCoder:
-        coder = self._part(DescriptorCoder)
-        coder._check()
-        return coder
-
-    def _codes(self, X: Any) -> Stream:
+    def _codes(self, X: Images) -> Stream:
         check_is_fitted(self)
         return self.coder_.transform(self._part(DenseSIFT).transform(X))
 
-    def _scores(self, X: Any) -> tuple[Array, list[str]]:
+    def scores(self, X: Images) -> tuple[np.ndarray, list[str]]:
         """The scores, and the error of each unreadable image. No features are kept."""
-        images = self._part(PyramidPooling)._pooled(self._codes(X))
+        images = self._part(PyramidPooling).stream(self._codes(X))
         scores, unreadable = np.full((len(images), len(self.coef_)), np.nan), []
         weights = self.coef_.astype(float)
         for row, pooled in enumerate(images.run(self.n_jobs, self.progress, "scores")):
@@ -205,24 +175,27 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         binary = len(self.coef_) < len(self.classes_)
         return scores[:, 0] if binary else scores, unreadable
 
-    def _decide(self, scores: Array) -> Array:
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """The labels that these scores give."""
         if self.multilabel_:
             return (scores > 0).astype(int)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = tags.input_tags.string = True
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _saved_state(self) -> dict[str, Any]:
+    def saved_state(self) -> dict[str, Any]:
+        """What `wp.save` writes."""
         saved = state.of(self, "classes_", "multilabel_", "coef_", "intercept_", "unreadable_")
         return saved | {"coder": state.of(self.coder_, *_ANCHORS)}
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        """Undo `saved_state`, and check what was read."""
         self = state.restored(cls, saved)
         for name, value in self.get_params().items():
             setattr(self, name, tuple(value) if isinstance(value, list) else value)
@@ -235,13 +208,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("parts_ does not give each of the centres_ its anchors")
         shapes.check("classes_", self.classes_, "classes", kinds="biufOSUmM")
         machines = 1 if len(self.classes_) == 2 and not self.multilabel_ else len(self.classes_)
-        width = len(coder.components_) * self._part(PyramidPooling)._cells()
+        width = len(coder.components_) * self._part(PyramidPooling).cells()
         shapes.check("coef_", self.coef_, machines, width)
         shapes.check("intercept_", self.intercept_, machines)
         return self
 
 
-def _labels(y: Any, count: int) -> Array:
+def _labels(y: Any, count: int) -> np.ndarray:
     """A vector of labels, or a table of indicators."""
     labels = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if labels.ndim not in (1, 2) or len(labels) != count:
@@ -259,15 +232,14 @@ def _labels(y: Any, count: int) -> Array:
     return labels
 
 
-def _targets(labels: Array, names: Array | None) -> tuple[Array, Array]:
+def _targets(labels: np.ndarray, names: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and a column of indicators for each SVM."""
     if labels.ndim == 1:
         classes = np.unique(labels)
         if len(classes) < 2:
             raise ValueError(f"Training needs two classes, but every image is {str(classes[0])!r}.")
-        return classes, (labels[:, None] == (classes[1:] if len(classes) == 2 else classes)).astype(
-            float
-        )
+        learned = classes[1:] if len(classes) == 2 else classes
+        return classes, (labels[:, None] == learned).astype(float)
     classes = np.arange(labels.shape[1]) if names is None else names
     for name, column in zip(classes, labels.T, strict=True):
         if not ((column == 1).any() and (column == 0).any()):

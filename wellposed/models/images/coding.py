@@ -1,15 +1,13 @@
 """Four ways to code descriptors on learned anchors."""
 
-from __future__ import annotations
-
 import math
 import warnings
 import zlib
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.cluster import KMeans
@@ -19,17 +17,33 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from wellposed.files.images import UnreadableImageError
-from wellposed.models.images.stream import Patches, Stream, as_patches, report
-from wellposed.models.lcc.blocks import check_count, check_weight
+from wellposed.models.images.stream import Images, Patches, Stage, Stream, as_patches, report
+from wellposed.models.lcc.blocks import Seed, check_count, check_weight, seed_of
 from wellposed.models.lcc.coder.coding import MAX_ANCHORS
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.sparse_coding import SparseCoding
 
 CODINGS = ("vq", "sparse", "lcc", "mixture")
-Array = NDArray[Any]
 
 
-class DescriptorCoder(TransformerMixin, BaseEstimator):
+@dataclass(repr=False, eq=False)
+class CoderSettings:
+    """The settings of `DescriptorCoder`, which `ImageClassifier` has too."""
+
+    coding: str = "lcc"
+    n_anchors: int = 1024
+    _: KW_ONLY
+    locality: float = 0.1
+    sparsity: float = 0.15
+    n_parts: int = 8
+    max_descriptors: int = 100_000
+    max_iter: int = 10
+    n_jobs: int | None = None
+    progress: bool = False
+    random_state: Seed = None
+
+
+class DescriptorCoder(CoderSettings, TransformerMixin, BaseEstimator):
     """Learn anchors from a sample of the images' descriptors, and give each one a sparse code.
 
     Args:
@@ -52,49 +66,25 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
         parts_: The part of each anchor.
     """
 
-    def __init__(
-        self,
-        coding: str = "lcc",
-        n_anchors: int = 1024,
-        *,
-        locality: float = 0.1,
-        sparsity: float = 0.15,
-        n_parts: int = 8,
-        max_descriptors: int = 100_000,
-        max_iter: int = 10,
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.coding = coding
-        self.n_anchors = n_anchors
-        self.locality = locality
-        self.sparsity = sparsity
-        self.n_parts = n_parts
-        self.max_descriptors = max_descriptors
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Images, y: None = None) -> Self:
         """Learn the anchors from a sequence of `Patches`, leaving out unreadable images."""
-        self._check()
-        return self._learn(self._sample(Stream.of(X))[0])
+        self.check()
+        return self.learn(self.sample(Stream.of(X))[0])
 
-    def transform(self, X: Any) -> Stream:
+    def transform(self, X: Images) -> Stream:
         """Return a sequence of `Patches` with sparse codes as values, each computed when used."""
         check_is_fitted(self)
-        encoders = []
+        encoders: list[Stage] = []
         for part in range(len(self.centres_)):
             anchors = self.components_[self.parts_ == part]
             if self.coding == "vq":
                 encoders.append(partial(_quantize, anchors))
             else:
-                encoders.append(partial(self._learner()._coder_for(anchors).encode, n_jobs=1))
+                encoders.append(partial(self._learner().coder_for(anchors).encode, n_jobs=1))
         return Stream.of(X).then(partial(_encode, self.centres_, encoders))
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Refuse bad settings."""
         if self.coding not in CODINGS:
             names = ", ".join(map(repr, CODINGS))
             raise ValueError(f"coding must be one of {names}, not {self.coding!r}.")
@@ -107,10 +97,10 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
         if check_count("n_parts", self.n_parts, 1) > self.n_anchors and self.coding == "mixture":
             raise ValueError(f"{self.n_parts} parts need at least as many anchors.")
 
-    def _sample(self, images: Stream) -> tuple[Array, dict[int, str]]:
+    def sample(self, images: Stream) -> tuple[np.ndarray, dict[int, str]]:
         """The sample, and the error of each image that could not be read."""
         quota = math.ceil(self.max_descriptors / max(len(images), 1))
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        seed = seed_of(self.random_state)
         drawn = images.then(partial(_draw, quota, seed)).run(self.n_jobs, self.progress, "sample")
         rows, unreadable = [], {}
         for number, result in enumerate(drawn):
@@ -124,7 +114,8 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
             raise ValueError("There is nothing to learn from: every sampled patch is flat.")
         return sample, unreadable
 
-    def _learn(self, sample: Array) -> Self:
+    def learn(self, sample: np.ndarray) -> Self:
+        """Learn the anchors from a sample of descriptors."""
         random = check_random_state(self.random_state)
         centres = sample.mean(axis=0, keepdims=True)
         if self.coding == "mixture":
@@ -142,7 +133,7 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
         self.parts_ = np.repeat(np.arange(len(centres)), counts)
         return self
 
-    def _anchors(self, points: Array, count: int, random: np.random.RandomState) -> Array:
+    def _anchors(self, points: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
         start = _k_means(points, count, random)
         if self.coding == "vq":
             return start
@@ -157,21 +148,21 @@ class DescriptorCoder(TransformerMixin, BaseEstimator):
         return LCC(locality=self.locality, sum_to_one=self.coding == "mixture", solver="direct")
 
 
-def _descriptors(item: Any) -> Patches:
+def _descriptors(item: object) -> Patches:
     values, positions = as_patches(item)
     if sparse.issparse(values) or not np.isfinite(values).all():
         raise ValueError("Descriptors must be a dense array of finite numbers.")
     return Patches(np.ascontiguousarray(values, np.float32), positions)
 
 
-def _draw(quota: int, seed: int, item: Any) -> Array:
+def _draw(quota: int, seed: int, item: object) -> np.ndarray:
     """Some of an image's descriptors. The choice depends on the image, not on its worker."""
     values = _descriptors(item).values
     rng = np.random.default_rng([seed, zlib.crc32(values)])
     return values[rng.permutation(len(values))[:quota]]
 
 
-def _k_means(points: Array, count: int, random: np.random.RandomState) -> Array:
+def _k_means(points: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
     if len(points) <= count:
         return np.resize(points, (count, points.shape[1]))
     clusters = KMeans(count, init="random", n_init=1, max_iter=20, random_state=random)
@@ -181,19 +172,19 @@ def _k_means(points: Array, count: int, random: np.random.RandomState) -> Array:
         return clusters.fit(points).cluster_centers_
 
 
-def _nearest(centres: Array, points: Array) -> Array:
+def _nearest(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
     half = (centres**2).sum(axis=1) / 2
     blocks = np.array_split(points, 1 + len(points) * len(centres) // 2**20)
     return np.concatenate([(block @ centres.T - half).argmax(axis=1) for block in blocks])
 
 
-def _quantize(anchors: Array, points: Array) -> sparse.csr_matrix:
+def _quantize(anchors: np.ndarray, points: np.ndarray) -> sparse.csr_matrix:
     count = len(points)
     entries = np.ones(count, np.float32), _nearest(anchors, points), np.arange(count + 1)
     return sparse.csr_matrix(entries, shape=(count, len(anchors)))
 
 
-def _encode(centres: Array, encoders: list[Any], item: Any) -> Patches:
+def _encode(centres: np.ndarray, encoders: list[Stage], item: object) -> Patches:
     values, positions = _descriptors(item)
     if values.shape[1] != centres.shape[1]:
         raise ValueError(

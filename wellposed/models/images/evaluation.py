@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import metrics
 
 from wellposed.models.images.classifier import ImageClassifier
@@ -30,14 +31,14 @@ class Predictions:
 
     def __init__(self, model: ImageClassifier, paths: Sequence[Path]) -> None:
         self._model, self._paths = model, paths
-        self.scores, self.unreadable = model._scores(paths)
+        self.scores, self.unreadable = model.scores(paths)
         self.read = ~np.isnan(self.scores.reshape(len(paths), -1)[:, 0])
         report(self.unreadable, len(paths))
 
     def columns(self) -> Columns:
         """Each photo's label and scores. An unreadable one has only its error."""
         model, scores = self._model, self.scores
-        names, decided = model.classes_.astype(str), model._decide(scores)
+        names, decided = model.classes_.astype(str), model.decide(scores)
         labels = ["; ".join(names[row > 0]) for row in decided] if model.multilabel_ else decided
         table = scores if scores.ndim == 2 else np.column_stack([-scores, scores])
         errors = np.full(len(scores), "", object)
@@ -49,12 +50,12 @@ class Predictions:
             "error": list(map(_text, errors)),
         }
 
-    def against(self, labels: Any, year: int | None = None) -> Evaluation:
+    def against(self, labels: ArrayLike, year: int | None = None) -> Evaluation:
         """Judge the readable photos. `year` is as in `average_precision`."""
         truth, scores = np.asarray(labels)[self.read], self.scores[self.read]
         if self._model.multilabel_:
             return _several_labels(self._model.classes_, truth, scores, year or year_of(labels))
-        return _one_label(self._model.classes_, truth, self._model._decide(scores))
+        return _one_label(self._model.classes_, truth, self._model.decide(scores))
 
 
 def _text(name: str) -> str:
@@ -62,7 +63,7 @@ def _text(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def _one_label(learned: Any, truth: Any, predicted: Any) -> Evaluation:
+def _one_label(learned: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> Evaluation:
     classes = np.union1d(learned, truth)
     counts = metrics.confusion_matrix(truth, predicted, labels=classes)
     precision, recall, f1, photos = metrics.precision_recall_fscore_support(
@@ -79,7 +80,9 @@ def _one_label(learned: Any, truth: Any, predicted: Any) -> Evaluation:
     )
 
 
-def _several_labels(classes: Any, truth: Any, scores: Any, year: int | None) -> Evaluation:
+def _several_labels(
+    classes: np.ndarray, truth: np.ndarray, scores: np.ndarray, year: int | None
+) -> Evaluation:
     precisions, found = average_precision(truth, scores, year=year), scores > 0
     present, absent = truth == 1, truth == 0
     cells = {

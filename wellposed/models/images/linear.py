@@ -1,18 +1,15 @@
 """One linear support vector machine for each class, against the rest."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.svm import SVC, LinearSVC
 
 from wellposed._parallel import progress_bar
+from wellposed._types import Floats
 
-Array = NDArray[np.float64]
 _BLOCK = 512
 
 
-def fit_machines(features: NDArray[Any], present: Array, C: float, progress: bool) -> Array:
+def fit_machines(features: np.ndarray, present: Floats, C: float, progress: bool) -> Floats:
     """Minimize ½‖w‖² + C Σᵢ max(0, 1 - yᵢ(w·xᵢ + b))² for each column of `present`.
 
     A column holds 1, 0, or NaN for an image to leave out. Each row of the result is w and then b.
@@ -40,7 +37,7 @@ def fit_machines(features: NDArray[Any], present: Array, C: float, progress: boo
     return machines
 
 
-def _gram(features: NDArray[Any], ridge: float) -> Array:
+def _gram(features: np.ndarray, ridge: float) -> Floats:
     gram = np.empty((len(features), len(features)))
     for i in range(0, len(features), _BLOCK):
         rows = features[i : i + _BLOCK].astype(float)

@@ -1,24 +1,25 @@
 """Spatial-pyramid pooling: one vector for each image."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from wellposed.files.images import UnreadableImageError
-from wellposed.models.images.stream import Stream, as_patches, report
+from wellposed.models.images.stream import Images, Stream, as_patches, report
 from wellposed.models.lcc.blocks import check_count
 
 MAX_CELLS = 1024
 MAX_BYTES = 32 * 2**30
 
 
+@dataclass(repr=False, eq=False)
 class PyramidPooling(TransformerMixin, BaseEstimator):
     """Pool the magnitudes of an image's codes over the cells of several grids. It needs no fitting.
 
@@ -32,36 +33,30 @@ class PyramidPooling(TransformerMixin, BaseEstimator):
         progress: Show a progress bar.
     """
 
-    def __init__(
-        self,
-        pooling: str = "max",
-        levels: Sequence[int] = (1, 2, 4),
-        *,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.pooling = pooling
-        self.levels = levels
-        self.n_jobs = n_jobs
-        self.progress = progress
+    pooling: str = "max"
+    levels: Sequence[int] = (1, 2, 4)
+    _: KW_ONLY
+    n_jobs: int | None = None
+    progress: bool = False
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def fit(self, X: Images | None = None, y: None = None) -> Self:
         """Check the settings."""
         self._levels()
         return self
 
-    def transform(self, X: Any) -> NDArray[np.float32]:
+    def transform(self, X: Images) -> NDArray[np.float32]:
         """Return a row for each item of `Patches`. An unreadable image gets NaN and a warning."""
-        features, unreadable = self._pool(X)
+        features, unreadable = self.features(X)
         report(list(unreadable.values()), len(features))
         return features
 
-    def _pooled(self, X: Any) -> Stream:
+    def stream(self, X: Images) -> Stream:
+        """The rows of `transform`, each computed when it is used."""
         return Stream.of(X).then(partial(_pool, self.pooling, self._levels()))
 
-    def _pool(self, X: Any) -> tuple[NDArray[np.float32], dict[int, str]]:
+    def features(self, X: Images) -> tuple[NDArray[np.float32], dict[int, str]]:
         """The features, and the error of each row that could not be read."""
-        images = self._pooled(X)
+        images = self.stream(X)
         features = np.empty((len(images), 0), np.float32)
         unreadable = {}
         for row, pooled in enumerate(images.run(self.n_jobs, self.progress, "features")):
@@ -69,7 +64,7 @@ class PyramidPooling(TransformerMixin, BaseEstimator):
                 unreadable[row] = str(pooled)
                 continue
             if not features.size:
-                self._check_size(len(images), len(pooled) // self._cells())
+                self.check_size(len(images), len(pooled) // self.cells())
                 features = np.full((len(images), len(pooled)), np.nan, np.float32)
             if len(pooled) != features.shape[1]:
                 raise ValueError(f"The codes of image {row} differ in length from those before.")
@@ -84,23 +79,25 @@ class PyramidPooling(TransformerMixin, BaseEstimator):
             raise ValueError(f"levels must give 1 to {MAX_CELLS:,} cells in all, unlike {levels}.")
         return levels
 
-    def _cells(self) -> int:
+    def cells(self) -> int:
+        """The number of cells in all the grids."""
         return sum(n * n for n in self._levels())
 
-    def _check_size(self, images: int, anchors: int) -> None:
-        if (size := 4 * images * anchors * self._cells()) > MAX_BYTES:
+    def check_size(self, images: int, anchors: int) -> None:
+        """Refuse features that would not fit in memory."""
+        if (size := 4 * images * anchors * self.cells()) > MAX_BYTES:
             raise ValueError(
                 f"The features of {images:,} images would take {size / 2**30:.0f} GiB, and the "
                 f"limit is {MAX_BYTES // 2**30}. Use fewer anchors, levels or images."
             )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = tags.input_tags.two_d_array = False
         return tags
 
 
-def _pool(pooling: str, levels: list[int], item: Any) -> NDArray[np.float32]:
+def _pool(pooling: str, levels: list[int], item: object) -> NDArray[np.float32]:
     values, positions = as_patches(item)
     codes = sparse.coo_matrix(values)
     magnitudes = np.abs(codes.data.astype(float))

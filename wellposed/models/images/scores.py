@@ -49,7 +49,7 @@ def average_precision(truth: ArrayLike, scores: ArrayLike, *, year: int | None =
     return float(best[np.searchsorted(10 * hits, np.arange(11) * hits[-1])].mean())
 
 
-def year_of(truth: Any) -> int | None:
+def year_of(truth: object) -> int | None:
     """Return the year that `read_voc` noted on a table, if any."""
     return getattr(truth, "attrs", {}).get("year")
 
@@ -61,7 +61,7 @@ def all_points(year: int | None) -> bool:
     return year is not None and year > _LAST_YEAR_OF_11_POINTS
 
 
-def indicators(labels: ArrayLike) -> Any:
+def indicators(labels: ArrayLike) -> np.ndarray:
     """Check labels that say whether a class is present."""
     given = np.asarray(labels)
     if given.dtype.kind in "biufO":

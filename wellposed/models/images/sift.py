@@ -1,18 +1,18 @@
 """SIFT descriptors on a regular grid."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from wellposed._extras import require
 from wellposed.files.images import read_grey
-from wellposed.models.images.stream import Patches, Stream
+from wellposed.models.images.stream import Images, Patches, Stream
 from wellposed.models.lcc.blocks import check_count
 
 MAX_PATCHES = 1_000_000
@@ -20,6 +20,7 @@ MAX_PATCH_SIZE = 512
 _PER_CALL = 20_000  # OpenCV does not see Ctrl-C during a call
 
 
+@dataclass(repr=False, eq=False)
 class DenseSIFT(TransformerMixin, BaseEstimator):
     """Describe each image by upright grey SIFT descriptors on a grid. It needs no fitting.
 
@@ -32,19 +33,17 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
             every image's size.
     """
 
-    def __init__(
-        self, patch_sizes: int | Sequence[int] = 16, step: int = 8, *, max_side: int | None = 320
-    ) -> None:
-        self.patch_sizes = patch_sizes
-        self.step = step
-        self.max_side = max_side
+    patch_sizes: int | Sequence[int] = 16
+    step: int = 8
+    _: KW_ONLY
+    max_side: int | None = 320
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def fit(self, X: Images | None = None, y: None = None) -> Self:
         """Check the settings."""
         self.transform([])
         return self
 
-    def transform(self, X: Any) -> Stream:
+    def transform(self, X: Images) -> Stream:
         """Return a sequence of `Patches`, one for each path, array or PIL image in X.
 
         An image is read and described only when its item is used.
@@ -58,13 +57,13 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
         side = None if self.max_side is None else check_count("max_side", self.max_side, max(sizes))
         return Stream.of(X).then(partial(_describe, sizes, step, side))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = tags.input_tags.two_d_array = False
         return tags
 
 
-def _describe(sizes: list[int], step: int, max_side: int | None, image: Any) -> Patches:
+def _describe(sizes: list[int], step: int, max_side: int | None, image: object) -> Patches:
     grey = read_grey(image, max_side)
     if len(sizes) * grey.size > MAX_PATCHES * step**2:
         raise ValueError(

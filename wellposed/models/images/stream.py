@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from wellposed._parallel import progress_bar, run_all
 from wellposed.files.images import ImageFile, UnreadableImageError
 
-Step = Callable[[Any], Any]
+Stage = Callable[[Any], Any]
+Images = Iterable[object]  # paths, arrays or PIL images, or the `Patches` of each
 _NAMED = 10
 
 
@@ -33,7 +34,7 @@ class Patches(NamedTuple):
 class Stream(Sequence[Any]):
     """Images and the steps to apply to each. Nothing is computed until asked for, or kept after."""
 
-    def __init__(self, sources: Any, steps: tuple[Step, ...] = ()) -> None:
+    def __init__(self, sources: Any, steps: tuple[Stage, ...] = ()) -> None:
         self.sources, self.steps = sources, steps
 
     @classmethod
@@ -57,7 +58,7 @@ class Stream(Sequence[Any]):
             images = np.asarray(images)[:, 0]
         return cls(images if isinstance(images, Sequence | np.ndarray) else list(images))
 
-    def then(self, step: Step) -> Stream:
+    def then(self, step: Stage) -> Stream:
         """The same images, with one more step."""
         return Stream(self.sources, (*self.steps, step))
 
@@ -89,13 +90,13 @@ class Stream(Sequence[Any]):
                 yield error
 
 
-def _apply(steps: tuple[Step, ...], value: Any) -> Any:
+def _apply(steps: tuple[Stage, ...], value: Any) -> Any:
     for step in steps:
         value = step(value)
     return value
 
 
-def _attempt(steps: tuple[Step, ...], numbered: tuple[int, Any]) -> Any:
+def _attempt(steps: tuple[Stage, ...], numbered: tuple[int, Any]) -> Any:
     number, source = numbered
     try:
         return source if isinstance(source, UnreadableImageError) else _apply(steps, source)
@@ -121,7 +122,7 @@ def report(unreadable: Sequence[object], total: int) -> None:
         warnings.warn(describe(unreadable), stacklevel=4)
 
 
-def as_patches(item: Any) -> Patches:
+def as_patches(item: object) -> Patches:
     """Check one image's (values, positions)."""
     if not isinstance(item, tuple | list) or len(item) != 2 or np.ndim(item[0]) != 2:
         raise ValueError("Expected Patches(values, positions), as DenseSIFT gives them.")

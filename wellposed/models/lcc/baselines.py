@@ -1,8 +1,7 @@
 """The methods that LCC is compared with and that scikit-learn lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,32 +12,35 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_array, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wellposed.models.lcc.blocks import check_count, check_weight
-from wellposed.models.lcc.rows import Rows
-from wellposed.models.lcc.starts import k_means
+from wellposed.models.lcc.blocks import Points, Seed, check_count, check_weight, seed_of
+from wellposed.models.lcc.dataset import Dataset
+from wellposed.models.lcc.initialization import k_means
 
 _FLOATS = [np.float64, np.float32]
 
 
-def _neighbours(points: Any, X: Any, k: int) -> Iterator[tuple[slice, Any, Any]]:
+def _neighbours(
+    points: np.ndarray, X: np.ndarray, k: int
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """For each block of X: its rows, and the distances and numbers of the k nearest points."""
     search = NearestNeighbors(n_neighbors=k).fit(points)
     for rows in gen_batches(len(X), max(1, min(512, 2**23 // (k * X.shape[1])))):
         yield rows, *search.kneighbors(X[rows].astype(points.dtype))
 
 
-def _sparse_rows(values: Any, columns: Any, width: int) -> sparse.csr_matrix:
+def _sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_matrix:
     starts = np.arange(len(columns) + 1) * columns.shape[1]
     parts = values.ravel(), columns.ravel(), starts
     return sparse.csr_matrix(parts, shape=(len(columns), width)).sorted_indices()
 
 
-def _ridged(gram: Any, ridge: float) -> Any:
+def _ridged(gram: np.ndarray, ridge: float) -> np.ndarray:
     """A stack of Gram matrices, each with `ridge` times its trace added to the diagonal."""
     trace = np.trace(gram, axis1=1, axis2=2)[:, None, None]
     return gram + max(ridge, 1e-12) * np.where(trace > 0, trace, 1) * np.eye(gram.shape[1])
 
 
+@dataclass(repr=False, eq=False)
 class LLC(TransformerMixin, BaseEstimator):
     """Locality-constrained linear coding: least squares on the nearest anchors, summing to 1.
 
@@ -46,28 +48,20 @@ class LLC(TransformerMixin, BaseEstimator):
     vector quantization (VQ). `ridge` is relative to the trace of the local Gram matrix.
     """
 
-    def __init__(
-        self,
-        n_anchors: int = 128,
-        n_neighbors: int = 5,
-        *,
-        ridge: float = 1e-3,
-        anchors: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_anchors = n_anchors
-        self.n_neighbors = n_neighbors
-        self.ridge = ridge
-        self.anchors = anchors
-        self.random_state = random_state
+    n_anchors: int = 128
+    n_neighbors: int = 5
+    _: KW_ONLY
+    ridge: float = 0.001
+    anchors: Points | None = None
+    random_state: Seed = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: None = None) -> Self:
         """Find the anchors."""
         X = validate_data(self, X)
         if self.anchors is None:
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+            rng = np.random.default_rng(seed_of(self.random_state))
             count = check_count("n_anchors", self.n_anchors, 1)
-            self.components_ = k_means(Rows(X, n_jobs=1), count, rng)
+            self.components_ = k_means(Dataset(X, n_jobs=1), count, rng)
         else:
             self.components_ = check_array(self.anchors, dtype=float, copy=True)
         return self
@@ -85,6 +79,7 @@ class LLC(TransformerMixin, BaseEstimator):
         return sparse.vstack(parts, format="csr")
 
 
+@dataclass(repr=False, eq=False)
 class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Fit a constant (`order=0`) or a linear function (`order=1`) around each point to predict.
 
@@ -93,13 +88,11 @@ class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
     those points.
     """
 
-    def __init__(
-        self, order: int = 1, n_neighbors: int = 20, *, width: float = 0.4, ridge: float = 1e-3
-    ) -> None:
-        self.order = order
-        self.n_neighbors = n_neighbors
-        self.width = width
-        self.ridge = ridge
+    order: int = 1
+    n_neighbors: int = 20
+    _: KW_ONLY
+    width: float = 0.4
+    ridge: float = 0.001
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep the data."""
@@ -114,7 +107,7 @@ class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> np.ndarray:
         """Return the local fits' values."""
         check_is_fitted(self)
         X, Y = validate_data(self, X, reset=False), self.y_.reshape(len(self.y_), -1)
@@ -137,26 +130,20 @@ class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return values.reshape(len(X), *self.y_.shape[1:])
 
 
+@dataclass(repr=False, eq=False)
 class LaplacianEigenmap(TransformerMixin, BaseEstimator):
     """The smoothest functions on a neighbour graph of at most `max_points` points.
 
     Unlike scikit-learn's SpectralEmbedding it can place new points: at their neighbours' mean.
     """
 
-    def __init__(
-        self,
-        n_components: int = 50,
-        n_neighbors: int = 8,
-        *,
-        max_points: int = 20_000,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.max_points = max_points
-        self.random_state = random_state
+    n_components: int = 50
+    n_neighbors: int = 8
+    _: KW_ONLY
+    max_points: int = 20_000
+    random_state: Seed = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: None = None) -> Self:
         """Build the graph and find its eigenvectors."""
         X = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
         rng = check_random_state(self.random_state)
@@ -170,7 +157,7 @@ class LaplacianEigenmap(TransformerMixin, BaseEstimator):
         self.embedding_ = scale @ vectors[:, ::-1] * np.sqrt(n / count)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of points."""
         check_is_fitted(self)
         return self._averaging(validate_data(self, X, reset=False)) @ self.embedding_

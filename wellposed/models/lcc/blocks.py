@@ -3,18 +3,21 @@
 import functools
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
 from joblib import effective_n_jobs
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
 from wellposed._parallel import run_all
 
 Out = TypeVar("Out")
+Points: TypeAlias = ArrayLike | sparse.spmatrix  # a row each; DataFrames and Dask arrays are such
+Seed: TypeAlias = int | np.random.RandomState | None
 
 
 def as_points(X: Any, name: str = "X") -> Any:
@@ -38,7 +41,7 @@ def float_type(X: Any) -> type:
     return np.float32 if X.dtype == np.float32 else np.float64
 
 
-def dense(X: Any) -> NDArray[Any]:
+def dense(X: Any) -> np.ndarray:
     """Return a block of rows as a C-contiguous array of float32 or float64."""
     X = X.toarray() if sparse.issparse(X) else X
     X = np.ascontiguousarray(X, float_type(X)).view()
@@ -46,14 +49,19 @@ def dense(X: Any) -> NDArray[Any]:
     return X
 
 
-def check_weight(name: str, value: Any) -> float:
+def seed_of(random_state: Seed) -> int:
+    """A seed for NumPy's generators, from scikit-learn's `random_state`."""
+    return check_random_state(random_state).randint(2**31 - 1)
+
+
+def check_weight(name: str, value: object) -> float:
     """Return a finite number that is not negative."""
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
     return float(value)
 
 
-def check_count(name: str, value: Any, least: int) -> int:
+def check_count(name: str, value: object, least: int) -> int:
     """Return a whole number that is at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")

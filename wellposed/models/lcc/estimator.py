@@ -1,17 +1,17 @@
 """The LCC estimator."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wellposed.models.lcc import starts
+from wellposed._types import Floats
+from wellposed.models.lcc import initialization
+from wellposed.models.lcc.blocks import Points
 from wellposed.models.lcc.codebook.update import CodebookUpdate
 from wellposed.models.lcc.coder.coding import Coder
-from wellposed.models.lcc.learner import AnchorLearner, Array
-from wellposed.models.lcc.rows import Rows
+from wellposed.models.lcc.dataset import Dataset
+from wellposed.models.lcc.learner import AnchorLearner, Start
 from wellposed.models.lcc.settings import LOCALITY, N_ANCHORS, LCCSettings
 from wellposed.models.lcc.sparse_coding import SparseCoding
 
@@ -54,27 +54,28 @@ class LCC(LCCSettings, AnchorLearner):
     n_anchors: int = N_ANCHORS
     locality: float = LOCALITY
 
-    def codebook_model(self, X: Any) -> Any:
+    def codebook_model(self, X: Points) -> Any:
         """Return the next codebook update for the rows of X, as a Pyomo model to print or solve."""
         total = self._statistics_of(X)
         return self._update_for(self.components_.shape).model(self.components_, total)
 
-    def _coder_for(self, anchors: Array) -> Coder:
+    def coder_for(self, anchors: Points) -> Coder:
+        """The coder of these anchors."""
         return Coder(anchors, self.locality, sum_to_one=self.sum_to_one, positive=self.positive)
 
     def _update_for(self, shape: tuple[int, ...]) -> CodebookUpdate:
         return CodebookUpdate(shape, self.solver, self.bounds, self.constraints)
 
-    def _starts(self) -> dict[str, Any]:
+    def _starts(self) -> dict[str, Start]:
         return {
-            "k-means": starts.k_means,
-            "random": starts.random_rows,
+            "k-means": initialization.k_means,
+            "random": initialization.random_rows,
             "sparse-coding": self._sparse_coding_start,
         }
 
-    def _sparse_coding_start(self, rows: Rows, count: int, rng: np.random.Generator) -> Array:
+    def _sparse_coding_start(self, rows: Dataset, count: int, rng: np.random.Generator) -> Floats:
         """Directions from non-negative sparse coding, at the typical length of a point."""
         length = np.sqrt((rows.sample(2000, rng) ** 2).sum(axis=1).mean())
         learner = SparseCoding(count, positive=True, max_iter=10, progress=self.progress)
         learner.set_params(sparsity=learner.sparsity * length, random_state=rng.integers(2**31))
-        return length * learner._fit(rows).components_
+        return length * learner.fit_dataset(rows).components_

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from wellposed._types import Floats
 from wellposed.models.lcc.blocks import dense
 
 # Among the labels -1, 0 and 1, the first is taken for a marker only if it has this share of rows.
@@ -19,8 +20,8 @@ class Task:
     """What is to be learned: `y` holds targets or, if `classes`, the numbers of classes."""
 
     X: Any
-    y: NDArray[Any]
-    weights: NDArray[np.float64]
+    y: np.ndarray
+    weights: Floats
     unlabeled: list[Any]
     classes: bool = False
     split_signs: bool = False
@@ -37,7 +38,7 @@ class Task:
         return replace(self, X=X, y=self.y[some], weights=self.weights[some])
 
 
-def labeled(y: NDArray[Any], unlabeled: Any) -> NDArray[np.bool_]:
+def labeled(y: np.ndarray, unlabeled: Any) -> NDArray[np.bool_]:
     """Return the rows whose label is not the marker. None and "warn" mark no row."""
     if np.ndim(unlabeled) or isinstance(unlabeled, bool) or unlabeled != unlabeled:
         raise ValueError(f"unlabeled must be a label such as -1, or None, not {unlabeled!r}.")
@@ -46,7 +47,7 @@ def labeled(y: NDArray[Any], unlabeled: Any) -> NDArray[np.bool_]:
     return (y != unlabeled) & (y != str(unlabeled))  # NumPy makes text of ["a", -1]
 
 
-def warn_of_minus_one(y: NDArray[Any]) -> None:
+def warn_of_minus_one(y: np.ndarray) -> None:
     """Warn if -1 stands apart from the other labels, as scikit-learn's marker does."""
     marked = ~labeled(y, -1)
     if not marked.any() or len(others := set(y[~marked].tolist())) < 2:
@@ -61,7 +62,7 @@ def warn_of_minus_one(y: NDArray[Any]) -> None:
         )
 
 
-def weights(sample_weight: Any, count: int) -> NDArray[np.float64]:
+def weights(sample_weight: ArrayLike | None, count: int) -> Floats:
     """Return a weight for each row."""
     found = np.asarray(1.0 if sample_weight is None else sample_weight, float)
     if found.shape not in ((), (count,)):
@@ -73,12 +74,12 @@ def weights(sample_weight: Any, count: int) -> NDArray[np.float64]:
     return np.broadcast_to(found, count).copy()
 
 
-def relative(weights: NDArray[np.float64], penalties: list[float]) -> NDArray[np.float64]:
+def relative(weights: Floats, penalties: list[float]) -> Floats:
     """Scale weights to a mean of 1 if a penalty is to be chosen, so that the list still suits."""
     return weights / weights.mean() if len(penalties) > 1 else weights
 
 
-def class_weights(class_weight: Any, classes: Any, totals: Any) -> NDArray[np.float64]:
+def class_weights(class_weight: object, classes: np.ndarray, totals: np.ndarray) -> Floats:
     """Return a weight for each class, given the sum of the weights of its rows."""
     if class_weight is None:
         return np.ones(len(classes))

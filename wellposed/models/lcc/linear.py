@@ -8,14 +8,16 @@ from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv
 from sklearn.svm import LinearSVC
 
 from wellposed._parallel import run_all
+from wellposed._types import Floats
 
+Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and to test on
 _MANY_ROWS = 10_000
 _SHUFFLING = threading.Lock()  # liblinear's dual method has one random generator for all threads
 
@@ -26,7 +28,7 @@ def _interruptibly(function: Callable[..., Any], *args: Any) -> Any:
         return pool.apply(function, args)
 
 
-def penalties(name: str, values: Any) -> list[float]:
+def penalties(name: str, values: ArrayLike) -> list[float]:
     """Return one or more positive numbers, in ascending order."""
     try:
         found = np.asarray(values, float).ravel()
@@ -37,12 +39,12 @@ def penalties(name: str, values: Any) -> list[float]:
     return sorted(found.tolist())
 
 
-def signs_apart(codes: Any) -> sparse.csr_matrix:
+def signs_apart(codes: sparse.csr_matrix) -> sparse.csr_matrix:
     """Return [max(φ, 0), max(-φ, 0)], so that each sign can have its own weight."""
     return sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
 
 
-def smooth_basis(shared: Any, smoothing: float) -> NDArray[np.float64]:
+def smooth_basis(shared: sparse.csr_matrix, smoothing: float) -> Floats:
     """Return S such that, for weights w = S v, ‖v‖² is a multiple of wᵀ(I + smoothing Δ)w.
 
     Δ is the Laplacian of a graph on the anchors, scaled to a mean degree of 1. An edge is the
@@ -56,7 +58,7 @@ def smooth_basis(shared: Any, smoothing: float) -> NDArray[np.float64]:
     return vectors * np.sqrt(variances / variances.mean())
 
 
-def features(codes: Any, basis: Any, split_signs: bool) -> Any:
+def features(codes: sparse.csr_matrix, basis: Floats | None, split_signs: bool) -> Any:
     """Return what the linear model sees: the codes, with their signs apart, in a smooth basis."""
     codes = signs_apart(codes) if split_signs else codes
     if basis is None:
@@ -64,26 +66,32 @@ def features(codes: Any, basis: Any, split_signs: bool) -> Any:
     return (codes.reshape(-1, len(basis)) @ basis).reshape(codes.shape)
 
 
-def of_codes(weights: NDArray[np.float64], basis: Any) -> NDArray[np.float64]:
+def of_codes(weights: Floats, basis: Floats | None) -> Floats:
     """Turn weights of the `features` into those of the codes."""
     if basis is None:
         return weights
     return (weights.reshape(-1, len(basis)) @ basis.T).reshape(weights.shape)
 
 
-def _unless_all_one(weights: Any) -> Any:
+def _unless_all_one(weights: Floats | None) -> Floats | None:
     return None if weights is None or (weights == 1).all() else weights
 
 
 def ridge(
-    codes: Any, y: Any, alphas: Sequence[float], cv: Any = None, weights: Any = None
+    codes: sparse.csr_matrix,
+    y: np.ndarray,
+    alphas: Sequence[float],
+    cv: Any = None,
+    weights: Floats | None = None,
 ) -> RidgeCV:
     """Fit ridge regression. With `cv=None` the penalty is chosen by leave-one-out."""
     model = RidgeCV(alphas, cv=cv, scoring=None if cv is None else "neg_mean_squared_error")
     return _interruptibly(model.fit, codes.astype(float), y, _unless_all_one(weights))
 
 
-def svm(codes: Any, y: Any, C: float, weights: Any = None) -> LinearSVC:
+def svm(
+    codes: sparse.csr_matrix, y: np.ndarray, C: float, weights: Floats | None = None
+) -> LinearSVC:
     """Fit a one-against-the-rest SVM, by the dual method where that is several times quicker."""
     data = codes, y, _unless_all_one(weights)
     if codes.shape[0] < _MANY_ROWS:
@@ -93,7 +101,9 @@ def svm(codes: Any, y: Any, C: float, weights: Any = None) -> LinearSVC:
         return _interruptibly(model.fit, *data)
 
 
-def _hits(codes: Any, y: NDArray[Any], weights: Any, task: tuple[float, tuple[Any, Any]]) -> float:
+def _hits(
+    codes: sparse.csr_matrix, y: np.ndarray, weights: Floats, task: tuple[float, Split]
+) -> float:
     C, (train, test) = task
     if len(y[train]) == 0 or len(y[test]) == 0:
         return 0.0
@@ -111,7 +121,7 @@ def among(cv: Any, kept: NDArray[np.bool_]) -> Any:
     return [tuple(numbers[rows][kept[rows]] for rows in split) for split in check_cv(cv).split()]
 
 
-def folds(y: NDArray[Any], cv: Any) -> list[tuple[Any, Any]]:
+def folds(y: np.ndarray, cv: Any) -> list[Split]:
     """Split rows for cross-validation. A number of folds is cut down to what the classes allow."""
     if isinstance(cv, int | np.integer) and cv >= 2:
         most = np.unique(y, return_counts=True)[1].max()
@@ -122,13 +132,13 @@ def folds(y: NDArray[Any], cv: Any) -> list[tuple[Any, Any]]:
 
 
 def best_c(
-    codes: Any,
-    y: Any,
+    codes: sparse.csr_matrix,
+    y: np.ndarray,
     Cs: Sequence[float],
-    splits: Any,
+    splits: list[Split],
     n_jobs: int | None,
     progress: bool,
-    weights: Any = None,
+    weights: Floats | None = None,
 ) -> float:
     """Return the smallest of the C that predict the greatest weight of held-out rows correctly."""
     if len(Cs) == 1:

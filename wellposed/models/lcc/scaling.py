@@ -4,11 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.preprocessing import StandardScaler
 
+from wellposed._types import Floats
 from wellposed.models.lcc.blocks import float_type
 from wellposed.models.lcc.labels import Task
 
@@ -19,7 +19,7 @@ _WILD, _FEWEST_ROWS = 0.9, 50  # the share of a column's variance in one cell, a
 _LEAST_RELEVANCE = 1e-4  # of the mean, so that every scale is finite
 
 
-def scale_of(sample: NDArray[np.float64], kind: Any, task: Task) -> NDArray[np.float64] | None:
+def scale_of(sample: Floats, kind: bool | str, task: Task) -> Floats | None:
     """Return what to divide each column by, or None. A constant column has a spread of 1."""
     if not kind:
         return None
@@ -33,15 +33,14 @@ def scale_of(sample: NDArray[np.float64], kind: Any, task: Task) -> NDArray[np.f
     return scaler.scale_ / np.sqrt(_relevance(scaler.transform(some.X), some))
 
 
-def _relevance(Z: NDArray[np.float64], task: Task) -> NDArray[np.float64]:
+def _relevance(Z: Floats, task: Task) -> Floats:
     """Each column's share in what randomized trees explain of the labels, with a mean of 1."""
     width, y = Z.shape[1], task.y
     forest = ExtraTreesClassifier(max_features="sqrt")
     if not task.classes:
         forest = ExtraTreesRegressor(max_features=min(width, _COLUMNS_PER_SPLIT))
-        y = (
-            (y - y.mean(axis=0)) / (y.std() or 1.0)
-        ).squeeze()  # the trees' tolerances are absolute
+        # The trees' tolerances are absolute.
+        y = ((y - y.mean(axis=0)) / (y.std() or 1.0)).squeeze()
     forest.set_params(n_estimators=_TREES, min_samples_leaf=_LEAF, random_state=0, n_jobs=1)
     shares = np.maximum(
         forest.fit(Z, y, task.weights).feature_importances_, _LEAST_RELEVANCE / width
@@ -66,7 +65,7 @@ def warn_of_wild_cells(task: Task) -> None:
         )
 
 
-def scaled(X: Any, scale: NDArray[np.float64] | None) -> Any:
+def scaled(X: Any, scale: Floats | None) -> Any:
     """Divide the columns of an array, a sparse matrix or a Dask array."""
     if scale is None:
         return X

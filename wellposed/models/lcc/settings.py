@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from wellposed.models.lcc.blocks import Points, Seed
+
 N_ANCHORS, LOCALITY = 128, 0.1
 
 
@@ -15,12 +17,12 @@ class LearningSettings:
     """Those of any learner of anchors."""
 
     positive: bool = False
-    init: Any = "k-means"
+    init: str | Points = "k-means"
     max_iter: int = 30
     tol: float = 1e-4
     n_jobs: int | None = None
     progress: bool = False
-    random_state: Any = None
+    random_state: Seed = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

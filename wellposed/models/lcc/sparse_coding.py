@@ -1,16 +1,15 @@
 """Sparse coding: LCC without its geometry."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
-from wellposed.models.lcc import starts
+from wellposed._types import Floats
+from wellposed.models.lcc import initialization
+from wellposed.models.lcc.blocks import Points
 from wellposed.models.lcc.codebook.statistics import Statistics
 from wellposed.models.lcc.coder.coding import Coder
-from wellposed.models.lcc.learner import AnchorLearner, Array
+from wellposed.models.lcc.learner import AnchorLearner, Start
 from wellposed.models.lcc.settings import N_ANCHORS
 
 _SWEEPS = 3
@@ -22,11 +21,11 @@ class _UnitBallUpdate:
 
     solver = "direct"
 
-    def project(self, anchors: Array) -> Array:
+    def project(self, anchors: Floats) -> Floats:
         lengths = np.linalg.norm(anchors, axis=1, keepdims=True)
         return anchors / np.where(lengths > 0, lengths, 1)
 
-    def improve(self, anchors: Array, statistics: Statistics) -> Array:
+    def improve(self, anchors: Floats, statistics: Statistics) -> Floats:
         H, moved = statistics.hessian, anchors.copy()
         used = np.flatnonzero(H.diagonal())
         for group in np.array_split(used, 1 + len(used) // _GROUP) * _SWEEPS:
@@ -54,13 +53,14 @@ class SparseCoding(AnchorLearner):
     n_anchors: int = N_ANCHORS
     sparsity: float = 0.15
     _: KW_ONLY
-    init: Any = "random"
+    init: str | Points = "random"
 
-    def _coder_for(self, anchors: Array) -> Coder:
+    def coder_for(self, anchors: Points) -> Coder:
+        """The coder of these anchors."""
         return Coder(anchors, 0.0, sparsity=self.sparsity, positive=self.positive)
 
     def _update_for(self, shape: tuple[int, ...]) -> _UnitBallUpdate:
         return _UnitBallUpdate()
 
-    def _starts(self) -> dict[str, Any]:
-        return {"random": starts.random_rows, "k-means": starts.k_means}
+    def _starts(self) -> dict[str, Start]:
+        return {"random": initialization.random_rows, "k-means": initialization.k_means}

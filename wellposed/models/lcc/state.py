@@ -4,9 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from wellposed.files.shapes import Shapes
+from wellposed.files.archive import Shapes
 
 # What is saved in place of a setting that is code. Only another fit would use it.
 _INSTEAD = {"constraints": None, "solver": "auto", "cv": 5}
@@ -18,7 +19,7 @@ def _plain(value: Any) -> Any:
     return np.asarray(value) if hasattr(value, "__array__") and np.ndim(value) else value
 
 
-def of(estimator: Any, *attributes: str) -> dict[str, Any]:
+def of(estimator: BaseEstimator, *attributes: str) -> dict[str, Any]:
     """Return the settings, the input columns and the named attributes of a fitted estimator."""
     check_is_fitted(estimator)
     settings = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
@@ -48,7 +49,7 @@ def restored(kind: type, saved: dict[str, Any]) -> Any:
     return estimator
 
 
-def shapes_of(estimator: Any) -> Shapes:
+def shapes_of(estimator: BaseEstimator) -> Shapes:
     """Begin the check of a restored estimator's arrays. The size "d" is its number of inputs."""
     shapes = Shapes(d=estimator.n_features_in_)
     if hasattr(estimator, "feature_names_in_"):

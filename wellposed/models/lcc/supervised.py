@@ -1,23 +1,25 @@
 """LCC followed by a linear model: f(x) = wᵀφ(x) + b."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from wellposed.files.shapes import Shapes
+from wellposed._types import Floats
+from wellposed.files.archive import Shapes
 from wellposed.models.lcc import labels, linear, scaling, state, tuning
+from wellposed.models.lcc.blocks import Points
+from wellposed.models.lcc.dataset import Dataset, encode, is_dask, validated
 from wellposed.models.lcc.estimator import LCC
-from wellposed.models.lcc.rows import Rows, encode, is_dask, validated
 from wellposed.models.lcc.settings import LCCSettings
 
 _SCALE_SAMPLE = 20_000
@@ -32,7 +34,7 @@ class _Supervised(LCCSettings, BaseEstimator):
     standardize: bool | Literal["auto", "range", "relevance"] = "auto"
     smoothing: float | Literal["auto"] = "auto"
 
-    def _unlabeled(self, X_unlabeled: Any) -> list[Any]:
+    def _unlabeled(self, X_unlabeled: Points | None) -> list[Any]:
         """No table or one, checked against the labeled rows."""
         if X_unlabeled is None or np.shape(X_unlabeled)[:1] == (0,):
             return []
@@ -53,14 +55,14 @@ class _Supervised(LCCSettings, BaseEstimator):
             scaling.warn_of_wild_cells(task)
         tables, self.scale_ = [task.X, *task.unlabeled], None
         if choice.standardize:
-            sample = Rows(*tables, n_jobs=1).sample(_SCALE_SAMPLE, np.random.default_rng(0))
+            sample = Dataset(*tables, n_jobs=1).sample(_SCALE_SAMPLE, np.random.default_rng(0))
             self.scale_ = scaling.scale_of(sample, choice.standardize, task)
         tables = [scaling.scaled(table, self.scale_) for table in tables]
         lcc.set_params(n_anchors=choice.n_anchors, locality=choice.locality)
         lcc.n_features_in_ = task.X.shape[1]
-        self.lcc_ = lcc._fit(Rows(*tables, n_jobs=self.n_jobs))
+        self.lcc_ = lcc.fit_dataset(Dataset(*tables, n_jobs=self.n_jobs))
         self.n_iter_ = lcc.n_iter_
-        shared = lcc._statistics.hessian
+        shared = lcc.statistics_.hessian
         basis = linear.smooth_basis(shared, choice.smoothing) if choice.smoothing else None
         return linear.features(lcc.transform(tables[0]), basis, task.split_signs), basis
 
@@ -68,18 +70,18 @@ class _Supervised(LCCSettings, BaseEstimator):
         self.settings_ = choice._asdict()
         self.search_ = pd.DataFrame(trials, columns=_SEARCH_COLUMNS)
 
-    def _keep(self, model: Any, basis: Any) -> Self:
+    def _keep(self, model: BaseEstimator, basis: Floats | None) -> Self:
         self.intercept_, self.coef_ = model.intercept_, linear.of_codes(model.coef_, basis)
         return self
 
-    def _each(self, X: Any, finish: Callable[[Any], Any]) -> Any:
+    def _each(self, X: Points, finish: Callable[[Any], Any]) -> Any:
         """Return `finish` of the linear function's values: lazily, if X is a Dask array."""
         check_is_fitted(self)
         X = scaling.scaled(validated(self, X, reset=False), self.scale_)
-        codes = encode(self.lcc_._coder(), X, self.n_jobs)
+        codes = encode(self.lcc_.coder(), X, self.n_jobs)
         weights, intercept = self.coef_.T, self.intercept_
 
-        def answer(part: Any) -> Any:
+        def answer(part: sparse.csr_matrix) -> Any:
             part = part if part.shape[1] == len(weights) else linear.signs_apart(part)
             return finish(part @ weights + intercept)
 
@@ -92,23 +94,25 @@ class _Supervised(LCCSettings, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _state_with(self, *attributes: str) -> dict[str, Any]:
-        saved = state.of(self, "coef_", "intercept_", "n_iter_", "scale_", *attributes)
+    def saved_state(self) -> dict[str, Any]:
+        """What `wp.save` writes."""
+        saved = state.of(self, "coef_", "intercept_", "n_iter_", "scale_", *self._SAVED)
         search = {"choice": self.settings_, "trials": self.search_.astype(object).values.tolist()}
-        return saved | {"lcc": self.lcc_._saved_state(), "search": search}
+        return saved | {"lcc": self.lcc_.saved_state(), "search": search}
 
     def _check_weights(self, shapes: Shapes) -> None:
         raise NotImplementedError
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        """Undo `saved_state`, and check what was read."""
         self = state.restored(cls, saved)
-        self.lcc_ = lcc = LCC._from_saved(saved["lcc"])
+        self.lcc_ = lcc = LCC.from_saved(saved["lcc"])
         if "search" in saved:
             self._note(tuning.Choice(**saved["search"]["choice"]), saved["search"]["trials"])
         else:  # format 1, in which nothing was chosen or smoothed
@@ -152,8 +156,15 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
 
     alphas: Sequence[float] = (1e-6, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
     cv: Any = None
+    _SAVED = ("alpha_",)
 
-    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        X_unlabeled: Points | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y.
 
         `sample_weight` weighs each row's error. A row of weight 0 is left out altogether.
@@ -177,12 +188,9 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         model.coef_, model.intercept_ = (model.coef_.T * spread).T, model.intercept_ * spread
         return self._keep(model, basis)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Points) -> Any:
         """Return the predicted targets."""
         return self._each(X, lambda values: values)
-
-    def _saved_state(self) -> dict[str, Any]:
-        return self._state_with("alpha_")
 
     def _check_weights(self, shapes: Shapes) -> None:
         # Of one target in a column, scikit-learn flattens the weights but not the intercept.
@@ -217,8 +225,15 @@ class LCCClassifier(ClassifierMixin, _Supervised):
     split_signs: bool = False
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
     unlabeled: Any = "warn"
+    _SAVED = ("C_", "classes_")
 
-    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        X_unlabeled: Points | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y.
 
         `sample_weight` weighs each row's error. A row of weight 0 is left out altogether.
@@ -242,22 +257,22 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         self.classes_ = classes
         return self._keep(linear.svm(features, numbers, self.C_, weights), basis)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Points) -> Any:
         """Return a score for each class or, with two classes, for the second."""
         return self._each(X, lambda scores: scores[:, 0] if scores.shape[1] == 1 else scores)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Points) -> Any:
         """Return the predicted labels."""
         check_is_fitted(self)
         classes = self.classes_
 
-        def label(scores: Any) -> Any:
+        def label(scores: np.ndarray) -> np.ndarray:
             binary = len(classes) == 2
             return classes[(scores[:, 0] > 0).astype(int) if binary else scores.argmax(axis=1)]
 
         return self._each(X, label)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Points, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy on the rows that have a label."""
         predicted, y = np.asarray(self.predict(X)), column_or_1d(y)
         if len(y) != len(predicted):
@@ -266,9 +281,6 @@ class LCCClassifier(ClassifierMixin, _Supervised):
             raise ValueError("No row has a label to score.")
         weights = labels.weights(sample_weight, len(y))[known]
         return accuracy_score(y[known], predicted[known], sample_weight=weights)
-
-    def _saved_state(self) -> dict[str, Any]:
-        return self._state_with("C_", "classes_")
 
     def _check_weights(self, shapes: Shapes) -> None:
         shapes.check("classes_", self.classes_, "classes", kinds="biufOSUmM")
@@ -280,11 +292,11 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         shapes.check("intercept_", self.intercept_, len(self.coef_))
 
 
-def _rows(X: Any, kept: Any) -> Any:
+def _rows(X: Any, kept: np.ndarray) -> Any:
     return X if kept.all() else X[kept]  # a memory map is not copied without need
 
 
-def _classes(y: Any) -> tuple[Any, Any]:
+def _classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels, and each row's number among them."""
     if len(y) == 0:
         raise ValueError("No row has a label and a weight above zero; two classes are needed.")

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from wellposed._types import Floats
 from wellposed.models.lcc import blocks
 from wellposed.models.lcc.codebook.statistics import code_terms
 from wellposed.models.lcc.estimator import LCC
 
 
 def linearization_bound(
-    X: ArrayLike, anchors: ArrayLike, codes: Any, alpha: float = 1.0, beta: float = 1.0
-) -> NDArray[np.float64]:
+    X: ArrayLike, anchors: ArrayLike, codes: blocks.Points, alpha: float = 1.0, beta: float = 1.0
+) -> Floats:
     """Return α‖x - Σⱼ φⱼBⱼ‖ + β Σⱼ |φⱼ| ‖x - Bⱼ‖² for each row x of X.
 
     If the code sums to 1, this bounds |f(x) - Σⱼ φⱼ f(Bⱼ)| for every f with ‖∇f‖ ≤ α and
@@ -38,7 +39,7 @@ def linearization_bound(
 
 
 def coding_quality(
-    X: ArrayLike, anchors: ArrayLike, codes: Any, alpha: float = 1.0, beta: float = 1.0
+    X: ArrayLike, anchors: ArrayLike, codes: blocks.Points, alpha: float = 1.0, beta: float = 1.0
 ) -> float:
     """Return Q, the mean of `linearization_bound`. Smaller is better."""
     return float(linearization_bound(X, anchors, codes, alpha, beta).mean())
@@ -46,7 +47,7 @@ def coding_quality(
 
 def quality_curve(
     X: ArrayLike, sizes: Sequence[int], alpha: float = 1.0, beta: float = 1.0, **settings: Any
-) -> tuple[NDArray[np.float64], float]:
+) -> tuple[Floats, float]:
     """Return Q for each number of anchors, and the intrinsic dimension m that it suggests.
 
     On a manifold of dimension m, Q falls as L^(-2/m) whatever the number of columns. Each Q is

@@ -10,16 +10,16 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 
 from wellposed._parallel import progress_bar
+from wellposed._types import Floats
 from wellposed.models.lcc import linear, scaling
-from wellposed.models.lcc.blocks import check_count, check_weight, dense
+from wellposed.models.lcc.blocks import check_count, check_weight, dense, seed_of
+from wellposed.models.lcc.dataset import Dataset
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.labels import Task
-from wellposed.models.lcc.rows import Rows
 from wellposed.models.lcc.settings import LOCALITY, N_ANCHORS
 
 AUTO = "auto"
@@ -34,8 +34,6 @@ _ANCHORS_PER_ROW = 0.75  # nearer to 1, rows become anchors, and their codes say
 _MOST_ANCHORS = 1024  # that are chosen for a table larger than the sample
 _MOST_SMOOTHED = 2048  # anchors, past which their graph's eigenvectors take longer than a fit
 _PATIENCE = 2  # larger sizes that may do no better before the rest are passed over
-
-Array = NDArray[np.float64]
 
 
 class Choice(NamedTuple):
@@ -56,7 +54,7 @@ def choose(given: Choice, lcc: LCC, task: Task) -> tuple[Choice, dict[Choice, fl
     if AUTO not in given:
         return given, {}
     with progress_bar(label="Choosing settings", show=lcc.progress) as bar:
-        trials = _Trials(given, lcc, task, bar)
+        trials = _Validation(given, lcc, task, bar)
         best = _search(given, trials)
     if given.n_anchors == AUTO:  # more labels bear more anchors
         grown = best.n_anchors * np.sqrt(len(task.y) / len(trials.targets))
@@ -84,7 +82,7 @@ def _settled(given: Choice, lcc: LCC, task: Task) -> Choice:
     sides = lcc.bounds if isinstance(lcc.bounds, tuple | list) else ()
     bounded = max((len(side) for side in sides if np.ndim(side) == 2), default=1)
     if placed:
-        n_anchors = len(lcc._coder_for(lcc.init).anchors)
+        n_anchors = len(lcc.coder_for(lcc.init).anchors)
     elif n_anchors == AUTO and (bounded > 1 or lcc.constraints is not None):
         n_anchors = bounded if bounded > 1 else N_ANCHORS
     if n_anchors != AUTO:
@@ -98,7 +96,7 @@ def _may_smooth(n_anchors: int, task: Task) -> bool:
     return len(task.y) / 2 < n_anchors <= _MOST_SMOOTHED
 
 
-def _search(given: Choice, trials: _Trials) -> Choice:
+def _search(given: Choice, trials: _Validation) -> Choice:
     count = trials.X.shape[0]
     sizes = [size for size in _SIZES if size <= _ANCHORS_PER_ROW * count] or [min(count, 3)]
     enough = len(trials.targets) >= max(_LABELS_PER_COLUMN * trials.X.shape[1], _FEWEST_LABELS)
@@ -124,24 +122,24 @@ def _search(given: Choice, trials: _Trials) -> Choice:
     return best
 
 
-class _Trials:
+class _Validation:
     """A sample of the rows, the labeled ones first, and the loss of each choice tried on it."""
 
     def __init__(self, given: Choice, lcc: LCC, task: Task, bar: Any) -> None:
-        seed = check_random_state(lcc.random_state).randint(2**31 - 1)
+        seed = seed_of(lcc.random_state)
         rng = np.random.default_rng(seed)
         size = task.sample_size
         if given.n_anchors != AUTO:
             size = max(size, 2 * given.n_anchors)
         self._task, self._bar = task.sample(rng, size), bar
-        others = [Rows(table, n_jobs=1).sample(size, rng) for table in task.unlabeled]
+        others = [Dataset(table, n_jobs=1).sample(size, rng) for table in task.unlabeled]
         self.X = np.vstack([self._task.X, *others])
         y = self._task.y
         self.targets = 1.0 * (y[:, None] == np.unique(y)) if task.classes else y.reshape(len(y), -1)
         self.losses: dict[Choice, float] = {}
         self._lcc = clone(lcc).set_params(constraints=None, progress=False, random_state=seed)
-        self._starts: dict[tuple[Any, Any], Array] = {}
-        self._scales: dict[Any, Array | None] = {}
+        self._starts: dict[tuple[Any, Any], Floats] = {}
+        self._scales: dict[Any, Floats | None] = {}
         self._best: dict[Choice, Choice] = {}
 
     def best(self, choice: Choice) -> Choice:
@@ -157,23 +155,23 @@ class _Trials:
             self._bar.update()
         return self._best[choice]
 
-    def _codes(self, choice: Choice, everything: bool) -> Any:
+    def _codes(self, choice: Choice, everything: bool) -> sparse.csr_matrix:
         lcc = self._lcc.set_params(n_anchors=choice.n_anchors, locality=choice.locality)
         if (kind := choice.standardize) not in self._scales:
             self._scales[kind] = scaling.scale_of(self.X, kind, self._task)
         points = scaling.scaled(self.X, self._scales[kind])
         if (key := (choice.n_anchors, kind)) not in self._starts:
-            self._starts[key] = lcc._begin(Rows(points, n_jobs=1))[0]
+            self._starts[key] = lcc.first_anchors(Dataset(points, n_jobs=1))[0]
         anchors, points = self._starts[key], points if everything else points[: len(self.targets)]
-        return lcc._coder_for(anchors).encode(points, n_jobs=1)
+        return lcc.coder_for(anchors).encode(points, n_jobs=1)
 
-    def _loss(self, codes: Any, smoothing: float) -> float:
+    def _loss(self, codes: sparse.csr_matrix, smoothing: float) -> float:
         basis = linear.smooth_basis(codes.T @ codes, smoothing) if smoothing else None
         features = linear.features(codes[: len(self.targets)], basis, self._task.split_signs)
         return held_out_loss(features, self.targets, self._task.weights, clip=self._task.classes)
 
 
-def held_out_loss(F: Any, Y: Array, weights: Array, *, clip: bool) -> float:
+def held_out_loss(F: Any, Y: Floats, weights: Floats, *, clip: bool) -> float:
     """Return ridge regression's least leave-one-out squared error, as a share of Y's variance.
 
     With `clip`, predictions are cut to [0, 1] first, so that a sure and right one costs nothing.

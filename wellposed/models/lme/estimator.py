@@ -231,7 +231,8 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         """
         return PreImages(self.drawing()).line_search(a, b, points, objective)
 
-    def _saved_state(self) -> dict[str, Any]:
+    def saved_state(self) -> dict[str, Any]:
+        """What `wp.save` writes."""
         found, names = self.drawing(), getattr(self, "feature_names_in_", None)
         return {
             "parameters": self.get_params(),
@@ -242,7 +243,8 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         }
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        """Undo `saved_state`, and check what was read."""
         lme = cls(**saved["parameters"]).keep(state.restored(saved))
         if saved["feature_names"] is not None:
             lme.feature_names_in_ = np.array(saved["feature_names"], dtype=object)

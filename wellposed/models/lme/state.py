@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from wellposed.files.shapes import Shapes
+from wellposed.files.archive import Shapes
 from wellposed.landscapes.graph import MergeTree
 from wellposed.models.lme.classifier import Classifier
 from wellposed.models.lme.maps import Kernel, KernelMap, LinearMap, Map

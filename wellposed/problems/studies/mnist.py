@@ -5,15 +5,13 @@ setting is chosen on the last sixth of them, and the chosen model is then refitt
 the test images once.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import ParameterGrid
@@ -25,11 +23,13 @@ from sklearn.preprocessing import StandardScaler, normalize
 from wellposed._parallel import progress_bar
 from wellposed.models.lcc import linear
 from wellposed.models.lcc.baselines import LLC, KernelSmoother, LaplacianEigenmap
+from wellposed.models.lcc.blocks import Points
 from wellposed.models.lcc.estimator import LCC
 from wellposed.models.lcc.sparse_coding import SparseCoding
 from wellposed.models.lcc.supervised import LCCClassifier
 from wellposed.problems.mnist import Digits
 
+Settings = dict[str, Any]
 _CS = (1.0, 3.0, 10.0)
 
 
@@ -39,14 +39,14 @@ class Score:
 
     method: str
     anchors: int | None
-    settings: dict[str, Any]
+    settings: Settings
     validation_error: float
     test_error: float
     cpu_seconds: float
     model: Any = None
 
 
-def unit_rows(images: Any) -> Any:
+def unit_rows(images: np.ndarray) -> np.ndarray:
     """Images as float32 rows of length 1."""
     return normalize(images.reshape(len(images), -1).astype(np.float32), copy=False)
 
@@ -57,11 +57,8 @@ class MnistStudy:
     def __init__(
         self, digits: Digits, *, seed: int = 0, n_jobs: int | None = None, progress: bool = False
     ) -> None:
-        self.digits, self.y, self.split = (
-            digits,
-            digits.train_labels,
-            len(digits.train_labels) * 5 // 6,
-        )
+        self.digits, self.y = digits, digits.train_labels
+        self.split = len(self.y) * 5 // 6
         if len(set(self.y[: self.split])) < 2 or self.split < 50:
             raise ValueError(
                 "The training set must have at least 60 images, of two or more classes."
@@ -80,7 +77,7 @@ class MnistStudy:
         return 100 * float(np.mean(self.digits.test_labels != np.bincount(self.y).argmax()))
 
     def codes(
-        self, size: int, locality: float | None = None, solver: Any = "auto"
+        self, size: int, locality: float | None = None, solver: str = "auto"
     ) -> Iterator[Score]:
         """A linear SVM on LCC codes and on sparse codes, which get the same start and search.
 
@@ -114,30 +111,26 @@ class MnistStudy:
         seed, X, y = self._common["random_state"], self.X, self.y
         classes = np.unique(y)
 
-        def svm(F: Any, labels: Any, unknown: Any, C: float) -> Any:
+        def svm(F: Points, labels: np.ndarray, unknown: Points, C: float) -> np.ndarray:
             return linear.svm(F, labels, C).predict(unknown)
 
-        def nearest(F: Any, labels: Any, unknown: Any, **settings: Any) -> Any:
+        def nearest(F: Points, labels: np.ndarray, unknown: Points, **settings: Any) -> np.ndarray:
             return (
                 KNeighborsClassifier(weights="distance", **settings).fit(F, labels).predict(unknown)
             )
 
-        def smooth(F: Any, labels: Any, unknown: Any, **settings: Any) -> Any:
+        def smooth(F: Points, labels: np.ndarray, unknown: Points, **settings: Any) -> np.ndarray:
             smoother = KernelSmoother(**settings).fit(F, 1.0 * (labels[:, None] == classes))
             return classes[smoother.predict(unknown).argmax(axis=1)]
 
-        def ridge(F: Any, labels: Any, unknown: Any, alpha: float) -> Any:
+        def ridge(F: Points, labels: np.ndarray, unknown: Points, alpha: float) -> np.ndarray:
             return RidgeClassifier(alpha).fit(F, labels).predict(unknown)
 
         yield self._tuned("linear SVM, raw images", None, svm, C=[1.0, 10.0])
         yield self._tuned("k-NN", None, nearest, n_neighbors=[4, 8])
         yield self._tuned("kernel smoothing", None, smooth, order=[0], width=[0.1, 0.2])
-        local: dict[str, Any] = {
-            "order": [1],
-            "n_neighbors": [min(100, self.split)],
-            "ridge": [0.003, 0.03],
-        }
-        yield self._tuned("local linear smoothing", None, smooth, **local)
+        local = {"order": [1], "n_neighbors": [min(100, self.split)], "ridge": [0.003, 0.03]}
+        yield self._tuned("local linear smoothing", None, smooth, None, **local)
         vq = LLC(size, 1, random_state=seed).fit(X)
         yield self._tuned("VQ", vq, svm, size, C=[0.1, 1.0])
         yield self._tuned("LLC", LLC(anchors=vq.components_).fit(X), svm, size, C=[0.3, 1.0, 3.0])
@@ -158,8 +151,10 @@ class MnistStudy:
         features = stack.fit_transform(train), stack.transform(test)
         yield self._tuned("stacked RBMs", features, svm, C=[0.002, 0.01])
 
-    def _best_codes(self, coder: Any, name: str, values: Sequence[float]) -> tuple[Any, float]:
-        def trials() -> Iterator[tuple[dict[str, Any], Any]]:
+    def _best_codes(
+        self, coder: BaseEstimator, name: str, values: Sequence[float]
+    ) -> tuple[Settings, float]:
+        def trials() -> Iterator[tuple[Settings, np.ndarray]]:
             for value in values:
                 coder.set_params(positive=False, **{name: value})
                 F = linear.signs_apart(coder.transform(self.X))
@@ -169,7 +164,9 @@ class MnistStudy:
 
         return self._best(trials(), len(values) * len(_CS))
 
-    def _best(self, trials: Iterable[tuple[Any, Any]], count: int) -> tuple[Any, float]:
+    def _best(
+        self, trials: Iterable[tuple[Settings, np.ndarray]], count: int
+    ) -> tuple[Settings, float]:
         """The settings whose predictions of the validation images err least, and that error."""
         show, truth = self._common["progress"], self.y[self.split :]
         with progress_bar(trials, total=count, label="Choosing settings", show=show) as bar:
@@ -182,7 +179,7 @@ class MnistStudy:
         features: Any,
         learn: Callable[..., Any],
         size: int | None = None,
-        **grid: Any,
+        **grid: object,
     ) -> Score:
         """Score `learn` on features: None for the images, a transformer, or a pair of arrays."""
         if not isinstance(features, tuple):
@@ -197,10 +194,10 @@ class MnistStudy:
         self,
         method: str,
         size: int | None,
-        best: Any,
+        best: Settings,
         error: float,
-        predicted: Any,
-        model: Any = None,
+        predicted: np.ndarray,
+        model: BaseEstimator | None = None,
     ) -> Score:
         began, self._clock = self._clock, time.process_time()
         test_error = 100 * float(np.mean(predicted != self.digits.test_labels))

@@ -1,13 +1,11 @@
 """The Swiss roll experiment of Yu, Zhang and Gong. Methods are tuned on the labeled points."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GridSearchCV
@@ -39,8 +37,8 @@ class RollStudy:
 
     test: RollSample
     regressor: LCCRegressor
-    predictions: dict[str, Any] = field(default_factory=dict)
-    coders: dict[str, Any] = field(default_factory=dict)
+    predictions: dict[str, np.ndarray] = field(default_factory=dict)
+    coders: dict[str, BaseEstimator] = field(default_factory=dict)
     class_errors: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -53,7 +51,9 @@ class RollStudy:
         }
 
 
-def _coders(lcc: Any, X: Any, everything: bool) -> Iterator[tuple[str, Any]]:
+def _coders(
+    lcc: BaseEstimator, X: np.ndarray, everything: bool
+) -> Iterator[tuple[str, BaseEstimator]]:
     count, seed, noisy = lcc.n_anchors, lcc.random_state, X.shape[1] > 3
     length = np.sqrt((X**2).sum(axis=1).mean())
     sparse = SparseCoding(count, 0.15 * length, max_iter=10, n_jobs=lcc.n_jobs, random_state=seed)
@@ -70,7 +70,9 @@ def _coders(lcc: Any, X: Any, everything: bool) -> Iterator[tuple[str, Any]]:
         )
 
 
-def _regressors(X: Any, everything: bool) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+def _regressors(
+    X: np.ndarray, everything: bool
+) -> Iterator[tuple[str, BaseEstimator, dict[str, Any]]]:
     kernel = {"n_neighbors": [10, 20, 40], "width": [0.1, 0.2, 0.4]}
     yield SMOOTHING, KernelSmoother(1), kernel | {"ridge": [1e-4, 1e-3, 1e-2, 0.1]}
     if everything:
@@ -128,7 +130,7 @@ def compare_on_swiss_roll(
     return study
 
 
-def shapes_of_known_dimension(seed: int) -> dict[str, Any]:
+def shapes_of_known_dimension(seed: int) -> dict[str, np.ndarray]:
     """Points on which the coding quality should fall at the rates of dimensions 1, 2, 2 and 3."""
     rng = np.random.default_rng(seed)
     roll = make_swiss_roll(6000, seed=rng).X

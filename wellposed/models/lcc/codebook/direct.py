@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 
+from wellposed._types import Floats
 from wellposed.models.lcc.coder.compiling import compiled
 
 _MAX_FACTORIZED = 4096  # past this a dense factor is slow, large, and deaf to Ctrl-C
@@ -15,14 +15,14 @@ _WORK_PER_CALL = 1e8
 
 @compiled()
 def _sweeps(
-    starts: Any,
-    columns: Any,
-    values: Any,
-    diagonal: Any,
-    R: Any,
-    lower: Any,
-    upper: Any,
-    B: Any,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    diagonal: np.ndarray,
+    R: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    B: np.ndarray,
     count: int,
 ) -> bool:
     """Minimize over one row of B at a time. Return whether a sweep has left B as it was."""
@@ -54,7 +54,7 @@ class SharedHessian:
         if H.shape[0] <= _MAX_FACTORIZED:
             self._factor = linalg.cho_factor(H.toarray().T, overwrite_a=True)
 
-    def minimize(self, R: Any, lower: Any, upper: Any) -> tuple[NDArray[np.float64], bool]:
+    def minimize(self, R: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[Floats, bool]:
         """Return a minimizer for each column of R, and whether all have converged."""
         if self._factor is None:
             free = np.zeros(R.shape)

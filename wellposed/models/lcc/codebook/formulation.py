@@ -6,18 +6,16 @@ This is Σ_c bᵀHb - 2rᵀb plus a constant, where b and r are column c of B an
 """
 
 import itertools
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import pyomo.environ as pyo
+from pyomo.core.expr import LinearExpression, MonomialTermExpression
 from scipy import sparse
 
+from wellposed._types import Floats
 
-def _quadratic(H: sparse.csr_matrix, b: list[Any]) -> Any:
+
+def _quadratic(H: sparse.csr_matrix, b: list[pyo.Var]) -> pyo.Expression:
     """bᵀHb, with one term for each pair of anchors that share a point."""
-    import pyomo.environ as pyo
-    from pyomo.core.expr import LinearExpression, MonomialTermExpression
-
     upper = (sparse.triu(H) + sparse.triu(H, 1)).tocsr()
     upper.sort_indices()
     terms = [
@@ -28,10 +26,8 @@ def _quadratic(H: sparse.csr_matrix, b: list[Any]) -> Any:
     return pyo.quicksum(variable * row for variable, row in zip(b, rows, strict=True))
 
 
-def coordinate_model(H: sparse.csr_matrix) -> Any:
+def coordinate_model(H: sparse.csr_matrix) -> pyo.ConcreteModel:
     """One coordinate of every anchor, as a Pyomo QP to be solved again for each q = -2r."""
-    import pyomo.environ as pyo
-
     m = pyo.ConcreteModel("LCC codebook, one coordinate")
     m.anchors = pyo.RangeSet(0, H.shape[0] - 1)
     m.b = pyo.Var(m.anchors, initialize=0.0)
@@ -41,10 +37,8 @@ def coordinate_model(H: sparse.csr_matrix) -> Any:
     return m
 
 
-def codebook_model(H: sparse.csr_matrix, R: NDArray[np.float64]) -> Any:
+def codebook_model(H: sparse.csr_matrix, R: Floats) -> pyo.ConcreteModel:
     """Every coordinate at once, as a Pyomo QP in `B[anchor, coordinate]`."""
-    import pyomo.environ as pyo
-
     m = pyo.ConcreteModel("LCC codebook")
     m.anchors = pyo.RangeSet(0, R.shape[0] - 1)
     m.coordinates = pyo.RangeSet(0, R.shape[1] - 1)

@@ -4,7 +4,6 @@ Importing this module registers it as `SolverFactory("wellposed_cholesky")`.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
@@ -12,6 +11,7 @@ from pyomo.core.base.var import VarData
 from pyomo.core.expr import (
     LinearExpression,
     MonomialTermExpression,
+    NumericValue,
     ProductExpression,
     SumExpression,
 )
@@ -31,16 +31,16 @@ class CholeskySolver:
     The model may be edited in any way between solves.
     """
 
-    def __init__(self, **_: Any) -> None:
+    def __init__(self, **_: object) -> None:
         self._objective: _Objective | None = None
-        self._key: Any = None
+        self._key: object = None
         self._hessian: SharedHessian
 
     def available(self, exception_flag: bool = True) -> bool:
         """It needs nothing but SciPy."""
         return True
 
-    def solve(self, model: Any, **_: Any) -> Any:
+    def solve(self, model: pyo.ConcreteModel, **_: object) -> SolverResults:
         """Minimize, load the solution into the model, and return Pyomo's results."""
         objectives = list(model.component_data_objects(pyo.Objective, active=True))
         if len(objectives) != 1 or not objectives[0].is_minimizing():
@@ -65,7 +65,7 @@ class CholeskySolver:
         results.solver.status = pyo.TerminationCondition.to_solver_status(ended)
         return results
 
-    def _minimize(self, variables: list[Any], r: Any) -> Any:
+    def _minimize(self, variables: list[VarData], r: np.ndarray) -> pyo.TerminationCondition:
         if not all(variable.is_continuous() for variable in variables):
             raise ValueError(f"{NAME} needs continuous variables.")
         if not np.isfinite(r).all():
@@ -87,7 +87,7 @@ class _Objective:
     once. Any other may hold a parameter or a named expression, and is read at every solve.
     """
 
-    def __init__(self, expression: Any) -> None:
+    def __init__(self, expression: NumericValue) -> None:
         self.expression, self._others = expression, []
         left, right, self._weights = [], [], []
         for term in _terms(expression):
@@ -102,7 +102,7 @@ class _Objective:
         number = {key: j for j, key in enumerate(self._variables)}
         self._pairs = [[number[id(variable)] for variable in side] for side in (left, right)]
 
-    def now(self) -> tuple[list[Any], Any, list[tuple[int, int, float]]]:
+    def now(self) -> tuple[list[VarData], np.ndarray, list[tuple[int, int, float]]]:
         """The variables, r, and the products beyond those that were read once."""
         parts = generate_standard_repn(SumExpression(self._others))
         if parts.nonlinear_expr is not None:
@@ -123,7 +123,7 @@ class _Objective:
         return 0.5 * (H + H.T)
 
 
-def _terms(expression: Any) -> Iterator[Any]:
+def _terms(expression: NumericValue) -> Iterator[NumericValue]:
     waiting = [expression]
     while waiting:
         if type(term := waiting.pop()) is SumExpression:
@@ -132,7 +132,7 @@ def _terms(expression: Any) -> Iterator[Any]:
             yield term
 
 
-def _is_plain_product(term: Any) -> bool:
+def _is_plain_product(term: NumericValue) -> bool:
     if type(term) is not ProductExpression:
         return False
     variable, row = term.args

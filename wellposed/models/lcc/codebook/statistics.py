@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from wellposed._types import Floats
 from wellposed.models.lcc import blocks
 from wellposed.models.lcc.coder.coding import Coder
 from wellposed.models.lcc.coder.compiling import compiled
@@ -31,9 +32,9 @@ class Statistics:
     count: int
     objective: float
     hessian: sparse.csr_matrix
-    pull: NDArray[np.float64]
-    worst: NDArray[np.float64]
-    worst_loss: NDArray[np.float64]
+    pull: Floats
+    worst: Floats
+    worst_loss: Floats
 
     def __add__(self, other: Statistics) -> Statistics:
         loss = np.concatenate([self.worst_loss, other.worst_loss])
@@ -47,7 +48,7 @@ class Statistics:
             loss[kept],
         )
 
-    def carried(self, step: NDArray[np.float64] | None = None, weight: float = 1.0) -> Statistics:
+    def carried(self, step: Floats | None = None, weight: float = 1.0) -> Statistics:
         """The same quadratic about anchors that have moved by `step`, times `weight`."""
         pull = self.pull if step is None else self.pull - self.hessian @ step
         return replace(
@@ -58,7 +59,7 @@ class Statistics:
             worst_loss=self.worst_loss[:0],
         )
 
-    def seeds(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def seeds(self) -> tuple[NDArray[np.intp], Floats]:
         """Anchors that no point uses, and a different badly coded point for each."""
         unused = np.flatnonzero(self.hessian.diagonal() == 0)
         if len(unused) == 0:
@@ -67,7 +68,7 @@ class Statistics:
         return unused[: len(first)], self.worst[first]
 
 
-def _worst(loss: NDArray[np.float64], anchors: int) -> NDArray[np.intp]:
+def _worst(loss: Floats, anchors: int) -> NDArray[np.intp]:
     keep = min(len(loss), 16 + anchors // 8)
     rows = np.flatnonzero(loss >= np.partition(loss, -keep)[-keep]) if keep else np.arange(0)
     rows = rows[np.argsort(-loss[rows], kind="stable")[:keep]]
@@ -76,8 +77,14 @@ def _worst(loss: NDArray[np.float64], anchors: int) -> NDArray[np.intp]:
 
 @compiled()
 def _accumulate(
-    X: Any, B: Any, starts: Any, columns: Any, values: Any, locality: float, pull: Any
-) -> Any:
+    X: np.ndarray,
+    B: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    locality: float,
+    pull: np.ndarray,
+) -> np.ndarray:
     """Add to `pull`, and return each row's squared error, Σ|φⱼ|‖x - Bⱼ‖² and Σ|φⱼ|."""
     terms, residual = np.zeros((3, len(X))), np.empty(X.shape[1])
     for i in range(len(X)):
@@ -103,8 +110,8 @@ def _accumulate(
 
 
 def code_terms(
-    X: Any, anchors: Any, codes: sparse.csr_matrix, locality: float = 0.0
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    X: np.ndarray, anchors: np.ndarray, codes: sparse.csr_matrix, locality: float = 0.0
+) -> tuple[Floats, Floats]:
     """Return the three rows ‖x - Σφⱼ Bⱼ‖², Σ|φⱼ|‖x - Bⱼ‖² and Σ|φⱼ|, and the pull."""
     pull = np.zeros(anchors.shape)
     return _accumulate(X, anchors, codes.indptr, codes.indices, codes.data, locality, pull), pull
@@ -113,7 +120,7 @@ def code_terms(
 def block_statistics(coder: Coder, X: Any, first: int = 0) -> Statistics:
     """Code a block of rows on this thread, and summarize it."""
     X, count = blocks.dense(X), len(coder.anchors)
-    codes = coder._encode(X, first)
+    codes = coder.encode_block(X, first)
     (error, spread, size), pull = code_terms(X, coder.anchors, codes, coder.locality)
     loss = error + coder.locality * spread + coder.sparsity * size
     usage = np.bincount(codes.indices, np.abs(codes.data), count)

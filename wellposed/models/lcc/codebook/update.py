@@ -5,16 +5,21 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from wellposed._interrupt import interruptible
+from wellposed._types import Floats
 from wellposed.models.lcc.codebook.direct import SharedHessian
-from wellposed.models.lcc.codebook.formulation import codebook_model, coordinate_model
 from wellposed.models.lcc.codebook.statistics import Statistics
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel, Var
+
+    from wellposed.frontend.model import Model
+    from wellposed.frontend.solution import Solution
 
 MAX_PYOMO_ANCHORS = 2000
 MAX_PYOMO_TERMS = 1_500_000
@@ -22,8 +27,6 @@ MAX_PYOMO_TERMS = 1_500_000
 # Relative weights that hold an anchor where it is, so that H is definite even if λ = 0, and that
 # draw an unused anchor to its seed.
 _DAMPING, _SEEDING = 1e-11, 1e-3
-
-Array = NDArray[np.float64]
 
 
 class CodebookUpdate:
@@ -38,7 +41,7 @@ class CodebookUpdate:
         shape: tuple[int, ...],
         solver: Any = "auto",
         bounds: Any = None,
-        constraints: Callable[[Any], Any] | None = None,
+        constraints: Callable[[ConcreteModel], object] | None = None,
     ) -> None:
         if constraints is not None and not callable(constraints):
             raise ValueError("constraints must be a function that adds them to a Pyomo model.")
@@ -53,13 +56,13 @@ class CodebookUpdate:
         self.solver, self._automatic, self._constraints = solver, solver == "auto", constraints
         self._lower, self._upper = _box(bounds, shape)
 
-    def project(self, anchors: Array) -> Array:
+    def project(self, anchors: Floats) -> Floats:
         """Return the nearest anchors that meet the bounds and constraints."""
         if self._constraints is None:
             return np.clip(anchors, self._lower, self._upper)
         return self._solve(sparse.identity(len(anchors), format="csr"), 0 * anchors, anchors)
 
-    def improve(self, anchors: Array, statistics: Statistics) -> Array:
+    def improve(self, anchors: Floats, statistics: Statistics) -> Floats:
         """Return the best anchors for the codes behind `statistics`, with unused ones reseeded."""
         moved = self._solve(*_posed(anchors, statistics), anchors)
         step = moved - anchors
@@ -69,19 +72,19 @@ class CodebookUpdate:
             return self._solve(*_posed(anchors, statistics.carried()), anchors)
         return moved
 
-    def model(self, anchors: Array, statistics: Statistics) -> Any:
+    def model(self, anchors: Floats, statistics: Statistics) -> ConcreteModel:
         """Return the whole update as one Pyomo model."""
         return self._whole(*_posed(anchors, statistics), anchors)
 
     @interruptible()
-    def _solve(self, H: sparse.csr_matrix, pull: Array, anchors: Array) -> Array:
+    def _solve(self, H: sparse.csr_matrix, pull: Floats, anchors: Floats) -> Floats:
         if self._constraints is None:
             moved = anchors + self._step(H, pull, self._lower - anchors, self._upper - anchors)
         else:
             moved = self._solve_whole(self._whole(H, pull, anchors)).reshape(anchors.shape)
         return np.clip(moved, self._lower, self._upper)
 
-    def _step(self, H: sparse.csr_matrix, pull: Array, lower: Array, upper: Array) -> Array:
+    def _step(self, H: sparse.csr_matrix, pull: Floats, lower: Floats, upper: Floats) -> Floats:
         """Solve each coordinate for the step from the anchors, whose linear term is the pull."""
         if self._automatic and self.solver != "direct":
             self.solver = "cholesky"
@@ -101,6 +104,8 @@ class CodebookUpdate:
         columns = ((part[:, moving] / size[moving]).T for part in (pull, lower, upper))
         from pyomo.common.gc_manager import PauseGC
 
+        from wellposed.models.lcc.codebook.formulation import coordinate_model
+
         with PauseGC():  # as Pyomo's own writers do: it would walk the growing model many times
             solutions = self._coordinates(coordinate_model(H), zip(*columns, strict=True))
             first = list(itertools.islice(solutions, 1))
@@ -110,7 +115,9 @@ class CodebookUpdate:
             step[:, c] = solution * size[c]
         return step
 
-    def _coordinates(self, model: Any, columns: Iterator[tuple[Array, ...]]) -> Iterator[Array]:
+    def _coordinates(
+        self, model: ConcreteModel, columns: Iterator[tuple[Floats, ...]]
+    ) -> Iterator[Floats]:
         bounded = np.isfinite(self._lower).any() or np.isfinite(self._upper).any()
         engine, translated = _pyomo_solver(self.solver), None
         variables, parameters = list(model.b.values()), list(model.q.values())
@@ -127,13 +134,15 @@ class CodebookUpdate:
                     translated = _translated(model)
                 yield _run(translated, self.solver, parameters={"q": -2 * r})["b"]
 
-    def _whole(self, H: sparse.csr_matrix, pull: Array, anchors: Array) -> Any:
+    def _whole(self, H: sparse.csr_matrix, pull: Floats, anchors: Floats) -> ConcreteModel:
         if (terms := (H.nnz // 2 + len(anchors)) * anchors.shape[1]) > MAX_PYOMO_TERMS:
             raise ValueError(
                 f"One Pyomo model of all coordinates would have {terms:,} terms, and the limit is "
                 f"{MAX_PYOMO_TERMS:,}. Use fewer anchors or columns, or `bounds` in place of "
                 "`constraints`."
             )
+        from wellposed.models.lcc.codebook.formulation import codebook_model
+
         model = codebook_model(H, pull + H @ anchors)
         _set_bounds(list(model.B.values()), self._lower.ravel(), self._upper.ravel())
         model.B.set_values(dict(np.ndenumerate(anchors)), skip_validation=True)
@@ -141,7 +150,7 @@ class CodebookUpdate:
             self._constraints(model)
         return model
 
-    def _solve_whole(self, model: Any) -> Array:
+    def _solve_whole(self, model: ConcreteModel) -> Floats:
         import pyomo.environ as pyo
 
         rows = model.component_data_objects(pyo.Constraint, active=True)
@@ -157,7 +166,7 @@ class CodebookUpdate:
         return np.array([variable.value for variable in model.B.values()], float)
 
 
-def _box(bounds: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+def _box(bounds: Any, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
     try:
         low, high = (None, None) if bounds is None else bounds
         lower = np.broadcast_to(np.asarray(-np.inf if low is None else low, float), shape)
@@ -172,7 +181,7 @@ def _box(bounds: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return lower, upper
 
 
-def _posed(anchors: Array, statistics: Statistics) -> tuple[sparse.csr_matrix, Array]:
+def _posed(anchors: Floats, statistics: Statistics) -> tuple[sparse.csr_matrix, Floats]:
     """H and the pull, scaled so that H's diagonal averages 1, with damping and reseeding."""
     diagonal = statistics.hessian.diagonal()
     scale = diagonal.mean() or 1.0
@@ -182,7 +191,7 @@ def _posed(anchors: Array, statistics: Statistics) -> tuple[sparse.csr_matrix, A
     return (statistics.hessian / scale + sparse.diags(extra)).tocsr(), pull
 
 
-def _set_bounds(variables: list[Any], lower: Array, upper: Array) -> None:
+def _set_bounds(variables: list[Var], lower: Floats, upper: Floats) -> None:
     for variable, low, high in zip(variables, lower.tolist(), upper.tolist(), strict=True):
         variable.bounds = None if low == -np.inf else low, None if high == np.inf else high
 
@@ -200,7 +209,7 @@ def _pyomo_solver(solver: Any) -> Any:
     return pyo.SolverFactory(plugin.NAME) if solver == "cholesky" else None
 
 
-def _run_pyomo(engine: Any, model: Any) -> None:
+def _run_pyomo(engine: Any, model: ConcreteModel) -> None:
     from wellposed.models.lcc.codebook.plugin import CholeskySolver
 
     results = engine.solve(model, load_solutions=False)
@@ -211,7 +220,7 @@ def _run_pyomo(engine: Any, model: Any) -> None:
     model.solutions.load_from(results)
 
 
-def _run_highs(model: Any, spread: float) -> None:
+def _run_highs(model: ConcreteModel, spread: float) -> None:
     """Solve a whole model, magnified if its anchors are so close that HiGHS would not move them."""
     import pyomo.environ as pyo
 
@@ -228,13 +237,13 @@ def _run_highs(model: Any, spread: float) -> None:
     magnifier.propagate_solution(magnified, model)
 
 
-def _translated(model: Any) -> Any:
+def _translated(model: ConcreteModel) -> Model:
     from wellposed.frontend.model import Model
 
     return Model.from_pyomo(model, labels=False)
 
 
-def _run(model: Any, solver: Any, **options: Any) -> Any:
+def _run(model: Model, solver: Any, **options: Any) -> Solution:
     solution = model.solve(solver, **options)
     if solution.status.name != "CONVERGED":
         raise ValueError(f"The codebook QP was not solved.\n{solution}")

@@ -1,7 +1,5 @@
 """Exact local coordinate codes for fixed anchors."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -59,23 +57,23 @@ class Coder:
             raise ValueError(
                 f"X has {points.shape[1]} columns, but the anchors have {self.anchors.shape[1]}."
             )
-        parts = blocks.over_rows(self._encode, points, self._rows_per_job, n_jobs)
+        parts = blocks.over_rows(self.encode_block, points, self.rows_per_job, n_jobs)
         return _stacked(parts, (points.shape[0], len(self.anchors)), blocks.float_type(points))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_book": None}
 
     @property
-    def _settings(self) -> tuple[float, float, bool, bool]:
+    def settings(self) -> tuple[float, float, bool, bool]:
         return self.locality, self.sparsity, self.sum_to_one, self.positive
 
     @property
-    def _rows_per_job(self) -> int:
+    def rows_per_job(self) -> int:
         """Enough rows to outweigh sending the anchors and statistics of a job."""
         count, width = self.anchors.shape
         return max(count, min(2**14, max(_CELLS // width, 64)))
 
-    def _encode(self, X: Any, first: int = 0) -> sparse.csr_matrix:
+    def encode_block(self, X: Any, first: int = 0) -> sparse.csr_matrix:
         """Code rows on this thread, in float64. `first` numbers them in an error message."""
         with _PREPARING:
             book = self._book = self._book or codebook_of(self.anchors, self._frame)
@@ -104,20 +102,19 @@ class Coder:
         return codes[np.concatenate(orders)] if orders else codes
 
 
-def _stacked(parts: Iterable[Any], shape: tuple[int, int], dtype: type) -> sparse.csr_matrix:
+def _stacked(
+    parts: Iterable[sparse.csr_matrix], shape: tuple[int, int], dtype: type
+) -> sparse.csr_matrix:
     """Stack codes as they come. Keeping them all first would take twice the fresh memory."""
     starts, row = np.zeros(shape[0] + 1, np.int64), 0
-    values: Any = np.empty(0, dtype)
+    values: np.ndarray = np.empty(0, dtype)
     columns = np.empty(0, np.int32)
     for part in parts:
         used, end = starts[row], row + part.shape[0]
         if (needed := used + part.nnz) > len(values):
             size = needed + int(1.1 * needed / end * (shape[0] - end))  # at the rate so far
-            old, values, columns = (
-                (values, columns),
-                np.empty(size, dtype),
-                np.empty(size, np.int32),
-            )
+            old = values, columns
+            values, columns = np.empty(size, dtype), np.empty(size, np.int32)
             values[:used], columns[:used] = (array[:used] for array in old)
         values[used:needed], columns[used:needed] = part.data, part.indices
         np.add(part.indptr[1:], used, out=starts[row + 1 : end + 1], dtype=np.int64)
@@ -149,7 +146,7 @@ def _room(book: Codebook, frame: Frame) -> _Room:
     return _KEPT.room
 
 
-def _prepare(block: Any, book: Codebook, frame: Frame, room: _Room) -> Any:
+def _prepare(block: np.ndarray, book: Codebook, frame: Frame, room: _Room) -> np.ndarray:
     """Put rows in the frame, and form their products. Return Z, which is empty for sparse rows."""
     size = len(block)
     if len(book.panels32) and compress(block, frame, room.entries):
@@ -163,7 +160,7 @@ def _prepare(block: Any, book: Codebook, frame: Frame, room: _Room) -> Any:
     return room.Z[:size]
 
 
-def _alike_together(book: Codebook, C32: Any) -> Any:
+def _alike_together(book: Codebook, C32: np.ndarray) -> np.ndarray:
     """Order rows by the two nearest of a few anchors, so that each finds its own in the cache."""
     few = min(LANES, len(book.W))
     with np.errstate(all="ignore"):
@@ -173,7 +170,7 @@ def _alike_together(book: Codebook, C32: Any) -> Any:
     return np.argsort((few * nearest + nearness.argmax(axis=1)).astype(np.int16), kind="stable")
 
 
-def _failure(point: Any, row: int, code: int) -> Exception:
+def _failure(point: np.ndarray, row: int, code: int) -> Exception:
     if not np.isfinite(point).all():
         return ValueError(f"Row {row} of X contains NaN or infinity.")
     if code == -1:

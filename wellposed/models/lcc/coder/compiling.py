@@ -11,11 +11,11 @@ from numba.core.caching import FunctionCache
 class _Cache(FunctionCache):
     """A full disk, or an entry that belongs to another user, costs only the compiling."""
 
-    def load_overload(self, *args: Any) -> Any:
+    def load_overload(self, *args: object) -> Any:
         with suppress(OSError):
             return super().load_overload(*args)
 
-    def save_overload(self, *args: Any) -> None:
+    def save_overload(self, *args: object) -> None:
         with suppress(OSError):
             super().save_overload(*args)
 

@@ -13,11 +13,12 @@ the kernel sees anchors W and points z of size about 1, and one extra row, aᵀ�
 - Otherwise the data are only scaled, and the stiffness is 0.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wellposed._types import Floats
 from wellposed.models.lcc.coder.compiling import compiled
 from wellposed.models.lcc.coder.simd import LANES
 
@@ -32,8 +33,8 @@ LIFT = 0.5  # the constant column of codes that sum to one
 class Frame(NamedTuple):
     """The map from a point x to z = (x - centre) / unit, with `axis` shrunk if it is far."""
 
-    centre: NDArray[np.float64]
-    axis: NDArray[np.float64]
+    centre: Floats
+    axis: Floats
     unit: float
     distance: float  # of the centre from the origin, in units, if the axis is shrunk; else 0
     stiffness: float
@@ -43,7 +44,7 @@ class Frame(NamedTuple):
         """The number of columns of z."""
         return len(self.centre) + int(self.stiffness == np.inf)
 
-    def rows(self, count: int) -> NDArray[np.float64]:
+    def rows(self, count: int) -> Floats:
         """Zeros for z. Long rows are padded, so that the kernel's loops have no remainder."""
         width = self.width if self.width < _WIDE else -(-self.width // LANES) * LANES
         return aligned(count, 2 * width).view(np.float64)
@@ -52,11 +53,11 @@ class Frame(NamedTuple):
 class Codebook(NamedTuple):
     """Anchors in a frame. The float32 arrays, which only screen, are padded to whole vectors."""
 
-    W: NDArray[np.float64]
-    gram: NDArray[np.float64]
-    norm: NDArray[np.float64]
-    offset: NDArray[np.float64]  # what `place` returns for each anchor
-    a: NDArray[np.float64]
+    W: Floats
+    gram: Floats
+    norm: Floats
+    offset: Floats  # what `place` returns for each anchor
+    a: Floats
     W32: NDArray[np.float32]
     columns32: NDArray[np.float32]  # Wᵀ if it has so few rows that BLAS would not pay; else empty
     panels32: NDArray[np.float32]  # Wᵀ cut every LANES anchors, if points can be sparse; else empty
@@ -66,7 +67,7 @@ class Codebook(NamedTuple):
     a32: NDArray[np.float32]
 
 
-def _unit(values: NDArray[np.float64], share: float = 1.0) -> float:
+def _unit(values: Floats, share: float = 1.0) -> float:
     """A power of two, so that dividing is exact, that is no shorter than this share of the rows."""
     peak = np.abs(values).max()
     if peak < 1e-290:
@@ -76,7 +77,7 @@ def _unit(values: NDArray[np.float64], share: float = 1.0) -> float:
     return float(2.0 ** np.ceil(np.log2(peak) + np.log2(length)))
 
 
-def frame_of(anchors: NDArray[np.float64], sum_to_one: bool) -> Frame:
+def frame_of(anchors: Floats, sum_to_one: bool) -> Frame:
     """Choose a frame that suits most of the anchors, so that an outlier costs them no digits."""
     zero, longest = np.zeros(anchors.shape[1]), _unit(anchors)
     if (anchors == anchors[0]).all():
@@ -94,7 +95,7 @@ def frame_of(anchors: NDArray[np.float64], sum_to_one: bool) -> Frame:
 
 
 @compiled(error_model="numpy")
-def place(X: Any, frame: Frame, Z: Any, Z32: Any, offset: Any) -> None:
+def place(X: np.ndarray, frame: Frame, Z: np.ndarray, Z32: np.ndarray, offset: np.ndarray) -> None:
     """Write the rows of X in the frame. A row's b is 1 + offset / √stiffness."""
     centre, axis, scale, d = frame.centre, frame.axis, 1 / frame.unit, X.shape[1]
     for i in range(len(X)):
@@ -122,7 +123,7 @@ def aligned(*shape: int) -> NDArray[np.float32]:
     return spare[start : start + size].reshape(shape)
 
 
-def codebook_of(anchors: NDArray[np.float64], frame: Frame) -> Codebook:
+def codebook_of(anchors: Floats, frame: Frame) -> Codebook:
     """Put anchors in the frame, and form their Gram matrix."""
     count = len(anchors)
     padded = -(-count // LANES) * LANES

@@ -19,6 +19,7 @@ from wellposed.models.lcc.coder.simd import (
     INDEX_MASK,
     LANES,
     LINE,
+    Vector,
     dot_over,
     falling,
     gather,
@@ -30,6 +31,7 @@ from wellposed.models.lcc.coder.simd import (
     splat,
     store,
 )
+from wellposed.models.lcc.coder.sparse_rows import SparseRows
 
 _EPS32 = 2.0**-24
 _TOLERANCE = 4e-15  # of an optimality condition, relative to the terms in it
@@ -55,23 +57,23 @@ class Penalty(NamedTuple):
 class Scratch(NamedTuple):
     """One point's state. The first nine have an entry for each active anchor."""
 
-    active: Any
-    phi: Any
-    sign: Any
-    lower: Any  # with `pivot`, the factors L D Lᵀ of the active anchors' Gram matrix
-    pivot: Any
-    h: Any  # L⁻¹ a
-    y: Any  # L⁻¹ times the entering anchor's column
-    move: Any
-    phi32: Any
-    shortlist_gram: Any
-    shortlist: Any  # of one anchor in each lane
-    threshold: Any  # a lower bound on each weight, or infinity for an active or refused anchor
-    floor: Any  # the same lower bound, never barred
-    priority: Any
-    refused: Any
-    z: Any  # a sparse point, written out
-    lines: Any
+    active: np.ndarray
+    phi: np.ndarray
+    sign: np.ndarray
+    lower: np.ndarray  # with `pivot`, the factors L D Lᵀ of the active anchors' Gram matrix
+    pivot: np.ndarray
+    h: np.ndarray  # L⁻¹ a
+    y: np.ndarray  # L⁻¹ times the entering anchor's column
+    move: np.ndarray
+    phi32: np.ndarray
+    shortlist_gram: np.ndarray
+    shortlist: np.ndarray  # of one anchor in each lane
+    threshold: np.ndarray  # a lower bound on each weight; infinity for an active or refused anchor
+    floor: np.ndarray  # the same lower bound, never barred
+    priority: np.ndarray
+    refused: np.ndarray
+    z: np.ndarray  # a sparse point, written out
+    lines: np.ndarray
 
 
 def scratch_for(book: Codebook) -> Scratch:
@@ -92,7 +94,7 @@ def scratch_for(book: Codebook) -> Scratch:
 
 
 @_inlined
-def _correlate(book: Any, z: Any, c32: Any) -> None:
+def _correlate(book: Codebook, z: np.ndarray, c32: np.ndarray) -> None:
     """Write W z."""
     for j in range(0, len(c32), LANES):
         total = splat(0.0)
@@ -102,7 +104,9 @@ def _correlate(book: Any, z: Any, c32: Any) -> None:
 
 
 @_inlined
-def _weigh(book: Any, penalty: Any, s: Any, c32: Any, square: float, offset: float) -> int:
+def _weigh(
+    book: Codebook, penalty: Penalty, s: Scratch, c32: np.ndarray, square: float, offset: float
+) -> int:
     """Bound every weight from below, rank the anchors by nearness, and return the nearest."""
     shrink = 1 - 2 * _EPS32 * (book.W.shape[1] + 16)
     own, tiny = splat((square + offset**2) * shrink), splat(1e-7)
@@ -124,12 +128,14 @@ def _weigh(book: Any, penalty: Any, s: Any, c32: Any, square: float, offset: flo
 
 
 @_inlined
-def _excess(gradient: Any, threshold: Any, norm: Any, margin: Any, flip: Any) -> Any:
+def _excess(gradient: Vector, threshold: Vector, norm: Vector, margin: Any, flip: Any) -> Vector:
     return larger(gradient, flip * gradient) + margin * norm + splat(1e-30) - threshold
 
 
 @_inlined
-def _price(book: Any, s: Any, c32: Any, k: int, nu: float, margin: Any, flip: Any) -> Any:
+def _price(
+    book: Codebook, s: Scratch, c32: np.ndarray, k: int, nu: float, margin: Vector, flip: Vector
+) -> Vector:
     """Keys of the most promising anchor in each lane. A negative key cannot enter."""
     stride, best = book.gram32.shape[1], keyed(splat(-1.0), 0)
     for j in range(0, len(s.floor), LANES):
@@ -144,7 +150,9 @@ def _price(book: Any, s: Any, c32: Any, k: int, nu: float, margin: Any, flip: An
 
 
 @_inlined
-def _shortlist(book: Any, penalty: Any, s: Any, c32: Any, k: int, keys: Any) -> None:
+def _shortlist(
+    book: Codebook, penalty: Penalty, s: Scratch, c32: np.ndarray, k: int, keys: Vector
+) -> None:
     """Gather what `_reprice` needs of the anchors in `keys`."""
     store(s.shortlist, _PRODUCT, gather(c32, 0, keys))
     store(s.shortlist, _ROW, gather(book.a32, 0, keys) if penalty.stiffness else splat(0.0))
@@ -156,7 +164,7 @@ def _shortlist(book: Any, penalty: Any, s: Any, c32: Any, k: int, keys: Any) -> 
 
 
 @_inlined
-def _reprice(s: Any, k: int, nu: float, flip: Any, keys: Any) -> Any:
+def _reprice(s: Scratch, k: int, nu: float, flip: Vector, keys: Vector) -> Vector:
     """The same as `_price`, for the shortlisted anchors alone, and with no margin."""
     gradient = load(s.shortlist, _PRODUCT) + splat(nu) * load(s.shortlist, _ROW)
     for i in range(k):
@@ -166,7 +174,7 @@ def _reprice(s: Any, k: int, nu: float, flip: Any, keys: Any) -> Any:
 
 
 @_inlined
-def _forward(s: Any, k: int) -> None:
+def _forward(s: Scratch, k: int) -> None:
     """Replace y by L⁻¹ y."""
     L, y = s.lower, s.y
     for i in range(1, k % 4):
@@ -185,7 +193,7 @@ def _forward(s: Any, k: int) -> None:
 
 
 @_inlined
-def _backward(s: Any, k: int) -> None:
+def _backward(s: Scratch, k: int) -> None:
     """Replace `move` by L⁻ᵀ move."""
     L, x = s.lower, s.move
     for i in range(k - 4, -1, -4):
@@ -204,7 +212,7 @@ def _backward(s: Any, k: int) -> None:
 
 
 @_inlined
-def _drop(s: Any, k: int, gone: int) -> None:
+def _drop(s: Scratch, k: int, gone: int) -> None:
     """Remove one of k active anchors: a rank-one update of the factors below it, and of h and y."""
     weight, h, y = s.pivot[gone], s.h[gone], s.y[gone]
     s.threshold[s.active[gone]] = s.floor[s.active[gone]]
@@ -228,7 +236,9 @@ def _drop(s: Any, k: int, gone: int) -> None:
 
 
 @_inlined
-def _alone(book: Any, penalty: Any, s: Any, j: int, c: float, w: float, b: float) -> Any:
+def _alone(
+    book: Codebook, penalty: Penalty, s: Scratch, j: int, c: float, w: float, b: float
+) -> tuple[int, float]:
     """Solve with anchor j alone. Return the number of active anchors and the row's multiplier."""
     a, square, stiffness = book.a[j], book.gram[j, j], penalty.stiffness
     if stiffness == np.inf:
@@ -247,9 +257,9 @@ def _alone(book: Any, penalty: Any, s: Any, j: int, c: float, w: float, b: float
 
 @_inlined
 def _enter(
-    book: Any,
-    penalty: Any,
-    s: Any,
+    book: Codebook,
+    penalty: Penalty,
+    s: Scratch,
     j: int,
     c: float,
     w: float,
@@ -257,7 +267,7 @@ def _enter(
     k: int,
     nu: float,
     size: float,
-) -> Any:
+) -> tuple[bool, int, float]:
     """Bring anchor j in if that lowers the objective. Return whether it did, and the new k, ν."""
     if k == 0:
         k, nu = _alone(book, penalty, s, j, c, w, b)
@@ -318,7 +328,7 @@ def _enter(
 
 
 @_inlined
-def _spread(rows: Any, row: int, s: Any) -> int:
+def _spread(rows: SparseRows, row: int, s: Scratch) -> int:
     """Write a sparse row out as `s.z`, and list and count the lines in which it is not zero."""
     for m in range(len(s.z)):
         s.z[m] = 0.0
@@ -331,7 +341,9 @@ def _spread(rows: Any, row: int, s: Any) -> int:
 
 
 @_inlined
-def _meet(book: Any, z: Any, lines: Any, square: float, j: int) -> tuple[float, float]:
+def _meet(
+    book: Codebook, z: np.ndarray, lines: np.ndarray, square: float, j: int
+) -> tuple[float, float]:
     """Return zᵀWⱼ and ‖z - Wⱼ‖². If there are `lines`, z is zero outside them."""
     if len(lines):
         c, terms = dot_over(z, book.W[j], lines), square + book.gram[j, j]
@@ -345,7 +357,15 @@ def _meet(book: Any, z: Any, lines: Any, square: float, j: int) -> tuple[float, 
 
 
 @_inlined
-def _solve(book: Any, penalty: Any, s: Any, z: Any, lines: Any, c32: Any, offset: float) -> Any:
+def _solve(
+    book: Codebook,
+    penalty: Penalty,
+    s: Scratch,
+    z: np.ndarray,
+    lines: np.ndarray,
+    c32: np.ndarray,
+    offset: float,
+) -> tuple[int, int]:
     """Code one point. Return the number of active anchors, or -1 on failure, and of trials."""
     count, width = book.W.shape
     square = 0.0
@@ -402,17 +422,17 @@ def _solve(book: Any, penalty: Any, s: Any, z: Any, lines: Any, c32: Any, offset
 
 @compiled(**_OPTIONS)
 def code_rows(
-    book: Any,
-    penalty: Any,
-    s: Any,
-    Z: Any,
-    sparse: Any,
-    C32: Any,
-    offset: Any,
-    order: Any,
-    counts: Any,
-    columns: Any,
-    values: Any,
+    book: Codebook,
+    penalty: Penalty,
+    s: Scratch,
+    Z: np.ndarray,
+    sparse: SparseRows,
+    C32: np.ndarray,
+    offset: np.ndarray,
+    order: np.ndarray,
+    counts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
 ) -> tuple[int, int]:
     """Code the first points of `order`, as many as fit in a short time and in `values`.
 

@@ -4,7 +4,7 @@ Their products with the anchors then cost in proportion to those entries. This n
 keeps zeros in place.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,10 @@ _SHARE = 0.4  # of entries that are not zero, past which BLAS on whole rows is a
 class SparseRows(NamedTuple):
     """Row i has `values` at `places`, from starts[i] up to starts[i + 1]."""
 
-    starts: Any
-    places: Any
-    values: Any
-    values32: Any
+    starts: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
+    values32: np.ndarray
 
 
 def room_for(rows: int, width: int) -> SparseRows:
@@ -32,7 +32,7 @@ def room_for(rows: int, width: int) -> SparseRows:
 
 
 @compiled(error_model="numpy")
-def compress(X: Any, frame: Frame, rows: SparseRows) -> bool:
+def compress(X: np.ndarray, frame: Frame, rows: SparseRows) -> bool:
     """Write the rows of X in the frame. Return False as soon as they have too few zeros."""
     starts, places, values, values32 = rows
     scale, d, at = 1 / frame.unit, X.shape[1], np.uint64(0)
@@ -52,7 +52,7 @@ def compress(X: Any, frame: Frame, rows: SparseRows) -> bool:
 
 
 @compiled()
-def correlate(rows: SparseRows, panels: Any, C32: Any) -> None:
+def correlate(rows: SparseRows, panels: np.ndarray, C32: np.ndarray) -> None:
     """Write Z Wᵀ, for one panel of anchors at a time, so that the panel stays in the cache."""
     starts, places, _, values32 = rows
     count, stride = C32.shape

@@ -1,7 +1,5 @@
 """The rows that an estimator learns from: arrays, memory maps, sparse matrices and Dask arrays."""
 
-from __future__ import annotations
-
 import functools
 import operator
 import sys
@@ -11,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from wellposed._parallel import OneThread
+from wellposed._types import Floats
 from wellposed.models.lcc import blocks
 from wellposed.models.lcc.codebook.statistics import Statistics, block_statistics
 from wellposed.models.lcc.coder.coding import Coder
@@ -21,12 +21,12 @@ from wellposed.models.lcc.coder.coding import Coder
 _FAN_IN = 4  # statistics that one Dask task adds up
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     """Whether X is a Dask array. This does not import Dask."""
     return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
 
 
-def validated(estimator: Any, X: Any, *, reset: bool) -> Any:
+def validated(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Check X as scikit-learn does. A Dask array stays lazy, and comes back in whole rows."""
     if not is_dask(X):
         return validate_data(estimator, X, reset=reset, accept_sparse="csr")
@@ -52,7 +52,7 @@ def _chunks(X: Any) -> list[tuple[Any, int, int]]:
 
 
 def _chunk_statistics(coder: Coder, X: Any, first: int) -> Statistics:
-    rows = coder._rows_per_job
+    rows = coder.rows_per_job
     starts = range(0, X.shape[0], rows)
     with OneThread.held():
         return _total(block_statistics(coder, X[at : at + rows], first + at) for at in starts)
@@ -61,7 +61,7 @@ def _chunk_statistics(coder: Coder, X: Any, first: int) -> Statistics:
 def _statistics(coder: Coder, X: Any, n_jobs: int | None) -> Statistics:
     if not is_dask(X):
         summarize = functools.partial(block_statistics, coder)
-        return _total(blocks.over_rows(summarize, X, coder._rows_per_job, n_jobs))
+        return _total(blocks.over_rows(summarize, X, coder.rows_per_job, n_jobs))
     from dask import delayed
 
     shared = delayed(coder, traverse=False)
@@ -71,7 +71,7 @@ def _statistics(coder: Coder, X: Any, n_jobs: int | None) -> Statistics:
     return parts[0].compute()
 
 
-def _pick(X: Any, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+def _pick(X: Any, rows: NDArray[np.intp]) -> Floats:
     if not is_dask(X):
         return blocks.dense(X[rows]).astype(float)
     from dask import compute, delayed
@@ -86,7 +86,7 @@ def _pick(X: Any, rows: NDArray[np.intp]) -> NDArray[np.float64]:
 def _chunk_codes(X: Any, coder: Coder, block_info: Any = None) -> sparse.csr_matrix:
     first = block_info[0]["array-location"][0][0]
     with OneThread.held():
-        return coder._encode(X, first).astype(blocks.float_type(X), copy=False)
+        return coder.encode_block(X, first).astype(blocks.float_type(X), copy=False)
 
 
 def encode(coder: Coder, X: Any, n_jobs: int | None) -> Any:
@@ -103,7 +103,7 @@ def encode(coder: Coder, X: Any, n_jobs: int | None) -> Any:
     )
 
 
-class Rows:
+class Dataset:
     """Validated tables with the same columns, read as one without being joined."""
 
     def __init__(self, *tables: Any, n_jobs: int | None) -> None:
@@ -114,7 +114,7 @@ class Rows:
         """Code every row. The order of summation does not depend on the number of jobs."""
         return _total(_statistics(coder, table, self.n_jobs) for table in self.tables)
 
-    def sample(self, size: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """Return at most `size` different rows in random order, the same for any chunking."""
         rows = np.sort(rng.choice(self.count, min(size, self.count), replace=False))
         parts, start = [], 0

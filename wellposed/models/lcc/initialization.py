@@ -4,12 +4,12 @@ import functools
 import warnings
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
-from wellposed.models.lcc.rows import Rows
+from wellposed._types import Floats
+from wellposed.models.lcc.dataset import Dataset
 
 _SAMPLE, _SAMPLE_PER_ANCHOR = 20_000, 10
 _CHEAP = 2e9  # rows × columns × anchors up to which k-means++ and many rounds take little time
@@ -21,12 +21,12 @@ def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def random_rows(rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
+def random_rows(rows: Dataset, count: int, rng: np.random.Generator) -> Floats:
     """Points of the data."""
     return np.resize(rows.sample(count, rng), (count, rows.width))
 
 
-def k_means(rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
+def k_means(rows: Dataset, count: int, rng: np.random.Generator) -> Floats:
     """The centres of a sample of the data."""
     sample = rows.sample(max(_SAMPLE, _SAMPLE_PER_ANCHOR * count), rng)
     if len(sample) <= count:

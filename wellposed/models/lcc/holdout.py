@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from wellposed.models.lcc.labels import class_weights
@@ -16,7 +16,7 @@ _GAIN = 0.05  # the share of a constant's held-out error that a model must remov
 _PARTS = 5  # of the rows, one of which is held out
 
 
-def task_of(y: NDArray[Any], task: str | None = None) -> tuple[str, NDArray[Any]]:
+def task_of(y: np.ndarray, task: str | None = None) -> tuple[str, np.ndarray]:
     """Return "regression" or "classification", unless `task` names it, and y in the type it needs.
 
     The labels are floats or text.
@@ -42,7 +42,7 @@ class Assessment:
     """The rows that were held out, the model of the others, and its score and a constant's."""
 
     held: NDArray[np.bool_]
-    model: Any
+    model: BaseEstimator
     score: float
     constant: float
 
@@ -52,7 +52,7 @@ class Assessment:
         return bool(1 - self.score < (1 - _GAIN) * (1 - self.constant))
 
 
-def assess(model: Any, X: Any, y: NDArray[Any], X_unlabeled: Any, seed: int) -> Assessment:
+def assess(model: BaseEstimator, X: Any, y: np.ndarray, X_unlabeled: Any, seed: int) -> Assessment:
     """Fit a copy, which chooses its own settings, without a fifth of the rows, and score it.
 
     Both scores weigh the classes as the model does.
@@ -68,7 +68,7 @@ def assess(model: Any, X: Any, y: NDArray[Any], X_unlabeled: Any, seed: int) -> 
     return Assessment(held, trial, score, constant)
 
 
-def _held_out(y: NDArray[Any], classes: bool, seed: int) -> NDArray[np.bool_]:
+def _held_out(y: np.ndarray, classes: bool, seed: int) -> NDArray[np.bool_]:
     """Draw rows at random, of each class evenly."""
     order = np.random.default_rng(seed).permutation(len(y))
     if classes:

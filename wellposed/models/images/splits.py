@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.files import image_folders as folders
+from wellposed.models.images import folders
 
 _FRACTION = 0.25
 _TRAIN, _TEST = ("train", "training"), ("test", "testing", "val", "valid", "validation")
