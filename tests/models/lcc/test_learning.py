@@ -295,7 +295,7 @@ def test_ctrl_c_is_heard_between_short_calls_of_the_kernel(n_jobs, monkeypatch):
         return done[-1]
 
     monkeypatch.setattr(coding, "code_rows", interrupting)
-    monkeypatch.setattr(coding.Coder, "_rows_per_job", 500)
+    monkeypatch.setattr(coding.Coder, "rows_per_job", 500)
     lcc = wp.LCC(locality=0, init=anchors, n_jobs=n_jobs)
     with pytest.raises(KeyboardInterrupt):
         lcc.fit(points)
