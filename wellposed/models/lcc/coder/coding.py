@@ -65,6 +65,7 @@ class Coder:
 
     @property
     def settings(self) -> tuple[float, float, bool, bool]:
+        """All that sets the codes, but for the anchors."""
         return self.locality, self.sparsity, self.sum_to_one, self.positive
 
     @property
