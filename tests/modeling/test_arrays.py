@@ -204,16 +204,11 @@ def test_other_casadi_code_keeps_casadis_behaviour():
         ("np.logaddexp.reduce(A @ x) + np.logaddexp2(x[0], 1)", True),
         ("-np.logaddexp(0, x).sum()", False),
         ("np.logaddexp(0, -(x**2)).sum()", False),
-        ("(s + np.log(np.exp(x[0] - s) + np.exp(-s)))", True),
-        ("(2 * s + np.log(np.exp(x[0] - s) + np.exp(-s)))", False),
-        ("(s - np.log(np.exp(x[0] - s) + np.exp(-s)))", False),
-        ("(s + np.log(np.exp(x[0] + s) + np.exp(-s)))", False),
-        ("(s + np.log(np.exp(x[0] - s) + np.exp(-s))) + s", False),
     ],
 )
-def test_only_a_shift_that_cancels_is_seen_through(source, convex):
+def test_logaddexp_is_seen_to_be_convex(source, convex):
     x = wp.Model().continuous("x", 2)
-    f = eval(source, {"np": np, "x": x, "A": np.arange(6.0).reshape(3, 2), "s": np.sin(x[1])})
+    f = eval(source, {"np": np, "x": x, "A": np.arange(6.0).reshape(3, 2)})
     found, free = Properties(x.__MX__(), ca.MX(0, 1), f.__MX__(), ca.MX(0, 1)), np.full(2, np.inf)
     assert found.convexity(np.zeros(0), -free, free).objective == convex
 

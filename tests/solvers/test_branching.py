@@ -285,7 +285,7 @@ def test_scip_gets_the_value_that_casadi_computes(name):
     ("formula", "named"),
     [
         (lambda x: ca.erf(x) + ca.floor(x), "erf or for floor"),
-        (lambda x: ca.if_else(x > 0, x, x**2), "if_else"),
+        (lambda x: ca.if_else(x > 0, x, x**2), "a condition"),
         (lambda x: 1e21 * x, "for infinite"),
         (lambda x: x**x, "base that its bounds keep above zero"),
         (lambda x: ca.interpolant("t", "linear", [[-1, 0, 1]], [1, 0, 2])(x), "spline"),

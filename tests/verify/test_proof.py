@@ -10,11 +10,11 @@ from flint import arb
 
 from tests.expression_cases import CONVEX, CONVEX_IF_POSITIVE, NOT_CONVEX, random_source, read
 from wellposed.expressions import record
+from wellposed.expressions.operations.ball_forms import enclosure
 from wellposed.verify.proof import balls
-from wellposed.verify.proof.convexity import DOWN, UP, shapes
+from wellposed.verify.proof.convexity import RigorousCurvature
 from wellposed.verify.proof.failure import Cause, NoProof
-from wellposed.verify.proof.inertia import Basis
-from wellposed.verify.proof.operations import apply
+from wellposed.verify.proof.inertia import Congruence
 from wellposed.verify.proof.sweep import Program, Sweep
 
 INF = np.inf
@@ -32,30 +32,10 @@ def program(source, p=2.0, kind=ca.MX):
 
 def test_enclosures_round_outwards():
     for top, bottom in [(1, 3), (-2, 3), (1, 10**330), (-1, 10**400), (1, 2), (0, 1)]:
-        lower, upper = balls.enclosure(arb(top) / bottom)
+        lower, upper = enclosure(arb(top) / bottom)
         assert lower <= Fraction(top, bottom) <= upper <= math.nextafter(lower, INF)
-    assert balls.enclosure(arb(10) ** 400) == (np.finfo(float).max, INF)
-    assert balls.enclosure(balls.NAN) == (-INF, INF)
-
-
-@pytest.mark.parametrize("op", sorted(record._ENTRYWISE - set(record._SIGNS)))
-def test_each_operation_means_what_it_does_in_casadi(op):
-    v, smooth = ca.SX.sym("v", 2), 0
-    e = ca.SX.binary(op, v[0], v[1])
-    exact = ca.Function("f", [v], [e, *ca.hessian(e, v)[::-1]])
-    for a, b in [(0.3, 0.8), (1.7, -0.6), (-0.4, 2.3), (-2.6, -0.7), (5.3, 0.9)]:
-        value, slopes, bends = (part.full() for part in exact([a, b]))
-        if not np.isfinite(value):
-            with pytest.raises(NoProof):
-                apply(op, arb(a), arb(b), True, True)
-            continue
-        jet = [
-            0.0 if part is None else float(part) for part in apply(op, arb(a), arb(b), True, True)
-        ]
-        expected = np.r_[value[0], slopes[:, 0], bends[0], bends[1, 1]]
-        np.testing.assert_allclose(jet, expected, 1e-12, 1e-14)
-        smooth += 1
-    assert smooth
+    assert enclosure(arb(10) ** 400) == (np.finfo(float).max, INF)
+    assert enclosure(balls.NAN) == (-INF, INF)
 
 
 def check_derivatives(seed):
@@ -145,20 +125,22 @@ def test_inertia_far_below_rounding_error(seed):
             (i, j): sum(arb(w) * q[i] * q[j] for w, q in terms) for i in range(6) for j in range(6)
         }
 
-    basis = Basis(matrix(weights), 6)
+    basis = Congruence(matrix(weights), 6)
     assert basis.holds_for(matrix(weights)) and sorted(basis.signs) == sorted(signs)
     for last in (0, -weights[-1], arb(weights[-1], abs(weights[-1]))):
         assert not basis.holds_for(matrix([*weights[:-1], last]))
 
 
 def is_convex(source, lower=-INF, upper=INF, kind=ca.MX):
-    return shapes(program(source, kind=kind), [lower] * 3, [upper] * 3)[0].bends(UP)
+    compiled = program(source, kind=kind)
+    return RigorousCurvature(compiled, np.full(3, lower), np.full(3, upper)).convex[
+        compiled.outputs[0]
+    ]
 
 
 def test_rules_of_convexity():
     assert [source for source in CONVEX if not is_convex(source)] == []
-    missed = ["-sqrt(x * y)", "1 / (x * y)", "x * log(x / y)", "-tanh(x)"]
-    assert [source for source in CONVEX_IF_POSITIVE if not is_convex(source, 0.0)] == missed
+    assert [source for source in CONVEX_IF_POSITIVE if not is_convex(source, 0.0)] == []
     assert [source for source in CONVEX_IF_POSITIVE + NOT_CONVEX if is_convex(source)] == []
     assert is_convex("-sin(x) + x**3", 0.5, 2.5, ca.SX)
     assert is_convex("(x**2 + 4 * x * y + 4 * y**2) / 3")
@@ -176,14 +158,17 @@ def check_convexity(seed):
     upper = lower + rng.choice([0.3, 1, 4], 3)
     ends = rng.uniform(lower, upper, (2, 60, 3))
     values = (function(points.T, p).full() for points in (*ends, ends.mean(axis=0)))
-    rows = shapes(Program(found.tape, np.array([p])), lower.tolist(), upper.tolist())[1:]
+    shown, rows = (
+        RigorousCurvature(Program(found.tape, np.array([p])), lower, upper),
+        found.tape.outputs[1:],
+    )
     with np.errstate(all="ignore"):
         for row, a, b, middle in zip(rows, *values, strict=True):
-            slack = 1e-9 * (1 + np.abs(a) + np.abs(b))
-            assert not ((a < row.low - slack) | (a > row.high + slack)).any(), source
-            for way in filter(row.bends, (UP, DOWN)):
+            slack, (low, high) = 1e-9 * (1 + np.abs(a) + np.abs(b)), shown.linear.ranges.of(row)
+            assert not ((a < low - slack) | (a > high + slack)).any(), source
+            for way in [1] * int(shown.convex[row]) + [-1] * int(shown.concave[row]):
                 assert (way * ((a + b) / 2 - middle) >= -slack)[np.isfinite(a + b)].all(), source
-    return any(row.bends(UP) != row.bends(DOWN) for row in rows)
+    return (shown.convex[rows] != shown.concave[rows]).any()
 
 
 def test_convexity_of_random_expressions_holds_at_sampled_points():

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context, Decimal
-from typing import Any
 
-import casadi as ca
 import numpy as np
 
+from wellposed._types import Indices
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.frontend.display import count
@@ -17,15 +16,6 @@ from wellposed.verify.proof.sweep import MAX_OPERANDS
 
 _DIGITS = 15  # A double holds this many whole decimal digits.
 
-_OPERATIONS = {
-    code: name[3:].lower() for name, code in vars(ca).items() if name.startswith("OP_")
-} | {
-    **dict.fromkeys((ca.OP_LT, ca.OP_LE, ca.OP_EQ, ca.OP_NE), "a comparison"),
-    **dict.fromkeys((ca.OP_NOT, ca.OP_AND, ca.OP_OR, ca.OP_IF_ELSE_ZERO), "a condition"),
-    **dict.fromkeys((ca.OP_POW, ca.OP_CONSTPOW), "a power"),
-    **dict.fromkeys((ca.OP_DIV, ca.OP_INV), "a division"),
-    ca.OP_SQRT: "a square root or a norm",
-}
 _RESTATE = "Restate a kink with constraints, as model.reformulated() does."
 _FAILURES = {
     Cause.TOO_LARGE: f"The model is too large: a proof takes at most {MAX_UNKNOWNS:,} variables "
@@ -39,8 +29,7 @@ _FAILURES = {
     "beside it. Solve further or, if it was rounded, raise the tolerance.",
     Cause.NOT_OPTIMUM: "The audit finds better feasible points beside this one.",
     Cause.ROUGH: f"The point may lie on a kink or a domain's edge of {{rows}}. {_RESTATE}",
-    Cause.OPAQUE: "An operation in {rows} cannot be evaluated in interval arithmetic: a spline, a "
-    "callback, an integrator, a linear solve or a determinant.",
+    Cause.OPAQUE: "An operation in {rows} cannot be evaluated in interval arithmetic: {operation}.",
     Cause.KINK: "The box holds a kink or a jump of {operation} in {rows}, where there are no "
     f"derivatives to bound. {_RESTATE}",
     Cause.EDGE: "The box reaches the edge of the domain of {operation} in {rows}, where a value "
@@ -74,7 +63,7 @@ def digits(lower: float, upper: float) -> str:
     return f"0 ± {Context(1, ROUND_CEILING).create_decimal(max(-lower, upper)):.0e}"
 
 
-def names(declared: Declaration, indices: Any) -> list[str]:
+def names(declared: Declaration, indices: Sequence[int] | Indices) -> list[str]:
     """The names of entries among the objective, the rows and the variables."""
     m = declared.rows.size
     return [
@@ -87,7 +76,7 @@ def names(declared: Declaration, indices: Any) -> list[str]:
     ]
 
 
-def rows(declared: Declaration, indices: Any) -> list[str]:
+def rows(declared: Declaration, indices: Sequence[int] | Indices) -> list[str]:
     """The same, where a variable stands for its bound."""
     found = zip(names(declared, indices), indices, strict=True)
     return [name if k < declared.rows.size else f"the bound on {name}" for name, k in found]
@@ -97,7 +86,7 @@ def failure(found: NoProof, declared: Declaration) -> str:
     cause = _FAILURES[found.cause].format(
         names=listing(names(declared, found.rows)),
         rows=listing(rows(declared, found.rows)),
-        operation=_OPERATIONS.get(found.operation, "an operation"),
+        operation=found.operation,
     )
     return f"{cause} This is no verdict; the audit gives one."
 

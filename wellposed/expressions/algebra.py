@@ -1,34 +1,19 @@
 """A model's functions at given parameters, as weighted sums of variables and operations."""
 
 from functools import cached_property
-from typing import Any
 
-import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._types import Floats, Indices
+from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions import intervals
 from wellposed.expressions.graph import spans
 from wellposed.expressions.intervals import Ranges
 from wellposed.expressions.linear import Linear
 from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Tape
 
-_NAMES = {
-    **{getattr(ca, name): name[3:].lower() for name in dir(ca) if name.startswith("OP_")},
-    **dict.fromkeys((ca.OP_IF_ELSE_ZERO, *intervals.TESTS), "if_else or a comparison"),
-    LINEAR: "a matrix operation that is too large to write out, or has no formula",
-    SMOOTH: "a matrix function such as solve, inv or det",
-    OPAQUE: "a callback, a spline or an integrator",
-}
 
-
-def operation_name(op: int) -> str:
-    """An operation as a user knows it."""
-    return _NAMES[op]
-
-
-def _ranges(tape: Tape, lower: Floats, upper: Floats) -> tuple[Ranges, Any]:
+def _ranges(tape: Tape, lower: Floats, upper: Floats) -> tuple[Ranges, Mask]:
     """The ranges, and which entries are constant.
 
     A range leaves out what is NaN, so the root of -1 would pass for 0. Such constants are computed.
@@ -46,8 +31,7 @@ def _ranges(tape: Tape, lower: Floats, upper: Floats) -> tuple[Ranges, Any]:
             values = np.add.reduceat(stage.weights * found.lower[stage.operands], stage.starts)
         else:
             operands = found.lower[stage.operands].reshape(len(stage.entries), -1).T
-            apply = ca.DM.unary if len(operands) == 1 else ca.DM.binary
-            values = apply(stage.op, *map(ca.DM, operands)).full().ravel()
+            values = stage.operation.at(*operands)
         found.lower[stage.entries[doubt]] = found.upper[stage.entries[doubt]] = values[doubt]
     return found, constant
 
@@ -60,7 +44,7 @@ class Algebra:
 
     Attributes:
         outputs: A sum for each output of the tape.
-        ops: The operation of each atom after the variables.
+        ops: The operation of each atom after the variables, by its number in the table.
         operands: The sums that those apply to; `edges[k]` is the first of operation k.
         lower, upper: The range of each atom over the box.
         finite: Whether every number in all this is finite.
@@ -106,8 +90,13 @@ class Algebra:
         rows = np.arange(sums.shape[0]).repeat(np.diff(sums.indptr))
         return np.asarray(np.bincount(rows, least, sums.shape[0]), float)
 
+    def in_objective(self) -> Mask:
+        """Which of the operations the first output uses."""
+        inner = self.n + np.arange(len(self.ops))
+        return _needed(inner, self.outputs[:1], self.operands, self.operands.indptr[self.edges])
 
-def _needed(inner: Indices, outputs: Any, operands: Any, edges: Indices) -> Any:
+
+def _needed(inner: Indices, outputs: sp.csr_array, operands: sp.csr_array, edges: Indices) -> Mask:
     """Which of these operations the outputs use, directly or through later ones."""
     used = np.zeros(outputs.shape[1], bool)
     used[outputs.indices] = True

@@ -1,15 +1,14 @@
 """Jacobians and Hessians that are the same for all x and p, read off a tape."""
 
 from contextlib import suppress
-from typing import Any
 
-import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
 from wellposed._types import Floats, Indices, Mask
-from wellposed.expressions.intervals import POWERS, constants
+from wellposed.expressions.intervals import constants
 from wellposed.expressions.linear import Linear, TooLarge
+from wellposed.expressions.operations import TABLE
 from wellposed.expressions.tape import Tape
 
 
@@ -20,7 +19,7 @@ class Coefficients:
         self._tape, self._n, self._degrees = tape, n, np.append(degrees, 0)
         self._linear = Linear(tape, constants(tape, degrees))
 
-    def _slopes(self, entries: Indices) -> tuple[Mask, Any]:
+    def _slopes(self, entries: Indices) -> tuple[Mask, sp.csr_array]:
         terms = self._linear.expand(entries)
         rows = np.arange(len(entries)).repeat(np.diff(terms.indptr))
         direct = terms.indices < self._n
@@ -31,13 +30,13 @@ class Coefficients:
             parts, (len(entries), self._n)
         )
 
-    def slopes(self, entries: Indices) -> tuple[Mask, Any]:
+    def slopes(self, entries: Indices) -> tuple[Mask, sp.csr_array]:
         """Which of these entries have a constant gradient, and a sparse row that holds for each."""
         with suppress(TooLarge):
             return self._slopes(entries)
         return np.zeros(len(entries), bool), sp.csr_array((len(entries), self._n))
 
-    def hessian(self, entry: int) -> Any:
+    def hessian(self, entry: int) -> sp.csc_array | None:
         """The upper triangle of an entry's Hessian, if that is constant; else None."""
         tape = self._tape
         if self._degrees[entry] <= 1:
@@ -48,20 +47,21 @@ class Coefficients:
             atoms, weights = terms.indices[curved], terms.data[curved]
             if not len(atoms):
                 return sp.csc_array((self._n, self._n))
-            ops, first = tape.ops[atoms], tape.operand(atoms)
-            last = tape.operand(atoms, tape.counts[atoms] - 1)
-            power = ((ops == POWERS[0]) | (ops == POWERS[1])) & (tape.values[last] == 2)
-            if (power | (ops == ca.OP_SQ) | (ops == ca.OP_MUL)).all():
-                second = np.where(power, first, last)
+            # A quadratic atom is a square, or else a product of two operands that both vary.
+            first, last = tape.operand(atoms), tape.operand(atoms, tape.counts[atoms] - 1)
+            if all(TABLE[op].exponents for op in np.flatnonzero(np.bincount(tape.ops[atoms]))):
+                second = np.where(self._degrees[last] == 0, first, last)
                 (fixed, left), (also, right) = self._slopes(first), self._slopes(second)
-                if fixed.all() and also.all():
+                if (fixed & also & (self._degrees[first] == 1)).all() and (
+                    self._degrees[atoms] == 2
+                ).all():
                     left.data *= weights.repeat(np.diff(left.indptr))
                     half = left.T @ right
                     return upper(half + half.T)
         return None
 
 
-def upper(matrix: Any) -> Any:
+def upper(matrix: sp.sparray) -> sp.csc_array:
     """The upper triangle of a sparse matrix, by sorted columns."""
     matrix = sp.csc_array(matrix)
     matrix.sort_indices()

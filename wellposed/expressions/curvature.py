@@ -6,78 +6,23 @@ and it is convex there. So -log(x) is convex for any bounds, and 1/x is not wher
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
-import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
 from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.forms import Forms
-from wellposed.expressions.intervals import POWERS, Ranges
-from wellposed.expressions.intervals import ranges as ranges_over
 from wellposed.expressions.linear import Linear, TooLarge
+from wellposed.expressions.operations import Operation, shapes
+from wellposed.expressions.operations.interval_forms import Range, is_whole
 from wellposed.expressions.semidefinite import ROUNDING
-from wellposed.expressions.shifts import unshifted
-from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Stage, Tape
-
-# Whether a function of one operand is convex, concave, rising and falling on a range. Outside its
-# domain a convex function counts as +inf and a concave one as -inf, and it must rise or fall so.
-Shape = tuple[Any, Any, Any, Any]
+from wellposed.expressions.tape import Stage
 
 
-def _bowl(low: Floats, high: Floats) -> Shape:
-    return True, False, low >= 0, high <= 0
-
-
-def _arch(low: Floats, high: Floats) -> Shape:
-    return False, True, True, False
-
-
-def _sigmoid(low: Floats, high: Floats) -> Shape:
-    return high <= 0, low >= 0, True, False
-
-
-def _steepening(limit: float) -> Callable[[Floats, Floats], Shape]:
-    return lambda low, high: (
-        (low >= 0) & (high <= limit),
-        (high <= 0) & (low >= -limit),
-        True,
-        False,
-    )
-
-
-def _sine(low: Floats, high: Floats) -> Shape:
-    def within(start: float) -> Mask:
-        return high - start <= 2 * np.pi * np.floor((low - start) / (2 * np.pi)) + np.pi
-
-    return within(np.pi), within(0), within(-np.pi / 2), within(np.pi / 2)
-
-
-def _power(low: Floats, high: Floats, power: Any) -> Shape:
-    even, odd = power % 2 == 0, power % 2 == 1
-    positive, negative = low >= 0, (high <= 0) & (low < 0)
-    # A fraction is NaN below zero, where a whole power goes on.
-    right = positive | ~(even | odd)
-    convex = right & ((power >= 1) | (power < 0)) | even & ((power > 0) | negative)
-    concave = right & (power > 0) & (power <= 1) | odd & negative
-    rising = (power > 0) & (positive | odd | (power < 1)) | (power < 0) & even & negative
-    falling = (power < 0) & (right | odd & negative) | (power > 0) & even & negative
-    return convex, concave, rising, falling
-
-
-_SHAPES: dict[int, Callable[[Floats, Floats], Shape]] = {
-    ca.OP_COSH: _bowl,
-    **dict.fromkeys((ca.OP_LOG, ca.OP_LOG1P, ca.OP_ACOSH), _arch),
-    **dict.fromkeys((ca.OP_EXP, ca.OP_EXPM1), lambda low, high: (True, False, True, False)),
-    **dict.fromkeys((ca.OP_TANH, ca.OP_ATAN, ca.OP_ASINH, ca.OP_ERF), _sigmoid),
-    **dict.fromkeys((ca.OP_ASIN, ca.OP_ATANH, ca.OP_ERFINV), _steepening(1)),
-    ca.OP_SINH: _steepening(np.inf),
-    ca.OP_TAN: _steepening(np.pi / 2),
-    ca.OP_FABS: lambda low, high: (True, (low >= 0) | (high <= 0), low >= 0, high <= 0),
-    ca.OP_SIN: _sine,
-    ca.OP_COS: lambda low, high: _sine(low + np.pi / 2, high + np.pi / 2),
-}
+def _compose(shape: shapes.Shape, inner: Mask) -> Mask:
+    """Whether a function is convex and concave, given the same two rows for its operand."""
+    usable = inner.all(axis=0) | shape.rising & inner | shape.falling & inner[::-1]
+    return np.array([shape.convex & usable[0], shape.concave & usable[1]])
 
 
 class Curvature:
@@ -86,39 +31,61 @@ class Curvature:
     Rules for a logarithm, a root and a quotient need more of their operand: whether its logarithm
     is convex or concave (`_log`), and whether its square root is (`_root`). Each of these holds
     the flags for convex in row 0, and for concave in row 1.
+
+    The rules read only signs and ranges. All arithmetic is in the public methods, which forgive
+    rounding error, and which a proof replaces.
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, tape: Tape, ranges: Ranges) -> None:
-        if (plain := unshifted(tape)) is not tape:
-            tape, ranges = plain, ranges_over(plain, *ranges.of(np.arange(tape.inputs)))
-        self._tape, self._ranges, self._linear = tape, ranges, Linear(tape, ranges)
-        self._known, self.affine = self._linear.known, self._linear.affine
-        self._is = np.tile(self.affine, (2, 1))
+    def __init__(self, linear: Linear) -> None:
+        tape, size = linear.tape, len(linear.tape)
+        self.linear, self._ranges, self._known = linear, linear.ranges, linear.known
+        self._is = np.tile(linear.affine, (2, 1))
         self.convex, self.concave = self._is
-        self._log, self._root = np.zeros((2, 2, len(tape)), bool)
+        self._log, self._root = np.zeros((2, 2, size), bool)
         self._rest = self._is.copy()  # The same, leaving out products of affine entries.
-        self._quadratic = self.affine.copy()
-        self._factors = np.full((2, len(tape)), -1)
-        self._base, self._exponent = np.arange(len(tape)), np.ones(len(tape))
-        self._tested = np.zeros(len(tape), bool)
+        self._quadratic = linear.affine.copy()
+        self.factors = np.full((2, size), -1)  # of each such product
+        self._base, self._exponent = np.arange(size), np.ones(size)
+        # For an entry c + w log(v): v, and the sign of w, which is 0 for any other entry.
+        self._argument, self._sign = np.zeros(size, np.intp), np.zeros(size, np.int8)
+        self._tested, self._is_quotient = np.zeros((2, size), bool)
+        self._has_logs = any(stage.operation.logarithm for stage in tape.stages)
         self._conclude(np.flatnonzero(tape.counts == 0))
-        for stage, weights in zip(tape.stages, self._linear.weights, strict=True):
+        for stage, weights in zip(tape.stages, linear.weights, strict=True):
             entries = stage.entries
-            linear = self._linear.linear[entries]
-            if weights is not None and not self.affine[entries].all():
-                self._sums(stage, weights, linear)
-            atoms = entries[~linear & ~self._known[entries]]
-            if len(atoms) and stage.op not in (SUM, LINEAR, SMOOTH, OPAQUE):
-                self._atoms(stage.op, atoms)
+            if weights is not None and not linear.affine[entries].all():
+                if self.tests_terms(stage):
+                    self._test_quadratic(stage.operands)
+                self._sums(stage, weights, linear.linear[entries])
+            if len(atoms := entries[~linear.linear[entries] & ~self._known[entries]]):
+                self._atoms(stage.operation, atoms)
             self._conclude(entries)
         self._test_quadratic(tape.outputs)
+
+    def trimmed(self, a: Range) -> Range:
+        """A range without what may be rounding error, as at a multiple of pi."""
+        return a[0] * (1 + ROUNDING * np.sign(a[0])), a[1] * (1 - ROUNDING * np.sign(a[1]))
+
+    def tests_terms(self, stage: Stage) -> bool:
+        """Whether these sums' terms are tested as quadratic forms before they are weighted."""
+        return False
+
+    def semidefinite(self, entries: Indices, *, whole: bool) -> Callable[[int], Mask]:
+        """A test of the entries' quadratic forms times a sign, as `Forms` has it."""
+        return Forms(self.linear, self.factors, entries, whole=whole).semidefinite
+
+    def multiples(self, u: Indices, v: Indices) -> Floats:
+        """For pairs of affine entries, a number with the sign of k if u = k v, and else 0."""
+        own, theirs = self.linear.expand(u), self.linear.expand(v)
+        k = own.multiply(theirs).sum(axis=1) / theirs.multiply(theirs).sum(axis=1)
+        excess = abs(own - sp.diags_array(k) @ theirs) - ROUNDING * abs(own)
+        return np.where(np.isfinite(k) & ((excess > 0).sum(axis=1) == 0), k, 0)
 
     def _conclude(self, entries: Indices) -> None:
         """What follows from the flags that are set."""
         positive = self._ranges.lower[entries] >= 0
-        number = positive & self._known[entries]
-        self._log[0, entries] |= number
+        self._log[0, entries] |= positive & self._known[entries]
         self._root[0, entries] |= self._log[0, entries]
         self.convex[entries] |= self._root[0, entries]
         self._root[1, entries] |= positive & self.concave[entries]
@@ -126,123 +93,111 @@ class Curvature:
         self._rest[:, entries] |= self._is[:, entries]
 
     def _sums(self, stage: Stage, weights: Floats, linear: Mask) -> None:
-        operands, entries = stage.operands, stage.entries
+        operands, entries, known = stage.operands, stage.entries, self._known[stage.operands]
         up, down, idle = weights > 0, weights < 0, weights == 0
         for flags in (self._is, self._rest):
             convex, concave = flags[0][operands], flags[1][operands]
             flags[0, entries] |= linear & stage.all(idle | up & convex | down & concave)
             flags[1, entries] |= linear & stage.all(idle | up & concave | down & convex)
         self._quadratic[entries] |= linear & stage.all(idle | self._quadratic[operands])
-        lone = linear & (np.add.reduceat(~idle, stage.starts, dtype=np.intp) == 1)
-        number = self._known[operands] & (weights * self._ranges.lower[operands] >= 0)
+        lone = linear & (stage.sum(~idle) == 1)
+        number = known & (np.sign(weights) * self._ranges.lower[operands] >= 0)
         for flags in (self._log, self._root):
             flags[0, entries] = linear & stage.all(idle | number | up & flags[0][operands])
             flags[1, entries] = lone & stage.all(idle | up & flags[1][operands])
+        if self._has_logs and (signs := self._sign[operands]).any():
+            varying = ~idle & ~known
+            lone = linear & (stage.sum(varying) == 1)
+            self._argument[entries] = lone * stage.sum(varying * self._argument[operands])
+            self._sign[entries] = lone * stage.sum(varying * np.where(up, signs, -signs))
 
-    def _compose(self, shape: Shape, inner: Indices) -> Mask:
-        convex, concave, rising, falling = shape
-        bent = self._is[:, inner]
-        usable = bent.all(axis=0) | rising & bent | falling & bent[::-1]
-        return np.array([convex & usable[0], concave & usable[1]])
-
-    def _atoms(self, op: int, entries: Indices) -> None:
-        a = self._tape.operand(entries)
-        b = self._tape.operand(entries, self._tape.counts[entries[0]] - 1)
+    def _atoms(self, operation: Operation, entries: Indices) -> None:
+        tape, known = self.linear.tape, self._known
+        a, b = tape.operand(entries), tape.operand(entries, operation.arity - 1)
         self._test_quadratic(np.append(a, b))
-        if op in POWERS:
-            self._powers(entries, a, b)
-        elif op == ca.OP_MUL:
-            same = self._base[a] == self._base[b]  # as in x * x², which is how SX writes x³
-            power = self._exponent[a] + self._exponent[b]
-            self._powers_of(entries[same], self._base[a[same]], power[same])
+        first, last = self._ranges.of(a), self._ranges.of(b)
+        if operation.arity == 1:
+            first = last = first if operation.pole else self.trimmed(first)
+            self._is[:, entries] = _compose(operation.shape(first, last), self._is[:, a])
+        elif (fixed := known[a] | known[b]).any() or operation.jointly:
+            bent = fixed | operation.joint
+            for form, inner in [(operation.shape, a), (operation.second, b)]:
+                bent &= known[inner] | _compose(form(first, last), self._is[:, inner])
+            if operation.hides_nan:  # fmax(NaN, 0) is 0.
+                bent &= ~(self._ranges.partial[a] | self._ranges.partial[b])
+            self._is[:, entries] = bent
+        if of_log := operation.shape_of_log:
+            alone = known[a] | (operation.arity == 1)
+            self._log[:, entries] = alone & _compose(of_log(first, last), self._is[:, b])
+        if in_log := operation.shape_in_log:
+            self._is[:, entries] |= _compose(in_log(first, last), self._log[:, a])
+        if operation.logarithm and operation.arity == 1:
+            self._argument[entries], self._sign[entries] = a, 1
+        elif operation.logarithm:
+            self._entropies(entries, a, b, np.ones(len(b), np.int8))
+        if operation.exponents:
+            self._monomials(operation, entries, a, b)
+
+    def _monomials(self, operation: Operation, entries: Indices, a: Indices, b: Indices) -> None:
+        last = np.where(self._known[b], self._ranges.of(b), np.nan)
+        powers, log = list(zip(*map(operation.powers, last), strict=True)), np.True_
+        for (low, high), inner in zip(powers, (a, b), strict=False):
+            flags = self._log[:, inner]
+            log = log & ((low > 0) & flags | (high < 0) & flags[::-1] | (low == 0) & (high == 0))
+        self._log[:, entries] |= log
+        if operation.exponents == (1, 1):
             self._products(entries, a, b)
-        elif op == ca.OP_DIV:
+        elif operation.exponents == (1, -1):
             self._quotients(entries, a, b)
-        elif op in (ca.OP_SQ, ca.OP_SQRT, ca.OP_INV):
-            exponent = {ca.OP_SQ: 2, ca.OP_SQRT: 0.5, ca.OP_INV: -1}[op]
-            self._powers_of(entries, a, np.float64(exponent))
-        elif op in (ca.OP_FMAX, ca.OP_FMIN):
-            side = int(op == ca.OP_FMIN)
-            whole = ~(self._ranges.partial[a] | self._ranges.partial[b])  # fmax(NaN, 0) is 0.
-            self._is[side, entries] = whole & self._is[side, a] & self._is[side, b]
-        elif op == ca.OP_HYPOT:
-            sides = [self._compose(_bowl(*self._ranges.of(side)), side)[0] for side in (a, b)]
-            self.convex[entries] = sides[0] & sides[1]
-        elif op in _SHAPES:
-            self._is[:, entries] = self._compose(_SHAPES[op](*self._ranges.of(a)), a)
-            if op == ca.OP_EXP:
-                self._log[:, entries] = self._is[:, a]
-            elif op == ca.OP_LOG:
-                self._is[:, entries] |= self._log[:, a]
-            elif op == ca.OP_LOG1P:
-                self.convex[entries] |= self._log[0, a]
-            elif op == ca.OP_COSH:
-                self._log[0, entries] = self.convex[entries]
+        else:
+            low, high = (np.full(len(a), end) for end in powers[0])
+            self._powers(entries, a, (low, high))
 
-    def _powers(self, entries: Indices, a: Indices, b: Indices) -> None:
-        fixed, lower = self._known[b], self._ranges.lower
-        self._powers_of(entries[fixed], a[fixed], lower[b[fixed]])
-        base = self._known[a] & (lower[a] > 0)
-        self._log[:, entries] |= self._compose((base, base, lower[a] > 1, lower[a] < 1), b)
-
-    def _powers_of(self, entries: Indices, a: Indices, power: Any) -> None:
-        if not len(entries):
-            return
-        shape = _power(*self._ranges.of(a), power)
-        bent = self._compose(shape, a)
-        self._test_squares(a[(power >= 0.5) & (power < 1) & ~self._root[0, a]])
-        self._is[:, entries] = bent
-        self._is[0, entries] |= (power >= 0.5) & self._root[0, a]
-        self._is[1, entries] |= (power > 0) & (power <= 0.5) & self._root[1, a]
-        self._root[0, entries] = (power >= 2) & bent[0] & (power % 2 != 1)
-        self._root[0, entries] |= (power >= 1) & self._root[0, a]
-        self._log[:, entries] = (power > 0) & self._log[:, a] | (power < 0) & self._log[::-1, a]
-        whole = (power > 0) & (power % 1 == 0)
+    def _powers(self, entries: Indices, a: Indices, power: Range) -> None:
+        low, high = power
+        self._test_squares(a[(low >= 0.5) & (high < 1) & ~self._root[0, a]])
+        self._root[0, entries] = (low >= 2) & self.convex[entries] | (low >= 1) & self._root[0, a]
+        self.convex[entries] |= (low >= 0.5) & self._root[0, a]
+        self.concave[entries] |= (low > 0) & (high <= 0.5) & self._root[1, a]
+        whole = (low > 0) & is_whole(power) & (low * self._exponent[a] < 2**52)
         self._base[entries] = np.where(whole, self._base[a], entries)
-        self._exponent[entries] = np.where(whole, power * self._exponent[a], 1)
-        square = (power == 2) & self.affine[a]
+        self._exponent[entries] = np.where(whole, low * self._exponent[a], 1)
+        square = whole & (low == 2) & self.linear.affine[a]
         self._multiplies(entries[square], a[square], a[square])
 
     def _multiplies(self, entries: Indices, a: Indices, b: Indices) -> None:
-        self._factors[:, entries] = a, b
+        self.factors[:, entries] = a, b
         self._rest[:, entries] = self._quadratic[entries] = True
 
     def _products(self, entries: Indices, a: Indices, b: Indices) -> None:
-        both = self.affine[a] & self.affine[b]
+        if (same := self._base[a] == self._base[b]).any():  # as in x * x², which is SX's x³
+            base, power = self._base[a[same]], (self._exponent[a] + self._exponent[b])[same]
+            shape = shapes.power(self._ranges.of(base), (power, power))
+            self._is[:, entries[same]] = _compose(shape, self._is[:, base])
+            self._powers(entries[same], base, (power, power))
+        both = self.linear.affine[a] & self.linear.affine[b]
         self._multiplies(entries[both], a[both], b[both])
-        self._log[:, entries] |= self._log[:, a] & self._log[:, b]
         positive = (self._ranges.lower[a] >= 0) & (self._ranges.lower[b] >= 0)
         self._root[1, entries] |= positive & self.concave[a] & self.concave[b]
-        for factor, other in [(a, b), (b, a)]:
-            if (mixed := self.affine[factor] & ~self.affine[other]).any():
-                with suppress(TooLarge):
-                    self._entropies(entries[mixed], factor[mixed], other[mixed])
+        for factor, other in [(a, b), (b, a)] if self._has_logs else ():
+            self._entropies(entries, factor, self._argument[other], self._sign[other])
 
-    def _entropies(self, entries: Indices, factor: Indices, other: Indices) -> None:
+    def _entropies(self, entries: Indices, u: Indices, v: Indices, signs: np.ndarray) -> None:
         """u (c + w log(v)) and u (c + w log(v / d)), for u = k v affine and d concave."""
-        tape, terms = self._tape, self._linear.expand(other)[:, :-1]
-        lone = np.flatnonzero(np.diff(terms.indptr) == 1)
-        lone = lone[tape.ops[terms.indices[terms.indptr[lone]]] == ca.OP_LOG]
-        if not len(lone):
-            return
-        v, weights = tape.operand(terms.indices[terms.indptr[lone]]), terms.data[terms.indptr[lone]]
-        ratio = np.flatnonzero((tape.ops[v] == ca.OP_DIV) & ~self.affine[v])
+        tape, affine, v = self.linear.tape, self.linear.affine, v.copy()
+        ratio = np.flatnonzero(self._is_quotient[v])
         d = tape.operand(v[ratio], 1)
         ratio = ratio[self.concave[d] & (self._ranges.lower[d] >= 0)]
         v[ratio] = tape.operand(v[ratio])
-        own, theirs = self._linear.expand(factor[lone]), self._linear.expand(v)
-        k = own.multiply(theirs).sum(axis=1) / theirs.multiply(theirs).sum(axis=1)
-        excess = abs(own - sp.diags_array(k) @ theirs) - ROUNDING * abs(own)
-        parallel = self.affine[v] & np.isfinite(k) & ((excess > 0).sum(axis=1) == 0)
-        self._is[:, entries[lone]] |= parallel & np.array([k * weights > 0, k * weights < 0])
+        if (fits := (signs != 0) & affine[u] & affine[v]).any():
+            with suppress(TooLarge):
+                bend = self.multiples(u[fits], v[fits]) * signs[fits]
+                self._is[:, entries[fits]] |= np.array([bend > 0, bend < 0])
 
     def _quotients(self, entries: Indices, a: Indices, b: Indices) -> None:
-        low, high = self._ranges.of(b)
-        inverse, top = self._compose(_power(low, high, np.float64(-1)), b), self._ranges.lower[a]
-        inverse[0] |= self._log[1, b]
-        self._is[:, entries] = self._known[a] & np.where(top >= 0, inverse, inverse[::-1])
-        self._log[:, entries] = self._log[:, a] & self._log[::-1, b]
-        below = self.concave[b] & (low >= 0)
+        self._is_quotient[entries] = True
+        self.concave[entries] |= self._known[a] & (self._ranges.upper[a] < 0) & self._log[1, b]
+        below = self.concave[b] & (self._ranges.lower[b] >= 0)
         self._test_squares(a[below & ~self._root[0, a]])
         self.convex[entries] |= below & self._root[0, a]
 
@@ -252,17 +207,14 @@ class Curvature:
         if len(entries := np.unique(entries[doubt & ~self._tested[entries]])):
             self._tested[entries] = True
             with suppress(TooLarge):
-                forms = Forms(self._linear, self._factors, entries, whole=False)
+                test = self.semidefinite(entries, whole=False)
                 for side, sign in enumerate((1, -1)):
                     if (self._rest[side, entries] & ~self.convex[entries]).any():
-                        self._is[side, entries] = self._rest[side, entries] & forms.semidefinite(
-                            sign
-                        )
+                        self._is[side, entries] = self._rest[side, entries] & test(sign)
 
     def _test_squares(self, entries: Indices) -> None:
         """Find the quadratic entries that are sums of squares, such as x'Px."""
-        entries = entries[self._quadratic[entries] & self.convex[entries] & ~self.affine[entries]]
-        if len(entries):
+        curved = self._quadratic[entries] & self.convex[entries] & ~self.linear.affine[entries]
+        if curved.any():
             with suppress(TooLarge):
-                forms = Forms(self._linear, self._factors, entries, whole=True)
-                self._root[0, entries] = forms.semidefinite(1)
+                self._root[0, entries[curved]] = self.semidefinite(entries[curved], whole=True)(1)

@@ -23,7 +23,7 @@ from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Indices
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import gradient, hessian, jacobian
-from wellposed.expressions.graph import nodes, pattern
+from wellposed.expressions.graph import matrix_products, pattern
 from wellposed.expressions.record import record
 
 # A matrix is worth BLAS from this many nonzeros, on this many rows and columns, at this density.
@@ -53,9 +53,9 @@ def _is_large(matrix: Any) -> bool:
 
 
 def _products(x: Any, p: Any, expressions: list[Any]) -> Iterator[_Product]:
-    for node in nodes(expressions, [ca.OP_MTIMES, ca.OP_BILIN]):
+    for node, bilinear in matrix_products(expressions):
         a, b, c = node.dep(0), node.dep(1), node.dep(2)
-        if node.op() == ca.OP_BILIN:
+        if bilinear:
             ways = [_Product(node, a, c, lambda z, b=b: ca.dot(b, z))]  # type: ignore[misc]
         elif node.is_dense():
             ways = [

@@ -1,20 +1,32 @@
 """The one walk over a CasADi graph, and what its nodes hold."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
 
 import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed._types import Floats, Indices, Mask
+from wellposed._types import Expression, Floats, Indices, Mask
 from wellposed.expressions.bridge import Compiled
 
 # From this many numbers on, a raw buffer is quicker than a Python list.
 _BUFFER_FROM = 1000
 
+Item = TypeVar("Item")
+NAMES = {code: name[3:].lower() for name, code in vars(ca).items() if name.startswith("OP_")}
 
-class Step(NamedTuple):
+
+def codes(names: str) -> frozenset[int]:
+    return frozenset(getattr(ca, f"OP_{name}") for name in names.split())
+
+
+_SELECTING = codes("PARAMETER GETNONZEROS RESHAPE TRANSPOSE VERTSPLIT HORZSPLIT VERTCAT HORZCAT")
+_WHOLE = codes("SOLVE INVERSE DETERMINANT EINSTEIN BSPLINE FIND LOW CALL")
+
+
+class Instruction(NamedTuple):
     """One instruction: it reads the slots `inputs` and writes `outputs`, where -1 is unused.
 
     `node` is the MX node. In an SX function it is a constant's value, or the pair (which input or
@@ -24,10 +36,10 @@ class Step(NamedTuple):
     op: int
     inputs: list[int]
     outputs: list[int]
-    node: Any
+    node: ca.MX
 
 
-def steps(function: Any) -> Iterator[Step]:
+def steps(function: ca.Function) -> Iterator[Instruction]:
     """The instructions of an MX or SX function, each after those that it reads."""
     scalar = function.is_a("SXFunction")
     name, reads = function.instruction_id, function.instruction_input
@@ -37,18 +49,18 @@ def steps(function: Any) -> Iterator[Step]:
         if not k % 1024:
             checkpoint()
         if not scalar:
-            yield Step(op, reads(k), writes(k), function.instruction_MX(k))
+            yield Instruction(op, reads(k), writes(k), function.instruction_MX(k))
         elif op == ca.OP_CONST:
-            yield Step(op, [], writes(k), function.instruction_constant(k))
+            yield Instruction(op, [], writes(k), function.instruction_constant(k))
         elif op == ca.OP_INPUT:
-            yield Step(op, [], writes(k), reads(k))
+            yield Instruction(op, [], writes(k), reads(k))
         elif op == ca.OP_OUTPUT:
-            yield Step(op, reads(k), [], writes(k))
+            yield Instruction(op, reads(k), [], writes(k))
         else:
-            yield Step(op, reads(k), writes(k), None)
+            yield Instruction(op, reads(k), writes(k), None)
 
 
-def operations(function: Any) -> Indices:
+def operations(function: ca.Function) -> Indices:
     """Each instruction's operation alone, which is far quicker to read than its step."""
     count = function.n_instructions()
     return np.fromiter(map(function.instruction_id, range(count)), np.intp, count)
@@ -59,18 +71,71 @@ def among(ops: Indices, wanted: Collection[int]) -> Mask:
     return np.asarray(np.equal.outer(list(wanted), ops).any(axis=0))
 
 
-def nodes(expressions: Sequence[Any], only: Sequence[int] | None = None) -> list[Any]:
+def as_function(expressions: Sequence[ca.MX]) -> ca.Function:
+    """A function without inputs, through which to read the expressions' graph."""
+    return ca.Function("graph", [], list(expressions), {"allow_free": True})
+
+
+def nodes(expressions: Sequence[ca.MX], only: Collection[int] | None = None) -> list[ca.MX]:
     """The distinct nodes of MX expressions, operands first; with `only`, those operations alone.
 
     A call or a split is listed once, and its results (`is_output()`) are not.
     """
-    function = ca.Function("graph", [], list(expressions), {"allow_free": True})
+    function = as_function(expressions)
     found = operations(function)
     wanted = found != ca.OP_OUTPUT if only is None else among(found, only)
     return [function.instruction_MX(k) for k in np.flatnonzero(wanted).tolist()]
 
 
-def callee(function: Any) -> tuple[Any, int] | None:
+def only_selects(expression: ca.MX) -> bool:
+    """Whether an expression does nothing but pick and arrange the entries of symbols."""
+    return all(node.op() in _SELECTING for node in nodes([expression]))
+
+
+def matrix_products(expressions: Sequence[ca.MX]) -> list[tuple[ca.MX, bool]]:
+    """Each node a + b @ c or b' a c, and whether it is of the second kind."""
+    found = nodes(expressions, [ca.OP_MTIMES, ca.OP_BILIN])
+    return [(node, node.op() == ca.OP_BILIN) for node in found]
+
+
+def whole_operations(expressions: Sequence[ca.MX]) -> set[str]:
+    """The names of the operations that have no scalar form."""
+    names = set()
+    for node in nodes(expressions, _WHOLE):
+        if not node.is_call():
+            names.add(NAMES[node.op()])
+        elif callee(function := node.which_function()) is None:
+            names.add(f"the function {function.name()!r} ({function.class_name()})")
+    return names
+
+
+def mark(value: ca.MX, tag: float, operands: Sequence[ca.MX]) -> ca.MX:
+    """The value, in a graph that tells that it is the operation `tag` of these operands.
+
+    The graph is value - not(copysign(copysign(tag, value), a) ...), whose last term is always 0 and
+    has no derivative. CasADi keeps it through expansion to SX and serialization, and evaluates it
+    in line: a call of a named function would cost ten times as much for each entry.
+    """
+    if value.is_constant():
+        return value
+    link = partial(ca.MX.binary, ca.OP_COPYSIGN)
+    chain = reduce(link, [value, *operands], ca.MX(value.sparsity(), tag))
+    return ca.MX.binary(ca.OP_SUB, value, ca.MX.unary(ca.OP_NOT, chain))
+
+
+def marked(node: Expression) -> tuple[float, list[Expression]] | None:
+    """The tag and the operands of a node that `mark` has made; else None."""
+    if node.op() != ca.OP_SUB or (chain := node.dep(1)).op() != ca.OP_NOT:
+        return None
+    chain, links = chain.dep(0), list[Expression]()
+    while chain.op() == ca.OP_COPYSIGN:
+        chain, links = chain.dep(0), [chain.dep(1), *links]
+    if len(links) < 2 or not (chain.is_constant() and ca.is_equal(links[0], node.dep(0))):
+        return None
+    return float(ca.evalf(chain[0])), links[1:]
+
+
+def callee(function: ca.Function) -> tuple[ca.Function, int] | None:
     """The MX or SX function that a call runs, and how many times; None if it is opaque."""
     copies = 1
     while function.class_name() in ("Map", "OmpMap", "ThreadMap"):
@@ -93,23 +158,30 @@ def positions(info: dict[str, Any]) -> Indices:
     return np.add.outer(spans["outer"], spans["inner"]).ravel()
 
 
-def numbers(constant: Any) -> Floats:
+def numbers(constant: ca.MX) -> Floats:
     """The nonzeros of a constant MX node."""
     if constant.nnz() >= _BUFFER_FROM:
         return Compiled([], constant)()
     return np.array(constant.to_DM().nonzeros(), float)
 
 
-def pattern(matrix: Any) -> tuple[Indices, Indices]:
+def pattern(matrix: Expression | ca.Sparsity) -> tuple[Indices, Indices]:
     """The row and the column of each nonzero, column by column."""
     height, width = matrix.shape
     if matrix.is_dense():
         return np.tile(np.arange(height), width), np.arange(width).repeat(height)
-    counts: Any = np.diff(np.fromiter(matrix.colind(), np.intp, width + 1))
+    counts = np.diff(np.fromiter(matrix.colind(), np.intp, width + 1)).astype(np.intp, copy=False)
     return np.fromiter(matrix.row(), np.intp, matrix.nnz()), np.arange(width).repeat(counts)
 
 
-def spans(starts: Any, counts: Any) -> Indices:
+def spans(starts: Indices, counts: Indices) -> Indices:
     """The ranges of these starts and lengths, one after another."""
     ends = counts.cumsum()
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + counts).repeat(counts)
+
+
+def folded(combine: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item:
+    """The items combined in pairs, which keeps a graph shallow however many there are."""
+    while len(items) > 1:
+        items = [*map(combine, items[::2], items[1::2]), *items[len(items) // 2 * 2 :]]
+    return items[0]

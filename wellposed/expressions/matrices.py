@@ -7,21 +7,20 @@ for a small model. Here each product has a factor that is data, or that only pic
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._types import Floats, Indices
-from wellposed.expressions.graph import numbers, operations, pattern, positions, steps
+from wellposed._types import Floats, Indices, Mask
+from wellposed.expressions.graph import codes, numbers, operations, pattern, positions, steps
 
 # A longer graph is read faster through its tape.
 _MAX_NODES = 60
-_OPERATIONS = frozenset(
-    getattr(ca, f"OP_{name}")
-    for name in "INPUT OUTPUT CONST ADD SUB NEG TWICE MUL DIV SQ RESHAPE VERTCAT VERTSPLIT "  # noqa: SIM905
-    "GETNONZEROS PROJECT MTIMES DOT BILIN".split()
+_OPERATIONS = codes(
+    "INPUT OUTPUT CONST ADD SUB NEG TWICE MUL DIV SQ RESHAPE VERTCAT VERTSPLIT GETNONZEROS PROJECT "
+    "MTIMES DOT BILIN"
 )
 _NONE = np.zeros(0, np.intp)
 
@@ -72,7 +71,7 @@ class _Terms(NamedTuple):
         return self._replace(offset=offset, owners=targets[self.owners])
 
 
-def _join(offset: Floats, *parts: Any) -> _Terms:
+def _join(offset: Floats, *parts: _Terms) -> _Terms:
     parts = tuple(part for part in parts if len(part[1])) or parts[:1]
     if len(parts) == 1:
         return _Terms(offset, *parts[0][1:])
@@ -104,18 +103,18 @@ def _entrywise(op: int, size: int, a: _Terms, b: _Terms) -> _Terms:
     return _times(a, _Terms(1 / b.offset) if op == ca.OP_DIV else b)
 
 
-def _product(matrix: Any, data: _Terms, vector: _Terms, *, left: bool = False) -> _Terms:
+def _product(matrix: ca.MX, data: _Terms, vector: _Terms, *, left: bool = False) -> _Terms:
     """matrix @ vector, or with `left`, vector @ matrix."""
     rows, columns = pattern(matrix)[:: -1 if left else 1]
     return _times(data, vector.take(columns)).summed(rows, matrix.shape[left])
 
 
-def _places(matrix: Any) -> Indices:
+def _places(matrix: ca.MX) -> Indices:
     rows, columns = pattern(matrix)
     return columns * matrix.size1() + rows
 
 
-def _matrix_product(node: Any, left: _Terms, right: _Terms) -> _Terms:
+def _matrix_product(node: ca.MX, left: _Terms, right: _Terms) -> _Terms:
     a, b = node.dep(1), node.dep(2)
     row, column = a.is_row() and a.is_dense(), b.is_column() and b.is_dense()
     if not (row or column):
@@ -132,7 +131,7 @@ def _matrix_product(node: Any, left: _Terms, right: _Terms) -> _Terms:
     return found._replace(offset=found.offset[kept], owners=owners[found.owners])
 
 
-def _node(op: int, node: Any, given: list[_Terms]) -> _Terms:
+def _node(op: int, node: ca.MX, given: list[_Terms]) -> _Terms:
     if op == ca.OP_CONST:
         return _Terms(numbers(node))
     if not all(len(terms.offset) for terms in given):
@@ -163,7 +162,9 @@ def _node(op: int, node: Any, given: list[_Terms]) -> _Terms:
     return _entrywise(op, node.nnz(), given[0], given[-1])
 
 
-def _by_columns(rows: Indices, columns: Indices, values: Floats, shape: tuple[int, int]) -> Any:
+def _by_columns(
+    rows: Indices, columns: Indices, values: Floats, shape: tuple[int, int]
+) -> sp.csc_array:
     if (np.diff(columns * shape[0] + rows) > 0).all() and values.all():
         return sp.csc_array(
             (values, rows, np.searchsorted(columns, np.arange(shape[1] + 1))), shape
@@ -174,7 +175,7 @@ def _by_columns(rows: Indices, columns: Indices, values: Floats, shape: tuple[in
 
 
 @np.errstate(all="ignore")
-def read_matrices(function: Any) -> tuple[Any, Any, Any] | None:
+def read_matrices(function: ca.Function) -> tuple[sp.csc_array, sp.csc_array, Mask] | None:
     """For (x, p) -> (f, g): the upper triangle of f's Hessian, g's Jacobian, and the x in f.
 
     None unless it is a QP of this kind in which p has no part.

@@ -11,6 +11,7 @@ from wellposed._types import Floats, Mask
 from wellposed.expressions import intervals
 from wellposed.expressions.coefficients import Coefficients
 from wellposed.expressions.curvature import Curvature
+from wellposed.expressions.linear import Linear
 from wellposed.expressions.matrices import read_matrices
 from wellposed.expressions.record import record
 from wellposed.expressions.tape import Tape
@@ -114,7 +115,7 @@ class Properties:
         convex = concave = degrees <= 1
         if convex.all():
             return Convexity(True, convex[1:], concave[1:], "a linear program")
-        found = Curvature(self.tape, self._ranges(p, lower, upper))
+        found = Curvature(Linear(self.tape, self._ranges(p, lower, upper)))
         convex, concave = convex | found.convex[outputs], concave | found.concave[outputs]
         why = "convex by the rules of composition"
         if not (convex[0] and (convex | concave).all()):

@@ -1,54 +1,40 @@
 """Turn an MX or SX function into a tape, with the functions that it calls written out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import casadi as ca
 import numpy as np
-from numpy.typing import NDArray
 
-from wellposed._types import Indices
-from wellposed.expressions.graph import callee, numbers, pattern, positions, spans, steps
-from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Tape
+from wellposed._types import Floats, Indices
+from wellposed.expressions.graph import callee, codes, numbers, pattern, positions, spans, steps
+from wellposed.expressions.operations.table import BY_CODE, BY_TAG
+from wellposed.expressions.tape import CONSTANT, INPUT, LINEAR, OPAQUE, SMOOTH, SUM, Tape
 
 # A product or a call that would take more operands than this is not written out (about 1 GB).
 MAX_OPERANDS = 20_000_000
 
 # A node's nonzeros: their entries (integers) or, for data that needs no entries yet, their values.
-Nonzeros = NDArray[Any]
+Nonzeros = np.ndarray
 
 
-def _named(names: str) -> frozenset[int]:
-    return frozenset(getattr(ca, f"OP_{name}") for name in names.split())
+_SAME = codes("ASSIGN LIFT PRINTME RESHAPE SPARSITY_CAST MONITOR ASSERTION DUMP")
+_JOINS = codes("VERTCAT HORZCAT DIAGCAT")
+_SPLITS = codes("VERTSPLIT HORZSPLIT DIAGSPLIT")
+_NOT, _COPYSIGN = BY_CODE[ca.OP_NOT].number, BY_CODE[ca.OP_COPYSIGN].number
 
 
-_SIGNS = {
-    ca.OP_ADD: (1.0, 1.0),
-    ca.OP_SUB: (1.0, -1.0),
-    ca.OP_NEG: (-1.0,),
-    ca.OP_TWICE: (2.0,),
-}
-_SAME = _named("ASSIGN LIFT PRINTME RESHAPE SPARSITY_CAST MONITOR ASSERTION DUMP")
-_ENTRYWISE = _named(
-    "ADD SUB MUL DIV NEG EXP LOG POW CONSTPOW SQRT SQ TWICE SIN COS TAN ASIN ACOS ATAN LT LE EQ NE "
-    "NOT AND OR FLOOR CEIL FMOD FABS SIGN COPYSIGN IF_ELSE_ZERO ERF FMIN FMAX INV SINH COSH TANH "
-    "ASINH ACOSH ATANH ATAN2 ERFINV LOG1P EXPM1 HYPOT REMAINDER"
-)
-_JOINS = _named("VERTCAT HORZCAT DIAGCAT")
-_SPLITS = _named("VERTSPLIT HORZSPLIT DIAGSPLIT")
-
-
-def record(function: Any) -> Tape:
+def record(function: ca.Function) -> Tape:
     """The tape of a function that has no free symbols."""
-    return _Recorder(function, {}).tape.fused()
+    return _Recorder(function, {}).tape
 
 
 def _is_data(values: Nonzeros) -> bool:
     return values.dtype.kind == "f"
 
 
-def _locate(matrix: Any, rows: Indices, columns: Indices) -> Indices:
+def _locate(matrix: ca.MX, rows: Indices, columns: Indices) -> Indices:
     """Which nonzero of a matrix lies at each of these places; -1 if none does."""
     keys = columns * matrix.size1() + rows
     if matrix.is_dense():
@@ -59,50 +45,88 @@ def _locate(matrix: Any, rows: Indices, columns: Indices) -> Indices:
     return np.where(own[found] == keys, found, -1)
 
 
+def _unmarked(tape: Tape) -> Tape:
+    """With one entry for each operation that `graph.mark` has marked, and its body unused."""
+    ops, tests = tape.ops, np.flatnonzero(tape.ops == _NOT)
+    if not len(tests := tests[ops[tape.operand(tests)] == _COPYSIGN]):
+        return tape
+    root, length, links = tape.operand(tests), np.zeros(len(tests), np.intp), []
+    for _ in range(3):  # from the last operand back to the value
+        on = ops[root] == _COPYSIGN
+        links.append(np.zeros_like(root))
+        links[-1][on], root[on] = tape.operand(root[on], 1), tape.operand(root[on])
+        length += on
+    tags, zero = tape.values[root], (ops[root] == CONSTANT) & (tape.values[root] != 0)
+    which = np.full(len(tape), -1)
+    which[tests[zero]] = np.flatnonzero(zero)
+    sums = np.flatnonzero((ops == SUM) & (tape.counts == 2))
+    sums = sums[(which[tape.operand(sums, 1)] >= 0) & (tape.weights[tape.starts[sums]] == 1)]
+    own, starts = which[tape.operand(sums, 1)], tape.starts[sums]
+    kept = np.ones(len(tape.operands), bool)
+    for tag in np.unique(tags[own]).tolist():
+        if (operation := BY_TAG.get(tag)) is not None:
+            arity = operation.arity
+            fits = (tags[own] == tag) & (length[own] == arity + 1)
+            fits &= links[arity][own] == tape.operands[starts]
+            for k in range(arity):
+                tape.operands[starts[fits] + k] = links[arity - 1 - k][own[fits]]
+            kept[starts[fits] + 1], tape.weights[starts[fits] + 1] = arity == 2, 1
+            ops[sums[fits]], tape.counts[sums[fits]] = operation.number, arity
+    # Where CasADi has simplified the value away, or the record is missing, the mark is plain zero.
+    tests = tests[zero]
+    kept[tape.starts[tests]] = False
+    ops[tests], tape.values[tests], tape.counts[tests] = CONSTANT, 0, 0
+    return replace(tape, operands=tape.operands[kept], weights=tape.weights[kept])
+
+
 class _Recorder:
-    def __init__(self, function: Any, called: dict[int, tuple[Any, Tape]]) -> None:
+    def __init__(self, function: ca.Function, called: dict[int, tuple[ca.Function, Tape]]) -> None:
         self._called, self._size = called, 0
-        self._parts: list[tuple[Any, ...]] = []
+        self._parts: list[tuple[np.ndarray, ...]] = []
         self._edges = np.cumsum([0, *map(function.nnz_in, range(function.n_in()))]).tolist()
         self._results = np.cumsum([0, *map(function.nnz_out, range(function.n_out()))]).tolist()
         self._zero = self._edges[-1]
-        self._leaves(ca.OP_INPUT, np.full(self._zero, np.nan))
-        self._leaves(ca.OP_CONST, np.zeros(1))
+        self._leaves(INPUT, np.full(self._zero, np.nan))
+        self._leaves(CONSTANT, np.zeros(1))
         self._outputs = np.full(self._results[-1], self._zero)
         (self._scalars if function.is_a("SXFunction") else self._matrices)(function)
         ops, values, counts, operands, weights = map(np.concatenate, zip(*self._parts, strict=True))
-        self.tape = Tape(self._zero, ops, values, counts, operands, weights, self._outputs)
+        tape = Tape(self._zero, ops, values, counts, operands, weights, self._outputs)
+        self.tape = _unmarked(tape).fused()
 
-    def _append(self, ops: Any, values: Any, counts: Any, operands: Any, weights: Any) -> Indices:
-        self._parts.append((ops, values, counts, operands, weights))
-        self._size += len(ops)
-        return np.arange(self._size - len(ops), self._size)
+    def _append(self, *columns: np.ndarray) -> Indices:
+        """New entries, from their ops, values, counts, operands and weights."""
+        self._parts.append(columns)
+        self._size += len(columns[0])
+        return np.arange(self._size - len(columns[0]), self._size)
 
     def _leaves(self, op: int, values: Nonzeros) -> Indices:
         none = np.zeros(len(values), np.intp)
         return self._append(none + op, values, none, none[:0], values[:0])
 
-    def _new(self, op: int, counts: Indices, operands: Indices, weights: Any = None) -> Indices:
+    def _new(
+        self, op: int, counts: Indices, operands: Indices, weights: Floats | None = None
+    ) -> Indices:
         size, weights = len(counts), np.ones(len(operands)) if weights is None else weights
         return self._append(np.full(size, op), np.full(size, np.nan), counts, operands, weights)
 
     def _entries(self, values: Nonzeros) -> Indices:
-        return self._leaves(ca.OP_CONST, values) if _is_data(values) else values
+        return self._leaves(CONSTANT, values) if _is_data(values) else values
 
-    def _apply(self, op: int, *arguments: Nonzeros) -> Indices:
-        """An operation entry by entry, where a scalar stands for as many as are needed."""
-        size = max(map(len, arguments)) if min(map(len, arguments)) else 0
+    def _apply(self, code: int, *arguments: Nonzeros) -> Indices:
+        """One of CasADi's operations entry by entry. A scalar stands for as many as needed."""
+        operation, size = BY_CODE[code], max(map(len, arguments)) * all(map(len, arguments))
         operands = np.empty((size, len(arguments)), np.intp)
         for k, argument in enumerate(arguments):
             operands[:, k] = self._entries(argument)
-        counts = np.full(size, len(arguments))
-        if op not in _SIGNS:
-            return self._new(op, counts, operands.ravel())
-        weights = np.empty(operands.shape)
-        weights[:] = _SIGNS[op]
-        return self._new(SUM, counts, operands.ravel(), weights.ravel())
+        counts, weights = np.full(size, len(arguments)), np.empty(operands.shape)
+        weights[:] = operation.weights or 1
+        op = SUM if operation.weights else operation.number
+        return self._new(op, counts, operands.ravel(), weights.ravel())
 
-    def _sums(self, size: int, targets: Indices, terms: Nonzeros, weights: Any = None) -> Indices:
+    def _sums(
+        self, size: int, targets: Indices, terms: Nonzeros, weights: Floats | None = None
+    ) -> Indices:
         """`size` sums, where each term goes to the one that `targets` names."""
         terms = self._entries(terms)
         weights = np.ones(len(terms)) if weights is None else weights
@@ -134,7 +158,7 @@ class _Recorder:
         """`size` entries, each of which may depend on all of the arguments."""
         operands = np.concatenate([[self._zero], *(a for a in arguments if not _is_data(a))])
         hub = self._new(op, np.array([len(operands)]), operands)
-        return self._apply(LINEAR, hub.repeat(size))
+        return self._new(LINEAR, np.ones(size, np.intp), hub.repeat(size))
 
     def _unknown_product(self, op: int, size: int, left: Nonzeros, right: Nonzeros) -> Indices:
         factors = self._unknown(LINEAR, 1, left), self._unknown(LINEAR, 1, right)
@@ -145,7 +169,7 @@ class _Recorder:
             values = np.append(values, 0.0 if _is_data(values) else self._zero)
         return values[where]
 
-    def _scalars(self, function: Any) -> None:
+    def _scalars(self, function: ca.Function) -> None:
         slots: dict[int, int] = {}
         ops: list[int] = []
         counts: list[int] = []
@@ -160,23 +184,25 @@ class _Recorder:
             elif op in _SAME:
                 slots[outputs[0]] = slots[inputs[0]]
             else:
-                read = [slots[slot] for slot in inputs]
+                read, signs = [slots[slot] for slot in inputs], tuple[float, ...]()
                 if op == ca.OP_CONST:
-                    constants[len(ops)] = node
-                elif op not in _ENTRYWISE:
+                    op, constants[len(ops)] = CONSTANT, node
+                elif (operation := BY_CODE.get(op)) is None:
                     op, read = OPAQUE, [self._zero, *read]
+                else:
+                    op = SUM if (signs := operation.weights) else operation.number
                 for slot in outputs:
                     slots[slot] = self._size + len(ops)
-                    ops.append(SUM if op in _SIGNS else op)
+                    ops.append(op)
                     counts.append(len(read))
                     operands += read
-                    weights += _SIGNS.get(op) or [1.0] * len(read)
+                    weights += signs or [1.0] * len(read)
         values = np.full(len(ops), np.nan)
         values[list(constants)] = list(constants.values())
         kinds, sizes, reads = (np.array(part, np.intp) for part in (ops, counts, operands))
-        self._append(kinds, values, sizes, reads, np.array(weights))
+        self._append(kinds, values, sizes, reads, np.array(weights, float))
 
-    def _matrices(self, function: Any) -> None:
+    def _matrices(self, function: ca.Function) -> None:
         slots: dict[int, Nonzeros] = {-1: np.zeros(0)}
         for op, inputs, outputs, node in steps(function):
             if op == ca.OP_INPUT:
@@ -198,12 +224,12 @@ class _Recorder:
                 results = [self._matrix(op, node, arguments)]
             slots.update(pair for pair in zip(outputs, results, strict=True) if pair[0] >= 0)
 
-    def _call(self, function: Any, arguments: Sequence[Nonzeros]) -> list[Nonzeros]:
+    def _call(self, function: ca.Function, arguments: Sequence[Nonzeros]) -> list[Nonzeros]:
         sizes = [function.nnz_out(k) for k in range(function.n_out())]
         if (found := callee(function)) is not None:
             inner, copies = found
             if (key := hash(inner)) not in self._called:
-                self._called[key] = inner, _Recorder(inner, self._called).tape.fused()
+                self._called[key] = inner, _Recorder(inner, self._called).tape
             tape = self._called[key][1]
             if copies * len(tape.operands) + self._size <= MAX_OPERANDS:
                 given = [
@@ -231,11 +257,11 @@ class _Recorder:
         self._append(ops, values, counts, operands, np.tile(tape.weights, copies))
         return renamed[:, tape.outputs]
 
-    def _matrix(self, op: int, node: Any, arguments: list[Nonzeros]) -> Nonzeros:
+    def _matrix(self, op: int, node: ca.MX, arguments: list[Nonzeros]) -> Nonzeros:
         if op == ca.OP_CONST:
             return numbers(node)
         first, size = arguments[0], node.nnz()
-        if op in _ENTRYWISE:
+        if op in BY_CODE:
             if not size:
                 return np.zeros(0)
             found = self._apply(op, *(a if len(a) else np.zeros(1) for a in arguments))
@@ -312,7 +338,7 @@ class _Recorder:
             among = np.append(self._apply(op, among[:half], among[-half:]), among[half:-half])
         return among
 
-    def _matrix_product(self, node: Any, left: Nonzeros, right: Nonzeros) -> Indices:
+    def _matrix_product(self, node: ca.MX, left: Nonzeros, right: Nonzeros) -> Indices:
         a, b, size = node.dep(1), node.dep(2), node.nnz()
         (height, inner), width = a.shape, b.size2()
         if a.is_dense() and b.is_dense() and node.is_dense():

@@ -8,24 +8,41 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.graph import spans
+from wellposed.expressions.operations import TABLE, Operation, define
 
-# Beside CasADi's scalar operations, an entry can be one of these, with any number of operands.
-SUM = 200  # a weighted sum; it stands for additions, subtractions and constant matrices
-LINEAR = 201  # a weighted sum whose weights are not known
-SMOOTH = 202  # an unknown smooth function, such as a determinant
-OPAQUE = 203  # anything at all: an integrator, a callback, a spline
+# Beside the operations on numbers, an entry can be a leaf or take any number of operands.
+_KINDS = [
+    Operation("input"),
+    Operation("constant"),
+    Operation(
+        "sum", described="an operation"
+    ),  # weighted; also for products with constant matrices
+    Operation(
+        "linear", described="a matrix operation that is too large to write out, or has no formula"
+    ),
+    Operation(
+        "smooth", described="a matrix function such as solve, inv or det", fails=lambda a, b: True
+    ),
+    Operation(
+        "opaque",
+        described="a callback, a spline or an integrator",
+        fails=lambda a, b: True,
+        kink=lambda a, b: True,
+    ),
+]
+define(*_KINDS)
+INPUT, CONSTANT, SUM, LINEAR, SMOOTH, OPAQUE = (kind.number for kind in _KINDS)
 
 
 class Stage(NamedTuple):
     """Entries of one operation, whose operands all come from earlier stages."""
 
-    op: int
+    op: int  # its number in the table
     entries: Indices
     operands: Indices  # those of the first entry, then of the second, and so on
     weights: Floats  # one for each operand
@@ -36,8 +53,16 @@ class Stage(NamedTuple):
         return self.operands[self.starts]
 
     @property
-    def second(self) -> Indices:
-        return self.operands[1::2]
+    def last(self) -> Indices:
+        return self.operands[1::2] if self.operation.arity == 2 else self.first
+
+    @property
+    def operation(self) -> Operation:
+        return TABLE[self.op]
+
+    def sum(self, counts: Indices | Mask) -> Indices:
+        """For each entry, the total of its operands' numbers."""
+        return np.add.reduceat(counts, self.starts, dtype=np.intp)
 
     def any(self, flags: Mask) -> Mask:
         """For each entry, whether a flag of one of its operands is set."""
@@ -53,7 +78,7 @@ class Tape:
     """Entries 0 to `inputs` - 1 are the nonzeros of a function's inputs, and the next is zero.
 
     Entry k applies `ops[k]` to `counts[k]` earlier entries, listed in `operands`. A constant
-    (OP_CONST) has none, and its value is `values[k]`. `outputs` are the entries of the nonzeros of
+    has none, and its value is `values[k]`. `outputs` are the entries of the nonzeros of
     the function's outputs. No number is rounded on the way here.
     """
 
@@ -76,13 +101,13 @@ class Tape:
         """The first or the second operand of each of these entries."""
         return self.operands[self.starts[entries] + which]
 
-    def __iter__(self) -> Iterator[tuple[int, int, list[int], list[float]]]:
+    def __iter__(self) -> Iterator[tuple[int, Operation, list[int], list[float]]]:
         """Each computed entry that an output needs, with its operation, operands and weights."""
         for stage in self.stages:
             operands, weights = stage.operands.tolist(), stage.weights.tolist()
             edges = pairwise([*stage.starts.tolist(), len(operands)])
             for entry, (start, end) in zip(stage.entries.tolist(), edges, strict=True):
-                yield entry, stage.op, operands[start:end], weights[start:end]
+                yield entry, stage.operation, operands[start:end], weights[start:end]
 
     def fused(self) -> Tape:
         """With each sum that is only added to one other sum made part of it.
@@ -147,23 +172,20 @@ class Tape:
         degree = np.zeros(len(self))
         degree[:variables] = 1
         for stage in self.stages:
-            most = np.maximum.reduceat(degree[stage.operands], stage.starts)
-            if stage.op in (SUM, LINEAR):
-                found = most
-            elif stage.op == ca.OP_SQ:
-                found = 2 * most
-            elif stage.op == ca.OP_MUL:
-                found = degree[stage.first] + degree[stage.second]
-            elif stage.op == ca.OP_DIV:
-                found = np.where(degree[stage.second] == 0, most, np.inf)
-            elif stage.op == ca.OP_IF_ELSE_ZERO:
-                found = np.where(degree[stage.first] == 0, most, np.inf)
-            elif stage.op in (ca.OP_POW, ca.OP_CONSTPOW):
-                power = self.values[stage.second]
-                whole = (power >= 1) & (power == np.floor(power)) & np.isfinite(power)
-                found = np.where(whole | (most == 0), np.where(whole, power, 1) * most, np.inf)
-            else:
-                found = np.where(most == 0, 0, np.inf)
+            operation, found = (
+                stage.operation,
+                np.maximum.reduceat(degree[stage.operands], stage.starts),
+            )
+            if operation.exponents == (1, 1):
+                found = degree[stage.first] + degree[stage.last]
+            elif operation.exponents:  # Only the first operand may vary, under a whole power.
+                power = operation.powers(self.values[stage.last])[0]
+                whole = (power >= 1) & (power < np.inf) & (power == np.floor(power))
+                whole = whole & ((operation.arity == 1) | (degree[stage.last] == 0))
+                found = np.where(whole | (found == 0), np.where(whole, power, 1) * found, np.inf)
+            elif stage.op not in (SUM, LINEAR):
+                linear = operation.selects & (degree[stage.first] == 0)
+                found = np.where(linear | (found == 0), found, np.inf)
             degree[stage.entries] = found
         return degree
 

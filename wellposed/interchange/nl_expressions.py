@@ -2,56 +2,38 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import combinations, pairwise
-from typing import Any
 
 import casadi as ca
 
+from wellposed.expressions.graph import folded
+from wellposed.expressions.operations import BY_NAME, TABLE
 from wellposed.interchange.nl_records import Records
 
 # A float is a constant, an int a variable, and a pair an operator and its number of operands.
-Prefix = list[float | int | tuple[Callable[..., Any], int]]
+Prefix = list[float | int | tuple[Callable[..., ca.MX], int]]
 _LISTED = -1  # The number of operands follows the operator.
 _PIECEWISE = 64
 
 
-def _unary(operation: int) -> Callable[..., Any]:
-    return partial(ca.MX.unary, operation)
+def _folded(name: str) -> Callable[..., ca.MX]:
+    return lambda *operands: folded(BY_NAME[name].build, operands)
 
 
-def _binary(operation: int) -> Callable[..., Any]:
-    return partial(ca.MX.binary, operation)
+total, _all, times = _folded("add"), _folded("logic_and"), BY_NAME["mul"].build
 
 
-def _folded(operation: int) -> Callable[..., Any]:
-    """Combine in pairs, which keeps the graph shallow however many operands there are."""
-    combine = _binary(operation)
-
-    def fold(*operands: Any) -> Any:
-        items = list(operands)
-        while len(items) > 1:
-            items = [*map(combine, items[::2], items[1::2]), *items[len(items) // 2 * 2 :]]
-        return items[0]
-
-    return fold
-
-
-total, _all = _folded(ca.OP_ADD), _folded(ca.OP_AND)
-times = _binary(ca.OP_MUL)
-
-
-def _truncate(x: Any) -> Any:
+def _truncate(x: ca.MX) -> ca.MX:
     return ca.sign(x) * ca.floor(ca.fabs(x))
 
 
-def _round(x: Any) -> Any:
+def _round(x: ca.MX) -> ca.MX:
     """To the nearest integer, and from a tie to the even one."""
     up = ca.floor(x + 0.5)
     return up - (up - x == 0.5) * ca.fabs(ca.fmod(up, 2))
 
 
-def _piecewise(*operands: Any) -> Any:
+def _piecewise(*operands: ca.MX) -> ca.MX:
     """Slopes with the breakpoints between them, then the argument. The value at 0 is 0."""
     slopes, breakpoints, x = operands[::2], operands[1:-1:2], operands[-1]
     hinges = (
@@ -61,27 +43,14 @@ def _piecewise(*operands: Any) -> Any:
     return total(slopes[0] * x, *hinges)
 
 
-_UNARY = {
-    13: ca.OP_FLOOR, 14: ca.OP_CEIL, 15: ca.OP_FABS, 16: ca.OP_NEG, 34: ca.OP_NOT,
-    37: ca.OP_TANH, 38: ca.OP_TAN, 39: ca.OP_SQRT, 40: ca.OP_SINH, 41: ca.OP_SIN, 43: ca.OP_LOG,
-    44: ca.OP_EXP, 45: ca.OP_COSH, 46: ca.OP_COS, 47: ca.OP_ATANH, 49: ca.OP_ATAN,
-    50: ca.OP_ASINH, 51: ca.OP_ASIN, 52: ca.OP_ACOSH, 53: ca.OP_ACOS,
-}  # fmt: skip
-_BINARY = {
-    0: ca.OP_ADD, 1: ca.OP_SUB, 2: ca.OP_MUL, 3: ca.OP_DIV, 4: ca.OP_FMOD, 5: ca.OP_POW,
-    20: ca.OP_OR, 21: ca.OP_AND, 22: ca.OP_LT, 23: ca.OP_LE, 24: ca.OP_EQ, 30: ca.OP_NE,
-    48: ca.OP_ATAN2, 62: ca.OP_LE, 66: ca.OP_EQ, 68: ca.OP_LT, 69: ca.OP_NE,
-}  # fmt: skip
-_OPERATORS: dict[int, tuple[Callable[..., Any], int]] = {
-    **{code: (_unary(operation), 1) for code, operation in _UNARY.items()},
-    **{code: (_binary(operation), 2) for code, operation in _BINARY.items()},
+_OPERATORS: dict[int, tuple[Callable[..., ca.MX], int]] = {
+    **{code: (op.build, op.arity) for op in TABLE for code in op.nl},
     6: (lambda a, b: ca.fmax(a - b, 0), 2),  # a less b
-    11: (_folded(ca.OP_FMIN), _LISTED),
-    12: (_folded(ca.OP_FMAX), _LISTED),
+    11: (_folded("fmin"), _LISTED),
+    12: (_folded("fmax"), _LISTED),
     28: (lambda a, b: a >= b, 2),
     29: (lambda a, b: a > b, 2),
     35: (ca.if_else, 3),
-    42: (ca.log10, 1),
     54: (total, _LISTED),
     55: (lambda a, b: _truncate(a / b), 2),  # a div b
     57: (lambda x, places: _round(x * 10**places) / 10**places, 2),
@@ -92,7 +61,7 @@ _OPERATORS: dict[int, tuple[Callable[..., Any], int]] = {
     _PIECEWISE: (_piecewise, _LISTED),
     67: (lambda least, count: count < least, 2),
     70: (_all, _LISTED),
-    71: (_folded(ca.OP_OR), _LISTED),
+    71: (_folded("logic_or"), _LISTED),
     72: (ca.if_else, 3),  # implies, else
     73: (lambda a, b: ca.logic_not(a) == ca.logic_not(b), 2),
     74: (lambda *items: _all(ca.MX(1), *(a != b for a, b in combinations(items, 2))), _LISTED),
@@ -140,9 +109,9 @@ def constant(prefix: Prefix) -> float | None:
     return first if isinstance(first, float) and math.isfinite(first) else None
 
 
-def build(prefix: Prefix, variables: Sequence[Any] | dict[int, Any]) -> Any:
+def build(prefix: Prefix, variables: Sequence[ca.MX] | dict[int, ca.MX]) -> ca.MX:
     """The expression in these symbols. No recursion, so that any depth will do."""
-    stack: list[Any] = []
+    stack: list[ca.MX] = []
     for item in reversed(prefix):
         if isinstance(item, tuple):
             operator, count = item

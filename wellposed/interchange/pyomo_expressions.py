@@ -1,25 +1,23 @@
 """Pyomo expressions as nodes of a scalar graph."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import casadi as ca
 from pyomo.core import expr as nodes
 from pyomo.core.expr import numeric_expr
 from pyomo.core.expr.numvalue import native_types
 from pyomo.environ import value
 
-from wellposed.expressions.tape import SUM
+from wellposed.expressions.graph import folded
+from wellposed.expressions.operations import BY_NAME, TABLE
+from wellposed.expressions.tape import INPUT, SUM
 from wellposed.interchange.scalar_graph import ScalarGraph
 
 # A node of the graph, or a weight with a node. The weight stands alone for a number.
 Term = tuple[float, int | None]
 
-_NAMES = "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
-_FUNCTIONS = {name: getattr(ca, f"OP_{name.upper()}") for name in _NAMES.split()}
-_FUNCTIONS["abs"] = ca.OP_FABS
-_ROUNDINGS = {"ceil": ca.OP_CEIL, "floor": ca.OP_FLOOR}
-_PER_LOG = float(1 / ca.log(10))
+_FUNCTIONS = {op.pyomo: op for op in TABLE if isinstance(op.pyomo, str)} | {"abs": BY_NAME["fabs"]}
 
 
 class Translator(nodes.StreamBasedExpressionVisitor):
@@ -44,12 +42,12 @@ class Translator(nodes.StreamBasedExpressionVisitor):
             return self.graph.constant(weight)
         return node if weight == 1 else self.graph.add(SUM, [node], [weight])
 
-    def _apply(self, op: int, *terms: Term) -> Term:
-        return 1.0, self.graph.add(op, [self._node(term) for term in terms])
+    def _apply(self, name: str, *terms: Term) -> Term:
+        return 1.0, self.graph.add(BY_NAME[name].number, [self._node(term) for term in terms])
 
     def _leaf(self, entry: Any) -> int:
         if (known := self.leaves.get(id(entry))) is None:
-            known = self.leaves[id(entry)] = entry, self.graph.add(ca.OP_INPUT)
+            known = self.leaves[id(entry)] = entry, self.graph.add(INPUT)
         return known[1]
 
     def beforeChild(self, node: Any, child: Any, index: int) -> tuple[bool, Any]:
@@ -80,14 +78,14 @@ class Translator(nodes.StreamBasedExpressionVisitor):
         rules: list[tuple[type, Callable[..., Term]]] = [
             (nodes.SumExpression, lambda _, *terms: self.total(terms)),
             (nodes.ProductExpression, self._product),
-            (nodes.DivisionExpression, lambda _, a, b: self._apply(ca.OP_DIV, a, b)),
+            (nodes.DivisionExpression, lambda _, a, b: self._apply("div", a, b)),
             (nodes.PowExpression, self._power),
             (nodes.NegationExpression, lambda _, a: (-a[0], a[1])),
-            (numeric_expr.MaxExpression, lambda _, *items: self._fold(ca.OP_FMAX, items)),
-            (numeric_expr.MinExpression, lambda _, *items: self._fold(ca.OP_FMIN, items)),
+            (numeric_expr.MaxExpression, lambda _, *items: self._fold("fmax", items)),
+            (numeric_expr.MinExpression, lambda _, *items: self._fold("fmin", items)),
             (nodes.Expr_ifExpression, lambda _, *parts: self.choice(*parts)),
             (nodes.InequalityExpression, lambda node, a, b: self.less(a, b, node.strict)),
-            (nodes.EqualityExpression, lambda _, a, b: self._apply(ca.OP_EQ, a, b)),
+            (nodes.EqualityExpression, lambda _, a, b: self._apply("eq", a, b)),
             (nodes.RangedExpression, self._between),
         ]
         return next((rule for kind, rule in rules if isinstance(node, kind)), self._function)
@@ -100,44 +98,37 @@ class Translator(nodes.StreamBasedExpressionVisitor):
         return 1.0, self.graph.add(SUM, operands, weights)
 
     def less(self, a: Term, b: Term, strict: bool) -> Term:
-        return self._apply(ca.OP_LT if strict else ca.OP_LE, a, b)
+        return self._apply("lt" if strict else "le", a, b)
 
     def choice(self, test: Term, a: Term, b: Term) -> Term:
         test = 1.0, self._node(test)
-        branches = (test, a), (self._apply(ca.OP_NOT, test), b)
-        return self.total([self._apply(ca.OP_IF_ELSE_ZERO, *branch) for branch in branches])
+        branches = (test, a), (self._apply("logic_not", test), b)
+        return self.total([self._apply("if_else_zero", *branch) for branch in branches])
 
     def _product(self, node: Any, a: Term, b: Term) -> Term:
         if a[1] is None or b[1] is None:
             return a[0] * b[0], b[1] if a[1] is None else a[1]
-        return a[0] * b[0], self.graph.add(ca.OP_MUL, [a[1], b[1]])
+        return a[0] * b[0], self.graph.add(BY_NAME["mul"].number, [a[1], b[1]])
 
     def _power(self, node: Any, a: Term, b: Term) -> Term:
         if b == (2, None):
-            return self._apply(ca.OP_SQ, a)
-        return self._apply(ca.OP_POW, a, b)
+            return self._apply("sq", a)
+        return self._apply("pow", a, b)
 
-    def _fold(self, op: int, terms: Sequence[Term]) -> Term:
-        while len(terms) > 1:
-            pairs = zip(terms[::2], terms[1::2], strict=False)
-            terms = [*(self._apply(op, *pair) for pair in pairs), *terms[len(terms) // 2 * 2 :]]
-        return terms[0]
+    def _fold(self, name: str, terms: Sequence[Term]) -> Term:
+        return folded(partial(self._apply, name), terms)
 
     def _between(self, node: Any, low: Term, middle: Term, high: Term) -> Term:
         first, second = node.strict
         return self._apply(
-            ca.OP_AND, self.less(low, middle, first), self.less(middle, high, second)
+            "logic_and", self.less(low, middle, first), self.less(middle, high, second)
         )
 
     def _function(self, node: Any, *terms: Term) -> Term:
         name = node.getname()
-        if isinstance(node, nodes.UnaryFunctionExpression):
-            if name == "log10":
-                return _PER_LOG, self._apply(ca.OP_LOG, *terms)[1]
-            if name in _FUNCTIONS:
-                return self._apply(_FUNCTIONS[name], *terms)
-            if name in _ROUNDINGS and not node.is_potentially_variable():
-                return self._apply(_ROUNDINGS[name], *terms)
+        op = _FUNCTIONS.get(name) if isinstance(node, nodes.UnaryFunctionExpression) else None
+        if op and not (op.kink_name == "rounding" and node.is_potentially_variable()):
+            return self._apply(op.name, *terms)
         raise ValueError(
             f"{self._where} uses {name!r}, which is not a continuous function we know."
         )

@@ -14,7 +14,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed.declaration import shapes
-from wellposed.expressions.tape import SUM
+from wellposed.expressions.graph import folded
+from wellposed.expressions.operations import BY_NAME, TABLE
+from wellposed.expressions.tape import CONSTANT, SUM
 
 _ONE_BY_ONE = 400  # operands in one batch
 _NARROW = 8  # A group of fewer operations is quicker as scalars.
@@ -31,16 +33,16 @@ class ScalarGraph:
         self._numbers: list[Any] = []  # a constant's value, or a sum's weights
         self._depths: list[int] = []
         self._places: dict[int, tuple[int, int]] = {}  # which vector, and which entry of it
-        self._vectors: list[Any] = []
+        self._vectors: list[ca.MX] = []
         self._picks: dict[int, int] = defaultdict(int)
-        self._split: dict[int, list[Any]] = {}
+        self._split: dict[int, list[ca.MX]] = {}
         self._built = 0
 
     def __len__(self) -> int:
         return len(self._ops)
 
     def add(self, op: int, operands: Sequence[int] = (), numbers: Any = None) -> int:
-        """A new node: a leaf (OP_INPUT), a constant, a weighted SUM, or a CasADi operation."""
+        """A new node: an INPUT, a CONSTANT, a weighted SUM, or another of the table by number."""
         self._ops.append(op)
         self._operands.append(operands)
         self._numbers.append(numbers)
@@ -48,16 +50,16 @@ class ScalarGraph:
         return len(self._ops) - 1
 
     def constant(self, value: float) -> int:
-        return self.add(ca.OP_CONST, (), value)
+        return self.add(CONSTANT, (), value)
 
-    def bind(self, nodes: Sequence[int], vector: Any, positions: Sequence[int] = ()) -> None:
+    def bind(self, nodes: Sequence[int], vector: ca.MX, positions: Sequence[int] = ()) -> None:
         """Say which entries of a vector these nodes are; by default all, in order."""
         number = len(self._vectors)
         self._vectors.append(vector)
         places = ((number, k) for k in positions or range(len(nodes)))
         self._places.update(zip(nodes, places, strict=True))
 
-    def build(self, end: int, wanted: Sequence[int]) -> Any:
+    def build(self, end: int, wanted: Sequence[int]) -> ca.MX:
         """Build the nodes before `end`, and return the wanted ones as a column."""
         batch = [k for k in range(self._built, end) if self._operands[k]]
         self._built = end
@@ -76,8 +78,8 @@ class ScalarGraph:
                 self.bind(nodes, _apply(op, [self._gather(c) for c in zip(*operands, strict=True)]))
         return ca.vcat([self._scalar(k) for k in wanted]) if small else self._gather(wanted)
 
-    def _scalar(self, node: int) -> Any:
-        if self._ops[node] == ca.OP_CONST:
+    def _scalar(self, node: int) -> ca.MX:
+        if self._ops[node] == CONSTANT:
             return ca.MX(self._numbers[node])
         number, position = self._places[node]
         if (vector := self._vectors[number]).is_scalar():
@@ -89,18 +91,15 @@ class ScalarGraph:
             self._split[number] = ca.vertsplit(vector)
         return self._split[number][position]
 
-    def _one(self, node: int) -> Any:
+    def _one(self, node: int) -> ca.MX:
         operands = [self._scalar(k) for k in self._operands[node]]
         if self._ops[node] != SUM:
             return _apply(self._ops[node], operands)
         pairs = zip(self._numbers[node], operands, strict=True)
-        terms = [term if w == 1 else _apply(ca.OP_MUL, [ca.MX(w), term]) for w, term in pairs]
-        while len(terms) > 1:  # In pairs, which keeps the graph shallow.
-            added = map(ca.MX.binary, [ca.OP_ADD] * len(terms), terms[::2], terms[1::2])
-            terms = [*added, *terms[len(terms) // 2 * 2 :]]
-        return terms[0]
+        terms = [term if w == 1 else BY_NAME["mul"].build(ca.MX(w), term) for w, term in pairs]
+        return ca.densify(folded(BY_NAME["add"].build, terms))
 
-    def _gather(self, nodes: Sequence[int]) -> Any:
+    def _gather(self, nodes: Sequence[int]) -> ca.MX:
         numbers, positions = np.array([self._places.get(k, (-1, k)) for k in nodes]).T
         order, parts = np.argsort(numbers, kind="stable"), []
         for group in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
@@ -115,7 +114,7 @@ class ScalarGraph:
         in_order = (order[1:] > order[:-1]).all()
         return stacked if in_order else stacked.get_nz(False, np.argsort(order).tolist())
 
-    def _sums(self, nodes: list[int], operands: list[Sequence[int]]) -> Any:
+    def _sums(self, nodes: list[int], operands: list[Sequence[int]]) -> ca.MX:
         terms, columns = np.unique(list(chain.from_iterable(operands)), return_inverse=True)
         weights = list(chain.from_iterable(self._numbers[k] for k in nodes))
         starts = np.cumsum([0, *map(len, operands)])
@@ -123,5 +122,5 @@ class ScalarGraph:
         return ca.densify(shapes.constant(matrix, "A coefficient") @ self._gather(terms.tolist()))
 
 
-def _apply(op: int, operands: list[Any]) -> Any:
-    return ca.densify((ca.MX.unary if len(operands) == 1 else ca.MX.binary)(op, *operands))
+def _apply(op: int, operands: list[ca.MX]) -> ca.MX:
+    return ca.densify(TABLE[op].build(*operands))

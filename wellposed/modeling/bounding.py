@@ -14,9 +14,6 @@ from wellposed.expressions import graph
 from wellposed.modeling import integrality
 from wellposed.modeling.arrays.block import Holder, as_block
 
-_SELECTING = (ca.OP_PARAMETER, ca.OP_GETNONZEROS, ca.OP_RESHAPE, ca.OP_TRANSPOSE)
-_SELECTING += (ca.OP_VERTSPLIT, ca.OP_HORZSPLIT, ca.OP_VERTCAT, ca.OP_HORZCAT)  # type: ignore[assignment]
-
 
 class Selection(NamedTuple):
     """Entries of one variable, with the shape and the labels under which the user chose them."""
@@ -42,7 +39,7 @@ def selection(parts: Parts, given: Any) -> Selection:
     if isinstance(given, Holder | ca.MX):
         block = as_block(given)
         used = parts.symbols_in(block.mx, "The selection")
-        selects = all(node.op() in _SELECTING for node in graph.nodes([block.mx]))
+        selects = graph.only_selects(block.mx)
         if selects and len(used) == 1 and isinstance(own := used[0], Variable):
             numbered = np.arange(len(own.start)).reshape(own.symbol.shape, order="F")
             places = ca.Function("places", [own.symbol], [block.mx])(numbered).full().ravel("F")

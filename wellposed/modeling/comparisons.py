@@ -10,11 +10,12 @@ from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
 from wellposed.declaration.parts import Constraint
 from wellposed.declaration.shapes import bounds, brief, matrix_size, shape_of, uncrossed
+from wellposed.expressions.operations import BY_NAME
 from wellposed.modeling.arrays import Array, block
+from wellposed.modeling.arrays.array import sides_of
 from wellposed.modeling.arrays.casadi_hooks import COMPARISONS, TWO_SIDED
 
 Sides = tuple[Any, str, Any]
-_WRITTEN = {ca.OP_LE: "<=", ca.OP_LT: "<", ca.OP_EQ: "==", ca.OP_NE: "!="}
 
 
 def expression_of(given: Any, what: str) -> Any:
@@ -31,16 +32,17 @@ def expression_of(given: Any, what: str) -> Any:
 
 def is_comparison(given: Any) -> bool:
     if isinstance(given, Array):
-        return given._sides is not None
+        return sides_of(given) is not None
     return isinstance(given, ca.MX) and given.op() in COMPARISONS
 
 
 def _sides(given: Any) -> Sides:
     """CasADi stores `a >= b` as `b <= a`, and moves the constant of `x == 1` to the left."""
     if not isinstance(given, Array):
-        return given.dep(0), _WRITTEN[given.op()], given.dep(1)
-    assert given._sides is not None
-    left, relation, right = given._sides
+        return given.dep(0), COMPARISONS[given.op()], given.dep(1)
+    sides = sides_of(given)
+    assert sides is not None
+    left, relation, right = sides
     return (right.mx, "<=", left.mx) if relation == ">=" else (left.mx, relation, right.mx)
 
 
@@ -64,7 +66,7 @@ def _compared(name: str, given: Any, shape: Shape, axes: Axes) -> Constraint:
     elif (limit := _numeric(right)) is not None:
         body, sides = left, (left, relation, right)
     else:
-        body, sides, limit = ca.MX.binary(ca.OP_SUB, left, right), (left, relation, right), 0.0
+        body, sides, limit = BY_NAME["sub"].build(left, right), (left, relation, right), 0.0
     if np.isnan(limit).any():
         raise ValueError(f"Constraint {name!r} compares with NaN.")
     if body.shape != (size := matrix_size(shape)):
@@ -123,7 +125,7 @@ def read_constraint(name: str, given: Any, lower: Any, upper: Any) -> Constraint
     shape = shape_of(expression)
     axes: Axes = ()
     if isinstance(given, Array):
-        shape, axes = given.shape, given._block.axes
+        shape, axes = given.shape, block.as_block(given).axes
     if 0 in shape:
         raise ValueError(f"{what} is empty: its shape is {given.shape}.")
     for axis in filter(lambda axis: axis is not None, axes):

@@ -1,11 +1,11 @@
 """What CasADi made of an operation, turned back into what the user wrote."""
 
+from wellposed.expressions.operations import Operation
 from wellposed.typeset import formula as fm
 from wellposed.typeset.formula import Formula
 
-_RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 RENAMED = {"norm1": "norm_1", "norm2": "norm_2", "norminf": "norm_inf", "determinant": "det"}
-RENAMED |= {"inverse": "inv", "and": "logic_and", "or": "logic_or", "not": "logic_not"}
+RENAMED |= {"inverse": "inv"}
 
 
 def _joined(first: Formula, second: Formula) -> Formula | None:
@@ -31,21 +31,6 @@ def paired(terms: list[Formula]) -> list[Formula]:
     return joined
 
 
-def without_shifts(total: Formula) -> Formula:
-    """A sum with each s + log(exp(a - s) + exp(b - s)) as logaddexp(a, b)."""
-    terms = list(total.args) if total.kind == "sum" else []
-    for k in range(len(terms) - 1):
-        shift, log = terms[k : k + 2]
-        if shift.kind != "cases" or (log.kind, log.data) != ("call", "log"):
-            continue
-        pair = log.args[0].args if log.args[0].kind == "sum" else ()
-        if [(part.kind, part.data) for part in pair] == [("call", "exp")] * 2:
-            sides = unfilled([fm.total([part.args[0], shift]) for part in pair])
-            if sum(side.weight for side in sides) < log.weight - shift.weight:
-                terms[k : k + 2] = fm.call("logaddexp", log.shape, *sides), fm.ZERO
-    return fm.total(terms) if fm.ZERO in terms else total
-
-
 def unfilled(args: list[Formula]) -> list[Formula]:
     """Undo the broadcasting of scalars, as long as one argument still has the full shape."""
 
@@ -58,8 +43,8 @@ def unfilled(args: list[Formula]) -> list[Formula]:
     return plain if fm.broadcast(plain) == fm.broadcast(args) else args
 
 
-def entrywise(op: str, shape: fm.Size, args: list[Formula]) -> Formula:
-    match op:
+def entrywise(op: Operation, shape: fm.Size, args: list[Formula]) -> Formula:
+    match op.name:
         case "mul":
             return fm.product(args)
         case "neg":
@@ -68,16 +53,16 @@ def entrywise(op: str, shape: fm.Size, args: list[Formula]) -> Formula:
             return fm.product([fm.number(2), args[0]])
         case "sq":
             return fm.power(args[0], fm.number(2))
-        case "pow" | "constpow":
+        case "pow":
             return fm.power(*args)
         case "div" if args[1] == fm.number(2):
             return fm.product([fm.number(0.5), args[0]])
         case "div" | "inv":
-            above, below = args if op == "div" else (fm.ONE, args[0])
+            above, below = args if op.arity == 2 else (fm.ONE, args[0])
             sign = fm.number(-1 if above.negative else 1)
             return fm.product([sign, Formula("divide", shape, (fm.product([sign, above]), below))])
         case "if_else_zero":
             return Formula("cases", shape, (*args, fm.ZERO))
-        case _ if op in _RELATIONS:
-            return fm.relation(args[0], _RELATIONS[op], args[1])
-    return fm.call(RENAMED.get(op, op), shape, *args)
+        case _ if op.relation:
+            return fm.relation(args[0], op.relation, args[1])
+    return fm.call(op.name, shape, *args)

@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
+from wellposed.expressions.operations import BY_NAME
 from wellposed.typeset.formula import Formula, negated
 from wellposed.typeset.symbols import decimal, symbol, word
 
@@ -18,22 +19,16 @@ _RAISED = ("sumsqr", "inv", "diff")  # calls that need parentheses under a super
 
 SIGNS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "<": "<", ">": ">"}
 _CALLS = {
-    "sqrt": r"\sqrt{#}",
-    "fabs": r"\left| # \right|",
-    "floor": r"\left\lfloor # \right\rfloor",
-    "ceil": r"\left\lceil # \right\rceil",
     "dot": r"\left\langle # \right\rangle",
     "sumsqr": r"\left\| # \right\|^{2}",
     "norm_1": r"\left\| # \right\|_{1}",
     "norm_2": r"\left\| # \right\|",
     "norm_fro": r"\left\| # \right\|_{F}",
     "norm_inf": r"\left\| # \right\|_{\infty}",
+    "det": r"\det",
+    "mmin": r"\min",
+    "mmax": r"\max",
 }
-_OPERATORS = {
-    name: rf"\{name}" for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "det")
-}
-_OPERATORS |= {f"a{name}": rf"\arc{name}" for name in ("sin", "cos", "tan")}
-_OPERATORS |= {f"{kind}{name}": rf"\{name}" for kind in "fm" for name in ("min", "max")}
 
 
 def _parenthesized(source: str) -> str:
@@ -132,9 +127,10 @@ class Writer:
             return rf"\Delta {self.operand(args[0], _ATOM)}"
         if name == "kron":
             return _parenthesized(r" \otimes ".join(map(self.operand, args)))
-        if name in _CALLS:
-            return _CALLS[name].replace("#", inside)
-        operator = self.symbols.get(name) or _OPERATORS.get(name) or word(name)
+        written = BY_NAME[name].latex if name in BY_NAME else _CALLS.get(name, "")
+        if "#" in written:
+            return written.replace("#", inside)
+        operator = self.symbols.get(name) or written or word(name)
         return operator + _parenthesized(inside)
 
     def _stack(self, formula: Formula) -> str:

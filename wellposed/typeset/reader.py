@@ -12,10 +12,11 @@ import casadi as ca
 import numpy as np
 
 from wellposed.declaration.parts import Parts
-from wellposed.expressions.graph import positions
+from wellposed.expressions.graph import NAMES, positions
+from wellposed.expressions.operations import is_a, operation_at
 from wellposed.typeset import formula as fm
 from wellposed.typeset.formula import Formula
-from wellposed.typeset.idioms import RENAMED, entrywise, paired, unfilled, without_shifts
+from wellposed.typeset.idioms import RENAMED, entrywise, paired, unfilled
 
 MAX_WEIGHT = 300  # nodes of a formula that is still written out
 MAX_TERMS = 16
@@ -24,7 +25,6 @@ _MAX_DEPTH = 60
 _MAX_SUMMANDS = 50_000
 _MAX_SCALAR_WORK = 3000
 
-_OP_NAMES = {getattr(ca, name): name[3:].lower() for name in dir(ca) if name.startswith("OP_")}
 _PLAIN = {"mmin", "mmax", "logsumexp", "kron", "diagcat", *RENAMED}
 _MADE_UP = re.compile(r"(fwd|adj|asens|jac|map|mapaccum)\d*(_|$)")  # names that CasADi gives
 
@@ -44,6 +44,10 @@ def _selection(indices: Any, length: int) -> range | tuple[int, ...] | None:
 
 def _is_dense(node: Any) -> bool:
     return bool(node.is_dense() and node.dep(0).is_dense())
+
+
+def _is_sum(node: ca.MX) -> bool:
+    return (applied := operation_at(node)) is not None and len(applied[0].weights) == 2
 
 
 class Reader:
@@ -154,28 +158,34 @@ class Reader:
             raise Unreadable  # Entry by entry, a call has lost the shapes of its arguments.
         if e.is_output():
             return self._output(e, read)
-        op = _OP_NAMES[e.op()]
-        if op in ("add", "sub"):
+        op = NAMES[e.op()]
+        if _is_sum(e):
             return self._sum(e, read)
+        if applied := operation_at(e):
+            return entrywise(applied[0], e.shape, unfilled(list(map(read, applied[1]))))
         if op in ("vertcat", "horzcat"):
             blocks = _ends([e.dep(k) for k in range(min(e.n_dep(), MAX_STACK + 1))], MAX_STACK)
             blocks[-1] = e.dep(e.n_dep() - 1)
             parts = tuple(fm.dots(e) if block is None else read(block) for block in blocks)
             return Formula("stack", e.shape, parts, "rows" if op == "vertcat" else "columns")
-        if op == "reshape" and (taken := e.dep(0)).op() == ca.OP_GETNONZEROS and _is_dense(taken):
+        if (
+            op == "reshape"
+            and NAMES.get((taken := e.dep(0)).op()) == "getnonzeros"
+            and _is_dense(taken)
+        ):
             places = positions(taken.info()).reshape(e.shape, order="F")
             return self._index(read(taken.dep(0)), places)
         args = [read(e.dep(k)) for k in range(e.n_dep())]
         if isinstance(e, ca.SX) or e.is_unary() or e.is_binary():
-            return entrywise(op, e.shape, unfilled(args))
+            return fm.call(op, e.shape, *args)
         return self._structural(op, e, args)
 
     def _sum(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
         summands, pending = [], [(e, 1)]
         while pending:
             node, sign = pending.pop()
-            if sign > 0 and node.op() in (ca.OP_ADD, ca.OP_SUB):
-                pending += [(node.dep(1), -1 if node.op() == ca.OP_SUB else 1), (node.dep(0), 1)]
+            if sign > 0 and _is_sum(node):
+                pending += [(node.dep(1), -1 if is_a(node, "sub") else 1), (node.dep(0), 1)]
             else:
                 summands.append((node, sign))
             if len(summands) > _MAX_SUMMANDS:
@@ -184,11 +194,11 @@ class Reader:
             fm.dots(e) if kept is None else fm.product([fm.number(kept[1]), read(kept[0])])
             for kept in _ends(summands, MAX_TERMS)
         ]
-        return without_shifts(fm.total(unfilled(paired(terms))))
+        return fm.total(unfilled(paired(terms)))
 
     def _output(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
         source, which = e.dep(0), e.which_output()
-        op = _OP_NAMES[source.op()]
+        op = NAMES[source.op()]
         if op == "call":
             return self._call(source, which, e.shape, read)
         if op in ("vertsplit", "horzsplit") and source.dep(0).is_dense():

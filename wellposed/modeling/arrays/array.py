@@ -24,7 +24,7 @@ from wellposed.modeling.arrays.block import (
     gather,
     transposed,
 )
-from wellposed.modeling.arrays.groups import Groups
+from wellposed.modeling.arrays.groups import GroupBy
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions/ fills this in.
 RELATIONS = {np.less_equal: "<=", np.greater_equal: ">=", np.equal: "=="}
@@ -41,6 +41,11 @@ def wrap(block: Block, *, frozen: bool = False) -> Array:
     array._block, array._frozen, array._sides, array._locator = block, frozen, None, None
     array._link = array._views = None
     return array
+
+
+def sides_of(array: Array) -> tuple[Block, str, Block] | None:
+    """Those of a comparison, around its sign."""
+    return array._sides
 
 
 def _linked(view: Array, source: Array, *steps: views.Step) -> Array:
@@ -415,12 +420,12 @@ class Array(Holder):
         positions[(positions < 0) | (positions >= block.shape[k])] = -1
         return wrap(indexing.filled_in(block, k, positions, block.every_axis[k], fill_value))
 
-    def groupby(self, by: Any = None, *, level: Any = None, axis: int | str = 0) -> Groups:
+    def groupby(self, by: Any = None, *, level: Any = None, axis: int | str = 0) -> GroupBy:
         """Group by a level of the labels (its name or number), or by a Series, dict or function."""
-        return Groups(self._block, by, level, axis_number(self, axis), wrap)
+        return GroupBy(self._block, by, level, axis_number(self, axis), wrap)
 
     def __getattr__(self, name: str) -> Any:
-        if name in entrywise.RULES and hasattr(np, name):  # NumPy's way with an array of objects
+        if entrywise.has_ufunc(name) and hasattr(np, name):  # NumPy's way with an array of objects
             return partial(getattr(np, name), self)
         raise instead.missing(name)
 

@@ -12,11 +12,12 @@ import pandas as pd
 
 from wellposed.declaration.shapes import brief
 from wellposed.declaration.symbols import uses_ours
+from wellposed.expressions.operations import TABLE
 from wellposed.modeling.arrays.array import Array, ChainedComparisonError, call
 
-COMPARISONS = (ca.OP_LE, ca.OP_LT, ca.OP_EQ, ca.OP_NE)
+COMPARISONS = {op.codes[0]: op.relation for op in TABLE if op.relation}
 TWO_SIDED = "For two sides, write model.constraint(name, expression, lower=a, upper=b)."
-_TESTS = (*COMPARISONS, ca.OP_AND, ca.OP_OR, ca.OP_NOT)
+_TESTS = {op.codes[0] for op in TABLE if op.boolean}
 _truth, _equal, _get, _set = ca.MX.__bool__, ca.MX.__eq__, ca.MX.__getitem__, ca.MX.__setitem__
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import casadi as ca
@@ -12,6 +11,7 @@ import numpy as np
 
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
+from wellposed.expressions.operations import BY_NAME, BY_UFUNC
 from wellposed.modeling.arrays.block import (
     CASADI,
     Block,
@@ -25,20 +25,8 @@ from wellposed.modeling.arrays.block import (
     symbolic,
 )
 
-
-# MX.unary and MX.binary take a tenth of the time of CasADi's overloaded operators.
-def _unary(name: str) -> Callable[..., Any]:
-    return partial(ca.MX.unary, getattr(ca, f"OP_{name.upper()}"))
-
-
-def _binary(name: str) -> Callable[..., Any]:
-    return partial(ca.MX.binary, getattr(ca, f"OP_{name.upper()}"))
-
-
-def _log_add_exp(a: Any, b: Any) -> Any:
-    """The shift prevents overflow. It cancels, so every derivative is exact, also where a = b."""
-    shift = ca.if_else(a > b, a, b)
-    return shift + ca.log(ca.exp(a - shift) + ca.exp(b - shift))
+_LOG_2 = math.log(2)
+_erfc, _logaddexp, _power = (BY_NAME[name].build for name in ("erfc", "logaddexp", "pow"))
 
 
 def _modulo(a: Any, b: Any) -> Any:
@@ -50,61 +38,41 @@ def _rounded(a: Any) -> Any:
     return a - ca.remainder(a, 1)
 
 
-_SAME = "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh floor ceil sign fabs erf erfinv"
-_ARCS = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
-_UNARY = {"negative": "neg", "absolute": "fabs", "square": "sq", "reciprocal": "inv"}
-_BINARY = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "power": "pow"}
-_BINARY |= {"float_power": "pow", "maximum": "fmax", "minimum": "fmin", "arctan2": "atan2"}
-_BINARY |= {name: name for name in ("fmax", "fmin", "fmod", "hypot", "copysign")}
-
-_TESTS: dict[str, Callable[..., Any]] = {
-    "less": _binary("lt"),
-    "less_equal": _binary("le"),
-    "greater": lambda a, b: ca.MX.binary(ca.OP_LT, b, a),
-    "greater_equal": lambda a, b: ca.MX.binary(ca.OP_LE, b, a),
-    "equal": _binary("eq"),
-    "not_equal": _binary("ne"),
-    "logical_and": _binary("and"),
-    "logical_or": _binary("or"),
-    "logical_not": _unary("not"),
+# The ufuncs that have no record of their own, since they are written with those that have.
+_TESTS: dict[str, Callable[..., ca.MX]] = {
+    "greater": lambda a, b: BY_NAME["lt"].build(b, a),
+    "greater_equal": lambda a, b: BY_NAME["le"].build(b, a),
     "logical_xor": lambda a, b: (a != 0) != (b != 0),
     "isfinite": lambda a: ca.fabs(a) < math.inf,
     "isinf": lambda a: ca.fabs(a) == math.inf,
     "isnan": lambda a: ca.logic_not(a <= math.inf),
     "signbit": lambda a: ca.copysign(1, a) < 0,
 }
-RULES: dict[str, Callable[..., Any]] = {
-    **{name: _unary(name) for name in _SAME.split()},
-    **{f"arc{name}": _unary(f"a{name}") for name in _ARCS},
-    **{name: _unary(op) for name, op in _UNARY.items()},
-    **{name: _binary(op) for name, op in _BINARY.items()},
+_COMPOSED: dict[str, Callable[..., ca.MX]] = {
     **dict.fromkeys(["positive", "conjugate"], lambda a: a),
     **dict.fromkeys(["deg2rad", "radians"], lambda a: a * (math.pi / 180)),
     **dict.fromkeys(["rad2deg", "degrees"], lambda a: a * (180 / math.pi)),
     **_TESTS,
-    "exp2": lambda a: ca.exp(math.log(2) * a),
-    "log2": lambda a: ca.log(a) / math.log(2),
-    "log10": ca.log10,
-    "cbrt": lambda a: ca.sign(a) * ca.fabs(a) ** (1 / 3),
+    "exp2": lambda a: _power(ca.MX(2), a),
+    "exp10": lambda a: _power(ca.MX(10), a),
     "rint": _rounded,
     "trunc": lambda a: a - ca.fmod(a, 1),
     "remainder": _modulo,
     "floor_divide": lambda a, b: _rounded((a - _modulo(a, b)) / b),
     "heaviside": lambda a, b: (a > 0) + (a == 0) * b,
     "ldexp": lambda a, b: a * 2**b,
-    "logaddexp": _log_add_exp,
-    "logaddexp2": lambda a, b: _log_add_exp(math.log(2) * a, math.log(2) * b) / math.log(2),
-    # Those of scipy.special:
-    "erfc": lambda a: 1 - ca.erf(a),
-    "ndtr": lambda a: (1 + ca.erf(a / math.sqrt(2))) / 2,
-    "expit": lambda a: 1 / (1 + ca.exp(-a)),
-    "log_expit": lambda a: -_log_add_exp(ca.MX(0), -a),
+    "logaddexp2": lambda a, b: _logaddexp(_LOG_2 * a, _LOG_2 * b) / _LOG_2,
+    "ndtr": lambda a: _erfc(-a / math.sqrt(2)) / 2,
+    "log_expit": lambda a: -_logaddexp(ca.MX(0), -a),
     "logit": lambda a: ca.log(a / (1 - a)),
-    "xlogy": lambda a, b: ca.if_else(a != 0, a * ca.log(b), 0),
 }
 # What these mean where every operand is Boolean.
 _ON_BOOLEANS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 _ON_BOOLEANS |= {"bitwise_or": "or", "bitwise_and": "and", "bitwise_xor": "xor", "invert": "not"}
+
+
+def has_ufunc(name: str) -> bool:
+    return name in BY_UFUNC or name in _COMPOSED
 
 
 def _beside(column: Block, shape: Shape) -> Block:
@@ -149,19 +117,23 @@ def combine(ufunc: Any, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Bl
     name = ufunc.__name__
     if blocks[0].boolean and blocks[-1].boolean and name in _ON_BOOLEANS:
         name = f"logical_{_ON_BOOLEANS[name]}"
-    if name not in RULES:
+    if not has_ufunc(name):
         raise TypeError(
             f"{name} has no form for unknowns. Write it with arithmetic, np.where, and functions "
             "such as np.exp, np.log and np.abs."
         )
+    operation = BY_UFUNC.get(name)
+    build, boolean = (
+        (operation.build, operation.boolean) if operation else (_COMPOSED[name], name in _TESTS)
+    )
     if 0 in shape:
-        return symbolic(None, shape, axes, name in _TESTS)
-    mx = RULES[name](*[block.mx for block in spread(blocks, shape)])
+        return symbolic(None, shape, axes, boolean)
+    mx = build(*[block.mx for block in spread(blocks, shape)])
     if not shape and mx.is_dense():
-        return Block(mx, (), (), name in _TESTS)
+        return Block(mx, (), (), boolean)
     if mx.is_scalar():
-        return broadcast(symbolic(mx, (), (), name in _TESTS), shape).labelled(axes)
-    return symbolic(mx, shape, axes, name in _TESTS)
+        return broadcast(symbolic(mx, (), (), boolean), shape).labelled(axes)
+    return symbolic(mx, shape, axes, boolean)
 
 
 def apply(ufunc: Any, *operands: Any) -> Block:

@@ -19,7 +19,7 @@ from wellposed.modeling.arrays.block import (
 )
 
 
-class Groups:
+class GroupBy:
     """The entries of an Array in groups, as `Array.groupby` gives them."""
 
     def __init__(

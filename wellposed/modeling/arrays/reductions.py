@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wellposed.declaration import labels
 from wellposed.declaration.shapes import to_casadi
+from wellposed.expressions.operations import is_a
 from wellposed.modeling.arrays.block import (
     Block,
     concatenate,
@@ -48,9 +49,9 @@ def _rows(block: Block, rows: slice) -> Block:
 
 
 def _total(mx: Any) -> Any:
-    if mx.op() == ca.OP_SQ:
+    if is_a(mx, "sq"):
         return ca.sumsqr(mx.dep(0))
-    if mx.op() == ca.OP_MUL and not mx.is_column() and mx.dep(0).shape == mx.dep(1).shape:
+    if is_a(mx, "mul") and not mx.is_column() and mx.dep(0).shape == mx.dep(1).shape:
         return ca.dot(mx.dep(0), mx.dep(1))
     return ca.sum1(mx) if mx.is_column() else ca.sum1(ca.sum2(mx))
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.modeling.arrays.block import as_block
+
 Step = Callable[[Any], Any]
 
 _NAMES = (
@@ -37,6 +39,6 @@ class Link:
     @cached_property
     def places(self) -> np.ndarray | None:
         """Where the view's entries lie in its base, or None if NumPy would have made a copy."""
-        whole = np.array(self.base._block.places, order="C")
+        whole = np.array(as_block(self.base).places, order="C")
         found: np.ndarray = reduce(lambda array, step: step(array), self.steps, whole)
         return found if np.may_share_memory(found, whole) else None

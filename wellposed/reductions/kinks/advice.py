@@ -9,15 +9,7 @@ from wellposed.expressions import intervals
 from wellposed.expressions.record import record
 from wellposed.reductions.kinks import editing
 
-_WORDS = {
-    ca.OP_FABS: "abs",
-    **dict.fromkeys((ca.OP_FMAX, ca.OP_MMAX), "max"),
-    **dict.fromkeys((ca.OP_FMIN, ca.OP_MMIN), "min"),
-    **dict.fromkeys((ca.OP_NORMF, ca.OP_HYPOT), "2-norm"),
-    **dict.fromkeys((ca.OP_SIGN, ca.OP_COPYSIGN), "sign"),
-    **dict.fromkeys((ca.OP_FLOOR, ca.OP_CEIL, ca.OP_FMOD, ca.OP_REMAINDER), "rounding"),
-    **dict.fromkeys((ca.OP_LT, ca.OP_LE, ca.OP_EQ, ca.OP_NE), "condition"),
-}
+_WORDS = {code: op.kink_name for code, op in editing.OPERATIONS.items() if op.kink_name}
 _SHOWN = 3
 _NOT_CONVEX = (
     "abs and max are rewritten only where the model wants them smaller, and min where it wants it "
@@ -44,13 +36,16 @@ def advice(declared: Declaration, p: Floats, lower: Floats, upper: Floats, *, re
     owners = ["the objective"] if len(owners) == 1 else owners
     owners += [f"constraint {name!r}" for name in declared.constraints]
     bodies = [*declared.terms.values(), *(part.body for part in declared.constraints.values())]
-    found = list(editing.located(editing.plain(bodies), _WORDS))
+    found = list(editing.located(bodies := editing.plain(bodies), _WORDS))
     if not found:
         return ""
-    tape = record(ca.Function("kinks", [declared.x, declared.p], [node for node, _ in found]))
+    outputs = [*(node for node, _ in found), *bodies]
+    tape = record(ca.Function("kinks", [declared.x, declared.p], outputs))
+    ends = np.cumsum([node.nnz() for node, _ in found])
     ranges = intervals.ranges(tape, np.append(lower, p), np.append(upper, p))
-    flags = intervals.kinked(tape, tape.degrees(len(lower)), ranges)[tape.outputs]
-    each = np.split(flags, np.cumsum([node.nnz() for node, _ in found]))
+    flags = intervals.kinked(tape, tape.degrees(len(lower)), ranges)
+    flags &= tape.reached(tape.outputs[ends[-1] :])  # not those in the body of an operation
+    each = np.split(flags[tape.outputs], ends)
     own = [*declared.terms, *[None] * len(declared.constraints)]
     named = {
         (_WORDS[node.op()], owners[k]): rewrote and own[k] not in declared.derivatives

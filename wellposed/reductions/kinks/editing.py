@@ -1,41 +1,39 @@
 """Finding nodes in CasADi graphs, and building the graphs again around other nodes."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from wellposed.expressions import graph
+from wellposed.expressions.operations.table import BY_CODE
 
-ENTRYWISE = (ca.OP_FABS, ca.OP_FMAX, ca.OP_FMIN)
-EXTREMES = (ca.OP_MMAX, ca.OP_MMIN)
-KINKS = (*ENTRYWISE, *EXTREMES, ca.OP_NORM1, ca.OP_NORMINF)
+# The operation that each of these applies along a whole array.
+_ALONG = {ca.OP_MMAX: ca.OP_FMAX, ca.OP_MMIN: ca.OP_FMIN, ca.OP_NORMF: ca.OP_HYPOT}
+OPERATIONS = BY_CODE | {whole: BY_CODE[code] for whole, code in _ALONG.items()}
+EXTREMES = [code for code, operation in OPERATIONS.items() if operation.extreme]
+_NORMS = ca.OP_NORM1, ca.OP_NORMINF
 
 # A call is written out if that adds no more operations than this, which takes a few seconds.
 MAX_INLINED = 200_000
 
 # Given a node and its new operands: its results, or None to apply the same operation to them.
-Edit = Callable[[Any, list[Any]], list[Any] | None]
+Edit = Callable[[ca.MX, list[ca.MX]], list[ca.MX] | None]
 
 
-def _function(expressions: Sequence[Any]) -> Any:
-    return ca.Function("graph", [], list(expressions), {"allow_free": True})
-
-
-def _has_kinks(function: Any) -> bool:
+def _has_kinks(function: ca.Function) -> bool:
     inner = (f for f in [function, *function.find_functions()] if graph.callee(f) == (f, 1))
-    return any(graph.among(graph.operations(f), KINKS).any() for f in inner)
+    return any(graph.among(graph.operations(f), (*EXTREMES, *_NORMS)).any() for f in inner)
 
 
-def has_kinks(expressions: Sequence[Any]) -> bool:
-    """Whether one of `KINKS` occurs, in a called function or outside."""
-    return _has_kinks(_function(expressions))
+def has_kinks(expressions: Sequence[ca.MX]) -> bool:
+    """Whether abs, max, min or a norm made of them occurs, in a called function or outside."""
+    return _has_kinks(graph.as_function(expressions))
 
 
-def located(expressions: Sequence[Any], ops: Collection[int]) -> Iterator[tuple[Any, int]]:
+def located(expressions: Sequence[ca.MX], ops: Collection[int]) -> Iterator[tuple[ca.MX, int]]:
     """Each node of these operations, operands first, with the first expression that uses it."""
-    function = _function(expressions)
+    function = graph.as_function(expressions)
     found = graph.operations(function)
     ends = np.flatnonzero(found == ca.OP_OUTPUT)
     for k in np.flatnonzero(graph.among(found, ops)).tolist():
@@ -43,14 +41,14 @@ def located(expressions: Sequence[Any], ops: Collection[int]) -> Iterator[tuple[
         yield function.instruction_MX(k), end.info()["ind"]
 
 
-def edited(expressions: Sequence[Any], ops: Collection[int], edit: Edit) -> list[Any]:
+def edited(expressions: Sequence[ca.MX], ops: Collection[int], edit: Edit) -> list[ca.MX]:
     """The expressions after `edit` has seen each node of these operations, operands first.
 
     What uses no edited node stays the very same object.
     """
-    changed: dict[int, Any] = {}  # by slot
-    pieces: dict[int, dict[int, Any]] = {}  # CasADi takes an output apart where it is a stack.
-    for op, inputs, outputs, node in graph.steps(_function(expressions)):
+    changed: dict[int, ca.MX] = {}  # by slot
+    pieces: dict[int, dict[int, ca.MX]] = {}  # CasADi takes an output apart where it is a stack.
+    for op, inputs, outputs, node in graph.steps(graph.as_function(expressions)):
         touched = any(slot in changed for slot in inputs)
         if op == ca.OP_OUTPUT:
             if touched:
@@ -75,21 +73,21 @@ def edited(expressions: Sequence[Any], ops: Collection[int], edit: Edit) -> list
     return whole
 
 
-def column(expression: Any) -> Any:
+def column(expression: ca.MX) -> ca.MX:
     """The nonzeros, as a dense column."""
     if expression.is_dense():
         return expression if expression.is_column() else ca.vec(expression)
     return ca.sparsity_cast(expression, ca.Sparsity.dense(expression.nnz(), 1))
 
 
-def like(entries: Any, model: Any) -> Any:
+def like(entries: ca.MX, model: ca.MX) -> ca.MX:
     """These nonzeros in the pattern of another expression."""
     if model.is_dense():
         return entries if entries.shape == model.shape else ca.reshape(entries, *model.shape)
     return ca.sparsity_cast(entries, model.sparsity())
 
 
-def _written_out(function: Any, operands: list[Any]) -> list[Any] | None:
+def _written_out(function: ca.Function, operands: list[ca.MX]) -> list[ca.MX] | None:
     if (found := graph.callee(function)) is None:
         return None
     inner, copies = found
@@ -102,24 +100,24 @@ def _written_out(function: Any, operands: list[Any]) -> list[Any] | None:
     return [ca.project(result, function.sparsity_out(k)) for k, result in enumerate(results)]
 
 
-def plain(expressions: Sequence[Any]) -> list[Any]:
-    """The same values, where each kink is one of `ENTRYWISE` or `EXTREMES` and outside any call."""
+def plain(expressions: Sequence[ca.MX]) -> list[ca.MX]:
+    """The same values, where each kink is one of `EXTREMES` and outside any call."""
     inlined = False
 
-    def edit(node: Any, operands: list[Any]) -> list[Any] | None:
+    def edit(node: ca.MX, operands: list[ca.MX]) -> list[ca.MX] | None:
         nonlocal inlined
         if (op := node.op()) == ca.OP_CALL:
             results = _written_out(node.which_function(), operands)
             inlined |= results is not None
             return results
         (first,) = operands
-        if op in EXTREMES:
+        if op not in _NORMS:
             if first.is_scalar():
                 return [ca.densify(first)]
             return None if first.is_dense() else node.eval_mx([ca.vertcat(column(first), 0)])
         sizes = ca.fabs(column(first))
         return [ca.mmax(sizes) if op == ca.OP_NORMINF and first.nnz() > 1 else ca.sum1(sizes)]
 
-    ops = (ca.OP_CALL, ca.OP_NORM1, ca.OP_NORMINF, *EXTREMES)
+    ops = (ca.OP_CALL, ca.OP_MMAX, ca.OP_MMIN, *_NORMS)
     found = edited(expressions, ops, edit) if graph.nodes(expressions, ops) else list(expressions)
     return plain(found) if inlined else found

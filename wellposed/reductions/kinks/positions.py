@@ -6,27 +6,26 @@ monotone functions can go flat, where a solver would stop with a value that is t
 """
 
 from functools import cached_property
-from typing import Any
 
-import casadi as ca
 import numpy as np
 
 from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.curvature import Curvature
-from wellposed.expressions.intervals import POWERS, Ranges
+from wellposed.expressions.intervals import Ranges
+from wellposed.expressions.linear import Linear
 from wellposed.expressions.tape import SUM, Stage, Tape
 
 SMALLER, LARGER = 0, 1
-_BOWLS = (ca.OP_SQ, ca.OP_FABS, ca.OP_COSH, ca.OP_HYPOT)
 
 
-class Wishes:
+class Positions:
     """`wanted[SMALLER]` and `wanted[LARGER]` for each entry. Both are set where neither is sure.
 
     `roots` gives those flags for the first outputs of the tape, and `kinks` lists the entries
     that are asked about.
     """
 
+    @np.errstate(all="ignore")
     def __init__(
         self, tape: Tape, degrees: Floats, ranges: Ranges, roots: Mask, kinks: Indices
     ) -> None:
@@ -42,50 +41,42 @@ class Wishes:
         for side in (SMALLER, LARGER):
             self.wanted[side, tape.outputs[: roots.shape[1]][roots[side]]] = True
         for stage, uses in reversed(stages):
-            self._pass_down(stage, self.wanted[:, stage.entries] & uses)
+            wanted, operands = self.wanted[:, stage.entries] & uses, stage.operands
+            passed = self._passed(stage, wanted, *(box := ranges.of(operands)))
+            if stage.op != SUM:  # The claims must hold wherever the replaced operands can go.
+                free = above[operands] & ~self._fixed[operands] & ~passed
+                passed |= self._passed(stage, wanted, *np.where(free, [[-np.inf], [np.inf]], box))
+            for side in (SMALLER, LARGER):
+                self.wanted[side, operands[passed[side]]] = True
 
     @cached_property
     def _proved(self) -> Mask:
-        found = Curvature(self._tape, self._ranges)
+        found = Curvature(Linear(self._tape, self._ranges))
         return np.array([found.convex, found.concave])
 
-    def _pass_down(self, stage: Stage, wanted: Mask) -> None:
-        counts = self._tape.counts[stage.entries]
-        rises, falls, convex, concave = (
-            np.broadcast_to(flag, len(stage.operands)) for flag in self._shape(stage)
-        )
-        wanted = wanted.repeat(counts, axis=1)
-        doubt = wanted & ~np.array([convex, concave])
-        if stage.op not in (ca.OP_FMAX, ca.OP_FMIN) and (doubt & (rises | falls)).any():
+    def _passed(self, stage: Stage, wanted: Mask, low: Floats, high: Floats) -> Mask:
+        """The wishes for each operand, given those for the entries and the operands' ranges."""
+        counts, shape = self._tape.counts[stage.entries], self._shape(stage, low, high)
+        wanted, (rises, falls) = wanted.repeat(counts, axis=1), shape[2:]
+        doubt = wanted & ~shape[:2]
+        if not stage.operation.extreme and (doubt & (rises | falls)).any():
             doubt &= ~self._proved[:, stage.entries].repeat(counts, axis=1)  # as of a norm's root
-        lost = doubt.any(axis=0)
-        for side in (SMALLER, LARGER):
-            passed = lost | wanted[side] & ~falls | wanted[1 - side] & ~rises
-            self.wanted[side, stage.operands[passed]] = True
+        return doubt.any(axis=0) | wanted & ~falls | wanted[::-1] & ~rises
 
-    def _shape(self, stage: Stage) -> tuple[Any, Any, Any, Any]:
-        """In each operand: whether the entry never falls, never rises, is convex, is concave."""
-        op, operands = stage.op, stage.operands
-        low, high = self._ranges.of(operands)
-        if op == SUM:
-            return stage.weights >= 0, stage.weights <= 0, True, True
-        if op in _BOWLS:
-            return low >= 0, (high <= 0) & (low < 0), True, False
-        if op in (ca.OP_EXP, ca.OP_EXPM1, ca.OP_FMAX):
-            return True, False, True, False
-        if op in (ca.OP_LOG, ca.OP_LOG1P, ca.OP_SQRT, ca.OP_FMIN):
-            return True, False, False, True
-        if op not in (ca.OP_MUL, ca.OP_DIV, ca.OP_IF_ELSE_ZERO, *POWERS):
-            return False, False, False, False
-        other = operands.reshape(-1, 2)[:, ::-1].ravel()
-        first, fixed = np.arange(len(operands)) % 2 == 0, self._fixed[other]
-        least, most = self._ranges.of(other)
-        if op == ca.OP_IF_ELSE_ZERO:
-            # A branch that is not taken may be NaN, which a row of its own would not hide.
-            taken = ~first & fixed & ((least != 0) | ~self._ranges.partial[operands])
-            return taken, taken & (least == 0), taken, taken
-        if op in POWERS:
-            rises = first & fixed & (least > 0) & ((low >= 0) | (most < 1))
-            return rises, False, fixed & (least >= 1), fixed & (most <= 1)
-        own, zero = first | (op == ca.OP_MUL), fixed & (least == 0)
-        return own & ((least > 0) | zero), own & ((most < 0) | zero), fixed, fixed
+    def _shape(self, stage: Stage, low: Floats, high: Floats) -> Mask:
+        """In each operand, the four flags of a `Shape`."""
+        operation, found = stage.operation, np.ones((4, len(low)), bool)
+        if stage.op == SUM:
+            found[2:] = stage.weights >= 0, stage.weights <= 0
+            return found
+        step = operation.arity
+        a, b = ((low[k::step], high[k::step]) for k in (0, step - 1))
+        for k, form in enumerate([operation.shape, operation.second][:step]):
+            for row, flag in zip(found, form(a, b), strict=True):
+                row[k::step] = flag
+        if step == 2:
+            alone = self._fixed[stage.operands].reshape(-1, 2)[:, ::-1].ravel()
+            found[:2] &= alone | operation.joint
+        if operation.selects:  # A row of its own would not hide a NaN in a branch not taken.
+            found[:, 1::2] &= (a[0] != 0) | ~self._ranges.partial[stage.last]
+        return found

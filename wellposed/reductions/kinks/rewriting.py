@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, count
 from typing import Any
@@ -19,10 +20,8 @@ from wellposed.expressions.bridge import Compiled
 from wellposed.reductions.kinks import editing
 from wellposed.reductions.kinks.sites import Site, Sites
 
-_ENTRYWISE = {ca.OP_FABS: ca.fabs, ca.OP_FMAX: ca.fmax, ca.OP_FMIN: ca.fmin}
 
-
-def _take(expression: Any, places: Indices) -> Any:
+def _take(expression: ca.MX, places: Indices) -> ca.MX:
     """These nonzeros. All of them keep their shape, and one that repeats stays a scalar."""
     whole = len(places) == expression.numel() and (places == np.arange(len(places))).all()
     if whole and expression.is_dense():
@@ -52,9 +51,8 @@ class Rewriting:
         self.root: Indices = self._own_root[top]
         self.values = Compiled([declared.x, declared.p], ca.veccat(*self._values))
         self._by_node = {hash(site.node): site for site in sites.sites}
-        self._bounded: dict[tuple[int, str, int], list[tuple[Indices, Any]]] = defaultdict(list)
-        ops = (*editing.ENTRYWISE, *editing.EXTREMES)
-        new = editing.edited([*sites.bodies, *sites.sides], ops, self._replace)
+        self._bounded: dict[tuple[int, str, int], list[tuple[Indices, ca.MX]]] = defaultdict(list)
+        new = editing.edited([*sites.bodies, *sites.sides], editing.EXTREMES, self._replace)
         self.bodies, self.sides = new[: len(sites.bodies)], new[len(sites.bodies) :]
         self._bound()
 
@@ -69,7 +67,7 @@ class Rewriting:
         owners = np.array([site.owner for _, site in self._groups])
         return owners[self._group(self.row_roots)] < self.sites.terms
 
-    def _fresh(self, stem: str, numbers: Any) -> str:
+    def _fresh(self, stem: str, numbers: Iterable[object]) -> str:
         name = next(name for k in numbers if (name := f"{stem}{k}") not in self._taken)
         self._taken.add(name)
         return name
@@ -81,8 +79,8 @@ class Rewriting:
                 groups[site.owner, site.word].append((site, places))
         self.variables: dict[str, Variable] = {}
         self._own_root: Indices = np.full(len(standing), -1)
-        self._groups: list[tuple[Any, Site]] = []
-        self._values: list[Any] = []
+        self._groups: list[tuple[ca.MX, Site]] = []
+        self._values: list[ca.MX] = []
         self._starts = np.zeros(len(groups) + 1, np.intp)
         for k, ((owner, word), members) in enumerate(groups.items()):
             kinks = np.concatenate([site.kinks[places] for site, places in members])
@@ -102,12 +100,12 @@ class Rewriting:
     def _group(self, roots: Indices) -> Indices:
         return self._starts.searchsorted(roots, "right") - 1
 
-    def _stand_ins(self, roots: Indices) -> Any:
+    def _stand_ins(self, roots: Indices) -> ca.MX:
         """These entries of the new variables, which all lie in one."""
         k = self._group(roots[0])
         return _take(self._groups[k][0], roots - self._starts[k])
 
-    def _replace(self, node: Any, operands: list[Any]) -> list[Any] | None:
+    def _replace(self, node: ca.MX, operands: list[ca.MX]) -> list[ca.MX] | None:
         site = self._by_node.get(hash(node))
         if site is None or not (chosen := self.chosen[site.kinks]).any():
             return None
@@ -130,7 +128,7 @@ class Rewriting:
         entries = ca.MX.zeros(len(chosen))
         if (left := np.flatnonzero(~chosen & self.sites.used[site.kinks])).size:
             given = [_take(a, left % a.nnz()) if a.nnz() else ca.MX(0) for a in operands]
-            entries[left.tolist()] = ca.vec(_ENTRYWISE[node.op()](*given))
+            entries[left.tolist()] = ca.vec(site.operation.build(*given))
         if standing.any():
             where = np.flatnonzero(standing)
             entries[where.tolist()] = ca.vec(self._stand_ins(self.root[site.kinks[where]]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -10,15 +10,16 @@ import numpy as np
 from wellposed._types import Floats, Indices, Mask
 from wellposed.declaration.declaration import Declaration, join
 from wellposed.expressions import intervals
+from wellposed.expressions.operations import Operation
 from wellposed.expressions.record import record
 from wellposed.reductions.kinks import editing
-from wellposed.reductions.kinks.positions import LARGER, SMALLER, Wishes
+from wellposed.reductions.kinks.positions import LARGER, SMALLER, Positions
 
 
 class Piece(NamedTuple):
     """Entries `places` of sign * operand, each of which competes for one of the kinks `kinks`."""
 
-    operand: Any
+    operand: ca.MX
     sign: int
     places: Indices
     kinks: Indices
@@ -28,18 +29,19 @@ class Piece(NamedTuple):
 class Site(NamedTuple):
     """One node. Its nonzeros are the kinks `kinks`, and `owner` is a position in `Sites.names`."""
 
-    node: Any
+    node: ca.MX
+    operation: Operation
     owner: int
     kinks: Indices
     pieces: list[Piece]
 
     @property
     def word(self) -> str:
-        return "abs" if self.node.op() == ca.OP_FABS else "min" if self.is_least else "max"
+        return self.operation.kink_name
 
     @property
     def is_least(self) -> bool:
-        return self.node.op() in (ca.OP_FMIN, ca.OP_MMIN)
+        return self.operation.extreme < 0
 
 
 class Sites:
@@ -58,7 +60,7 @@ class Sites:
         self.given = [*terms.values(), *(part.body for part in rows.values())]
         plain = editing.plain([*self.given, *sides])
         self.bodies, self.sides = plain[: len(self.names)], plain[len(self.names) :]
-        nodes = editing.located(self.bodies, (*editing.ENTRYWISE, *editing.EXTREMES))
+        nodes = editing.located(self.bodies, editing.EXTREMES)
         self._record(declared, [pair for pair in nodes if pair[0].nnz()])
         free, flags = np.full(self.terms, np.inf), np.full(self.terms, declared.sign > 0)
         lower = join([-free, *(part.lower for part in rows.values())])
@@ -66,7 +68,7 @@ class Sites:
         self._roots = np.isfinite([upper, lower])
         self._roots[:, : self.terms] = flags, ~flags
 
-    def _record(self, declared: Declaration, nodes: list[tuple[Any, int]]) -> None:
+    def _record(self, declared: Declaration, nodes: list[tuple[ca.MX, int]]) -> None:
         groups = [[node, *map(_operand, [node] * 2, range(node.n_dep()))] for node, _ in nodes]
         outputs = [*map(ca.densify, self.bodies), *(item for group in groups for item in group)]
         self._tape = tape = record(ca.Function("kinks", [declared.x, declared.p], outputs))
@@ -78,12 +80,12 @@ class Sites:
         for (node, owner), (_, *operands) in zip(nodes, groups, strict=True):
             results.append(next(after))
             kinks, count = np.arange(count, count + node.nnz()), count + node.nnz()
-            pieces = []
+            pieces, operation = [], editing.OPERATIONS[node.op()]
             for operand, entries in zip(operands, after, strict=False):
                 places, own = np.broadcast_arrays(np.arange(len(entries)), kinks)
-                signs = (1, -1) if node.op() == ca.OP_FABS else (1,)
+                signs = (1, -1) if operation.arity == 1 else (1,)
                 pieces += [Piece(operand, sign, places, own, entries[places]) for sign in signs]
-            self.sites.append(Site(node, owner, kinks, pieces))
+            self.sites.append(Site(node, operation, owner, kinks, pieces))
         self._entries = np.concatenate(results)
         self.least: Mask = np.repeat([s.is_least for s in self.sites], list(map(len, results[1:])))
         self.least = self.least.astype(bool)
@@ -110,13 +112,13 @@ class Sites:
         Also whether an operand of a max or min among them may be NaN, which CasADi's would skip.
         """
         ranges = intervals.ranges(self._tape, np.append(lower, p), np.append(upper, p))
-        wanted = Wishes(self._tape, self._degrees, ranges, self._roots, self._entries).wanted
+        wanted = Positions(self._tape, self._degrees, ranges, self._roots, self._entries).wanted
         wrong = wanted[np.where(self.least, SMALLER, LARGER), self._entries]
         chosen = ~wrong & self.used & (self._degrees[self._entries] > 0)
         kinks, operands = np.hstack(self._operands)
         return chosen, bool((chosen[kinks] & ranges.partial[operands]).any())
 
 
-def _operand(node: Any, k: int) -> Any:
+def _operand(node: ca.MX, k: int) -> ca.MX:
     operand = node.dep(k)
     return operand if operand.nnz() else ca.MX(0)

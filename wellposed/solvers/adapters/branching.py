@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from wellposed._types import Floats
 from wellposed.expressions.algebra import Algebra
-from wellposed.expressions.shifts import unshifted
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import Units
 from wellposed.solvers.run import Run
@@ -77,8 +76,7 @@ def algebra(problem: Problem) -> Algebra:
     key = np.concatenate([problem.p, problem.lower, problem.upper]).tobytes()
     kept = problem.functions.cache.get("algebra")
     if kept is None or kept[0] != key:
-        tape = unshifted(problem.functions.tape)
-        found = Algebra(tape, problem.p, problem.lower, problem.upper)
+        found = Algebra(problem.functions.tape, problem.p, problem.lower, problem.upper)
         kept = problem.functions.cache["algebra"] = key, found
     return kept[1]
 

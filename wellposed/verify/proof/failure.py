@@ -31,8 +31,8 @@ class Cause(Enum):
 
 
 class NoProof(Exception):
-    """`rows` are at fault: the constraints, then the variables. `operation` is a CasADi code."""
+    """`rows` are at fault: the constraints, then the variables. `operation` is in words."""
 
-    def __init__(self, cause: Cause, rows: Iterable[int] = (), operation: int = -1) -> None:
+    def __init__(self, cause: Cause, rows: Iterable[int] = (), operation: str = "") -> None:
         super().__init__(cause)
         self.cause, self.rows, self.operation = cause, list(rows), operation

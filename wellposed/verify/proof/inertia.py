@@ -5,14 +5,11 @@ W'KW - S sums to less than 1 in size, so is its 2-norm, and no eigenvalue crosse
 from S to W'KW. Then W and K are regular, and K has the signs of S.
 """
 
-from typing import Any
-
 import numpy as np
-from flint import arb_mat
+from flint import arb, arb_mat
 
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats
-from wellposed.verify.proof.balls import Ball
 from wellposed.verify.proof.sweep import Matrix
 
 # The bound on the rows of W'KW - S that a basis must reach.
@@ -25,15 +22,15 @@ _ROUNDS = 3
 _PASSES = 10
 
 
-def _balls(values: Floats) -> Any:
+def _balls(values: Floats) -> arb_mat:
     return arb_mat(len(values), len(values), values.ravel().tolist())
 
 
-def _floats(matrix: Any) -> Floats:
+def _floats(matrix: arb_mat) -> Floats:
     return np.array(list(map(float, matrix.entries()))).reshape(matrix.nrows(), matrix.ncols())
 
 
-def _dense(matrix: Matrix, size: int) -> Any:
+def _dense(matrix: Matrix, size: int) -> arb_mat:
     found = arb_mat(size, size)
     for place, value in matrix.items():
         found[place] = value
@@ -56,7 +53,7 @@ def _whitening(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return basis, values, vectors[:, np.abs(values) < floor]
 
 
-class Basis:
+class Congruence:
     """W and the signs S, for the midpoint of a symmetric matrix.
 
     Attributes:
@@ -79,7 +76,7 @@ class Basis:
         self.regular = not null.size
         self.signs: list[int] = np.where(values > 0, 1, -1).tolist()
 
-    def _congruent(self, matrix: Matrix) -> Any:
+    def _congruent(self, matrix: Matrix) -> arb_mat:
         checkpoint()
         half = _dense(matrix, self.size) * self._W
         checkpoint()
@@ -93,11 +90,11 @@ class Basis:
                 return False
         return True
 
-    def whitened(self, vector: list[Ball]) -> list[Ball]:
+    def whitened(self, vector: list[arb]) -> list[arb]:
         """S W' v."""
         found = (arb_mat(1, self.size, vector) * self._W).entries()
         return [sign * value for sign, value in zip(self.signs, found, strict=True)]
 
-    def times(self, vector: list[Ball]) -> list[Ball]:
+    def times(self, vector: list[arb]) -> list[arb]:
         """W v."""
         return list((self._W * arb_mat(self.size, 1, vector)).entries())

@@ -17,10 +17,10 @@ import numpy as np
 from flint import arb
 
 from wellposed._types import Floats, Mask
+from wellposed.expressions.operations.ball_forms import enclosure, up, widened
 from wellposed.nlp.problem import Problem
-from wellposed.verify.proof.balls import Ball, enclosure, up, widened
 from wellposed.verify.proof.failure import Cause, NoProof
-from wellposed.verify.proof.inertia import CONTRACTION, Basis
+from wellposed.verify.proof.inertia import CONTRACTION, Congruence
 from wellposed.verify.proof.sweep import Program, Sweep
 
 # The most free variables and active rows together. The work grows as their cube.
@@ -76,22 +76,22 @@ class System:
         if self._size > MAX_UNKNOWNS:
             raise NoProof(Cause.TOO_LARGE)
 
-    def _split(self, v: list[Ball]) -> tuple[list[Ball], dict[int, Ball]]:
+    def _split(self, v: list[arb]) -> tuple[list[arb], dict[int, arb]]:
         x = self._x.copy()
         for k, value in zip(self._free, v, strict=False):
             x[k] = value
         return x, dict(zip(self._rows, v[len(self._free) :], strict=True))
 
-    def _sweep(self, v: list[Ball]) -> tuple[Sweep, dict[int, Ball]]:
+    def _sweep(self, v: list[arb]) -> tuple[Sweep, dict[int, arb]]:
         x, y = self._split(v)
         return Sweep(self._program, x, self._moving), y
 
-    def _residual(self, sweep: Sweep, y: dict[int, Ball]) -> list[Ball]:
+    def _residual(self, sweep: Sweep, y: dict[int, arb]) -> list[arb]:
         slopes = sweep.gradient(y)
         misses = (sweep.rows[row] - float(self._target[row]) for row in self._rows)
         return [*(slopes[k] for k in self._free), *misses]
 
-    def _singular(self, basis: Basis) -> NoProof:
+    def _singular(self, basis: Congruence) -> NoProof:
         count = len(self._free)
         weak = np.flatnonzero(basis.weakness >= _INVOLVED * basis.weakness.max())
         if weak[0] < count and len(self._rows) <= count:
@@ -102,14 +102,14 @@ class System:
         bounds = self._m + np.unique(columns[np.isin(places, rows)])
         return NoProof(Cause.DEPENDENT, [*rows, *bounds[self._side[bounds] != 0].tolist()])
 
-    def _centre(self, v: list[Ball], sizes: Floats) -> tuple[list[Ball], Basis, list[Ball]]:
+    def _centre(self, v: list[arb], sizes: Floats) -> tuple[list[arb], Congruence, list[arb]]:
         """Newton's method. It returns m, the basis, and T(0) up to its sign."""
         basis, matrices, last, slow = None, 0, np.inf, False
         for steps_left in reversed(range(_STEPS)):
             sweep, y = self._sweep(v)
             if basis is None or slow:
                 matrix = sweep.kkt_matrix(y, self._free)
-                basis, matrices = Basis(matrix, self._size), matrices + 1
+                basis, matrices = Congruence(matrix, self._size), matrices + 1
                 if not basis.regular:
                     raise self._singular(basis)
             whitened = basis.whitened(self._residual(sweep, y))
@@ -142,7 +142,7 @@ class System:
             raise NoProof(Cause.CURVATURE)
         return found
 
-    def _conclude(self, root: list[Ball], ends: Floats) -> KKTPoint:
+    def _conclude(self, root: list[arb], ends: Floats) -> KKTPoint:
         """Check the inequalities at the root, and enclose all that follows from it."""
         m, n, side = self._m, self._problem.n, self._side
         (x, y), sweep = self._split(root), self._sweep(root)[0]
@@ -176,7 +176,7 @@ class System:
         counts = len(self._free), len(self._rows)
         return KKTPoint(box, multipliers, objective, side, self._equal[m:], *counts)
 
-    def _of_fixed(self, x: list[Ball], y: dict[int, Ball]) -> dict[int, Ball]:
+    def _of_fixed(self, x: list[arb], y: dict[int, arb]) -> dict[int, arb]:
         """The multipliers of fixed variables, unless the model is not smooth in those."""
         if all(self._moving):
             return {}

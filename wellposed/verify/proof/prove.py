@@ -6,7 +6,6 @@ import numpy as np
 from flint import arb
 
 from wellposed._types import Floats
-from wellposed.expressions.shifts import unshifted
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
@@ -134,7 +133,7 @@ def prove(found: Finding, tolerance: float) -> Proof:
     if found.local is None or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
         raise _unpromising(found, tolerance)
     with precise():
-        program = Program(unshifted(problem.functions.declared_tape), problem.p)
+        program = Program(problem.functions.declared_tape, problem.p)
         try:
             point = _kkt_point(found.local, program)
         except NoProof as failure:

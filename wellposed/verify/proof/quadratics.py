@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from flint import arb, fmpq_mat
 
-from wellposed.verify.proof.balls import ZERO, Ball
-from wellposed.verify.proof.inertia import Basis
+from wellposed.verify.proof.balls import ZERO
+from wellposed.verify.proof.inertia import Congruence
 from wellposed.verify.proof.sweep import MAX_PRODUCTS, Matrix, Vector
 
 CONSTANT = -1  # the place of an affine function's constant, among its coefficients
@@ -16,7 +16,7 @@ _EXACT_SIZE = 60
 
 
 class Product(NamedTuple):
-    weight: Ball
+    weight: arb
     left: Vector
     right: Vector
 
@@ -52,7 +52,7 @@ def _is_semidefinite(matrix: Matrix, size: int) -> bool:
         dominance[i] += value if i == j else -abs(value)
     if all(value >= 0 for value in dominance):
         return True
-    basis = Basis(matrix, size)
+    basis = Congruence(matrix, size)
     if basis.regular:
         return -1 not in basis.signs and basis.holds_for(matrix)
     if size > _EXACT_SIZE or not all(_is_fraction(value) for value in matrix.values()):
@@ -64,5 +64,5 @@ def _is_semidefinite(matrix: Matrix, size: int) -> bool:
     return all(coefficient >= 0 for coefficient in negated.charpoly().coeffs())
 
 
-def _is_fraction(value: Ball) -> bool:
+def _is_fraction(value: arb) -> bool:
     return bool(value.is_exact() and 0 < abs(float(value)) < float("inf"))

@@ -7,18 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from operator import mul
-from typing import Any
 
-import casadi as ca
 import numpy as np
 from flint import arb, arb_mat
 
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats
-from wellposed.expressions.tape import LINEAR, OPAQUE, SMOOTH, SUM, Tape
-from wellposed.verify.proof.balls import NAN, ONE, ZERO, Ball
+from wellposed.expressions.operations import Operation
+from wellposed.expressions.operations.ball_forms import Jet
+from wellposed.expressions.tape import CONSTANT, INPUT, SUM, Tape
+from wellposed.verify.proof.balls import NAN, ONE, ZERO, apply
 from wellposed.verify.proof.failure import OBJECTIVE, Cause, NoProof
-from wellposed.verify.proof.operations import Jet, apply, constant, is_true
 
 # The most operands in a model's graph, and the most products spent on its second derivatives.
 MAX_OPERANDS = 2_000_000
@@ -28,8 +27,8 @@ _MATRIX_COST = 0.02
 # Outer products of long gradients are multiplied as matrices, this many at a time.
 _STACK = 500
 
-Vector = dict[int, Ball]
-Matrix = dict[tuple[int, int], Ball]
+Vector = dict[int, arb]
+Matrix = dict[tuple[int, int], arb]
 
 
 class Program:
@@ -38,17 +37,17 @@ class Program:
     def __init__(self, tape: Tape, p: Floats) -> None:
         if len(tape.operands) > MAX_OPERANDS:
             raise NoProof(Cause.TOO_LONG)
-        self.tape, self.n = tape, tape.inputs - len(p)
+        self.tape, self.p, self.n = tape, p, tape.inputs - len(p)
         self.outputs: list[int] = tape.outputs.tolist()
         numbers = tape.values.copy()
         numbers[: self.n], numbers[self.n : tape.inputs] = 0, p
-        self.values: list[Ball] = [NAN] * len(tape)
-        leaves = (tape.ops == ca.OP_CONST) | (tape.ops == ca.OP_INPUT)
-        for entry in np.flatnonzero(leaves).tolist():
-            self.values[entry] = constant(float(numbers[entry]))
+        self.values: list[arb] = [NAN] * len(tape)
+        leaves = (tape.ops == CONSTANT) | (tape.ops == INPUT)
+        for entry in np.flatnonzero(leaves & np.isfinite(numbers)).tolist():
+            self.values[entry] = arb(float(numbers[entry]))
         self.not_finite: list[int] = np.flatnonzero(leaves & ~np.isfinite(numbers)).tolist()
         self.steps = [
-            (entry, op, operands, list(map(arb, weights)) if op == SUM else [])
+            (entry, op, operands, list(map(arb, weights)) if op.number == SUM else [])
             for entry, op, operands, weights in tape
         ]
 
@@ -59,39 +58,36 @@ class Sweep:
     Raises `NoProof` unless each output is smooth around the whole box.
     """
 
-    def __init__(self, program: Program, x: Sequence[Ball], moving: Sequence[bool]) -> None:
+    def __init__(self, program: Program, x: Sequence[arb], moving: Sequence[bool]) -> None:
         self._program = program
         self._values = values = [*x, *program.values[program.n :]]
         self._moving = moves = [*moving, *[False] * (len(values) - len(moving))]
         # For each moving entry: its moving operands, its slope in each, and its curvature if any.
-        self._links: list[tuple[int, list[int], list[Ball], Jet | None]] = []
-        faults = dict.fromkeys(program.not_finite, (Cause.EDGE, -1))
+        self._links: list[tuple[int, list[int], list[arb], Jet | None]] = []
+        faults = dict.fromkeys(program.not_finite, (Cause.EDGE, "an operation"))
         for count, (entry, op, operands, weights) in enumerate(program.steps):
             if not count % 1024:
                 checkpoint()
             try:
                 if faults and (broken := [k for k in operands if k in faults]):
-                    test = operands[0]
-                    skipped = op == ca.OP_IF_ELSE_ZERO and test not in faults
-                    if skipped and not is_true(values[test], moves[test]):
-                        values[entry] = ZERO
-                    else:
+                    # A branch that is not taken may be anything.
+                    if op.selects and operands[0] not in faults:
+                        self._scalar(entry, op, operands[0], operands[0])
+                    if not values[entry].is_zero():
                         faults[entry] = faults[broken[0]]
-                elif op == SUM:
+                elif op.number == SUM:
                     self._sum(entry, operands, weights)
-                elif op in (LINEAR, SMOOTH, OPAQUE):
-                    raise NoProof(Cause.OPAQUE)
                 else:
                     self._scalar(entry, op, operands[0], operands[-1])
             except NoProof as fault:
-                faults[entry] = fault.cause, op
+                faults[entry] = fault.cause, op.description
         for row, entry in enumerate(program.outputs, OBJECTIVE):
             if entry in faults:
                 raise NoProof(faults[entry][0], [row], faults[entry][1])
         self.objective, *self.rows = (values[entry] for entry in program.outputs)
         self.varies: list[bool] = [moves[entry] for entry in program.outputs[1:]]
 
-    def _sum(self, entry: int, operands: list[int], weights: list[Ball]) -> None:
+    def _sum(self, entry: int, operands: list[int], weights: list[arb]) -> None:
         terms = map(mul, weights, map(self._values.__getitem__, operands))
         total = self._values[entry] = sum(terms, ZERO)
         if not total.is_finite():
@@ -103,7 +99,7 @@ class Sweep:
             self._moving[entry] = True
             self._links.append((entry, operands, weights, None))
 
-    def _scalar(self, entry: int, op: int, a: int, b: int) -> None:
+    def _scalar(self, entry: int, op: Operation, a: int, b: int) -> None:
         jet = apply(op, self._values[a], self._values[b], self._moving[a], self._moving[b])
         self._values[entry] = jet.value
         if jet.a is None and jet.b is None:
@@ -112,29 +108,30 @@ class Sweep:
         curved = None if jet.aa is None and jet.ab is None and jet.bb is None else jet
         if jet.a is None or jet.b is None:
             one, slope = (b, jet.b) if jet.a is None else (a, jet.a)
+            assert slope is not None
             self._links.append((entry, [one], [slope], curved))
         else:
             self._links.append((entry, [a, b], [jet.a, jet.b], curved))
 
-    def _adjoints(self, y: Mapping[int, Ball]) -> Vector:
+    def _adjoints(self, y: Mapping[int, arb]) -> Vector:
         outputs = self._program.outputs
         found: Vector = defaultdict(arb)
         for row, weight in [(OBJECTIVE, ONE), *y.items()]:
             if self._moving[entry := outputs[row + 1]]:
                 found[entry] += weight
         for entry, operands, slopes, _ in reversed(self._links):
-            if (weight := found.get(entry)) is not None:
+            if (adjoint := found.get(entry)) is not None:
                 for operand, slope in zip(operands, slopes, strict=True):
-                    found[operand] += weight * slope
+                    found[operand] += adjoint * slope
         checkpoint()
         return found
 
-    def gradient(self, y: Mapping[int, Ball]) -> list[Ball]:
+    def gradient(self, y: Mapping[int, arb]) -> list[arb]:
         """The gradient of f + y'g, where y has the multipliers of some rows."""
         found = self._adjoints(y)
         return [found.get(k, ZERO) for k in range(self._program.n)]
 
-    def kkt_matrix(self, y: Mapping[int, Ball], free: Sequence[int]) -> Matrix:
+    def kkt_matrix(self, y: Mapping[int, arb], free: Sequence[int]) -> Matrix:
         """[[H, A'], [A, 0]]: H is the Hessian of f + y'g in `free`, and A has the rows of y."""
         adjoints, rows = self._adjoints(y), [self._program.outputs[row + 1] for row in y]
         needed = set(rows)
@@ -163,9 +160,9 @@ class Sweep:
         return half.plus_transpose()
 
 
-def combination(weights: Iterable[Any], vectors: Iterable[dict[int, Any]]) -> dict[int, Any]:
+def combination(weights: Iterable[arb], vectors: Iterable[Vector]) -> Vector:
     """A weighted sum of sparse vectors."""
-    found: dict[int, Any] = {}
+    found: Vector = {}
     for weight, vector in zip(weights, vectors, strict=True):
         for k, value in vector.items():
             found[k] = found[k] + weight * value if k in found else weight * value
@@ -178,7 +175,7 @@ class _OuterProducts:
     def __init__(self, size: int) -> None:
         self._size, self._spent, self._checked = size, 0.0, 0.0
         self._sum: Matrix = defaultdict(arb)
-        self._stack: list[tuple[Ball, Vector, Vector]] = []
+        self._stack: list[tuple[arb, Vector, Vector]] = []
 
     def spend(self, products: float) -> None:
         self._spent += products
@@ -188,7 +185,7 @@ class _OuterProducts:
             self._checked = self._spent
             checkpoint()
 
-    def add(self, weight: Ball, u: Vector, v: Vector, *, sparse: bool = False) -> None:
+    def add(self, weight: arb, u: Vector, v: Vector, *, sparse: bool = False) -> None:
         stacked = _MATRIX_COST * self._size**2 + 2 * self._size
         if sparse or len(u) * len(v) <= stacked:
             self.spend(len(u) * len(v))

@@ -32,7 +32,7 @@ def _reduction(ufunc: Any) -> Callable[..., Any]:
 
 def _running(ufunc: Any) -> Callable[..., Any]:
     def running(a: Any, axis: Any = None) -> Array:
-        if axis is None and a.ndim > 1 and a._block.axes:
+        if axis is None and a.ndim > 1 and as_block(a).axes:
             raise TypeError("NumPy would flatten this, and pandas run down it. Pass axis=0 or 1.")
         a, axis = (a.ravel(), 0) if axis is None else (a, axis_number(a, axis))
         return wrap(reductions.accumulate(ufunc, as_block(a), axis))
@@ -124,7 +124,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
         x = array(x)
         if x.ndim == 1:
             x = expand_dims(x, [k for k in range(y.ndim) if k != axis % y.ndim])
-        dx = _diff(wrap(blocks.conformed(x._block, y.shape, y._block.axes)), axis=axis)
+        dx = _diff(wrap(blocks.conformed(as_block(x), y.shape, as_block(y).axes)), axis=axis)
     later, earlier = _ends(y, axis)
     return total(dx * (later + earlier), axis) / 2
 

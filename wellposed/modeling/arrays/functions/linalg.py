@@ -104,7 +104,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if ord is None or ord == (2 if len(gone) == 1 else "fro"):
         if len(gone) < x.ndim or keepdims or not x.size:
             return np.sqrt(total(x**2, gone, keepdims=keepdims))
-        return wrap(symbolic(ca.norm_fro(x._block.mx), ()))
+        return wrap(symbolic(ca.norm_fro(as_block(x).mx), ()))
     if len(gone) == 2 and ord in (1, -1, np.inf, -np.inf):
         summed, other = gone if abs(ord) == 1 else gone[::-1]
         sums = total(abs(x), summed, keepdims=True)
@@ -142,7 +142,7 @@ def _solve(a: Any, b: Any) -> Any:
     a, b = _square(a), array(b)
     if b.ndim == 1:
         return _solve(a, expand_dims(b, 1)).iloc[..., 0]
-    left, right = products.agreed(a._block, -2, b._block, -2)
+    left, right = products.agreed(as_block(a), -2, as_block(b), -2)
     if batch := np.broadcast_shapes(a.shape[:-2], b.shape[:-2]):
         a, b = (wrap(blocks.broadcast(p, batch + p.shape[-2:])).values for p in (left, right))
         found = stack([_solve(a[at], b[at]) for at in np.ndindex(batch)])

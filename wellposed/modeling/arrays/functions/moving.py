@@ -236,13 +236,13 @@ def _meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Array, ...]:
 
 @implements(np.full_like)
 def full_like(a: Any, fill_value: Any, shape: Any = None) -> Array:
-    own = numeric(np.zeros(a.shape if shape is None else shape), a._block.axes * (shape is None))
+    own = numeric(np.zeros(a.shape if shape is None else shape), as_block(a).axes * (shape is None))
     return call(np.add, own, fill_value)
 
 
 for _function, _fill in [(np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)]:
     implements(_function)(lambda a, *, shape=None, fill=_fill: full_like(a, fill, shape))
-FUNCTIONS[np.copy] = lambda a: wrap(a._block)
+FUNCTIONS[np.copy] = lambda a: wrap(as_block(a))
 FUNCTIONS[np.real], FUNCTIONS[np.imag] = lambda val: val, lambda val: full_like(val, 0)
 FUNCTIONS[np.shape], FUNCTIONS[np.ndim] = lambda a: a.shape, lambda a: a.ndim
 FUNCTIONS[np.size] = lambda a, axis=None: np.size(np.empty(a.shape, "V0"), axis)
