@@ -94,6 +94,17 @@ def _xlogy_jet(a: Ball, b: Ball, a_moves: bool, _: bool) -> Jet:
     return Jet(a * b.log(), b.log(), a / b, None, 1 / b, -a / (b * b))
 
 
+def _gammaln(a: ca.MX) -> ca.MX:
+    """Stirling's series (DLMF 5.11.1), reached from below 10 by the recurrence."""
+    small = a < 10
+    z, t = a + 10 * small, where(small, a, 1)
+    series = 0
+    for k, bernoulli in reversed(list(enumerate(special.bernoulli(14)[2::2].tolist(), 1))):
+        series = series / (z * z) + bernoulli / (2 * k * (2 * k - 1))
+    steps = ca.log(t) + ca.log(math.prod(t + k for k in range(1, 10)))
+    return (z - 0.5) * ca.log(z) - z + math.log(2 * math.pi) / 2 + series / z - small * steps
+
+
 # fmt: off
 define(
     _logarithm(2),
@@ -125,5 +136,10 @@ define(
         second=lambda a, b: shapes.scaled(arch(b, b), a),
         formula=lambda m, a, b: a * m.log(b), repeats=True,
         pyomo=lambda m, a, b: a * m.log(m.if_else(b > 0, b, m.if_else(a == 0, 1, b)))),
+    Operation("gammaln", 1, "gammaln", latex=r"\log\Gamma", body=_gammaln,
+        domain=(0, math.inf), edge="pole", interval=ranges.turning(special.gammaln, 1.461632144968),
+        shape=lambda a, _: Shape(True, False, a[0] >= 1.4617, a[1] <= 1.4616),
+        ball=smooth(lambda u: u.lgamma() if u > 0 else exactly(math.nan, u),
+            lambda u, f: u.digamma(), lambda u, f, d: exactly(2, u).zeta(u))),
 )
 # fmt: on
