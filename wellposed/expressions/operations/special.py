@@ -105,6 +105,26 @@ def _gammaln(a: ca.MX) -> ca.MX:
     return (z - 0.5) * ca.log(z) - z + math.log(2 * math.pi) / 2 + series / z - small * steps
 
 
+def _rel_entr(a: ca.MX, b: ca.MX) -> ca.MX:
+    inside = ca.logic_and(a > 0, b > 0)
+    ratio = where(inside, a / where(inside, b, 1), _TINY)
+    return a * ca.log(ratio) + where(ca.logic_or(a < 0, b < (a > 0) * _TINY), math.inf, 0)
+
+
+def _rel_entr_jet(a: Ball, b: Ball, a_moves: bool, _: bool) -> Jet:
+    if not a_moves and a.is_zero() and b > 0:
+        return Jet(a)
+    log = a.log() - b.log()
+    return Jet(a * log, log + 1, -a / b, 1 / a, -1 / b, a / (b * b))
+
+
+def _rel_entr_range(a: ranges.Range, b: ranges.Range) -> ranges.Range:
+    """It falls in b, and for each b it is least at a = b / e."""
+    low, high = np.maximum(b, 0)
+    least = special.rel_entr(np.clip(high / math.e, *a), high)
+    return np.where(high < np.inf, least, -np.inf), np.max(special.rel_entr(a, low), axis=0)
+
+
 # fmt: off
 define(
     _logarithm(2),
@@ -141,5 +161,10 @@ define(
         shape=lambda a, _: Shape(True, False, a[0] >= 1.4617, a[1] <= 1.4616),
         ball=smooth(lambda u: u.lgamma() if u > 0 else exactly(math.nan, u),
             lambda u, f: u.digamma(), lambda u, f, d: exactly(2, u).zeta(u))),
+    Operation("rel_entr", 2, "rel_entr", body=_rel_entr, domain=(0, math.inf), edge="steep",
+        fails=lambda a, b: (b[0] < 0) | (b[0] == 0) & (a[1] > 0), jointly="convex",
+        interval=_rel_entr_range, ball=_rel_entr_jet,
+        shape=always("convex"), second=always("convex", "falling"), repeats=True,
+        pyomo=lambda m, a, b: a * m.log(m.if_else(a == 0, 1, a / b))),
 )
 # fmt: on
