@@ -125,6 +125,10 @@ def _rel_entr_range(a: ranges.Range, b: ranges.Range) -> ranges.Range:
     return np.where(high < np.inf, least, -np.inf), np.max(special.rel_entr(a, low), axis=0)
 
 
+def _entr(a: ca.MX) -> ca.MX:
+    return where(a < 0, -math.inf, 0) - a * ca.log(where(a <= 0, _TINY, a))
+
+
 # fmt: off
 define(
     _logarithm(2),
@@ -166,5 +170,10 @@ define(
         interval=_rel_entr_range, ball=_rel_entr_jet,
         shape=always("convex"), second=always("convex", "falling"), repeats=True,
         pyomo=lambda m, a, b: a * m.log(m.if_else(a == 0, 1, a / b))),
+    Operation("entr", 1, "entr", body=_entr, domain=(0, math.inf), edge="steep",
+        interval=ranges.turning(special.entr, 1 / math.e), shape=always("concave"),
+        ball=smooth(lambda u: u if u.is_zero() else -u * u.log(), lambda u, f: -1 - u.log(),
+            lambda u, f, d: -1 / u),
+        pyomo=lambda m, a: -a * m.log(m.if_else(a == 0, 1, a)), repeats=True),
 )
 # fmt: on
