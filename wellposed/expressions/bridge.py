@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wellposed._types import Floats
+from wellposed._types import Expression, Floats
 
 
 class _Pending(threading.local):
@@ -37,7 +37,7 @@ class Buffered:
     `failed()` then tells whether it broke off. Nothing is copied, checked or locked.
     """
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: ca.Function) -> None:
         self.buffer, self.call = function.buffer()
         self.failed = self.buffer.ret
         self.inputs = [np.zeros(function.nnz_in(k)) for k in range(function.n_in())]
@@ -51,12 +51,12 @@ class Buffered:
 class Compiled:
     """A CasADi expression as a NumPy function that returns the expression's nonzeros."""
 
-    def __init__(self, inputs: Sequence[Any], output: Any) -> None:
+    def __init__(self, inputs: Sequence[Expression], output: Expression) -> None:
         self.function = ca.Function("evaluate", list(inputs), [output])
         self._own: Buffered | None = None
         self._lock = threading.Lock()
 
-    def __call__(self, *values: Any) -> Floats:
+    def __call__(self, *values: ArrayLike) -> Floats:
         with self._lock:
             own = self._own = self._own or Buffered(self.function)
             for array, value in zip(own.inputs, values, strict=True):
@@ -70,7 +70,7 @@ class NumpyCallback(ca.Callback):
     """A NumPy function of flat arrays as a CasADi function with one dense output."""
 
     def __init__(
-        self, function: Callable[..., Any], sizes: Sequence[int], shape: tuple[int, int]
+        self, function: Callable[..., ArrayLike], sizes: Sequence[int], shape: tuple[int, int]
     ) -> None:
         ca.Callback.__init__(self)
         self.function, self._sizes, self._shape = function, sizes, shape
@@ -79,17 +79,17 @@ class NumpyCallback(ca.Callback):
     def get_n_in(self) -> int:
         return len(self._sizes)
 
-    def get_sparsity_in(self, index: int) -> Any:
+    def get_sparsity_in(self, index: int) -> ca.Sparsity:
         return ca.Sparsity.dense(self._sizes[index], 1)
 
-    def get_sparsity_out(self, index: int) -> Any:
+    def get_sparsity_out(self, index: int) -> ca.Sparsity:
         return ca.Sparsity.dense(*self._shape)
 
     def has_eval_buffer(self) -> bool:
         return True
 
-    def eval_buffer(self, arguments: Sequence[Any], results: Sequence[Any]) -> int:
-        value = np.nan
+    def eval_buffer(self, arguments: Sequence[memoryview], results: Sequence[memoryview]) -> int:
+        value: ArrayLike = np.nan
         try:
             if _pending.error is None:
                 value = self.function(*(np.frombuffer(b) if b else np.zeros(0) for b in arguments))

@@ -10,10 +10,10 @@ is sparse in (x, z), and the chain rule brings back T = dz/dx as a dense matrix:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -41,18 +41,18 @@ class SparseFunction(NamedTuple):
 
 
 class _Product(NamedTuple):
-    node: Any
-    matrix: Any
-    operand: Any
-    rebuild: Callable[[Any], Any]  # the node's value, from matrix @ operand
+    node: ca.MX
+    matrix: ca.MX
+    operand: ca.MX
+    rebuild: Callable[[ca.MX], ca.MX]  # the node's value, from matrix @ operand
 
 
-def _is_large(matrix: Any) -> bool:
+def _is_large(matrix: ca.MX) -> bool:
     count = matrix.nnz()
     return bool(count >= max(_LARGE, _DENSE * matrix.numel()) and min(matrix.shape) >= _WIDE)
 
 
-def _products(x: Any, p: Any, expressions: list[Any]) -> Iterator[_Product]:
+def _products(x: ca.MX, p: ca.MX, expressions: list[ca.MX]) -> Iterator[_Product]:
     for node, bilinear in matrix_products(expressions):
         a, b, c = node.dep(0), node.dep(1), node.dep(2)
         if bilinear:
@@ -73,7 +73,7 @@ def _products(x: Any, p: Any, expressions: list[Any]) -> Iterator[_Product]:
                     yield way
 
 
-def lift(x: Any, p: Any, f: Any, g: Any) -> Lifted | None:
+def lift(x: ca.MX, p: ca.MX, f: ca.MX, g: ca.MX) -> Lifted | None:
     """The model around its dense products, or None if it has none that pay."""
     products = list(_products(x, p, [f, g])) if isinstance(x, ca.MX) else []
     if not products:
@@ -89,12 +89,14 @@ def lift(x: Any, p: Any, f: Any, g: Any) -> Lifted | None:
     return lifted if lifted.pays() else None
 
 
-def _assembly(height: int, places: list[tuple[Any, Any]]) -> tuple[Indices, Indices, Any]:
+def _assembly(
+    height: int, places: list[tuple[Indices, Indices]]
+) -> tuple[Indices, Indices, Callable[[list[Floats]], np.ndarray]]:
     """The pattern that holds pieces at these rows and columns, and a function that sums them."""
     keys = np.concatenate([(columns * height + rows).ravel() for rows, columns in places])
     keys, where = np.unique(keys, return_inverse=True)
 
-    def total(pieces: list[Floats]) -> Any:
+    def total(pieces: list[Floats]) -> np.ndarray:
         return np.bincount(where, np.concatenate([piece.ravel() for piece in pieces]), len(keys))
 
     return keys % height, keys // height, total
@@ -139,7 +141,15 @@ class _Block:
 class Lifted:
     """`f` and `g` are in terms of x and of the symbols that stand for the products."""
 
-    def __init__(self, x: Any, p: Any, f: Any, g: Any, products: Any, symbols: Any) -> None:
+    def __init__(
+        self,
+        x: ca.MX,
+        p: ca.MX,
+        f: ca.MX,
+        g: ca.MX,
+        products: Sequence[_Product],
+        symbols: Sequence[ca.MX],
+    ) -> None:
         self._x, self._p, self._f, self._g, self._n = x, p, f, g, x.numel()
         self._u = ca.vertcat(x, *map(ca.vec, symbols))
         self._sigma, self._y = ca.MX.sym("sigma"), ca.MX.sym("y", g.numel())
@@ -157,7 +167,9 @@ class Lifted:
         return bool(np.bincount(rows[columns >= self._n]).max(initial=0) <= 2 * self._n)
 
     @cached_property
-    def _operands(self) -> list[tuple[Compiled, list[tuple[Compiled, Compiled, Any, Indices]]]]:
+    def _operands(
+        self,
+    ) -> list[tuple[Compiled, list[tuple[Compiled, Compiled, tuple[Indices, Indices], Indices]]]]:
         """For each product its matrix, and for each column of w its value and its Jacobian."""
         found, inputs = [], [self._x, self._p]
         for way in self._products:
@@ -189,12 +201,12 @@ class Lifted:
             kept = self._kept = np.array(p), blocks
         return kept[1]
 
-    def _lifted(self, output: Any, *more: Any) -> Callable[..., Floats]:
+    def _lifted(self, output: ca.MX, *more: ca.MX) -> Callable[..., Floats]:
         evaluate = Compiled([self._u, self._p, *more], output)
         columns = self._columns
 
         @np.errstate(all="ignore")
-        def call(x: Floats, p: Floats, *others: Any) -> Floats:
+        def call(x: Floats, p: Floats, *others: Floats | float) -> Floats:
             x, blocks = np.asarray(x, float), zip(self._blocks(p), columns, strict=True)
             z = [block.T @ x[used] + block.offset for block, used in blocks]
             return evaluate(np.concatenate([x, *z]), p, *others)

@@ -5,12 +5,11 @@ right only for the first direction of a sweep. A called function may turn to rev
 once it is asked for several directions, even forward ones. So such sweeps take one direction each.
 """
 
-from typing import Any
-
 import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
+from wellposed._types import Expression
 from wellposed.expressions.graph import among, nodes, operations, pattern
 
 # Their derivative in a scalar argument is itself a scalar.
@@ -24,14 +23,14 @@ _BLOCK = 64
 _FORWARD, _REVERSE = {"ad_weight": 0}, {"ad_weight": 1}
 
 
-def _shifts(among: list[Any]) -> list[Any]:
+def _shifts(among: list[Expression]) -> list[Expression]:
     """The scalars that these nodes add to arrays."""
     arrays = (node for node in among if not node.is_scalar())
     operands = (node.dep(k) for node in arrays for k in (0, 1))
     return [operand for operand in operands if operand.is_scalar() and not operand.is_constant()]
 
 
-def _is_fragile(function: Any) -> bool:
+def _is_fragile(function: ca.Function) -> bool:
     for inner in [function, *function.find_functions()]:
         if inner.is_a("MXFunction"):
             found = np.flatnonzero(among(operations(inner), _SHIFTS)).tolist()
@@ -40,7 +39,7 @@ def _is_fragile(function: Any) -> bool:
     return False
 
 
-def _helper(expression: Any, x: Any, mode: dict[str, int]) -> dict[str, Any]:
+def _helper(expression: Expression, x: Expression, mode: dict[str, int]) -> dict[str, object]:
     """CasADi's options for sweeps over this expression in this mode."""
     if isinstance(expression, ca.MX):
         found = nodes([expression], [ca.OP_CALL] if mode is _FORWARD else [ca.OP_CALL, *_SHIFTS])
@@ -53,16 +52,16 @@ def _helper(expression: Any, x: Any, mode: dict[str, int]) -> dict[str, Any]:
     return {"helper_options": mode}
 
 
-def _sweep(expression: Any, x: Any, mode: dict[str, int]) -> Any:
+def _sweep(expression: Expression, x: Expression, mode: dict[str, int]) -> Expression:
     return ca.jacobian(expression, x, _helper(expression, x, mode))
 
 
-def _sparsity(expression: Any, x: Any) -> Any:
+def _sparsity(expression: Expression, x: Expression) -> ca.Sparsity:
     checkpoint()
     return ca.jacobian_sparsity(expression, x)
 
 
-def _by_pattern(expression: Any, x: Any, sparsity: Any) -> Any:
+def _by_pattern(expression: Expression, x: Expression, sparsity: ca.Sparsity) -> Expression:
     """Long rows go by reverse sweeps and the rest by forward ones, whichever split takes fewest.
 
     Left to itself, CasADi colours both ways, at the square of the longest row or column.
@@ -89,20 +88,20 @@ def _by_pattern(expression: Any, x: Any, sparsity: Any) -> Any:
     return stacked[np.argsort(np.concatenate(parts)).tolist(), :]
 
 
-def gradient(expression: Any, x: Any) -> Any:
+def gradient(expression: Expression, x: Expression) -> Expression:
     """The gradient of a scalar, in the shape of x."""
     checkpoint()
     return ca.gradient(expression, x)  # It is one sweep of one direction.
 
 
-def jacobian(expression: Any, x: Any) -> Any:
+def jacobian(expression: Expression, x: Expression) -> Expression:
     """The sparse Jacobian."""
     if max(expression.numel(), x.numel()) <= _SMALL:
         return _sweep(expression, x, {})
     return _by_pattern(expression, x, _sparsity(expression, x))
 
 
-def hessian(expression: Any, x: Any) -> Any:
+def hessian(expression: Expression, x: Expression) -> Expression:
     """The sparse Hessian of a scalar, with both triangles."""
     slopes = gradient(expression, x)
     if x.numel() > _SMALL:
@@ -113,7 +112,9 @@ def hessian(expression: Any, x: Any) -> Any:
     return ca.jacobian(slopes, x, _helper(slopes, x, _FORWARD) | {"symmetric": True})
 
 
-def jtimes(expression: Any, x: Any, directions: Any, transposed: bool = False) -> Any:
+def jtimes(
+    expression: Expression, x: Expression, directions: Expression, transposed: bool = False
+) -> Expression:
     """The Jacobian, or its transpose, times each direction; these lie side by side."""
     width = (expression if transposed else x).size2()
     each = ca.horzsplit(directions, width) if directions.size2() > width else [directions]

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import casadi as ca
 import numpy as np
+import scipy.sparse as sp
 
-from wellposed._types import Floats, Mask
+from wellposed._types import Expression, Floats, Mask
 from wellposed.expressions import intervals
 from wellposed.expressions.coefficients import Coefficients
 from wellposed.expressions.curvature import Curvature
@@ -37,13 +37,13 @@ class Convexity:
 class Properties:
     """Of f(x, p) and the column g(x, p). The tape's outputs are f, then each row."""
 
-    def __init__(self, x: Any, p: Any, f: Any, g: Any) -> None:
+    def __init__(self, x: Expression, p: Expression, f: Expression, g: Expression) -> None:
         self.x, self.p, self.f, self.g = x, p, f, g
         self.n, self.m = x.numel(), g.numel()
         self._convexity: tuple[bytes, Convexity] | None = None
 
     @cached_property
-    def function(self) -> Any:
+    def function(self) -> ca.Function:
         return ca.Function("model", [self.x, self.p], [ca.densify(self.f), ca.densify(self.g)])
 
     @cached_property
@@ -51,7 +51,7 @@ class Properties:
         return record(self.function)
 
     @cached_property
-    def matrices(self) -> tuple[Any, Any, Mask] | None:
+    def matrices(self) -> tuple[sp.csc_array, sp.csc_array, Mask] | None:
         return read_matrices(self.function)
 
     @cached_property

@@ -1,7 +1,5 @@
 """Whether to write a graph of matrices (MX) out as one of scalars (SX)."""
 
-from typing import Any
-
 import casadi as ca
 import numpy as np
 
@@ -17,7 +15,7 @@ _WHOLE = (ca.OP_SOLVE, ca.OP_INVERSE, ca.OP_DETERMINANT)
 
 
 def _size(
-    function: Any, known: dict[int, tuple[float, float, float]]
+    function: ca.Function, known: dict[int, tuple[float, float, float]]
 ) -> tuple[float, float, float]:
     """The nodes that a function runs, its work beyond them, and the operations in its calls."""
     if function.is_a("SXFunction"):
@@ -54,7 +52,7 @@ def is_entrywise(function: ca.Function) -> bool:
     return all(node(k).is_scalar() for k in np.flatnonzero(ops == ca.OP_MTIMES).tolist())
 
 
-def as_scalars(function: Any) -> Any:
+def as_scalars(function: ca.Function) -> ca.Function | None:
     """The function in SX, where that pays; else None."""
     if function.is_a("SXFunction"):
         return None

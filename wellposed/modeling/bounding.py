@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wellposed.declaration import shapes
 from wellposed.declaration.labels import Axes, Shape
@@ -24,13 +25,13 @@ class Selection(NamedTuple):
     shape: Shape
     axes: Axes
 
-    def put(self, flat: np.ndarray, value: Any, what: str, *, finite: bool) -> np.ndarray:
+    def put(self, flat: np.ndarray, value: ArrayLike, what: str, *, finite: bool) -> np.ndarray:
         changed, what = flat.copy(), f"The {what} of {self.name!r}"
         changed[self.places] = shapes.flatten(value, self.shape, what, self.axes, finite=finite)
         return changed
 
 
-def selection(parts: Parts, given: Any) -> Selection:
+def selection(parts: Parts, given: str | Holder | ca.MX) -> Selection:
     if isinstance(given, str):
         if (part := parts.variables.get(given)) is None:
             known = ", ".join(list(parts.variables)[:20]) or "none"
@@ -73,7 +74,7 @@ def _changed(chosen: Selection, free: Variable, held: np.ndarray) -> Variable:
     return integrality.checked(chosen.name, changed)
 
 
-def fixed(chosen: Selection, value: Any) -> Variable:
+def fixed(chosen: Selection, value: ArrayLike) -> Variable:
     held = chosen.put(_held(chosen.part), value, "fixed value", finite=True)
     return _changed(chosen, chosen.part.unfixed or chosen.part, held)
 
@@ -84,7 +85,7 @@ def unfixed(chosen: Selection) -> Variable:
     return _changed(chosen, chosen.part.unfixed or chosen.part, held)
 
 
-def bounded(chosen: Selection, sides: Mapping[str, Any]) -> Variable:
+def bounded(chosen: Selection, sides: Mapping[str, ArrayLike | None]) -> Variable:
     free = chosen.part.unfixed or chosen.part
     limits = {"lower": free.lower, "upper": free.upper}
     for side, value in sides.items():

@@ -1,11 +1,12 @@
 """From `lhs <= rhs`, `lhs >= rhs`, `lhs == rhs` and families of them to a constraint's rows."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
+from wellposed._types import Floats
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
 from wellposed.declaration.parts import Constraint
@@ -15,10 +16,10 @@ from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.arrays.array import sides_of
 from wellposed.modeling.arrays.casadi_hooks import COMPARISONS, TWO_SIDED
 
-Sides = tuple[Any, str, Any]
+Sides = tuple[ca.MX, str, ca.MX]
 
 
-def expression_of(given: Any, what: str) -> Any:
+def expression_of(given: object, what: str) -> ca.MX:
     """The CasADi expression of either kind of symbol."""
     if isinstance(given, Array):
         return given.__MX__()
@@ -30,13 +31,13 @@ def expression_of(given: Any, what: str) -> Any:
     return given
 
 
-def is_comparison(given: Any) -> bool:
+def is_comparison(given: object) -> bool:
     if isinstance(given, Array):
         return sides_of(given) is not None
     return isinstance(given, ca.MX) and given.op() in COMPARISONS
 
 
-def _sides(given: Any) -> Sides:
+def _sides(given: Array | ca.MX) -> Sides:
     """CasADi stores `a >= b` as `b <= a`, and moves the constant of `x == 1` to the left."""
     if not isinstance(given, Array):
         return given.dep(0), COMPARISONS[given.op()], given.dep(1)
@@ -46,14 +47,14 @@ def _sides(given: Any) -> Sides:
     return (right.mx, "<=", left.mx) if relation == ">=" else (left.mx, relation, right.mx)
 
 
-def _numeric(side: Any) -> Any:
+def _numeric(side: ca.MX) -> Floats | float | None:
     """The values of a side that holds no symbol, or None."""
     if side.is_constant():
         return float(side) if side.is_scalar(True) else side.to_DM().full().ravel(order="F")
     return None if ca.symvar(side) else ca.evalf(side).full().ravel(order="F")
 
 
-def _compared(name: str, given: Any, shape: Shape, axes: Axes) -> Constraint:
+def _compared(name: str, given: Array | ca.MX, shape: Shape, axes: Axes) -> Constraint:
     left, relation, right = _sides(given)
     if relation not in ("<=", "=="):
         raise ValueError(
@@ -77,7 +78,7 @@ def _compared(name: str, given: Any, shape: Shape, axes: Axes) -> Constraint:
     return Constraint(body, shape, *uncrossed(low, high, name, shape, axes), sides, axes)
 
 
-def _member(name: str, key: Any, given: Any, lower: Any, upper: Any) -> Constraint:
+def _member(name: str, key: Hashable, given: Any, lower: Any, upper: Any) -> Constraint:
     name = f"{name}[{labels.text(key)}]"
     if not isinstance(given, bool | np.bool_):
         return read_constraint(name, given, lower, upper)

@@ -11,6 +11,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed._types import Expression
 from wellposed.declaration.parts import Parts
 from wellposed.expressions.graph import NAMES, positions
 from wellposed.expressions.operations import is_a, operation_at
@@ -33,7 +34,7 @@ class Unreadable(Exception):
     """An expression is too long, or has no notation."""
 
 
-def _selection(indices: Any, length: int) -> range | tuple[int, ...] | None:
+def _selection(indices: np.ndarray, length: int) -> range | tuple[int, ...] | None:
     """Indices along one axis as None (all), a range, or a tuple."""
     first, last = int(indices[0]), int(indices[-1])
     step = int(indices[1]) - first if len(indices) > 1 else 1
@@ -42,7 +43,7 @@ def _selection(indices: Any, length: int) -> range | tuple[int, ...] | None:
     return tuple(indices.tolist())
 
 
-def _is_dense(node: Any) -> bool:
+def _is_dense(node: Expression) -> bool:
     return bool(node.is_dense() and node.dep(0).is_dense())
 
 
@@ -57,7 +58,7 @@ class Reader:
         self.unnamed: dict[str, fm.Size] = {}
         self._taken = {*parts.variables, *parts.parameters, *parts.constants}
         self._constants = dict(parts.constants)
-        self._known: dict[int, tuple[Any, Formula]] = {
+        self._known: dict[int, tuple[Expression, Formula]] = {
             hash(value): (value, Formula("name", value.shape, data=name))
             for name, value in parts.constants.items()
         }
@@ -65,7 +66,7 @@ class Reader:
         self._folded = {name: part.shape for name, part in named.items() if len(part.shape) > 2}
         self._index_sets: dict[tuple[int, ...], str] = {}
 
-    def read(self, expression: Any) -> Formula | None:
+    def read(self, expression: Expression) -> Formula | None:
         """The formula at matrix level, or else entry by entry; None if neither is short."""
         for attempt in (self._read, self._by_entry):
             try:
@@ -79,7 +80,7 @@ class Reader:
         first = values.flat[0]
         return fm.number(first) if (values == first).all() else self._constant(ca.MX(ca.DM(values)))
 
-    def entries(self, whole: Formula, mask: Any) -> Formula:
+    def entries(self, whole: Formula, mask: np.ndarray) -> Formula:
         """The entries that a mask marks, which runs column by column, as one column."""
         return self._index(whole, np.flatnonzero(mask)[:, None])
 
@@ -89,7 +90,7 @@ class Reader:
         self.unnamed[name] = shape
         return name
 
-    def _constant(self, e: Any) -> Formula:
+    def _constant(self, e: Expression) -> Formula:
         value = e.to_DM()
         if value.nnz() == 0 or (value.is_dense() and ca.mmin(value) == ca.mmax(value)):
             return fm.filled(float(value[0]), e.shape)
@@ -117,7 +118,7 @@ class Reader:
             lines[0] if len(rows) == 1 else Formula("stack", (len(rows), width), (*lines,), "rows")
         )
 
-    def _by_entry(self, e: Any) -> Formula:
+    def _by_entry(self, e: Expression) -> Formula:
         symbols = ca.symvar(e)
         if max(e.shape) > MAX_STACK or ca.n_nodes(e) > _MAX_SCALAR_WORK:
             raise Unreadable
@@ -138,7 +139,7 @@ class Reader:
             raise Unreadable
         return matrix
 
-    def _read(self, e: Any, depth: int = 0) -> Formula:
+    def _read(self, e: Expression, depth: int = 0) -> Formula:
         key = e.element_hash() if isinstance(e, ca.SX) else hash(e)
         if key not in self._known:
             if depth > _MAX_DEPTH:
@@ -149,7 +150,7 @@ class Reader:
             self._known[key] = e, found  # Holding e keeps its address from being used again.
         return self._known[key][1]
 
-    def _node(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
+    def _node(self, e: Expression, read: Callable[[Expression], Formula]) -> Formula:
         if e.is_constant():
             return fm.number(float(e)) if isinstance(e, ca.SX) else self._constant(e)
         if e.is_symbolic():
@@ -180,7 +181,7 @@ class Reader:
             return fm.call(op, e.shape, *args)
         return self._structural(op, e, args)
 
-    def _sum(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
+    def _sum(self, e: Expression, read: Callable[[Expression], Formula]) -> Formula:
         summands, pending = [], [(e, 1)]
         while pending:
             node, sign = pending.pop()
@@ -196,7 +197,7 @@ class Reader:
         ]
         return fm.total(unfilled(paired(terms)))
 
-    def _output(self, e: Any, read: Callable[[Any], Formula]) -> Formula:
+    def _output(self, e: Expression, read: Callable[[Expression], Formula]) -> Formula:
         source, which = e.dep(0), e.which_output()
         op = NAMES[source.op()]
         if op == "call":
@@ -208,7 +209,7 @@ class Reader:
         raise Unreadable
 
     def _call(
-        self, node: Any, which: int, shape: fm.Size, read: Callable[[Any], Formula]
+        self, node: Expression, which: int, shape: fm.Size, read: Callable[[Expression], Formula]
     ) -> Formula:
         """One output of a CasADi function. Where inputs are left out, the others go by name."""
         function = node.which_function()
@@ -226,7 +227,7 @@ class Reader:
         ]
         return fm.call(name, shape, *named)
 
-    def _structural(self, op: str, e: Any, args: list[Formula]) -> Formula:
+    def _structural(self, op: str, e: Expression, args: list[Formula]) -> Formula:
         first, source = args[0], e.dep(0)
         match op:
             case "mtimes":
@@ -264,7 +265,7 @@ class Reader:
                 return fm.call(RENAMED.get(op, op), e.shape, *args)
         raise Unreadable
 
-    def _index(self, whole: Formula, taken: Any) -> Formula:
+    def _index(self, whole: Formula, taken: np.ndarray) -> Formula:
         """The entries of `whole` at these column-by-column positions."""
         if taken.min() < 0:
             raise Unreadable
@@ -292,7 +293,7 @@ class Reader:
             return fm.call("diag", taken.shape, whole)
         return self._index(fm.call("vec", (whole.shape[0] * whole.shape[1], 1), whole), taken)
 
-    def _unfolded(self, whole: Formula, taken: Any) -> Formula:
+    def _unfolded(self, whole: Formula, taken: np.ndarray) -> Formula:
         """Entries of a symbol with over two axes, which CasADi holds as a matrix."""
         shape, flat = self._folded[whole.data], taken.ravel(order="F")
         along = [np.array(list(dict.fromkeys(k))) for k in np.unravel_index(flat, shape, "F")]
@@ -304,7 +305,7 @@ class Reader:
         matrix = fm.call("reshape", whole.shape, whole, *map(fm.number, whole.shape))
         return self._index(matrix, taken)
 
-    def _short(self, axis: Any) -> Any:
+    def _short(self, axis: range | tuple[int, ...] | None) -> range | tuple[int, ...] | str | None:
         if not isinstance(axis, tuple) or len(axis) <= MAX_STACK:
             return axis
         if axis not in self._index_sets:
@@ -312,7 +313,7 @@ class Reader:
         return self._index_sets[axis]
 
 
-def _diagonal(vector: Any) -> Any:
+def _diagonal(vector: Expression) -> ca.Sparsity:
     return ca.Sparsity.diag(vector.numel()) if vector.is_vector() else ca.Sparsity()
 
 

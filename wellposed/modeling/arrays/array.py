@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from operator import itemgetter
 from typing import Any, NoReturn
@@ -11,6 +11,8 @@ from weakref import WeakValueDictionary
 
 import casadi as ca
 import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike
 
 from wellposed.declaration import labels as labelling
 from wellposed.declaration import symbols
@@ -19,6 +21,7 @@ from wellposed.modeling.arrays import entrywise, indexing, instead, products, re
 from wellposed.modeling.arrays.block import (
     Block,
     Holder,
+    Operand,
     as_block,
     expanded,
     gather,
@@ -60,7 +63,7 @@ def _linked(view: Array, source: Array, *steps: views.Step) -> Array:
     return view
 
 
-def call(ufunc: Any, *operands: Any) -> Array:
+def call(ufunc: np.ufunc, *operands: Operand) -> Array:
     """A ufunc of anything. A comparison remembers its sides, which CasADi would rearrange."""
     if ufunc is np.matmul:
         return wrap(products.matmul(*operands))
@@ -73,8 +76,8 @@ def call(ufunc: Any, *operands: Any) -> Array:
     return result
 
 
-def _operator(ufunc: Any, *, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Array, *other: Any) -> Any:
+def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Array]:
+    def method(self: Array, *other: Operand) -> Array:
         if other and (other[0] is None or isinstance(other[0], str)):
             return NotImplemented
         return call(ufunc, *other, self) if reflected else call(ufunc, self, *other)
@@ -82,10 +85,10 @@ def _operator(ufunc: Any, *, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-def _operators(ufunc: Any) -> tuple[Callable[..., Any], ...]:
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Array], ...]:
     """`a + b`, `b + a` and `a += b`."""
 
-    def in_place(self: Array, other: Any) -> Array:
+    def in_place(self: Array, other: Operand) -> Array:
         result = call(ufunc, self, other)
         if not self.shape or result.shape != self.shape:
             return result
@@ -100,16 +103,18 @@ def _operators(ufunc: Any) -> tuple[Callable[..., Any], ...]:
     return _operator(ufunc), _operator(ufunc, reflected=True), in_place
 
 
-def _method(function: Any) -> Callable[..., Any]:
-    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+def _method(function: Any) -> Callable[..., Array]:
+    def method(self: Array, *args: object, **kwargs: object) -> Array:
         return function(self, *args, **kwargs)
 
     method.__doc__ = f"As `numpy.{function.__name__}`."
     return method
 
 
-def _spread(function: Any) -> Callable[..., Any]:
-    def method(self: Array, axis: Any = None, *, ddof: int | None = None, **kwargs: Any) -> Any:
+def _spread(function: Any) -> Callable[..., Array]:
+    def method(
+        self: Array, axis: Any = None, *, ddof: int | None = None, **kwargs: object
+    ) -> Array:
         if ddof is None and self._block.axes:
             raise TypeError("NumPy divides by n here, and pandas by n - 1. Pass ddof=0 or ddof=1.")
         return function(self, axis, ddof=ddof or 0, **kwargs)
@@ -118,9 +123,14 @@ def _spread(function: Any) -> Callable[..., Any]:
     return method
 
 
-def _flexible(ufunc: Any) -> Callable[..., Any]:
+def _flexible(ufunc: np.ufunc) -> Callable[..., Array]:
     def method(
-        self: Array, other: Any, axis: int | str = -1, fill_value: Any = None, *, level: Any = None
+        self: Array,
+        other: Operand,
+        axis: int | str = -1,
+        fill_value: Operand | None = None,
+        *,
+        level: object = None,
     ) -> Array:
         own, block = self._block, as_block(other)
         if level is not None:
@@ -166,13 +176,13 @@ class Array(Holder):
     __array_priority__ = 2000.0  # above CasADi's, so that its operators defer to ours
     __pandas_priority__ = 5000  # likewise, above a DataFrame's
     _frozen: bool
-    _symbols: list[Any]
+    _symbols: list[ca.MX]
     _link: views.Link | None
     _views: WeakValueDictionary[int, Array] | None
     _locator: indexing.Locator | None
     _sides: tuple[Block, str, Block] | None
 
-    def __init__(self, value: Any, labels: Any = None) -> None:
+    def __init__(self, value: Operand, labels: Any = None) -> None:
         block = as_block(value)
         if labels is not None:
             shape, axes = labelling.read_axes(labels, "the Array")
@@ -182,7 +192,7 @@ class Array(Holder):
         self._frozen, self._link, self._views = False, None, None
         self._become(block)
 
-    def _become(self, block: Block, places: Any = None) -> None:
+    def _become(self, block: Block, places: np.ndarray | None = None) -> None:
         """Take other entries, at these places or everywhere, and pass them on to the views."""
         self._block, self._sides, self._locator = block, None, None
         if self._views:
@@ -220,17 +230,17 @@ class Array(Holder):
         return np.dtype(bool if self._block.boolean else float)
 
     @property
-    def axes(self) -> list[Any]:
+    def axes(self) -> list[pd.Index | None]:
         """For each axis its labels as a pandas Index, or None."""
         return [axis if axis is None else axis.copy() for axis in self._block.every_axis]
 
     @property
-    def index(self) -> Any:
+    def index(self) -> pd.Index | None:
         """The labels of the first axis, or None."""
         return self.axes[0] if self.ndim else None
 
     @property
-    def columns(self) -> Any:
+    def columns(self) -> pd.Index | None:
         """The labels of the second axis, or None."""
         return self.axes[1] if self.ndim > 1 else None
 
@@ -257,18 +267,18 @@ class Array(Holder):
         """Select by position, as in pandas: two lists give a block."""
         return _Selector(self, lambda key: indexing.select_each(self._block, key))
 
-    def _locate(self, key: Any) -> tuple[Any, labelling.Axes]:
+    def _locate(self, key: object) -> tuple[np.ndarray, labelling.Axes]:
         self._locator = self._locator or indexing.Locator(self._block)
         return self._locator(key)
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         part = wrap(gather(self._block, *indexing.select(self._block, key)), frozen=True)
         return _linked(part, self, itemgetter(key)) if part.shape and views.is_basic(key) else part
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Operand) -> None:
         self._assign(*indexing.select(self._block, key), value)
 
-    def _assign(self, places: Any, axes: labelling.Axes, value: Any) -> None:
+    def _assign(self, places: np.ndarray, axes: labelling.Axes, value: Operand) -> None:
         if (shared := self._shared()) is not None:
             return shared[0]._assign(shared[1].ravel(order="F")[places], (), value)
         given = value._shared() if isinstance(value, Array) else None
@@ -306,10 +316,10 @@ class Array(Holder):
                 row = wrap(gather(block, block.places[k], block.axes[1:]), frozen=True)
                 yield _linked(row, self, itemgetter(k))
 
-    def __contains__(self, item: Any) -> NoReturn:
+    def __contains__(self, item: object) -> NoReturn:
         raise TypeError("`in` cannot search unknowns. For a label, write `label in x.index`.")
 
-    def items(self) -> Iterator[tuple[Any, Array]]:
+    def items(self) -> Iterator[tuple[Hashable, Array]]:
         """Each label of a vector with its entry."""
         if self.ndim != 1:
             raise TypeError("items() is for vectors. Write zip(x.index, x) for the rows.")
@@ -329,7 +339,7 @@ class Array(Holder):
     __neg__, __pos__, __abs__, __invert__ = map(
         _operator, (np.negative, np.positive, np.absolute, np.invert)
     )
-    __le__, __ge__, __eq__, __lt__, __gt__, __ne__ = map(_operator, RELATIONS)
+    __le__, __ge__, __eq__, __lt__, __gt__, __ne__ = map(_operator, RELATIONS)  # type: ignore[assignment]
 
     add, sub, mul, div, pow = map(
         _flexible, (np.add, np.subtract, np.multiply, np.divide, np.power)
@@ -342,7 +352,7 @@ class Array(Holder):
     abs, round, copy = map(_method, (np.absolute, np.round, np.copy))
     var, std = map(_spread, (np.var, np.std))
 
-    def reshape(self, *shape: Any, order: Any = "C") -> Array:
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
         """As `numpy.reshape`. The labels are dropped."""
         return self._viewed(np.reshape, shape[0] if len(shape) == 1 else shape, order=order)
 
@@ -350,7 +360,7 @@ class Array(Holder):
         """As `numpy.transpose`."""
         return self._viewed(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
-    def _viewed(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+    def _viewed(self, function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
         """One of NumPy's functions that may give a view, or several."""
         found = FUNCTIONS[function](self, *args, **kwargs)
 
@@ -361,15 +371,17 @@ class Array(Holder):
             return _linked(found, self, step) if found._frozen and not found._link else found
         return type(found)(_linked(part, self, step, itemgetter(k)) for k, part in enumerate(found))
 
-    def flatten(self, order: Any = "C") -> Array:
+    def flatten(self, order: str = "C") -> Array:
         """The entries as a new vector."""
         return self.ravel(order).copy()
 
-    def clip(self, lower: Any = None, upper: Any = None, **sides: Any) -> Array:
+    def clip(
+        self, lower: Operand | None = None, upper: Operand | None = None, **sides: Operand | None
+    ) -> Array:
         """As `numpy.clip`."""
         return FUNCTIONS[np.clip](self, lower, upper, **sides)
 
-    def astype(self, dtype: Any) -> Array:
+    def astype(self, dtype: DTypeLike) -> Array:
         """As real numbers, which is the only conversion."""
         if np.dtype(dtype).kind != "f":
             raise TypeError("Unknowns are real. Write np.trunc(x) or x != 0, or use m.integer.")
@@ -403,7 +415,7 @@ class Array(Holder):
         index: Any = None,
         columns: Any = None,
         axis: int | str = 0,
-        fill_value: Any = None,
+        fill_value: Operand | None = None,
     ) -> Array:
         """With these labels along an axis. Those that it lacks need a `fill_value`."""
         block = self._block
@@ -411,7 +423,9 @@ class Array(Holder):
             block = block if wanted is None else indexing.reindexed(block, wanted, k, fill_value)
         return wrap(block)
 
-    def shift(self, periods: int = 1, *, axis: int | str = 0, fill_value: Any = None) -> Array:
+    def shift(
+        self, periods: int = 1, *, axis: int | str = 0, fill_value: Operand | None = None
+    ) -> Array:
         """The entries moved along an axis under the same labels, with `fill_value` in the gap."""
         if fill_value is None:
             raise TypeError("An expression cannot hold NaN. Write shift(1, fill_value=0).")
@@ -420,7 +434,7 @@ class Array(Holder):
         positions[(positions < 0) | (positions >= block.shape[k])] = -1
         return wrap(indexing.filled_in(block, k, positions, block.every_axis[k], fill_value))
 
-    def groupby(self, by: Any = None, *, level: Any = None, axis: int | str = 0) -> GroupBy:
+    def groupby(self, by: object = None, *, level: object = None, axis: int | str = 0) -> GroupBy:
         """Group by a level of the labels (its name or number), or by a Series, dict or function."""
         return GroupBy(self._block, by, level, axis_number(self, axis), wrap)
 
@@ -429,10 +443,12 @@ class Array(Holder):
             return partial(getattr(np, name), self)
         raise instead.missing(name)
 
-    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+    def __divmod__(self, other: Operand) -> tuple[Array, Array]:
         return self // other, self % other
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Operand, **options: Any
+    ) -> Any:
         if "out" in options:
             raise TypeError(
                 "A NumPy array cannot hold unknowns. Write a = a + x, not a += x, and no out=."
@@ -458,7 +474,13 @@ class Array(Holder):
             "with the plain function, np.where, np.sum or groupby."
         )
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: object,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+    ) -> Any:
         if function not in FUNCTIONS:
             raise TypeError(
                 f"{function.__module__}.{function.__name__} does not take unknowns. Write it with "
@@ -468,7 +490,7 @@ class Array(Holder):
             return self._viewed(function, *args[1:], **kwargs)
         return FUNCTIONS[function](*args, **kwargs)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         """The entries, as objects. pandas and SciPy come here from `@`, and must not get them."""
         caller, block = sys._getframe(1).f_globals.get("__name__", ""), self._block
         if block.value is not None and not caller.startswith(("pandas.", "scipy.sparse")):
@@ -493,7 +515,7 @@ class Array(Holder):
         entries = np.fromiter(self.ravel(), object, self.size)
         return entries.reshape(self.shape)
 
-    def __MX__(self) -> Any:
+    def __MX__(self) -> ca.MX:
         """What CasADi's functions see: a column for a vector, and no labels."""
         return self._block.mx
 
@@ -525,10 +547,10 @@ class Array(Holder):
     def __copy__(self) -> Array:
         return self.copy()
 
-    def __deepcopy__(self, memo: Any) -> Array:
+    def __deepcopy__(self, memo: object) -> Array:
         return self.copy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         block = self._block
         content = block.mx if block.value is None else block.value
         sides = self._sides and [(side.mx, side.shape) for side in self._sides[::2]]
@@ -557,11 +579,13 @@ def _restore(*stored: Any) -> Array:
 
 
 class _Selector:
-    def __init__(self, array: Array, select: Callable[[Any], tuple[Any, labelling.Axes]]) -> None:
+    def __init__(
+        self, array: Array, select: Callable[[object], tuple[np.ndarray, labelling.Axes]]
+    ) -> None:
         self._array, self._select = array, select
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         return wrap(gather(self._array._block, *self._select(key)), frozen=True)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Operand) -> None:
         self._array._assign(*self._select(key), value)

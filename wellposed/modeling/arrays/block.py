@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import casadi as ca
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
@@ -26,11 +28,13 @@ class Block:
 
     __slots__ = ("_mx", "_places", "axes", "boolean", "shape", "value")
 
-    def __init__(self, content: Any, shape: Shape, axes: Axes = (), boolean: bool = False) -> None:
+    def __init__(
+        self, content: ca.MX | np.ndarray, shape: Shape, axes: Axes = (), boolean: bool = False
+    ) -> None:
         self.shape, self.axes, self.boolean = shape, axes, boolean
         self._places: np.ndarray | None = None
         self.value: Any = None
-        self._mx: Any = None
+        self._mx: ca.MX = None
         if isinstance(content, ca.MX):
             self._mx = content
         else:
@@ -45,7 +49,7 @@ class Block:
         return math.prod(self.shape)
 
     @property
-    def mx(self) -> Any:
+    def mx(self) -> ca.MX:
         if self._mx is None:
             if math.isnan(self.value) if not self.shape else np.isnan(self.value).any():
                 first = np.flatnonzero(np.isnan(self.value).ravel(order="F"))[:1]
@@ -68,7 +72,7 @@ class Block:
     def every_axis(self) -> Axes:
         return self.axes or (None,) * self.ndim
 
-    def labelled(self, axes: Sequence[Any]) -> Block:
+    def labelled(self, axes: Sequence[pd.Index | None]) -> Block:
         content = self._mx if self.value is None else self.value
         return Block(content, self.shape, labels.kept(axes), self.boolean)
 
@@ -80,12 +84,19 @@ class Holder:
     _block: Block
 
 
-def numeric(value: Any, axes: Axes = ()) -> Block:
+# What can stand beside an Array. Tables, sparse matrices and CasADi's objects count as ArrayLike.
+Operand: TypeAlias = "Holder | Block | ArrayLike | Sequence[Operand]"
+Along: TypeAlias = int | str | tuple[int, ...] | None  # axes, by number or by name
+
+
+def numeric(value: ArrayLike, axes: Axes = ()) -> Block:
     value = np.asarray(value)
     return Block(value, value.shape, axes)
 
 
-def symbolic(mx: Any, shape: Shape, axes: Sequence[Any] = (), boolean: bool = False) -> Block:
+def symbolic(
+    mx: ca.MX, shape: Shape, axes: Sequence[pd.Index | None] = (), boolean: bool = False
+) -> Block:
     """From any expression that has the right entries in the right order."""
     if 0 in shape:
         return Block(np.zeros(shape, bool if boolean else float), shape, labels.kept(axes))
@@ -130,14 +141,14 @@ def as_block(value: Any) -> Block:
     return Block(array, array.shape, axes)
 
 
-def noting_labels(symbol: Any, value: Any) -> Any:
+def noting_labels(symbol: ca.MX, value: object) -> ca.MX:
     """A CasADi symbol, marked if it stands for a table whose labels it cannot hold."""
     if isinstance(value, labels.TABLES):
         symbol._lost_labels = True
     return symbol
 
 
-def check_labels(operands: Sequence[Any]) -> None:
+def check_labels(operands: Sequence[object]) -> None:
     """Refuse to pair labels by position with a symbol that has lost its own."""
     symbols = (operand for operand in operands if isinstance(operand, ca.MX))
     labelled = (isinstance(operand, Holder) and operand._block.axes for operand in operands)
@@ -148,7 +159,7 @@ def check_labels(operands: Sequence[Any]) -> None:
         )
 
 
-def _holds_expressions(items: Sequence[Any]) -> bool:
+def _holds_expressions(items: Sequence[object]) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, Holder | ca.MX) for kind in kinds):
         return True
@@ -163,7 +174,7 @@ def check_size(shape: Shape) -> None:
         )
 
 
-def gather(block: Block, places: Any, axes: Sequence[Any] = ()) -> Block:
+def gather(block: Block, places: np.ndarray, axes: Sequence[pd.Index | None] = ()) -> Block:
     """The entries at these positions, by the plainest operation that gives them."""
     shape = np.shape(places)
     if block.value is not None:
@@ -188,14 +199,18 @@ def _transposed(size: tuple[int, int]) -> np.ndarray:
     return np.arange(size[0] * size[1]).reshape(size, order="F").ravel()
 
 
-def moved(block: Block, move: Callable[[Any], Any], axes: Sequence[Any] = ()) -> Block:
+def moved(
+    block: Block, move: Callable[[np.ndarray], np.ndarray], axes: Sequence[pd.Index | None] = ()
+) -> Block:
     """What a NumPy function that only moves entries makes of a block."""
     if block.value is not None:
         return numeric(move(block.value), labels.kept(axes))
     return gather(block, move(block.places), axes)
 
 
-def shuffled(blocks: Sequence[Block], move: Callable[..., Any], axes: Sequence[Any] = ()) -> Block:
+def shuffled(
+    blocks: Sequence[Block], move: Callable[..., np.ndarray], axes: Sequence[pd.Index | None] = ()
+) -> Block:
     """The same for a function of several blocks, which may also fill in zeros."""
     if all(block.value is not None for block in blocks):
         return numeric(move(*(block.value for block in blocks)), labels.kept(axes))
@@ -219,7 +234,7 @@ def transposed(block: Block, order: Sequence[int]) -> Block:
     return moved(block, lambda a: a.transpose(order), axes)
 
 
-def folded(block: Block, shape: Shape, axes: Sequence[Any] = ()) -> Block:
+def folded(block: Block, shape: Shape, axes: Sequence[pd.Index | None] = ()) -> Block:
     """Reshaped column by column, which costs nothing."""
     if block.value is not None:
         return numeric(block.value.reshape(shape, order="F"), labels.kept(axes))
@@ -238,7 +253,7 @@ def broadcast(block: Block, shape: Shape) -> Block:
     return moved(block, lambda a: np.broadcast_to(a, shape))
 
 
-def reordered(block: Block, axis: int, wanted: Any, what: str, hint: str = "") -> Block:
+def reordered(block: Block, axis: int, wanted: pd.Index, what: str, hint: str = "") -> Block:
     """With one labelled axis in the order of other labels, which must be the same ones."""
     positions = labels.order(block.axes[axis], wanted, what, hint)
     if positions is None:
@@ -264,7 +279,7 @@ def aligned(blocks: Sequence[Block], skip: int | None = None) -> tuple[list[Bloc
     The order is that of the first block with unknowns. The axis `skip` (negative) is left alone.
     """
     result, ndim = list(blocks), max(block.ndim for block in blocks)
-    axes: list[Any] = [None] * ndim
+    axes: list[pd.Index | None] = [None] * ndim
     widest = max((block for block in blocks if block.axes), key=lambda b: b.ndim, default=None)
     if widest is None:
         return result, axes

@@ -21,7 +21,7 @@ _TESTS = {op.codes[0] for op in TABLE if op.boolean}
 _truth, _equal, _get, _set = ca.MX.__bool__, ca.MX.__eq__, ca.MX.__getitem__, ca.MX.__setitem__
 
 
-def _explained_truth(self: Any) -> bool:
+def _explained_truth(self: ca.MX) -> bool:
     """`0 <= x <= 1` fails here, before any code of ours runs, so it is explained here."""
     try:
         return bool(_truth(self))
@@ -35,7 +35,7 @@ def _explained_truth(self: Any) -> bool:
         ) from error
 
 
-def _ordered_equal(self: Any, other: Any) -> Any:
+def _ordered_equal(self: ca.MX, other: object) -> ca.MX | Array:
     """Python would swap the sides of `symbol == array`, and with them the sign of the dual."""
     return call(np.equal, self, other) if isinstance(other, Array) else _equal(self, other)
 
@@ -69,7 +69,7 @@ def _positions(mask: Any, shape: tuple[int, ...]) -> list[int]:
     return list(places[mask.reshape(shape)].tolist())
 
 
-def _unmasked(expression: Any, key: Any, value: Any = None) -> Any:
+def _unmasked(expression: ca.MX, key: Any, value: object = None) -> object:
     """CasADi reads a Boolean mask as the indices 0 and 1."""
     pair = isinstance(key, tuple) and len(key) == 2
     if not (any(map(_is_mask, key)) if pair else _is_mask(key)):
@@ -83,22 +83,22 @@ def _unmasked(expression: Any, key: Any, value: Any = None) -> Any:
 
 
 class _Nonzeros(ca.NZproxy):
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> ca.MX:
         return super().__getitem__(self._key(key))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         super().__setitem__(self._key(key), value)
 
-    def _key(self, key: Any) -> Any:
+    def _key(self, key: object) -> object:
         masked = _is_mask(key) and uses_ours(self.matrix)
         return _positions(key, (self.matrix.nnz(),)) if masked else key
 
 
-def _masked_get(self: Any, key: Any) -> Any:
+def _masked_get(self: ca.MX, key: object) -> ca.MX:
     return _get(self, key if type(key) is int else _unmasked(self, key))
 
 
-def _masked_set(self: Any, key: Any, value: Any) -> Any:
+def _masked_set(self: ca.MX, key: object, value: object) -> None:
     return _set(self, _unmasked(self, key, value), value)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -15,6 +14,7 @@ from wellposed.expressions.operations import BY_NAME, BY_UFUNC
 from wellposed.modeling.arrays.block import (
     CASADI,
     Block,
+    Operand,
     aligned,
     as_block,
     broadcast,
@@ -29,12 +29,12 @@ _LOG_2 = math.log(2)
 _erfc, _logaddexp, _power = (BY_NAME[name].build for name in ("erfc", "logaddexp", "pow"))
 
 
-def _modulo(a: Any, b: Any) -> Any:
+def _modulo(a: ca.MX, b: ca.MX) -> ca.MX:
     rest = ca.fmod(a, b)
     return rest + b * (rest * b < 0)
 
 
-def _rounded(a: Any) -> Any:
+def _rounded(a: ca.MX) -> ca.MX:
     return a - ca.remainder(a, 1)
 
 
@@ -87,7 +87,7 @@ def _beside(column: Block, shape: Shape) -> Block:
     return folded(column, (column.size, 1))
 
 
-def matched(operands: Sequence[Any]) -> tuple[list[Block], Shape, Axes]:
+def matched(operands: Sequence[Operand]) -> tuple[list[Block], Shape, Axes]:
     """The operands in one order of labels, with the shape and the labels of their result."""
     blocks = [as_block(operand) for operand in operands]
     shape = blocks[0].shape
@@ -110,7 +110,7 @@ def spread(blocks: Sequence[Block], shape: Shape) -> list[Block]:
     return [block if not block.shape else broadcast(block, shape) for block in blocks]
 
 
-def combine(ufunc: Any, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:
+def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:
     """A ufunc of operands that are matched already."""
     if all(block.value is not None for block in blocks):
         return numeric(ufunc(*(block.value for block in blocks)), axes)
@@ -136,11 +136,11 @@ def combine(ufunc: Any, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Bl
     return symbolic(mx, shape, axes, boolean)
 
 
-def apply(ufunc: Any, *operands: Any) -> Block:
+def apply(ufunc: np.ufunc, *operands: Operand) -> Block:
     return combine(ufunc, *matched(operands))
 
 
-def where(*operands: Any) -> Block:
+def where(*operands: Operand) -> Block:
     """np.where. A condition that is data selects entries, so what was linear stays linear."""
     blocks, shape, axes = matched(operands)
     test, *choices = blocks
@@ -151,7 +151,7 @@ def where(*operands: Any) -> Block:
             block if block.value is None else numeric(np.where(used, block.value, False))
             for block, used in zip(choices, (chosen, ~chosen), strict=True)
         ]
-        return shuffled(choices, lambda a, b: np.where(chosen, a, b), axes)
+        return shuffled(choices, lambda a, b: np.asarray(np.where(chosen, a, b)), axes)
     if 0 in shape:
         return symbolic(None, shape, axes)
     mx = ca.if_else(*(broadcast(block, shape).mx for block in blocks))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Generic, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from wellposed._types import Floats
 from wellposed.modeling.arrays import entrywise, indexing, reductions
 from wellposed.modeling.arrays.block import (
     Block,
+    Operand,
     as_block,
     check_size,
     gather,
@@ -18,29 +20,31 @@ from wellposed.modeling.arrays.block import (
     reordered,
 )
 
+Wrapped = TypeVar("Wrapped")  # Array, which lies above this module
 
-class GroupBy:
+
+class GroupBy(Generic[Wrapped]):
     """The entries of an Array in groups, as `Array.groupby` gives them."""
 
     def __init__(
-        self, block: Block, by: Any, level: Any, axis: int, wrap: Callable[[Block], Any]
+        self, block: Block, by: object, level: object, axis: int, wrap: Callable[[Block], Wrapped]
     ) -> None:
         self._block, self._axis, self._wrap = block, axis, wrap
         self._numbers, self._index = indexing.grouped(block, by, level, axis)
 
-    def _weighted(self, weights: Any) -> Any:
+    def _weighted(self, weights: Floats) -> Wrapped:
         parts = self._block, self._axis, self._numbers, self._index
         return self._wrap(indexing.group_sums(*parts, weights))
 
-    def sum(self) -> Any:
+    def sum(self) -> Wrapped:
         """Each group's sum, labelled by group."""
         return self._weighted(np.ones(len(self._numbers)))
 
-    def mean(self) -> Any:
+    def mean(self) -> Wrapped:
         """Each group's mean, labelled by group."""
         return self._weighted(1 / np.bincount(self._numbers)[self._numbers])
 
-    def _extreme(self, ufunc: Any) -> Any:
+    def _extreme(self, ufunc: np.ufunc) -> Wrapped:
         """A table with a row for each group, in which a short one repeats its last entry."""
         counts, k = np.bincount(self._numbers), self._axis % self._block.ndim
         axes, shape = self._block.every_axis, self._block.shape
@@ -53,20 +57,20 @@ class GroupBy:
         table = gather(self._block, self._block.places.take(members, k), own)
         return self._wrap(reductions.reduce(ufunc, table, k + 1))
 
-    def max(self) -> Any:
+    def max(self) -> Wrapped:
         """Each group's largest entry, labelled by group."""
         return self._extreme(np.maximum)
 
-    def min(self) -> Any:
+    def min(self) -> Wrapped:
         """Each group's smallest entry, labelled by group."""
         return self._extreme(np.minimum)
 
-    def _shifted(self, block: Block, periods: int, fill_value: Any) -> Block:
+    def _shifted(self, block: Block, periods: int, fill_value: Operand) -> Block:
         places = pd.Series(np.arange(len(self._numbers))).groupby(self._numbers)
         positions, k = places.shift(periods, fill_value=-1).to_numpy(), self._axis
         return indexing.filled_in(block, k, positions, block.every_axis[k], fill_value)
 
-    def shift(self, periods: int = 1, *, fill_value: Any = None) -> Any:
+    def shift(self, periods: int = 1, *, fill_value: Operand | None = None) -> Wrapped:
         """The entries moved within each group, with a number, or each group's own, in the gap."""
         if fill_value is None:
             raise TypeError("An expression cannot hold NaN. Write shift(1, fill_value=0).")
@@ -79,7 +83,7 @@ class GroupBy:
         each = gather(first, self._numbers).labelled(self._block.axes)
         return self._wrap(entrywise.where(gaps, each, self._shifted(self._block, periods, 0)))
 
-    def cumsum(self) -> Any:
+    def cumsum(self) -> Wrapped:
         """The running sum within each group, under the same labels."""
         total, step = entrywise.apply(np.multiply, self._block, 1.0), 1
         while step < np.bincount(self._numbers).max():  # Each pass doubles every entry's reach.

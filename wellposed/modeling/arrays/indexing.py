@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from wellposed._types import Floats
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, LabelError
 from wellposed.modeling.arrays.block import (
     Block,
     Holder,
+    Operand,
     as_block,
     conformed,
     gather,
@@ -26,7 +28,7 @@ from wellposed.modeling.arrays.block import (
 from wellposed.modeling.arrays.products import sparse_product
 
 
-def _is_plain(item: Any) -> bool:
+def _is_plain(item: object) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice)
 
 
@@ -62,16 +64,16 @@ def _names_labels(item: Any) -> bool:
     return not (_is_plain(item) or _is_mask(item) or np.asarray(item).dtype.kind in "iu")
 
 
-def _could_be_labels(axis: Any) -> bool:
+def _could_be_labels(axis: pd.Index | None) -> bool:
     """Whether an integer would mean another entry to pandas than to NumPy."""
     if axis is None or not pd.api.types.is_numeric_dtype(first := axis.get_level_values(0)):
         return False
     return not first.equals(pd.RangeIndex(len(axis)))
 
 
-def _by_position(block: Block, items: Sequence[Any], strict: bool) -> tuple[Any, Axes]:
+def _by_position(block: Block, items: Sequence[Any], strict: bool) -> tuple[np.ndarray, Axes]:
     """NumPy's selection, with the labels of each axis that it keeps."""
-    axes: list[Any] = []
+    axes: list[pd.Index | None] = []
     picked: list[tuple[Any, Any]] = []
     key, first, at = [], None, 0
     for item in items:
@@ -111,7 +113,7 @@ def _by_position(block: Block, items: Sequence[Any], strict: bool) -> tuple[Any,
     return places, labels.kept(axes)
 
 
-def _only_columns(key: Any, rows: Any, columns: Any) -> bool:
+def _only_columns(key: Any, rows: pd.Index | None, columns: pd.Index | None) -> bool:
     """Whether a label or a list of them names columns, as in pandas, and could not mean a row."""
     if columns is None or isinstance(key, tuple | slice | pd.DataFrame):
         return False
@@ -119,7 +121,7 @@ def _only_columns(key: Any, rows: Any, columns: Any) -> bool:
     return all(name in columns and (rows is None or name not in rows) for name in names)
 
 
-def select(block: Block, key: Any, *, strict: bool = True) -> tuple[Any, Axes]:
+def select(block: Block, key: Any, *, strict: bool = True) -> tuple[np.ndarray, Axes]:
     """The places and the labels of `block[key]`. Unless `strict`, integers are positions."""
     if not block.axes:
         if type(key) is int or type(key) is slice:
@@ -139,7 +141,7 @@ def select(block: Block, key: Any, *, strict: bool = True) -> tuple[Any, Axes]:
     return _by_position(block, items, strict)
 
 
-def select_each(block: Block, key: Any) -> tuple[Any, Axes]:
+def select_each(block: Block, key: Any) -> tuple[np.ndarray, Axes]:
     """`.iloc`: as in pandas, several lists select a block, where NumPy would pair them."""
     items = key if isinstance(key, tuple) else (key,)
     if sum(np.ndim(item) > 0 for item in items) < 2:
@@ -161,7 +163,7 @@ class Locator:
         self.block = block
         self._table = labels.to_pandas(block.places, block.axes) if block.ndim <= 2 else None
 
-    def __call__(self, key: Any) -> tuple[Any, Axes]:
+    def __call__(self, key: Any) -> tuple[np.ndarray, Axes]:
         if self._table is not None:
             found = self._table.loc[key]
             if not isinstance(found, labels.TABLES):
@@ -182,11 +184,11 @@ class Locator:
         return places, labels.kept(axes)
 
 
-def assigned(block: Block, places: Any, axes: Axes, value: Any) -> Block:
+def assigned(block: Block, places: np.ndarray, axes: Axes, value: Operand) -> Block:
     """The block with other entries at these places."""
     new = conformed(as_block(value), np.shape(places), axes)
 
-    def move(old: Any, given: Any) -> Any:
+    def move(old: np.ndarray, given: np.ndarray) -> np.ndarray:
         flat = old.astype(np.result_type(old, given)).ravel(order="F")
         flat[places] = given
         return flat.reshape(block.shape, order="F")
@@ -194,13 +196,15 @@ def assigned(block: Block, places: Any, axes: Axes, value: Any) -> Block:
     return shuffled([block, new], move, block.axes)
 
 
-def _labels_of(block: Block, axis: int, verb: str) -> Any:
+def _labels_of(block: Block, axis: int, verb: str) -> pd.Index:
     if not block.ndim or (index := block.every_axis[axis]) is None:
         raise TypeError(f"To {verb}, this axis needs labels. Declare it with a pandas Index.")
     return index
 
 
-def filled_in(block: Block, axis: int, positions: Any, index: Any, fill_value: Any) -> Block:
+def filled_in(
+    block: Block, axis: int, positions: np.ndarray, index: pd.Index, fill_value: Operand | None
+) -> Block:
     """The entries at these positions along an axis, and `fill_value` where one is negative."""
     axes = list(block.every_axis)
     axes[axis] = index
@@ -212,7 +216,7 @@ def filled_in(block: Block, axis: int, positions: Any, index: Any, fill_value: A
         others = [a for k, a in enumerate(axes) if k != axis % block.ndim]
         filler = conformed(filler, filler.shape, labels.kept(others))
 
-    def move(own: Any, fill: Any) -> Any:
+    def move(own: np.ndarray, fill: np.ndarray) -> np.ndarray:
         fill = np.expand_dims(fill, axis) if 0 < np.ndim(fill) == block.ndim - 1 else fill
         padded = np.insert(own, own.shape[axis], 0, axis)  # what the position -1 takes
         return np.where(present, padded.take(positions, axis), fill)
@@ -220,7 +224,7 @@ def filled_in(block: Block, axis: int, positions: Any, index: Any, fill_value: A
     return shuffled([block, filler], move, axes)
 
 
-def reindexed(block: Block, wanted: Any, axis: int, fill_value: Any) -> Block:
+def reindexed(block: Block, wanted: Any, axis: int, fill_value: Operand | None) -> Block:
     index = labels.unique(_labels_of(block, axis, "reindex"), "The axis")
     wanted = labels.as_index(wanted)
     positions = labels.find(index, wanted)
@@ -230,7 +234,9 @@ def reindexed(block: Block, wanted: Any, axis: int, fill_value: Any) -> Block:
     return filled_in(block, axis, positions, wanted, fill_value)
 
 
-def over_level(vector: Block, block: Block, axis: int, level: Any, fill_value: Any) -> Block:
+def over_level(
+    vector: Block, block: Block, axis: int, level: object, fill_value: Operand | None
+) -> Block:
     """A vector under one level's labels, repeated to have the labels of an axis of `block`."""
     if vector.ndim != 1:
         raise TypeError("With level=, the other side must be a Series or a labelled vector.")
@@ -241,7 +247,7 @@ def over_level(vector: Block, block: Block, axis: int, level: Any, fill_value: A
     return reindexed(vector, wanted, 0, fill_value).labelled([index])
 
 
-def grouped(block: Block, by: Any, level: Any, axis: int) -> tuple[np.ndarray, Any]:
+def grouped(block: Block, by: object, level: object, axis: int) -> tuple[np.ndarray, pd.Index]:
     """The number of each entry's group, and the groups' labels, sorted as pandas sorts them."""
     index = _labels_of(block, axis, "group") if level is not None else block.every_axis[axis]
     if level is None and index is not None:
@@ -260,7 +266,9 @@ def grouped(block: Block, by: Any, level: Any, axis: int) -> tuple[np.ndarray, A
     return numbers.to_numpy(np.intp), groups.size().index
 
 
-def group_sums(block: Block, axis: int, numbers: np.ndarray, index: Any, weights: Any) -> Block:
+def group_sums(
+    block: Block, axis: int, numbers: np.ndarray, index: pd.Index, weights: Floats
+) -> Block:
     matrix = sp.csc_array((weights, (numbers, np.arange(len(numbers)))), (len(index), len(numbers)))
     order = [axis % block.ndim, *(k for k in range(block.ndim) if k != axis % block.ndim)]
     sums = sparse_product(matrix, transposed(block, order))

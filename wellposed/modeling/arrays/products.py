@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from wellposed._types import SparseMatrix
 from wellposed.declaration import labels
 from wellposed.declaration.shapes import constant
 from wellposed.modeling.arrays.block import (
@@ -33,7 +34,7 @@ from wellposed.modeling.arrays.reductions import reduce
 _SPARSE_SHARE, _SPARSE_FROM = 0.1, 400
 
 
-def _factor(block: Block, size: tuple[int, int]) -> Any:
+def _factor(block: Block, size: tuple[int, int]) -> ca.MX:
     value = block.value
     if value is not None and value.size >= _SPARSE_FROM:
         if np.count_nonzero(value) < _SPARSE_SHARE * value.size and np.isfinite(value).all():
@@ -75,7 +76,7 @@ def tensordot(a: Block, b: Block, left: Sequence[int], right: Sequence[int]) -> 
     return apply(np.not_equal, product, 0) if a.boolean and b.boolean else product
 
 
-def sparse_product(matrix: Any, block: Block) -> Block:
+def sparse_product(matrix: SparseMatrix, block: Block) -> Block:
     """matrix @ block, along the block's first axis."""
     if not block.ndim or matrix.shape[1] != block.shape[0]:
         raise ValueError(f"Shapes {matrix.shape} and {block.shape} do not fit in a product.")

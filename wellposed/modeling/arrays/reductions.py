@@ -29,7 +29,7 @@ _WHOLE = {np.maximum: ca.mmax, np.fmax: ca.mmax, np.minimum: ca.mmin, np.fmin: c
 _TRIANGLE = 100  # Up to this length, a running sum is a product with a triangle of ones.
 
 
-def _check(ufunc: Any) -> None:
+def _check(ufunc: np.ufunc) -> None:
     if ufunc not in _REORDERABLE:
         raise TypeError(
             f"{ufunc.__name__} cannot run along an axis of unknowns. Write it with np.sum, "
@@ -37,7 +37,7 @@ def _check(ufunc: Any) -> None:
         )
 
 
-def _operand(ufunc: Any, block: Block) -> Block:
+def _operand(ufunc: np.ufunc, block: Block) -> Block:
     """Sums and products count Booleans, and logical reductions test numbers."""
     if ufunc in (np.logical_and, np.logical_or):
         return block if block.boolean else apply(np.not_equal, block, 0)
@@ -48,7 +48,7 @@ def _rows(block: Block, rows: slice) -> Block:
     return moved(block, lambda a: a[rows])
 
 
-def _total(mx: Any) -> Any:
+def _total(mx: ca.MX) -> ca.MX:
     if is_a(mx, "sq"):
         return ca.sumsqr(mx.dep(0))
     if is_a(mx, "mul") and not mx.is_column() and mx.dep(0).shape == mx.dep(1).shape:
@@ -56,7 +56,7 @@ def _total(mx: Any) -> Any:
     return ca.sum1(mx) if mx.is_column() else ca.sum1(ca.sum2(mx))
 
 
-def reduce(ufunc: Any, block: Block, axis: Any = None, keepdims: bool = False) -> Block:
+def reduce(ufunc: np.ufunc, block: Block, axis: Any = None, keepdims: bool = False) -> Block:
     """`ufunc.reduce`. The axes that remain keep their labels."""
     every = range(block.ndim)
     whole = axis is None or (not block.ndim and axis in (0, -1))
@@ -85,7 +85,7 @@ def reduce(ufunc: Any, block: Block, axis: Any = None, keepdims: bool = False) -
     return folded(table, shape, axes)
 
 
-def accumulate(ufunc: Any, block: Block, axis: int) -> Block:
+def accumulate(ufunc: np.ufunc, block: Block, axis: int) -> Block:
     """`ufunc.accumulate`, which keeps the labels."""
     axis = normalize_axis_index(axis, block.ndim)
     if block.value is not None:

@@ -24,7 +24,7 @@ FUNCTIONS = {getattr(np, name) for name in _NAMES.split()}
 FUNCTIONS.add(np.lib.stride_tricks.sliding_window_view)
 
 
-def is_basic(key: Any) -> bool:
+def is_basic(key: object) -> bool:
     """Whether NumPy gives a view for this index."""
     items = key if type(key) is tuple else (key,)
     return all(i is None or i is Ellipsis or isinstance(i, slice | int | np.integer) for i in items)

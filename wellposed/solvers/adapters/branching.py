@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._types import Floats
+from wellposed._types import Floats, SparseMatrix
 from wellposed.expressions.algebra import Algebra
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import Units
@@ -59,7 +59,7 @@ def _extent(problem: Problem) -> Floats:
     return np.maximum(np.abs(problem.lower), np.abs(problem.upper))
 
 
-def _least(matrix: Any, extent: Floats) -> Floats:
+def _least(matrix: SparseMatrix, extent: Floats) -> Floats:
     """Each row's smallest coefficient, of those that matter over their variable's range."""
     rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
     noise = _NOISE * matrix.max(axis=1).toarray()[rows]

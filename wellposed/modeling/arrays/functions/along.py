@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from wellposed.modeling.arrays import block as blocks
 from wellposed.modeling.arrays import reductions
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, axis_number, call, wrap
-from wellposed.modeling.arrays.block import as_block
+from wellposed.modeling.arrays.block import Along, Operand, as_block
 from wellposed.modeling.arrays.functions.choosing import choose
 from wellposed.modeling.arrays.functions.moving import (
     broadcast_arrays,
@@ -23,15 +23,15 @@ from wellposed.modeling.arrays.functions.moving import (
 from wellposed.modeling.arrays.functions.register import array, implements
 
 
-def _reduction(ufunc: Any) -> Callable[..., Any]:
-    def reduced(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+def _reduction(ufunc: np.ufunc) -> Callable[..., Array]:
+    def reduced(a: Array, axis: Along = None, *, keepdims: bool = False) -> Array:
         return wrap(reductions.reduce(ufunc, as_block(a), axis_number(a, axis), keepdims))
 
     return reduced
 
 
-def _running(ufunc: Any) -> Callable[..., Any]:
-    def running(a: Any, axis: Any = None) -> Array:
+def _running(ufunc: np.ufunc) -> Callable[..., Array]:
+    def running(a: Array, axis: Along = None) -> Array:
         if axis is None and a.ndim > 1 and as_block(a).axes:
             raise TypeError("NumPy would flatten this, and pandas run down it. Pass axis=0 or 1.")
         a, axis = (a.ravel(), 0) if axis is None else (a, axis_number(a, axis))
@@ -53,22 +53,22 @@ implements(np.cumprod)(_running(np.multiply))
 
 
 @implements(np.sum)
-def total(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+def total(a: Array, axis: Along = None, *, keepdims: bool = False, where: Operand = True) -> Array:
     return _reduction(np.add)(a if where is True else choose(where, a, 0), axis, keepdims=keepdims)
 
 
-def _count(a: Any, axis: Any) -> int:
+def _count(a: Array, axis: Along) -> int:
     gone = range(a.ndim) if axis is None else normalize_axis_tuple(axis_number(a, axis), a.ndim)
     return math.prod(a.shape[k] for k in gone)
 
 
 @implements(np.mean)
-def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(a: Array, axis: Along = None, *, keepdims: bool = False) -> Array:
     return total(a, axis, keepdims=keepdims) / _count(a, axis)
 
 
 @implements(np.average)
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+def _average(a: Array, axis: Along = None, weights: Any = None, *, keepdims: bool = False) -> Array:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
     a, weights = array(a), array(weights)
@@ -81,22 +81,22 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 
 @implements(np.var)
-def _var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _var(a: Array, axis: Along = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
     squares = (a - _mean(a, axis, keepdims=True)) ** 2
     return total(squares, axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
 
 
 @implements(np.std)
-def _std(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _std(a: Array, axis: Along = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
     return np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @implements(np.ptp)
-def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _ptp(a: Array, axis: Along = None, *, keepdims: bool = False) -> Array:
     return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
 
 
-def _ends(a: Any, axis: int) -> tuple[Any, Any]:
+def _ends(a: Array, axis: int) -> tuple[Array, Array]:
     """Without its first entry along an axis, and without its last. That axis loses its labels."""
     axis, block = normalize_axis_index(axis, np.ndim(a)), as_block(a)
     a = wrap(block.labelled([None if k == axis else x for k, x in enumerate(block.axes)]))
@@ -105,7 +105,13 @@ def _ends(a: Any, axis: int) -> tuple[Any, Any]:
 
 
 @implements(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(
+    a: Array,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+) -> Array:
     if n < 0:
         raise ValueError(f"The order of a difference cannot be {n}.")
     if n and (prepend is not None or append is not None):
@@ -118,7 +124,7 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
 
 
 @implements(np.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def _trapezoid(y: Array, x: Any = None, dx: Operand = 1.0, axis: int = -1) -> Array:
     y = array(y)
     if x is not None:
         x = array(x)
@@ -130,7 +136,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @implements(np.trace)
-def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def _trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return total(np.diagonal(a, offset, axis1, axis2), -1)
 
 
@@ -138,7 +144,9 @@ FUNCTIONS[np.linalg.trace] = lambda x, *, offset=0: _trace(x, offset, -2, -1)
 
 
 @implements(np.apply_along_axis)
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def _apply_along_axis(
+    func1d: Callable[..., Array], axis: int, arr: Any, *args: object, **kwargs: object
+) -> Array:
     axis, last = normalize_axis_index(axis, arr.ndim), np.moveaxis(arr, axis, -1)
     rows = [func1d(last.iloc[at], *args, **kwargs) for at in np.ndindex(last.shape[:-1])]
     result = stack(rows).reshape(*last.shape[:-1], *np.shape(rows[0]))

@@ -14,7 +14,7 @@ from wellposed.declaration import labels
 from wellposed.modeling.arrays import block as blocks
 from wellposed.modeling.arrays import products
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, call, wrap
-from wellposed.modeling.arrays.block import as_block, numeric, symbolic
+from wellposed.modeling.arrays.block import Operand, as_block, numeric, symbolic
 from wellposed.modeling.arrays.functions.along import total
 from wellposed.modeling.arrays.functions.moving import (
     at_least,
@@ -29,13 +29,13 @@ from wellposed.modeling.arrays.functions.register import array, implements, view
 
 
 @implements(np.tensordot, np.linalg.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def _tensordot(a: Operand, b: Operand, axes: Any = 2) -> Array:
     left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     return wrap(products.tensordot(as_block(a), as_block(b), left, right))
 
 
 @implements(np.dot)
-def _dot(a: Any, b: Any) -> Array:
+def _dot(a: Array, b: Array) -> Array:
     dimensions = [x.ndim if hasattr(x, "ndim") else as_block(x).ndim for x in (a, b)]
     if 0 in dimensions or max(dimensions) <= 2:
         return call(np.multiply if 0 in dimensions else np.matmul, a, b)
@@ -43,24 +43,24 @@ def _dot(a: Any, b: Any) -> Array:
 
 
 @implements(np.inner)
-def _inner(a: Any, b: Any) -> Array:
+def _inner(a: Array, b: Array) -> Array:
     a, b = array(a), array(b)
     return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @implements(np.outer, np.linalg.outer)
-def _outer(a: Any, b: Any) -> Array:
+def _outer(a: Array, b: Array) -> Array:
     return _tensordot(array(a).ravel(), array(b).ravel(), 0)
 
 
 @implements(np.vdot)
-def _vdot(a: Any, b: Any) -> Any:
+def _vdot(a: Array, b: Array) -> Array:
     a, b = array(a), array(b)
     return total(a * b) if a.shape == b.shape else a.ravel() @ b.ravel()
 
 
 @implements(np.einsum)
-def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Array:
+def _einsum(subscripts: str, *operands: Operand, optimize: object = False) -> Array:
     if not isinstance(subscripts, str):
         raise TypeError("On unknowns, write np.einsum with a string of subscripts.")
     return wrap(products.einsum(subscripts, [as_block(operand) for operand in operands]))
@@ -74,7 +74,7 @@ FUNCTIONS[np.linalg.multi_dot] = lambda arrays: reduce(_dot, arrays)
 
 
 @implements(np.kron)
-def _kron(a: Any, b: Any) -> Any:
+def _kron(a: Array, b: Array) -> Array:
     parts = as_block(a), as_block(b)
     ones = [np.ones(part.shape, np.intp) for part in parts]
     left = blocks.moved(parts[0], lambda p: np.kron(p, ones[1]))
@@ -82,7 +82,7 @@ def _kron(a: Any, b: Any) -> Any:
 
 
 @implements(np.cross, np.linalg.cross)
-def _cross(a: Any, b: Any) -> Any:
+def _cross(a: Array, b: Array) -> Array:
     a, b = broadcast_arrays(a, b)
     if a.shape[-1:] != (3,):
         raise ValueError("On unknowns, write np.cross for vectors of length 3.")
@@ -90,7 +90,7 @@ def _cross(a: Any, b: Any) -> Any:
 
 
 @implements(np.convolve)
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def _convolve(a: Array, v: Any, mode: str = "full") -> Array:
     long, short = sorted((view(at_least(x, 1)).values for x in (a, v)), key=len, reverse=True)
     k = len(short)
     margins = {"full": (k - 1, k - 1), "same": (k // 2, (k - 1) // 2), "valid": (0, 0)}[mode]
@@ -99,7 +99,9 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 
 @implements(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(
+    x: Array, ord: Any = None, axis: int | tuple[int, ...] | None = None, keepdims: bool = False
+) -> Array:
     gone = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord is None or ord == (2 if len(gone) == 1 else "fro"):
         if len(gone) < x.ndim or keepdims or not x.size:
@@ -123,12 +125,14 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 
 @implements(np.linalg.vector_norm)
-def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def _vector_norm(
+    x: Array, *, axis: int | tuple[int, ...] | None = None, keepdims: bool = False, ord: Any = 2
+) -> Array:
     found = _norm(x.ravel() if axis is None else x, ord, axis, keepdims)
     return found.reshape((1,) * x.ndim) if axis is None and keepdims else found
 
 
-def _square(a: Any) -> Any:
+def _square(a: Operand) -> Array:
     a = array(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(
@@ -138,7 +142,7 @@ def _square(a: Any) -> Any:
 
 
 @implements(np.linalg.solve)
-def _solve(a: Any, b: Any) -> Any:
+def _solve(a: Array, b: Array) -> Array:
     a, b = _square(a), array(b)
     if b.ndim == 1:
         return _solve(a, expand_dims(b, 1)).iloc[..., 0]
@@ -154,13 +158,13 @@ def _solve(a: Any, b: Any) -> Any:
 
 
 @implements(np.linalg.inv)
-def _inv(a: Any) -> Any:
+def _inv(a: Array) -> Array:
     rows = _square(a).axes[-2]
     return _solve(a, numeric(np.eye(a.shape[-1])).labelled((rows, rows)))
 
 
 @implements(np.linalg.matrix_power)
-def _matrix_power(a: Any, n: int) -> Any:
+def _matrix_power(a: Array, n: int) -> Array:
     a = _inv(_square(a)) if n < 0 else _square(a)
     if abs(n) < 2:
         return a if n else full_like(a, np.eye(a.shape[-1]))
@@ -169,7 +173,7 @@ def _matrix_power(a: Any, n: int) -> Any:
 
 
 @implements(np.linalg.det)
-def _det(a: Any) -> Any:
+def _det(a: Array) -> Array:
     """By Berkowitz's recurrence, which has no division and so holds for a singular matrix too."""
     labels.check_diagonal(as_block(a).axes[-2:])
     a = _square(a).values

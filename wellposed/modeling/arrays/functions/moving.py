@@ -10,16 +10,18 @@ from typing import Any
 import casadi as ca
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from wellposed.declaration import labels
+from wellposed.declaration.labels import Shape
 from wellposed.modeling.arrays import block as blocks
 from wellposed.modeling.arrays import entrywise
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, call, wrap
-from wellposed.modeling.arrays.block import Block, as_block, numeric, symbolic
+from wellposed.modeling.arrays.block import Block, Operand, as_block, numeric, symbolic
 from wellposed.modeling.arrays.functions.register import array, implements, view
 
 
-def _mover(function: Any, *, keeps_labels: bool = False) -> None:
+def _mover(function: Callable[..., Any], *, keeps_labels: bool = False) -> None:
     first = next(iter(inspect.signature(function).parameters))
 
     def move(*args: Any, **kwargs: Any) -> Any:
@@ -74,7 +76,7 @@ _flat_diag = FUNCTIONS[np.diag]
 
 
 @implements(np.diag)
-def _diag(v: Any, k: int = 0) -> Any:
+def _diag(v: Operand, k: int = 0) -> Array:
     block = as_block(v)
     if k or not block.size or block.ndim not in (1, 2):
         return _flat_diag(v, k)
@@ -88,7 +90,7 @@ def _diag(v: Any, k: int = 0) -> Any:
 
 
 @implements(np.transpose)
-def _transpose(a: Any, axes: Any = None) -> Array:
+def _transpose(a: Operand, axes: Sequence[int] | None = None) -> Array:
     block = as_block(a)
     order = range(block.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, block.ndim)
     if len(order) != block.ndim:
@@ -96,10 +98,10 @@ def _transpose(a: Any, axes: Any = None) -> Array:
     return view(blocks.transposed(block, order))
 
 
-def _permuter(function: Any) -> None:
-    def permute(a: Any, *args: Any, **kwargs: Any) -> Array:
+def _permuter(function: Callable[..., Any]) -> None:
+    def permute(a: Operand, *args: Any, **kwargs: Any) -> Array:
         # A stand-in whose k-th axis has length k shows where each axis goes.
-        return _transpose(a, function(np.empty(range(np.ndim(a))), *args, **kwargs).shape)
+        return _transpose(a, function(np.empty(range(as_block(a).ndim)), *args, **kwargs).shape)
 
     FUNCTIONS[function] = permute
 
@@ -109,7 +111,7 @@ for _function in (np.swapaxes, np.moveaxis, np.matrix_transpose, np.linalg.matri
 
 
 @implements(np.flip)
-def _flip(m: Any, axis: Any = None) -> Array:
+def _flip(m: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     turned = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m.iloc[tuple(slice(None, None, -1 if k in turned else 1) for k in range(m.ndim))]
 
@@ -118,7 +120,7 @@ FUNCTIONS[np.flipud], FUNCTIONS[np.fliplr] = lambda m: _flip(m, 0), lambda m: _f
 
 
 @implements(np.squeeze)
-def squeeze(a: Any, axis: Any = None) -> Array:
+def squeeze(a: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     block, shape = as_block(a), np.squeeze(np.empty(a.shape, "V0"), axis).shape
     ones = [k for k in range(a.ndim) if a.shape[k] == 1]
     gone = ones if axis is None else normalize_axis_tuple(axis, a.ndim)
@@ -126,20 +128,20 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 
 @implements(np.expand_dims)
-def expand_dims(a: Any, axis: Any) -> Array:
-    new = normalize_axis_tuple(axis, np.ndim(a) + np.size(axis))
+def expand_dims(a: Operand, axis: int | Sequence[int]) -> Array:
+    new = normalize_axis_tuple(axis, as_block(a).ndim + np.size(axis))
     return view(reduce(blocks.expanded, sorted(new), as_block(a)))
 
 
-def at_least(value: Any, ndim: int) -> Block:
+def at_least(value: Operand, ndim: int) -> Block:
     block = as_block(value)
     while block.ndim < ndim:
         block = blocks.expanded(block, -1 if block.ndim == 2 else 0)
     return block
 
 
-def _each(ndim: int) -> Callable[..., Any]:
-    def widened(*arrays: Any) -> Any:
+def _each(ndim: int) -> Callable[..., Array | tuple[Array, ...]]:
+    def widened(*arrays: Operand) -> Array | tuple[Array, ...]:
         results = tuple(view(at_least(a, ndim)) for a in arrays)
         return results[0] if len(results) == 1 else results
 
@@ -150,25 +152,25 @@ FUNCTIONS |= {np.atleast_1d: _each(1), np.atleast_2d: _each(2), np.atleast_3d: _
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: Any = 0) -> Array:
+def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
     if axis is None:
         arrays, axis = [array(a).ravel() for a in arrays], 0
     return wrap(blocks.concatenate([as_block(a) for a in arrays], axis))
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
+def stack(arrays: Sequence[Operand], axis: int = 0) -> Array:
     return wrap(blocks.stack([as_block(a) for a in arrays], axis))
 
 
 @implements(np.hstack)
-def _hstack(tup: Sequence[Any]) -> Array:
+def _hstack(tup: Sequence[Operand]) -> Array:
     parts = [at_least(a, 1) for a in tup]
     return concatenate(parts, int(parts[0].ndim > 1))
 
 
 @implements(np.column_stack)
-def _column_stack(tup: Sequence[Any]) -> Array:
+def _column_stack(tup: Sequence[Operand]) -> Array:
     parts = [at_least(a, 1) for a in tup]
     return concatenate([blocks.expanded(p, 1) if p.ndim == 1 else p for p in parts], 1)
 
@@ -183,7 +185,7 @@ def _block(arrays: Any) -> Array:
     def leaves(item: Any) -> list[Any]:
         return [leaf for one in item for leaf in leaves(one)] if isinstance(item, list) else [item]
 
-    def move(*parts: Any) -> Any:
+    def move(*parts: np.ndarray) -> Any:
         def nested(item: Any) -> Any:
             return list(map(nested, item)) if isinstance(item, list) else next(remaining)
 
@@ -203,7 +205,7 @@ def _block(arrays: Any) -> Array:
 
 
 @implements(np.insert)
-def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+def _insert(arr: Operand, obj: Any, values: Operand, axis: int | None = None) -> Array:
     parts = [as_block(arr), as_block(values)]
     if axis is not None and parts[0].ndim > 1 and all(part.axes for part in parts):
         raise TypeError("np.insert would pair these labels by position. Write np.concatenate.")
@@ -211,31 +213,33 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
+def pad(
+    array: Operand, pad_width: ArrayLike, mode: str = "constant", constant_values: Operand = 0
+) -> Array:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         raise TypeError(f"On unknowns, write mode {mode!r} with np.concatenate.")
 
-    def move(a: Any, fill: Any) -> Any:
+    def move(a: np.ndarray, fill: np.ndarray) -> Any:
         return np.pad(a, pad_width, mode, **{"constant_values": fill} if mode == "constant" else {})  # type: ignore[call-overload]
 
     return wrap(blocks.shuffled([as_block(array), as_block(constant_values)], move))
 
 
 @implements(np.broadcast_arrays)
-def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+def broadcast_arrays(*args: Operand) -> tuple[Array, ...]:
     parts, shape, axes = entrywise.matched(args)
     return tuple(view(blocks.broadcast(part, shape).labelled(axes)) for part in parts)
 
 
 @implements(np.meshgrid)
-def _meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Array, ...]:
+def _meshgrid(*xi: Operand, indexing: str = "xy") -> tuple[Array, ...]:
     parts = [as_block(x) for x in xi]
     grids = np.meshgrid(*(part.places for part in parts), indexing=indexing)  # type: ignore[call-overload]
     return tuple(wrap(blocks.gather(part, grid)) for part, grid in zip(parts, grids, strict=True))
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, shape: Any = None) -> Array:
+def full_like(a: Array, fill_value: Operand, shape: Shape | None = None) -> Array:
     own = numeric(np.zeros(a.shape if shape is None else shape), as_block(a).axes * (shape is None))
     return call(np.add, own, fill_value)
 

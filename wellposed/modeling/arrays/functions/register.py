@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, wrap
-from wellposed.modeling.arrays.block import Block, as_block
+from wellposed.modeling.arrays.block import Block, Operand, as_block
 
 
 def implements(*functions: Any) -> Callable[[Any], Any]:
@@ -36,7 +36,7 @@ def implements(*functions: Any) -> Callable[[Any], Any]:
     return register
 
 
-def array(value: Any) -> Any:
+def array(value: Operand) -> Array:
     return value if isinstance(value, Array) else wrap(as_block(value))
 
 
