@@ -269,3 +269,15 @@ def test_an_entry_that_was_fixed_in_pyomo_can_be_unfixed(labels):
     assert m.solve("ipopt").objective == pytest.approx(4)
     m.unfix("x")
     assert m.solve().objective == pytest.approx(1)
+
+
+def test_special_ordered_sets_in_suffixes_are_refused():
+    p = pyo.ConcreteModel()
+    p.x = pyo.Var([1, 2], bounds=(0, 1))
+    p.gain = pyo.Objective(expr=-p.x[1] - p.x[2])
+    p.part = pyo.Block()
+    p.part.sosno = pyo.Suffix(direction=pyo.Suffix.EXPORT)
+    assert wp.Model.from_pyomo(p).solve().objective == pytest.approx(-2)
+    p.part.sosno[p.x] = 1
+    with pytest.raises(ValueError, match=r"'part\.sosno' declares SOS"):
+        wp.Model.from_pyomo(p)

@@ -48,6 +48,8 @@ class Subject:
             x, named = declared.flat_point(point, "value"), declared.by_name(point)
             if missing := [name for name in declared.variables if name not in named]:
                 raise ValueError(f"The point lacks a value for {listing(missing)}.")
+            if saved := declared.saved_parameters(point):
+                parameters = saved | declared.by_name(parameters or {})
             problem = declared.problem(x, declared.flat_parameters(parameters))
             return cls(declared, problem, x, tolerance or TOLERANCE)
         raise TypeError(

@@ -66,7 +66,7 @@ def lcc(
         option("Table: balanced, or CLASS=WEIGHT repeated for each class that does not weigh 1."),
     ] = None,
     unlabeled: Annotated[
-        str | None, option("Table: a target, such as -1, that marks a row unlabeled too.")
+        str | None, option("Table: a target, such as -1, that marks a row unlabeled too; or none.")
     ] = None,
     solver: Annotated[
         str | None, option("For the codebook QP: cholesky, highs, ipopt, direct, ...")

@@ -114,7 +114,8 @@ def _learn(
     class_weight: list[str] | None,
     marker: str | None,
 ) -> bool:
-    marked = table if marker is None else table.emptied(target, marker)
+    unused = marker == "none" and marker not in table.text(target)
+    marked = table if marker is None or unused else table.emptied(target, str(marker))
     y, labeled = marked.target(target)
     if task == "regression":
         marked.numbers(target, missing=True)  # raises, naming the first cell that is not a number
@@ -131,6 +132,7 @@ def _learn(
         spelled = table.text(target)[labeled]
         y = spelled if any(re.match(r"0\d", label) for label in set(spelled)) else y  # as in 007
         _describe_classes(y)
+        settings = settings | ({} if marker is None else {"unlabeled": None})
     kind, measure, key, penalty = _TASKS[task]
     if class_weight:
         if task != "classification":

@@ -136,7 +136,7 @@ class Declaration(Parts):
     def by_name(self, values: Values, what: str = "A value") -> dict[str, Any]:
         """Values under names, from values under names or symbols, or from `Solution.to_dict`."""
         if export.is_document(values):
-            return export.point(values, self.columns.axes)
+            return export.stored(values, "variables", self.columns.axes)
         named = {}
         for key, value in values.items():
             symbol = key.__MX__() if hasattr(key, "__MX__") else key
@@ -145,6 +145,16 @@ class Declaration(Parts):
             named[key] = value
         return named
 
+    def saved_parameters(self, point: Values) -> dict[str, Floats]:
+        """Those with which a point from `Solution.to_dict` was found. Any other point has none."""
+        if not export.is_document(point):
+            return {}
+        saved = export.stored(point, "parameters", self.inputs.axes)
+        for name, value in saved.items():  # JSON has no infinity, which only Pyomo's data can hold.
+            if (own := self.parameters[name].value) is not None and np.isnan(value).any():
+                saved[name] = np.where(np.isnan(value), own.reshape(value.shape, order="F"), value)
+        return saved
+
     def _flat(
         self, layout: Layout, defaults: dict[str, Any], given: Values | None, kind: str, role: str
     ) -> Floats:
@@ -152,16 +162,28 @@ class Declaration(Parts):
             raise TypeError(
                 f"Give the {role}s as a dict by {kind} name, not {type(given).__name__}."
             )
-        for name, value in self.by_name(given or {}, f"A {role}").items():
-            if name not in defaults:
-                known = ", ".join(list(defaults)[:20]) or "none"
-                raise ValueError(f"Model {self.name!r} has no {kind} {name!r}. It has: {known}.")
-            what = f"The {role} of {name!r}"
-            # A parameter that Pyomo declared with an infinite value, as a bound, may keep one.
-            finite = defaults[name] is None or bool(np.isfinite(defaults[name]).all())
-            defaults[name] = flatten(
-                value, layout.shapes[name], what, layout.axes[name], finite=finite
-            )
+        named = self.by_name(given or {}, f"A {role}")
+        for key in sorted(named, key=lambda key: key not in defaults):  # Entries come last.
+            name, value, what = key, named[key], f"The {role} of {key!r}"
+            places = None
+            if key not in defaults:
+                if not any(str(key).startswith(f"{name}[") for name in defaults):
+                    known = ", ".join(list(defaults)[:20]) or "none"
+                    raise ValueError(f"Model {self.name!r} has no {kind} {key!r}. It has: {known}.")
+                name = layout.owner(position := layout.position(key, kind))
+                places, value = [position - layout.slices[name].start], flatten(value, (), what)
+            elif kind == "parameter" and (places := layout.some_entries(name, value)):
+                value = flatten(list(value.values()), (len(places),), what)
+            old, shape, axes = defaults[name], layout.shapes[name], layout.axes[name]
+            if not places:
+                # A parameter that Pyomo declared with an infinite value, as a bound, may keep one.
+                finite = old is None or bool(np.isfinite(old).all())
+                defaults[name] = flatten(value, shape, what, axes, finite=finite)
+            elif old is None:
+                raise ValueError(f"Parameter {name!r} has no value, so give all of its entries.")
+            else:
+                defaults[name] = old.copy()
+                defaults[name][places] = value
         for name, value in defaults.items():
             if value is None:
                 raise ValueError(
@@ -176,7 +198,7 @@ class Declaration(Parts):
         return self._flat(self.columns, starts, values, "variable", role)
 
     def flat_parameters(self, values: Values | None = None) -> Floats:
-        """p from values by name; other parameters keep their declared values."""
+        """p from values by name, or by an entry's name; all else keeps its declared value."""
         declared = {name: part.value for name, part in self.parameters.items()}
         return self._flat(self.inputs, declared, values, "parameter", "value")
 

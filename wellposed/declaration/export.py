@@ -82,13 +82,15 @@ def _keys(axis: Sequence[object]) -> pd.Index:
     return pd.Index([json.dumps(k) if isinstance(k, list) else k for k in items], dtype=object)
 
 
-def point(content: Mapping[str, Any], declared: Mapping[str, Axes]) -> dict[str, np.ndarray]:
-    """The values in a document, of the variables that are declared, in the order of their axes."""
+def stored(
+    content: Mapping[str, Any], kind: str, declared: Mapping[str, Axes]
+) -> dict[str, np.ndarray]:
+    """The values in a document, of the declared parts of a kind, in the order of their axes."""
     values = {}
-    for name, stored in content["variables"].items():
+    for name, entry in content[kind].items():
         if name in declared:
-            values[name] = np.array(stored["value"], float)
-            for k, pair in enumerate(zip(stored.get("labels", ()), declared[name], strict=False)):
+            values[name] = np.array(entry["value"], float)
+            for k, pair in enumerate(zip(entry.get("labels", ()), declared[name], strict=False)):
                 if pair[0] is not None and pair[1] is not None:
                     order = labels.order(_keys(pair[0]), _keys(pair[1]), f"The stored {name!r}")
                     values[name] = values[name] if order is None else values[name].take(order, k)

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from wellposed._types import Floats, Indices
-from wellposed.declaration.labels import Axes, Shape, entry_names, numpy_order
+from wellposed.declaration.labels import (
+    Axes,
+    Shape,
+    as_index,
+    entry_names,
+    find,
+    numpy_order,
+    product,
+)
 from wellposed.declaration.parts import Constraint, Parameter, Variable
 from wellposed.declaration.shapes import unflatten
 
@@ -81,7 +89,7 @@ class Layout:
                 continue
             if self.axes[name]:
                 names = [text.replace(", ", ",") for text in self.labels(positions)]
-                if (wanted := label.replace(", ", ",")) in names:
+                if names.count(wanted := label.replace(", ", ",")) == 1:
                     return where.start + names.index(wanted)
                 continue
             with suppress(ValueError, IndexError):
@@ -89,3 +97,11 @@ class Layout:
                 return int(positions.reshape(self.shapes[name], order="F")[*index].item())
         known = ", ".join(map(repr, self.labels(np.arange(min(self.size, 6))))) or "none"
         raise ValueError(f"{label!r} is not one scalar {kind}. The first ones are: {known}.")
+
+    def some_entries(self, name: str, given: object) -> list[int] | None:
+        """The places in a block of a dict's keys, if they are some of its labels but not all."""
+        shape, axes = self.shapes[name], self.axes[name]
+        if not (axes and isinstance(given, dict) and 0 < len(given) < math.prod(shape)):
+            return None
+        found = find(axes[0] if len(shape) == 1 else product(shape, axes), as_index(given))
+        return numpy_order(shape)[found].tolist() if (found >= 0).all() else None

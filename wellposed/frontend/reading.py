@@ -8,8 +8,9 @@ from pathlib import Path
 from wellposed._interrupt import interruptible
 from wellposed.frontend.model import Model
 from wellposed.interchange.declaring import declare
+from wellposed.interchange.highs_files import read_lp
 from wellposed.interchange.listing import TRUNCATED
-from wellposed.interchange.mps_lp import read_lp, read_mps
+from wellposed.interchange.mps import read_mps
 from wellposed.interchange.nl import read_nl
 
 MAX_BYTES = 200_000_000

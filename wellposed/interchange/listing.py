@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from wellposed._types import Floats
 
 TRUNCATED = "the file is truncated"
+SOS_SUFFIXES = ("sos", "sosno")  # by which AMPL and Pyomo mark special ordered sets
+INFINITE = 1e20  # HiGHS, CPLEX and Gurobi take a bound of this size for none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +57,11 @@ def chosen_objective(wanted: str | int | None, names: Sequence[str]) -> int:
     if str(wanted).isdecimal() and int(wanted) < len(names):
         return int(wanted)
     raise ValueError(f"there is no objective {wanted!r}. The file has: {listed}")
+
+
+def decoded(content: bytes) -> str:
+    """A file's text, with one kind of line break."""
+    try:
+        return "\n".join(line.decode("utf-8-sig") for line in content.splitlines()) + "\n"
+    except UnicodeDecodeError as error:
+        raise ValueError(f"it is not UTF-8 text: see {error.object[:60]!r}") from None

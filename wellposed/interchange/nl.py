@@ -10,13 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed.interchange import nl_expressions as expressions
-from wellposed.interchange.listing import TRUNCATED, Listing, chosen_objective
+from wellposed.interchange.listing import SOS_SUFFIXES, TRUNCATED, Listing, chosen_objective
 from wellposed.interchange.nl_expressions import Prefix
 from wellposed.interchange.nl_records import BinaryRecords, Records, TextRecords
 
 Terms = list[list[Any]]  # pairs of an index and a number
 _HEADER_FIELDS = (3, 2, 2, 2, 2, 2, 2, 2, 5)  # the fewest numbers on lines 2 to 10
-_SOS_SUFFIXES = ("sos", "sosno")
 
 
 class _Parser:
@@ -34,14 +33,21 @@ class _Parser:
 
     def parse(self) -> None:
         self._header()
+        letters = []
         while not self.records.finished():
-            self._segment(self.records.letter())
+            letters.append(self.records.letter())
+            self._segment(letters[-1])
+        listed = sum(map(len, self.linear["J"].values()))
+        if letters[:1] == ["b"] and "k" not in letters and listed < self._nonzeros[0]:
+            # SCIP, which writes in this order, counts a nonlinear row's entries and lists none.
+            bodies = (body for row, body in self.bodies["C"].items() if row not in self.linear["J"])
+            listed += sum(len({item for item in body if type(item) is int}) for body in bodies)
         found = {
             "constraints": (len(self.bodies["C"]), self.m),
             "objectives": (len(self.bodies["O"]), self.objectives),
             "constraint bounds": (len(self.bounds.get("r", [])), self.m),
             "variable bounds": (len(self.bounds.get("b", [])), self.n),
-            "Jacobian entries": (sum(map(len, self.linear["J"].values())), self._nonzeros[0]),
+            "Jacobian entries": (listed, self._nonzeros[0]),
             "gradient entries": (sum(map(len, self.linear["G"].values())), self._nonzeros[1]),
         }
         for what, (count, promised) in found.items():
@@ -122,7 +128,7 @@ class _Parser:
             case "S":
                 kind, count, name = records.fields("iis")
                 values = [records.record("id" if kind & 4 else "ii")[1] for _ in range(count)]
-                if name in _SOS_SUFFIXES and any(values):
+                if name in SOS_SUFFIXES and any(values):
                     raise ValueError(f"SOS constraints (the suffix {name!r}) are not supported")
             case "F":
                 name = records.fields("iiis")[-1]

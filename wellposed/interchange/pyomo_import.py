@@ -18,6 +18,7 @@ from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
 from wellposed.declaration.parts import Parameter
 from wellposed.declaration.shapes import flatten
+from wellposed.interchange.listing import SOS_SUFFIXES
 from wellposed.interchange.pyomo_export import keys
 from wellposed.interchange.pyomo_expressions import Translator, undiscretized
 from wellposed.modeling.answer import Answer
@@ -64,6 +65,12 @@ def _check(source: Any) -> None:
             raise ValueError(
                 f"{component.name!r} is a {component.ctype.__name__}, which cannot be "
                 "translated. Transform or deactivate it first."
+            )
+        marks = component.ctype is pyo.Suffix and component.local_name in SOS_SUFFIXES
+        if marks and component.export_enabled() and any(component.values()):
+            raise ValueError(
+                f"The suffix {component.name!r} declares SOS constraints, which cannot be "
+                "translated. Restate them with binary variables."
             )
 
 

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from wellposed.declaration.declaration import Declaration
 from wellposed.files.atomic import replacing
-from wellposed.interchange import mps_lp, spelling
+from wellposed.interchange import highs_files, spelling
 from wellposed.interchange.listing import Listing
 from wellposed.nlp import quadratic
 from wellposed.reductions.kinks.smooth import smoothed
@@ -54,7 +54,7 @@ def _nl_texts(declared: Declaration, parameters: Parameters) -> dict[str, str]:
 
 
 def _listing(declared: Declaration, parameters: Parameters, suffix: str) -> Listing:
-    problem = declared.problem(declared.flat_point(), declared.flat_parameters(parameters))
+    problem = declared.posed(parameters)
     names = spelling.entry_names(declared.rows, "rows")
     is_quadratic, affine = problem.functions.is_quadratic
     if not (is_quadratic and all(affine)):
@@ -92,10 +92,16 @@ def write(declared: Declaration, path: Path, parameters: Parameters) -> None:
     """No file is replaced until all of them are written."""
     suffix = path.suffix.lower()
     if suffix == ".nl":
+        for names in map(path.with_suffix, (".col", ".row")):
+            if names.exists() and not path.exists():
+                raise FileExistsError(
+                    f"Writing {path} would replace {names}, which belongs to no such model. "
+                    "Move it, or choose another name."
+                )
         texts = _nl_texts(declared, parameters)
     elif suffix in (".mps", ".lp"):
         listing = _listing(declared, parameters, suffix)
-        texts = {suffix: mps_lp.text_of(listing, declared.name, suffix)}
+        texts = {suffix: highs_files.text_of(listing, declared.name, suffix)}
     else:
         raise ValueError(f"{path} must end in .nl, .mps or .lp, which tells the format to write.")
     with ExitStack() as stack:

@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -107,6 +108,20 @@ def test_files_as_people_save_them_and_cut_short(read, name, text):
         ("a.mps", MPS.replace("ROWS", "OBJSENSE UP\nROWS"), "OBJSENSE must be"),
         ("a.mps", MPS.encode("utf-16"), "not UTF-8"),
         ("a.mps", "\n", "empty"),
+        ("a.lp", LP.replace("x + y <=", "x + 2 gen <="), "'gen' is a keyword"),
+        ("a.lp", LP.replace("End", "General Constraints\n y = ABS ( x )\nEnd"), "General Con"),
+        ("a.mps", MPS.replace("rhs       waste", "other     waste"), "second set, 'other'"),
+        ("a.mps", MPS.replace("ENDATA", " UP other x 1\nENDATA"), "BOUNDS has a second set"),
+        ("a.mps", MPS.replace("ENDATA", " UP bnd y 1\nENDATA"), "two upper bounds"),
+        ("a.mps", MPS.replace("ENDATA", " UP bnd x -1\nENDATA"), "negative upper bound"),
+        ("a.mps", MPS.replace("RHS", " x cost 2\nRHS"), "line 11: .* twice"),
+        ("a.mps", MPS.replace("5.0", "5,0"), "line 8: .* '5,0'"),
+        ("a.mps", MPS.replace("ENDATA", "SOS\n S1 SOS s 1\nENDATA"), "SOS constraints"),
+        ("a.mps", MPS.replace("ENDATA", "GENCONS\n MAX g\nENDATA"), "section GENCONS"),
+        ("a.mps", MPS.replace("ENDATA", "QSECTION room\n x x 1\nENDATA"), "quadratic constraints"),
+        ("a.mps", MPS.replace("ENDATA", "QCMATRIX room\n x x 1\nENDATA"), "quadratic constraints"),
+        ("a.mps", MPS + MPS, "ROWS follows ENDATA"),
+        ("a.mps", MPS + "NAME plan\nQUADOBJ\n x x 1\n", "truncated"),
         ("a.txt", LP, r"must end in \.nl"),
     ],
     ids=lambda value: value if len(value) < 40 else "",
@@ -134,3 +149,51 @@ def test_a_files_variables_are_arrays(tmp_path):
     m = wp.read(tmp_path / "plan.lp")
     m.constraint("little", np.stack([m["x"], m["y"].sum()]) <= 0.5)
     assert m.solve().values == pytest.approx({"x": 0.5, "y": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("text", "optimum"),
+    [
+        (MPS.replace("    y  ", "    Name").replace(" y ", " Name "), 11),
+        (MPS.replace("    x  ", "OBJSENSE").replace("rhs ", "RHS "), 11),
+        (re.sub("(?m)^ +", "", MPS), 11),
+        (re.sub("(?m)^", "  ", MPS), 11),
+        (re.sub("rhs|rng|bnd", "", MPS), 11),
+        (MPS.replace("ENDATA", "OBJSENSE\n MAX\nENDATA"), 15),
+        (MPS.replace(" L  room", "LAZYCONS\n L  room  $ square metres"), 11),
+        (MPS.replace("waste     5.0", "waste 5D0 $ a guess"), 11),
+        (MPS.replace(" L  room", " E  room"), 13),
+        (MPS.replace(" L  room", " E  room").replace("room      2.0", "room -1.5"), 11.5),
+        (MPS.replace("ENDATA", " LI bnd x 1.5\n UI bnd x 10E20\nENDATA"), 12),
+        (MPS + "NAME plan\nQUADOBJ\n x x 4\n x y 1\n y y 2\nENDATA\n", 12.5),
+        (MPS.replace("ENDATA", "QMATRIX\n x x 4\n x y 1\n y x 1\n y y 2\nENDATA"), 12.5),
+    ],
+    ids=lambda value: "",
+)
+def test_the_dialects_of_mps(read, text, optimum):
+    m = read("plan.mps", text)
+    assert len(m.variables) == 2 and list(m.constraints) == ["room"]
+    assert m.solve().objective == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("names", [("make[0]", "make[a-b,1]"), ("inflow", "nanometres")])
+def test_names_that_highs_alone_would_misread(read, names):
+    text = re.sub(r"\b[xy]\b", lambda name: names[name[0] == "y"], LP)
+    text = text.replace(" 3 ", " gain: 3 ", 1).replace("room:", "Lazy Constraints\n room[1]:")
+    s = read("plan.lp", text, objective="gain").solve()
+    assert s.values == pytest.approx(dict(zip(names, [5 / 3, 4 / 3], strict=True)))
+    assert s.terms == pytest.approx({"gain": 19 / 3}) and "room[1]" in s.model.constraints
+
+
+@pytest.mark.parametrize("suffix", ["mps", "lp", "nl"])
+def test_files_that_scip_writes(tmp_path, suffix):
+    scip = pytest.importorskip("pyscipopt").Model()
+    scip.hideOutput()
+    x, y = scip.addVar("x[0]", lb=None, ub=4), scip.addVar("x[1]", vtype="I", lb=-3, ub=9)
+    scip.addCons((x + 2 * y <= 7.5) >= -2, "range")
+    if suffix == "nl":
+        scip.addCons(x * x + y * y + x <= 8, "disc")
+    scip.setObjective(x + 1.5 * y + 2, "maximize")
+    scip.writeProblem(str(path := tmp_path / f"a.{suffix}"), verbose=False)
+    scip.optimize()
+    assert wp.read(path).solve().objective == pytest.approx(scip.getObjVal(), abs=1e-5)

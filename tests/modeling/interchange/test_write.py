@@ -226,3 +226,15 @@ def test_what_cannot_be_written_is_named_and_leaves_the_old_file(tmp_path, body,
     with pytest.raises(ValueError, match=message):
         m.write(path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+@pytest.mark.parametrize("other", ["a.col", "a.row"])
+def test_a_stranger_with_the_name_of_a_names_file_is_kept(tmp_path, other):
+    (tmp_path / other).write_text("a graph")
+    m = wp.problems.tin_can()
+    with pytest.raises(FileExistsError, match=other):
+        m.write(tmp_path / "a.nl")
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(other, "a graph")]
+    m.write(tmp_path / "b.nl")
+    m.write(tmp_path / "b.nl")
+    assert list(wp.read(tmp_path / "b.nl").variables) == ["r", "h"]

@@ -127,8 +127,12 @@ def test_the_printed_model_is_the_next_update():
     lcc = wp.LCC(locality=0.2, init=B, max_iter=0).fit(X)
     model = lcc.codebook_model(X)
     assert "B[0,0]" in str(model.error.expr)
+    assert pyo.value(model.error) == pytest.approx(lcc.objective_history_[-1], rel=1e-10)
     pyo.SolverFactory(plugin.NAME).solve(model)
     solved = np.reshape([variable.value for variable in model.B.values()], B.shape)
+    codes, distances = lcc.transform(X).toarray(), ((X[:, None] - solved) ** 2).sum(axis=2)
+    by_hand = ((X - codes @ solved) ** 2).sum() + 0.2 * (np.abs(codes) * distances).sum()
+    assert pyo.value(model.error) == pytest.approx(by_hand / len(X), rel=1e-8)
     np.testing.assert_allclose(solved, lcc.set_params(max_iter=1).fit(X).components_, atol=1e-9)
 
 

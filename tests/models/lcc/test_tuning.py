@@ -1,7 +1,5 @@
 """What the supervised estimators choose, and what they make of labels and weights."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -129,25 +127,23 @@ def test_marked_rows_are_unlabeled(names):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "unlabeled", "warns"),
+    ("pattern", "doubtful"),
     [
-        ([-1, 0, 1, 2], "warn", True),
-        ([-1, -1, -1, -1, -1, -1, 0, 1], "warn", True),
-        (["-1", "cat", "dog"], "warn", True),
-        ([-1, 0, 1, 2], None, False),
-        ([-1, 0, 1], "warn", False),
-        ([-1, 1], "warn", False),
-        ([-2, -1, 0, 1, 2], "warn", False),
+        ([-1, 0, 1, 2], True),
+        ([-1, -1, -1, -1, -1, -1, 0, 1], True),
+        (["-1", "cat", "dog"], True),
+        ([-1, 0, 1], False),
+        ([-1, 1], False),
+        ([-2, -1, 0, 1, 2], False),
     ],
 )
-def test_minus_one_is_a_class_with_a_warning_where_it_looks_like_a_mark(pattern, unlabeled, warns):
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        model = wp.LCCClassifier(Cs=[1], unlabeled=unlabeled, **GIVEN).fit(
-            X, np.resize(pattern, 120)
-        )
-    assert set(model.classes_) == set(pattern)
-    assert any("unlabeled=-1" in str(warning.message) for warning in said) == warns
+def test_minus_one_must_be_explained_where_it_looks_like_a_mark(pattern, doubtful):
+    model, y = wp.LCCClassifier(Cs=[1], **GIVEN), np.resize(pattern, 120)
+    if doubtful:
+        with pytest.raises(ValueError, match="unlabeled=-1 for a mark"):
+            model.fit(X, y)
+        model.set_params(unlabeled=None)
+    assert set(model.fit(X, y).classes_) == set(pattern)
 
 
 def test_on_the_same_anchors_a_weight_repeats_its_row():

@@ -61,7 +61,10 @@ def assess(model: BaseEstimator, X: Any, y: np.ndarray, X_unlabeled: Any, seed: 
     if is_classifier(model):
         classes, numbers, sizes = np.unique(y, return_inverse=True, return_counts=True)
         weights = class_weights(model.class_weight, classes, sizes)[numbers]
-    trial = clone(model).fit(X[~held], y[~held], X_unlabeled)
+    trial = clone(model)
+    if is_classifier(model):  # Fewer rows must not change what the label -1 is taken for.
+        trial.set_params(unlabeled=None)
+    trial.fit(X[~held], y[~held], X_unlabeled)
     dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
     dummy.fit(X[~held], y[~held], weights[~held])
     score, constant = (each.score(X[held], y[held], weights[held]) for each in (trial, dummy))

@@ -1,6 +1,5 @@
 """Which rows have a label, and how much each counts."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -39,26 +38,25 @@ class Task:
 
 
 def labeled(y: np.ndarray, unlabeled: Any) -> NDArray[np.bool_]:
-    """Return the rows whose label is not the marker. None and "warn" mark no row."""
+    """Return the rows whose label is not the marker. None and "auto" mark no row."""
     if np.ndim(unlabeled) or isinstance(unlabeled, bool) or unlabeled != unlabeled:
         raise ValueError(f"unlabeled must be a label such as -1, or None, not {unlabeled!r}.")
-    if unlabeled is None or unlabeled == "warn":
+    if unlabeled is None or unlabeled == "auto":
         return np.ones(len(y), bool)
     return (y != unlabeled) & (y != str(unlabeled))  # NumPy makes text of ["a", -1]
 
 
-def warn_of_minus_one(y: np.ndarray) -> None:
-    """Warn if -1 stands apart from the other labels, as scikit-learn's marker does."""
+def refuse_doubtful_minus_one(y: np.ndarray) -> None:
+    """Raise if -1 stands apart from the other labels, as scikit-learn's marker does."""
     marked = ~labeled(y, -1)
     if not marked.any() or len(others := set(y[~marked].tolist())) < 2:
         return
     signs = others <= {0, 1, "0", "1", "+1"} and marked.mean() < _MOSTLY
     if not signs and not any(str(label).startswith("-") for label in others):
-        warnings.warn(
-            f"The label -1, of {marked.sum():,} rows, is taken for a class. If it marks unlabeled "
-            "rows, pass unlabeled=-1, or to the command --unlabeled -1. unlabeled=None keeps "
-            "the class without this message.",
-            stacklevel=3,
+        raise ValueError(
+            f"The label -1, of {marked.sum():,} rows, may be a class or may mark unlabeled rows. "
+            "Say which: unlabeled=-1 for a mark, or unlabeled=None for a class. The command takes "
+            "--unlabeled -1 or --unlabeled none."
         )
 
 

@@ -44,6 +44,8 @@ def restored(kind: type, saved: dict[str, Any]) -> Any:
         settings = settings | {"bounds": tuple(settings["bounds"])}
     if isinstance(settings.get("class_weight"), list):
         settings = settings | {"class_weight": dict(settings["class_weight"])}
+    if settings.get("unlabeled") == "warn":  # as format 2 first spelled it
+        settings = settings | {"unlabeled": "auto"}
     estimator = kind(**settings)
     vars(estimator).update(saved["fitted"])
     return estimator

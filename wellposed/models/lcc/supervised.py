@@ -211,7 +211,7 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         split_signs: Give the positive and the negative part of each coefficient its own weight.
         class_weight: A dict of classes' weights, or "balanced" for the same total in each class.
         unlabeled: The label that marks unlabeled rows, such as scikit-learn's -1. With None every
-            label is a class. So it is with "warn", which warns if -1 looks like a marker.
+            label is a class. So it is with "auto", which raises if -1 looks like a marker.
 
     Attributes:
         settings_, search_, lcc_, scale_: As in `LCCRegressor`.
@@ -224,7 +224,7 @@ class LCCClassifier(ClassifierMixin, _Supervised):
     cv: Any = 3
     split_signs: bool = False
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
-    unlabeled: Any = "warn"
+    unlabeled: Any = "auto"
     _SAVED = ("C_", "classes_")
 
     def fit(
@@ -241,8 +241,8 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         Cs = linear.penalties("Cs", self.Cs)
         X, y = validate_data(self, X, y, accept_sparse="csr")
         weights, known = labels.weights(sample_weight, len(y)), labels.labeled(y, self.unlabeled)
-        if self.unlabeled == "warn":
-            labels.warn_of_minus_one(y)
+        if self.unlabeled == "auto":
+            labels.refuse_doubtful_minus_one(y)
         kept, others = known & (weights > 0), ~known & (weights > 0)
         classes, numbers = _classes(y[kept])
         weights = weights[kept]

@@ -73,8 +73,13 @@ class CodebookUpdate:
         return moved
 
     def model(self, anchors: Floats, statistics: Statistics) -> ConcreteModel:
-        """Return the whole update as one Pyomo model."""
-        return self._whole(*_posed(anchors, statistics), anchors)
+        """Return the whole update as one Pyomo model, whose objective is LCC's own mean."""
+        weight = (statistics.hessian.diagonal().mean() or 1.0) / statistics.count
+        H, pull = (weight * part for part in _posed(anchors, statistics))
+        model = self._whole(H, pull, anchors)
+        present = -np.vdot(anchors, H @ anchors + 2 * pull)
+        model.error.expr += float(statistics.objective / statistics.count - present)
+        return model
 
     @interruptible()
     def _solve(self, H: sparse.csr_matrix, pull: Floats, anchors: Floats) -> Floats:

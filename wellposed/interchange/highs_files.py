@@ -1,4 +1,4 @@
-"""The .mps and .lp formats, as HiGHS reads and writes them, with nothing left out."""
+"""Read .lp files, and write those and .mps files, through HiGHS and with nothing left out."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed.interchange import spelling
-from wellposed.interchange.listing import TRUNCATED, Listing, chosen_objective
+from wellposed.interchange.listing import INFINITE, TRUNCATED, Listing, chosen_objective, decoded
 
 # The widest range of coefficients that HiGHS can be made to keep. It warns of one that it drops.
 _OPTIONS = {
@@ -21,14 +21,27 @@ _OPTIONS = {
     "infinite_cost": np.inf,
 }
 # Every other warning of the parsers says that a part of the file was left out or changed.
-_HARMLESS = re.compile("coefficients are summed|with spaces")
-_INFINITE = 1e20  # HiGHS, CPLEX and Gurobi take a bound of this size for none.
+_HARMLESS = re.compile("coefficients are summed")
 _LONGEST_NAME = 255
 _KINDS = {
     "kInteger": "integer",
     "kSemiContinuous": "semi-continuous",
     "kSemiInteger": "semi-integer",
 }
+
+
+_NAME = r"[^\s\[\]+\-*^<>=:\\]"  # one of a name's characters
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A number, or a name with any indices in brackets, as Gurobi and SCIP write it.
+_TOKEN = re.compile(rf"{_NUMBER}|({_NAME}+(?:\[[^\s\[\]*^:]*\]{_NAME}*)*)")
+# HiGHS stops at a bracket, and reads the start of "inflow" as a number.
+_MISREAD = re.compile(r"(?i).*\[|nan|inf(?!(inity)?$)")
+_KEYWORD = r"m(?:in|ax)(?:imum|imi[sz]e)?|s\.?t\.?|bounds?|free|end|semis?|sos"
+_KEYWORD += r"|bin(?:ary|aries)?|gen(?:erals?)?|integers?"
+_TERM = r"(?<![<>=])(?<![<>=] )[-+*]"  # the sign of a term, and not of a right-hand side
+_KEYWORD_AS_NAME = re.compile(rf"(?i){_TERM}[ \t]*(?:{_NUMBER}[ \t]*)?({_KEYWORD})(?!{_NAME}|\[)")
+_OBJECTIVE = re.compile(r"(?i)\s*m(?:in|ax)[a-z]*\s+([^\s:]+)\s*:")
+_UNREAD = re.compile(r"(?im)^[ \t]*(user cuts|general constraints|pwlobj|scenario)[ \t]*$")
 
 
 class _Session:
@@ -52,23 +65,6 @@ class _Session:
                 return None
         said = [line.partition(":")[2].strip() for line in lines if "Parser error" not in line]
         return "\n".join(said[:3]) or "it gives no reason"
-
-
-def _parsed(text: str, path: Path, suffix: str) -> Any:
-    """HiGHS's model of a text. It reads only files, and tells their format by the suffix."""
-    session = _Session()
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"model{suffix}")
-        copy.write_text(text, "utf-8")
-        if complaint := session.complaint(session.highs.readModel(str(copy))):
-            complaint = complaint.replace(str(copy), path.name)
-            raise ValueError(f"HiGHS's parser cannot read all of it: {complaint}")
-    model = session.highs.getModel()
-    if text[2:].startswith(spelling.NOTICE):
-        lp = model.lp_
-        lp.col_names_ = list(map(spelling.decode, lp.col_names_))
-        lp.row_names_ = list(map(spelling.decode, lp.row_names_))
-    return model
 
 
 def _listing(model: Any, maximize: bool, objective_name: str) -> Listing:
@@ -99,23 +95,40 @@ def _listing(model: Any, maximize: bool, objective_name: str) -> Listing:
     )
 
 
-def _text(content: bytes) -> str:
-    try:
-        return "\n".join(line.decode("utf-8-sig") for line in content.splitlines()) + "\n"
-    except UnicodeDecodeError as error:
-        raise ValueError(f"it is not UTF-8 text: see {error.object[:60]!r}") from None
-
-
 def read_lp(path: Path, content: bytes, objective: str | int | None) -> Listing:
     """What a file in CPLEX's LP format holds."""
-    text = _text(content)
-    if not re.search(r"(?im)^[^\\\n]*\bend\b", text):
+    text = decoded(content)
+    spelled, text = text[2:].startswith(spelling.NOTICE), re.sub(r"\\.*", "", text)
+    if not re.search(r"(?i)\bend\b", text):
         raise ValueError(f"{TRUNCATED}, or is not in CPLEX's LP format: it lacks the keyword End")
-    chosen_objective(objective, ["objective"])
-    model = _parsed(text, path, ".lp")
-    if not text[2:].startswith(spelling.NOTICE):
-        _refuse_arithmetic(model.lp_.col_names_)
-    return _listing(model, model.lp_.sense_.name == "kMaximize", "objective")
+    if found := _UNREAD.search(text):
+        raise ValueError(f"the section {found[1]} is not supported")
+    if found := _KEYWORD_AS_NAME.search(text):
+        raise ValueError(f"{found[1]!r} is a keyword of the LP format: rename that variable")
+    goal = found[1] if (found := _OBJECTIVE.match(text)) and not spelled else "objective"
+    chosen_objective(objective, [goal])
+    text = re.sub(r"(?im)^[ \t]*lazy constraints[ \t]*$", "", text)  # They hold as all others do.
+    aliases: dict[str, str] = {}
+
+    def alias(token: re.Match[str]) -> str:
+        if not (token[1] and _MISREAD.match(token[1])):
+            return token[0]
+        return " " + aliases.setdefault(token[1], f"wellposed#{len(aliases)}")
+
+    session = _Session()
+    with tempfile.TemporaryDirectory() as folder:  # HiGHS reads only files.
+        copy = Path(folder, "model.lp")
+        copy.write_text(_TOKEN.sub(alias, text), "utf-8")
+        if complaint := session.complaint(session.highs.readModel(str(copy))):
+            complaint = complaint.replace(str(copy), path.name)
+            raise ValueError(f"HiGHS's parser cannot read all of it: {complaint}")
+    model, names = session.highs.getModel(), {short: name for name, short in aliases.items()}
+    lp, name_of = model.lp_, spelling.decode if spelled else str
+    lp.col_names_ = [name_of(names.get(name, name)) for name in lp.col_names_]
+    lp.row_names_ = [name_of(names.get(name, name)) for name in lp.row_names_]
+    if not spelled:
+        _refuse_arithmetic(lp.col_names_)
+    return _listing(model, lp.sense_.name == "kMaximize", goal)
 
 
 def _refuse_arithmetic(columns: list[str]) -> None:
@@ -128,53 +141,6 @@ def _refuse_arithmetic(columns: list[str]) -> None:
                 f"{name!r} would be the name of a variable. The LP format has no parentheses and "
                 "no division: write each term as a number and a name, as in 0.5 x + 2 y"
             )
-
-
-def _cut_setting(head: str, section: str) -> tuple[str, str | None]:
-    """The head of a file without a section of one word, and that word."""
-    found = re.search(rf"(?im)^[ \t]*{section}\s+(?:\*.*\s+)*(\S+)", head)
-    return (head[: found.start()] + head[found.end() :], found[1]) if found else (head, None)
-
-
-def read_mps(path: Path, content: bytes, objective: str | int | None) -> Listing:
-    """What a file in fixed or free MPS format holds.
-
-    The sense and the objective's row are settled here. Without a word, HiGHS minimizes after
-    `OBJSENSE MAXIMIZE` on one line or PuLP's `*SENSE:Maximize`, and ignores OBJNAME.
-    """
-    text = _text(content)
-    if not re.search(r"(?im)^[ \t]*ENDATA\b", text):
-        raise ValueError(f"{TRUNCATED}, or is not in MPS format: it lacks the line ENDATA")
-    rows = re.search(r"(?ims)^[ \t]*ROWS[ \t]*\n(.*?)^[ \t]*COLUMNS[ \t]*$", text)
-    if not rows:
-        raise ValueError("it is not in MPS format: it lacks the section ROWS or COLUMNS")
-    head, sense = _cut_setting(text[: rows.start()], "OBJSENSE?")
-    head, named = _cut_setting(head, "OBJNAME")
-    if sense is None:
-        sense = "MAX" if re.search(r"(?im)^\*SENSE:Max", head) else "MIN"
-    if not re.fullmatch("(?i)(MAX|MIN)(IMI[SZ]E)?", sense):
-        raise ValueError(f"OBJSENSE must be MAX or MIN, not {sense!r}")
-    lines = rows[1].splitlines(keepends=True)
-    free = [line for line in lines if line.split()[:1] == ["N"]]
-    names = [line.strip()[1:].strip() for line in free] or ["objective"]
-    # Unless told otherwise, the format takes the first free row for the objective.
-    chosen = chosen_objective((named or 0) if objective is None else objective, names)
-    if free:
-        lines.remove(free[chosen])
-        lines.insert(0, free[chosen])
-    text = f"{head}ROWS\n{''.join(lines)}{text[rows.end(1) :]}"
-    model = _parsed(text, path, ".mps")
-    _refuse_stray_column(model.lp_, text)
-    return _listing(model, sense.upper().startswith("MAX"), names[chosen])
-
-
-def _refuse_stray_column(lp: Any, text: str) -> None:
-    """HiGHS appends a column for a name that is misspelt in BOUNDS, so that its bound is lost."""
-    parts = re.split(r"(?im)^[ \t]*BOUNDS[ \t]*$", text, maxsplit=1)
-    if len(parts) == 2 and lp.num_col_ and not text[2:].startswith(spelling.NOTICE):
-        last = lp.col_names_[-1]
-        if not re.search(rf"(?m)^[ \t]*{re.escape(last)}[ \t]", parts[0]):
-            raise ValueError(f"it names the column {last!r}, which COLUMNS lacks")
 
 
 def _bounded_rows(listing: Listing, split: bool) -> list[tuple[Any, ...]]:
@@ -199,8 +165,8 @@ def text_of(listing: Listing, name: str, suffix: str) -> str:
     rows = _bounded_rows(listing, split=suffix == ".lp")
     kept, row_names, row_lower, row_upper = ([row[k] for row in rows] for k in range(4))
     bounds = np.abs(np.r_[listing.lower, listing.upper, row_lower, row_upper])
-    if ((bounds >= _INFINITE) & np.isfinite(bounds)).any():
-        raise ValueError(f"A bound of size {_INFINITE:g} or more would be infinite in {suffix}.")
+    if ((bounds >= INFINITE) & np.isfinite(bounds)).any():
+        raise ValueError(f"A bound of size {INFINITE:g} or more would be infinite in {suffix}.")
     model, matrix = highspy.HighsModel(), sp.csc_array(listing.matrix[np.array(kept, int)])
     lp, kinds = model.lp_, highspy.HighsVarType
     lp.model_name_ = spelling.encode(name or "model")
