@@ -36,7 +36,7 @@ def test_a_rounded_point_needs_a_looser_tolerance():
 
 def test_success_at_a_maximum_is_refuted_with_a_direction(model):
     m = model(lambda x: -(x**2), lower=-1, upper=1)
-    s = m.solve()
+    s = m.solve("ipopt")
     a = wp.audit(s)
     assert (s.status, a.verdict) == (wp.Status.CONVERGED, wp.Verdict.NOT_OPTIMUM)
     assert a.curvature == pytest.approx(-2)
@@ -172,7 +172,7 @@ def test_only_the_rows_that_depend_on_each_other_are_named(model):
 
 def test_a_vanishing_gradient_is_named_and_its_tangent_is_not_trusted(model):
     m = model(lambda x: -(x**2), lambda x: x**4 <= 0, start=1)
-    for a in (wp.audit(m, {"x": 0}), wp.audit(m.solve())):
+    for a in (wp.audit(m, {"x": 0}), wp.audit(m.solve("ipopt"))):
         assert (a.verdict, a.vanishing) == ("UNDECIDED", ["c0"])
 
 
@@ -221,7 +221,7 @@ def test_one_conflict_is_picked_among_several_and_may_hold_bounds(model):
 
 def test_a_false_report_of_infeasibility_comes_with_a_feasible_start(model):
     m = model(ca.sumsqr, lambda x: ca.sumsqr(x) == 1, n=2)
-    a = wp.audit(m.solve())
+    a = wp.audit(m.solve("ipopt"))
     assert (a.verdict, a.violated, a.conflict) == ("INFEASIBLE", {"c0": pytest.approx(1)}, [])
     assert a.vanishing == ["c0"]
     assert m.solve(start=a.feasible_point).status is wp.Status.CONVERGED

@@ -46,7 +46,7 @@ def test_no_verdict_contradicts_a_known_answer(seed):
 )
 def test_sparse_models(name, verdict, findings):
     m = getattr(sparse_models, name)(900)
-    s = m.solve()
+    s = m.solve("ipopt")
     for a in (wp.audit(s), wp.audit(m, s.values)):
         assert a.verdict == verdict
         assert {key: getattr(a, key) for key in findings} == findings

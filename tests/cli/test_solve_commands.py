@@ -58,7 +58,7 @@ def test_a_named_problem():
 
 
 def test_the_exit_status_follows_the_verdict_and_not_the_solver():
-    report = run("solve well.py --json", 1)
+    report = run("solve well.py --solver ipopt --json", 1)
     assert (report["status"], report["verdict"]) == ("CONVERGED", "NOT_OPTIMUM")
     moved = run("solve well.py --start x=1 --parameter p=9 --json")
     assert moved["values"]["x"] == pytest.approx(3)

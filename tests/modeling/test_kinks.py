@@ -271,7 +271,7 @@ def test_a_solver_that_stalls_on_a_kink_is_told_of_it():
     x = m.continuous("x", 2)
     m.minimize(x @ x)
     m.constraint("outside", abs(x).sum() >= 1)
-    assert "the abs in constraint 'outside'" in m.solve().message
+    assert "the abs in constraint 'outside'" in m.solve("ipopt").message
 
 
 def test_the_smooth_model_warns_once_it_stands_for_another():

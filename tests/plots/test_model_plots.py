@@ -153,7 +153,9 @@ def test_a_conflict_with_a_kink_is_shown_in_the_declared_rows():
 
 
 def test_a_stall_is_not_drawn_as_a_conflict():
-    ax = wp.plots.contours(declare(lambda x: x @ x, lambda x: {"circle": x @ x == 1}))
+    ax = wp.plots.contours(
+        declare(lambda x: x @ x, lambda x: {"circle": x @ x == 1}).solve("ipopt")
+    )
     assert np.linalg.norm(line(ax, "a feasible point")) == pytest.approx(1, abs=1e-5)
 
 

@@ -148,7 +148,7 @@ def test_an_old_cyipopt_is_passed_over(version, problem, monkeypatch):
     old = SimpleNamespace(IPOPT_VERSION=version, Problem=problem)
     monkeypatch.setitem(sys.modules, "cyipopt", old)
     monkeypatch.setattr(registry, "_has_cyipopt", registry._has_cyipopt.__wrapped__)
-    assert small_qp().solve().solver == "casadi-ipopt"
+    assert small_qp().solve("ipopt").solver == "casadi-ipopt"
     with pytest.raises(ImportError, match=r"older than 3\.14"):
         small_qp().solve("cyipopt")
 

@@ -71,9 +71,11 @@ def test_a_solver_says_why_it_cannot_take_a_model(solver, change, reason):
 
 
 def test_ipopt_takes_the_other_route_without_cyipopt(monkeypatch):
-    assert bowl().solve().solver == "cyipopt"
+    assert bowl().solve("ipopt").solver == "cyipopt"
     monkeypatch.setattr(registry, "_has_cyipopt", lambda: False)
-    assert bowl().solve().solver == "casadi-ipopt" and "cyipopt" not in wp.available_solvers()
+    assert (
+        bowl().solve("ipopt").solver == "casadi-ipopt" and "cyipopt" not in wp.available_solvers()
+    )
     with pytest.raises(ImportError, match="install_cyipopt"):
         bowl().solve("cyipopt")
 

@@ -25,8 +25,8 @@ def test_it_chooses_by_class_and_pays_for_one_audit(model, monkeypatch, objectiv
 
 def test_it_steps_off_a_saddle(model):
     m = model(lambda x: x[0] ** 2 + (x[1] ** 2 - 1) ** 2, n=2, start=[1, 0])
-    assert wp.audit(m.solve()).verdict == "NOT_OPTIMUM"
-    s = m.solve("auto")
+    assert wp.audit(m.solve("ipopt")).verdict == "NOT_OPTIMUM"
+    s = m.solve()
     assert np.abs(s["x"]) == pytest.approx([0, 1], abs=1e-6)
     assert [a.verdict for a in s.attempts] == ["NOT_OPTIMUM", "LOCAL_OPTIMUM"]
     assert "way down" in repr(s.attempts) and "way down" in s.attempts._repr_html_()
@@ -34,8 +34,8 @@ def test_it_steps_off_a_saddle(model):
 
 def test_it_moves_a_start_where_nothing_can_be_evaluated(model):
     m = model(lambda x: (ca.norm_2(x) - 1) ** 2 + x[0], n=2)
-    failed = m.solve()
-    assert failed.status == "EVALUATION_ERROR" and 'solve("auto")' in repr(failed)
+    failed = m.solve("ipopt")
+    assert failed.status == "EVALUATION_ERROR" and "solve() with no solver" in repr(failed)
     assert m.solve("auto")["x"] == pytest.approx([-1.5, 0], abs=1e-6)
 
 

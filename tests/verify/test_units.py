@@ -60,7 +60,7 @@ def nanoamperes():
 
 
 def test_a_solver_that_stops_early_goes_on_in_other_units(nanoamperes):
-    s = nanoamperes.solve()
+    s = nanoamperes.solve("ipopt")
     assert (s.status, s["rate"]) == ("CONVERGED", pytest.approx(1.2, abs=1e-4))
     assert s.attempts[0].status == "FAILED" and s.attempts[-1].kept
     assert "rescaled" in s.attempts[-1].reason and "attempts" in repr(s)
@@ -76,7 +76,7 @@ def test_going_on_stays_within_the_limits(nanoamperes):
 def test_a_tolerance_of_the_users_own_is_obeyed_and_not_believed(nanoamperes):
     s = nanoamperes.solve(options={"tol": 1e-3})
     assert (s.status, len(s.attempts)) == ("FAILED", 1)
-    assert 'solve("auto")' in repr(s)
+    assert "solve() with no solver" in repr(s)
 
 
 def test_violations_count_against_the_rows_own_size(model):
@@ -98,7 +98,7 @@ def test_compare_tells_optima_apart_in_small_units(model):
 
 
 def test_the_summary_says_where_a_size_of_one_was_assumed(model):
-    m = model(lambda x: (x[0] - 1) ** 2 + (x[1] - x[0] * 1e-8) ** 2 + 1, n=2)
+    m = model(lambda x: (x[0] - 1.5) ** 2 + (x[1] - x[0] * 1e-8) ** 2 + x[0], n=2)
     a = wp.audit(m, {"x": [1, 3e-8]})
     assert a.verdict == "LOCAL_OPTIMUM" and "taken to be 1" in a.summary
 

@@ -15,13 +15,13 @@ from wellposed._types import Floats, Mask
 from wellposed.analysis import hand_check, scope, wording
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
-from wellposed.analysis.smoothing import Examined, examined, kinks_near, own_entries, source
-from wellposed.analysis.subject import Subject, examined_solution
+from wellposed.analysis.subject import Subject
 from wellposed.declaration.declaration import Declaration
 from wellposed.frontend.display import summary
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import curved_rows
+from wellposed.modeling.examining import Examined, examined, kinks_near, own_entries, source
 from wellposed.nlp.point import Point, ratio
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
@@ -92,7 +92,7 @@ class Audit:
         self.violated = {} if own else self._violations(found, found.violated)
         self.violated |= scope.fractions(declared, problem, at.x)
 
-        rows = classify(found, list(declared.rows.slices.values()), tolerance)
+        rows = classify(found, list(declared.rows.slices.values()), tolerance, self._own)
         self.active, self.weakly_active, self.dependent, self.vanishing, constant = (
             self._labels(found.at, np.flatnonzero(mask & ~whole), rows.side)
             for mask in (rows.active, rows.weak, rows.dependent, rows.vanishing, rows.constant)
@@ -111,7 +111,7 @@ class Audit:
         elif excused := self._violations(found, at.excess > tolerance):
             sentences.append(wording.excused(excused))
         if self.verdict is Verdict.LOCAL_OPTIMUM and found.near is not None and found.near.gain:
-            gain, size = found.near.improvement, abs(at.objective)
+            gain, size = found.near.improvement, problem.magnitude(at.objective)
             # An objective that is a date hides much in its last digits.
             if min(1, 10 * tolerance * size) < gain < reach(tolerance) * size:
                 sentences.append(wording.left_to_gain(gain))
@@ -264,7 +264,7 @@ def audit(
     given = Subject.of("audit", subject, point, parameters, tolerance)
     search, claim, tolerance = True, None, given.tolerance
     if isinstance(subject, Solution):
-        declared, found = examined_solution(subject, tolerance)
+        declared, found = subject.examined(tolerance)
         claim = subject.outcome.claim
         # A re-solve would take longer than the limit that was set on this large model.
         limited = subject.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT)

@@ -15,12 +15,12 @@ from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed.analysis.comparison import COLUMNS, Comparison
 from wellposed.analysis.multistart import multistart
-from wellposed.analysis.subject import examined_solution
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp import sizes
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import ROUNDING
 from wellposed.reductions.kinks.smooth import smoothed
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
@@ -209,7 +209,7 @@ def _run(job: _Pairing) -> _Entry:
             if isinstance(solver, str):
                 _warm_up(solver)
             solution, totals = fresh.solve(**job.settings), {}
-        found = examined_solution(solution).found
+        found = solution.examined().found
     except UnsupportedModelError as error:
         return _Entry("unsupported", {"message": str(error)})
     except Exception as error:
@@ -262,7 +262,8 @@ def _tightest(runs: list[_Entry]) -> DualBound | None:
         claim
         for claim in claims
         if claim and not claim.refuted
-        if reached == np.inf or claim.bound <= reached + margin(reached, claim.resolution)
+        if reached == np.inf
+        or claim.bound <= reached + margin(reached, claim.constant, claim.resolution)
     )
     return max(standing, key=lambda claim: claim.bound, default=None)
 
@@ -290,7 +291,12 @@ def _outcome(run: _Entry, best: float, error: float) -> str:
     problem = solution.problem
     # Where the optimal value is zero, the way from the start stands in for its size.
     way = abs(solution.declaration.sign * problem.objective(sizes.origin(problem)) - best)
-    size = max(abs(best), allowed * float(np.nan_to_num(way, posinf=0)))
-    if abs(solution.objective - best) <= allowed * size + 2 * (run.error + error):
+    size = max(
+        problem.magnitude(solution.declaration.sign * best),
+        allowed * float(np.nan_to_num(way, posinf=0)),
+    )
+    if abs(solution.objective - best) <= allowed * size + 2 * (
+        run.error + error + ROUNDING * abs(best)
+    ):
         return "best"
     return "another local optimum" if run.standing == "optimum" else "undecided"

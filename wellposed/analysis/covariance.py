@@ -13,8 +13,6 @@ import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint, interruptible
 from wellposed._types import Floats, Mask
-from wellposed.analysis.smoothing import Examined
-from wellposed.analysis.subject import examined_solution
 from wellposed.analysis.wording import listing
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
@@ -22,6 +20,7 @@ from wellposed.expressions.graph import pattern
 from wellposed.frontend.solution import Solution
 from wellposed.modeling.builder import Term
 from wellposed.modeling.comparisons import expression_of, is_comparison
+from wellposed.modeling.examining import Examined
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
 from wellposed.reductions.kinks.smooth import Smooth
@@ -52,7 +51,7 @@ def covariance(
         raise ValueError(f"The solve ended as {solution.status}, so its point is no fit.")
     _check_size(declared.columns.size)
     r, J = _linearized(solution, residuals)
-    examined = examined_solution(solution)
+    examined = solution.examined()
     found = examined.found
     _check_size(len(found.at.x))  # Kinks add variables.
     J.resize(len(r), len(found.at.x))

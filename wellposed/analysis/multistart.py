@@ -14,7 +14,6 @@ from wellposed._display import MAX_ROWS, Cells, Listing
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed._types import Floats
-from wellposed.analysis.subject import examined_solution
 from wellposed.declaration.labels import Numbers, Values
 from wellposed.declaration.shapes import flatten
 from wellposed.frontend.display import count, summary
@@ -25,7 +24,7 @@ from wellposed.nlp.problem import Problem
 from wellposed.nlp.residuals import infeasibility
 from wellposed.nlp.sizes import size_at
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import NO_BOUND, TOLERANCE, reach
+from wellposed.nlp.tolerances import NO_BOUND, ROUNDING, TOLERANCE, reach
 from wellposed.solvers import registry
 from wellposed.verify.finding import Reason
 from wellposed.verify.verdict import Verdict
@@ -196,7 +195,7 @@ def _descend(
     solution = model.solve(solver, start=model.declaration.columns.split(start), **settings)
     if solution.status is not Status.CONVERGED:
         return solution.status
-    found = examined_solution(solution).found
+    found = solution.examined().found
     if found.reason is Reason.FAR:
         if found.whereabouts[1] > reach(TOLERANCE):  # The slope only fades.
             return Verdict.NOT_STATIONARY
@@ -232,7 +231,7 @@ def _level(problem: Problem, a: _End, b: _End) -> bool:
     """Whether two flat optima are equally good, with nothing worse or infeasible between."""
     tolerance = a.solution.outcome.tolerance
     heights = [end.solution.outcome.objective for end in (a, b)]
-    noise = tolerance / 10 * max(1, *np.abs(heights))
+    noise = tolerance / 10 * max(1, *map(problem.magnitude, heights)) + ROUNDING * abs(heights[0])
     if abs(heights[0] - heights[1]) > noise:
         return False
     gap = float(np.abs((a.x - b.x) / size_at(problem, a.x)).max())

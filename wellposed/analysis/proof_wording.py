@@ -48,7 +48,7 @@ _FAILURES = {
     Cause.CURVATURE: "In exact arithmetic the objective curves the wrong way along the active "
     "constraints: the KKT point beside this one is a saddle.",
     Cause.FAR: "Newton's method leads away from this point, so it is not beside an optimum that "
-    'can be proved. Solve with a smaller tol, or with "auto".',
+    "can be proved. Solve with a smaller tol.",
 }
 
 

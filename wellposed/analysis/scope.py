@@ -7,7 +7,7 @@ from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.nlp.problem import Problem
 from wellposed.verify import integers
-from wellposed.verify.dual_bound import DualBound, margin
+from wellposed.verify.dual_bound import DualBound
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.verdict import Verdict
 
@@ -27,6 +27,14 @@ def grounds(found: Finding, declared: Declaration, problem: Problem) -> str | No
     """The verdict's sentence, where it rests on whole numbers."""
     if found.reason is Reason.RIGID:
         return "The point is feasible, and with the integers fixed nothing is left to vary."
+    if better := found.neighbour:
+        return (
+            f"This is not the best choice of integers: with {declared.columns.label(better.entry)} "
+            f"= {better.value:.15g} it is still feasible, and the objective is "
+            f"{declared.sign * better.objective + 0.0:.10g}."
+        )
+    if found.reason is Reason.UNBOUNDED:
+        return "This is no optimum: the objective improves without limit along feasible points."
     if found.reason is not Reason.FRACTIONAL:
         return None
     entries = np.flatnonzero(integers.fractional(problem, found.at.x))
@@ -49,17 +57,8 @@ def assess(
     """
     value, sign, sentences = found.at.objective, declared.sign, []
     feasible = found.verdict is not Verdict.INFEASIBLE and np.isfinite(value)
-    beaten = improves or found.verdict is Verdict.NOT_OPTIMUM
-    if feasible and problem.discrete.any():
-        below = value - margin(value, claim.resolution if claim else 0.0)
-        if better := integers.better_neighbour(problem, found.at.x, below):
-            beaten, name = True, declared.columns.label(better.entry)
-            sentences.append(
-                f"But it is not the best choice of integers: with {name} = {better.value:.15g} it "
-                f"is still feasible, and the objective is {sign * better.objective + 0.0:.10g}."
-            )
-        elif claim is None or not claim.closed:
-            sentences.append("Other whole numbers may do better.")
+    if feasible and problem.discrete.any() and found.verdict is not Verdict.NOT_OPTIMUM:
+        sentences += ["Other whole numbers may do better."] * (claim is None or not claim.closed)
     if claim is None:
         return False, sentences
     solver, bound = claim.solver, f"{sign * claim.bound + 0.0:.10g}"
@@ -72,7 +71,7 @@ def assess(
     elif not (feasible and claim.closed):
         gap = f", which leaves a gap of {claim.gap:.3g}" if feasible else ""
         said = f"{solver} claims that no feasible point is better than {bound}{gap}."
-    elif beaten:
+    elif improves or not found.meets(claim):
         said = f"{solver} claims that this is the global optimum, which our checks do not bear out."
     else:
         slack = max(value - claim.bound, claim.resolution)

@@ -14,8 +14,6 @@ from wellposed._display import MAX_ROWS, Cells, Tabulated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, tabled
-from wellposed.analysis.smoothing import source
-from wellposed.analysis.subject import examined_solution
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.bridge import Compiled
@@ -23,6 +21,7 @@ from wellposed.expressions.differentiate import gradient, jtimes
 from wellposed.frontend.display import summary
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import QuadraticModel
+from wellposed.modeling.examining import source
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import TOLERANCE
 from wellposed.verify.finding import Finding, Reason
@@ -196,7 +195,7 @@ def sensitivity(solution: Solution) -> Sensitivity:
             f"Model {solution.model.name!r} has no parameters. Declare one with model.data or "
             "model.parameter, or read solution.dual for the effect of a constraint's bound."
         )
-    declared, found = examined_solution(solution)
+    declared, found = solution.examined()
     flat = found.reason is Reason.FLAT and found.direction is None
     if found.local is None or not (found.verdict is Verdict.LOCAL_OPTIMUM or flat):
         raise ValueError(

@@ -8,7 +8,6 @@ from numbers import Real
 import numpy as np
 
 from wellposed._types import Floats
-from wellposed.analysis.smoothing import Examined, examined
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Values
@@ -16,7 +15,6 @@ from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.tolerances import TOLERANCE
-from wellposed.reductions.kinks.smooth import smoothed
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +53,3 @@ class Subject:
         raise TypeError(
             f"Call {call}(solution), or {call}(model, point) with a dict of the variables' values."
         )
-
-
-def examined_solution(solution: Solution, tolerance: float | None = None) -> Examined:
-    """Examine where a solver stopped, by default at the tolerance that decided its status."""
-    declared, outcome = solution.declaration, solution.outcome
-    same = tolerance in (None, outcome.tolerance)
-    if same and outcome.finding is not None and smoothed(declared, solution.problem.p) is None:
-        return Examined(declared, outcome.finding)
-    y = np.concatenate([outcome.y, outcome.z])
-    given, tolerance = y if np.isfinite(y).all() else None, tolerance or outcome.tolerance
-    return examined(declared, solution.problem, outcome.x, given, tolerance, outcome)

@@ -52,12 +52,12 @@ _GROUNDS = {
     "cannot tell whether it is a {optimum}.",
     Reason.PLATEAU: "The first-order conditions hold, but only because a variable has gone so far "
     "that its effect underflows to zero, as that of k does in exp(-k). This is probably no "
-    '{optimum}: bound it, or solve with "auto".',
+    "{optimum}: bound it, or call solve() with no solver.",
     Reason.KINK: "The model is not smooth here (abs, fmin, fmax, if_else or the like), so its "
     "derivatives cannot tell whether this is a {optimum}.",
     Reason.FAR: "The residuals are small, but only because the model is nearly flat or badly "
     "scaled: Newton's method still has a way to go, most of all in {variable}. Solve with a "
-    'smaller tol, or with "auto".',
+    "smaller tol.",
     Reason.CONE_TOO_LARGE: "The first-order conditions hold, but there are too many weakly active "
     "rows to check the curvature along every direction that they allow.",
     Reason.UNCONFIRMED: "The first-order conditions hold and the objective curves {better} along "
@@ -129,7 +129,7 @@ def excused(violations: dict[str, float]) -> str:
 def left_to_gain(amount: float) -> str:
     return (
         f"The exact optimum beside this point differs by {amount:.3g} in the objective, which is "
-        'within the tolerance. If so little matters, lower the tolerance or solve with "auto".'
+        "within the tolerance. If so little matters, lower the tolerance."
     )
 
 

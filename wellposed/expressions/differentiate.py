@@ -120,3 +120,8 @@ def jtimes(
     each = ca.horzsplit(directions, width) if directions.size2() > width else [directions]
     checkpoint()
     return ca.horzcat(*(ca.jtimes(expression, x, one, transposed) for one in each))
+
+
+def directional(expression: ca.MX, x: ca.MX, direction: ca.MX) -> ca.MX:
+    """The derivative along a direction, in forward mode."""
+    return ca.jtimes(expression, x, direction)

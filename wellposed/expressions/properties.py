@@ -13,6 +13,7 @@ from wellposed.expressions.coefficients import Coefficients
 from wellposed.expressions.curvature import Curvature
 from wellposed.expressions.linear import Linear
 from wellposed.expressions.matrices import read_matrices
+from wellposed.expressions.offset import constant_term
 from wellposed.expressions.record import record
 from wellposed.expressions.tape import Tape
 
@@ -41,6 +42,7 @@ class Properties:
         self.x, self.p, self.f, self.g = x, p, f, g
         self.n, self.m = x.numel(), g.numel()
         self._convexity: tuple[bytes, Convexity] | None = None
+        self._constant: tuple[bytes, float] | None = None
 
     @cached_property
     def function(self) -> ca.Function:
@@ -63,6 +65,14 @@ class Properties:
         """The degree in x of f and of each row, which is infinite for all but a polynomial."""
         found = self._degrees[self.tape.outputs]
         return float(found[0]), found[1:]
+
+    def constant(self, p: Floats) -> float:
+        """The part of f that holds no variable."""
+        if self._constant is None or self._constant[0] != p.tobytes():
+            inputs = np.append(np.zeros(self.n), p)
+            found = constant_term(self.tape, self._degrees, self.tape.outputs[0], inputs)
+            self._constant = p.tobytes(), found
+        return self._constant[1]
 
     @cached_property
     def is_quadratic(self) -> tuple[bool, list[bool]]:

@@ -19,6 +19,8 @@ from wellposed.nlp.status import Status
 from wellposed.typeset.formula import Formula
 from wellposed.typeset.statement import Statement
 from wellposed.typeset.text import text
+from wellposed.verify.finding import Reason
+from wellposed.verify.verdict import Verdict
 
 Table = tuple[list[str], list[list[Any]]]
 _WIDTH = 140
@@ -90,12 +92,13 @@ def model_text(model: Declaration) -> str:
 def _advice(s: Answer) -> str:
     if s.outcome.automatic or s.status in (Status.UNBOUNDED, Status.TIME_LIMIT):
         return s.status.explain()
-    return f'{s.status.explain()} Or call solve("auto"), which tries other ways by itself.'
+    return f"{s.status.explain()} Or call solve() with no solver, which tries other ways by itself."
 
 
 def _solution_tables(s: Answer) -> list[Table]:
     r, declared = s.residuals, s.declaration
-    facts: list[list[Any]] = [["objective", f"{s.objective:.10g}"]]
+    facts: list[list[Any]] = [["verdict", s.verdict], ["status", s.status]]
+    facts.append(["objective", f"{s.objective:.10g}"])
     if len(declared.terms) > 1:
         facts += [[f"· {name}", value] for name, value in list(s.terms.items())[:12]]
     if s.bound is not None:
@@ -110,8 +113,6 @@ def _solution_tables(s: Answer) -> list[Table]:
     ]
     if len(s.attempts) > 1:
         facts.append(["attempts", f"{len(s.attempts)}, which `attempts` lists"])
-    if s.outcome.finding is not None:
-        facts.append(["audit", s.outcome.finding.verdict])
     if s.status is not Status.CONVERGED:
         facts.append(["advice", _advice(s)])
     violated = s._violations()
@@ -140,8 +141,31 @@ def _solution_tables(s: Answer) -> list[Table]:
     return [table for table in tables if table[1]]
 
 
+def _plainly(s: Answer) -> str:
+    """The verdict in a few words."""
+    found, claim = s.examined().found, s.outcome.claim
+    optimum = "minimum" if s.declaration.sign > 0 else "maximum"
+    if s.status is Status.UNBOUNDED:
+        return f"no {optimum}, since the objective improves without limit"
+    if s.status is Status.EVALUATION_ERROR and found.reason is Reason.NOT_A_NUMBER:
+        return "a value or a derivative is not a number here"
+    if found.convex:
+        return f"a global {optimum}"
+    if claim and found.meets(claim) and found.direction is None:
+        return f"a global {optimum}, by the bound of {claim.solver}"
+    if found.verdict is Verdict.LOCAL_OPTIMUM and s.problem.discrete.any():
+        return "feasible, but other whole numbers may do better"
+    return {
+        Verdict.LOCAL_OPTIMUM: f"a local {optimum}",
+        Verdict.NOT_OPTIMUM: f"not a {optimum}",
+        Verdict.UNDECIDED: f"feasible, but not confirmed as a {optimum}",
+        Verdict.NOT_STATIONARY: f"feasible, but not shown to be a {optimum}",
+        Verdict.INFEASIBLE: "no feasible point was found",
+    }[found.verdict]
+
+
 def _title(solution: Answer) -> str:
-    return f"Solution of {solution.declaration.name!r}: {solution.status}"
+    return f"Solution of {solution.declaration.name!r}: {_plainly(solution)}"
 
 
 def solution_text(solution: Answer) -> str:

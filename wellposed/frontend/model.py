@@ -126,8 +126,9 @@ class Model(Builder):
     ) -> Solution:
         """Solve, and return a Solution however the solver ended.
 
-        The default `solver` is Ipopt or, for a model with integers, the first of HiGHS, SCIP and
-        Bonmin that is installed and can take it.
+        Without a `solver`, it chooses one, audits the answer, and tries other ways until the audit
+        is satisfied. A named solver runs alone. So does Ipopt if there are `options` and no name
+        or, with integers, the first of HiGHS, SCIP and Bonmin that can take the model.
 
         `start` and `parameters` map names to values and hold for this solve only; `start` can also
         be an earlier Solution, whose duals are then used too. `time_limit` is in seconds. `hessian`

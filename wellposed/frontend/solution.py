@@ -25,7 +25,8 @@ class Solution(Answer, Generic[Solved]):
 
     Attributes:
         model: A copy of the model as it was solved.
-        status: A `Status`.
+        verdict: The audit's `Verdict` on the point.
+        status: A `Status`, which says how the solve ended.
         message: The solver's own message, and the culprit where we know it.
         solver: The solver that ran; for "ipopt", its route.
         objective: The objective's value, in the model's own sense.
@@ -58,6 +59,7 @@ class Solution(Answer, Generic[Solved]):
         Arrays are nested lists, with their `labels` beside them. What is not finite is None.
         """
         facts = {"model": self.declaration.name, "status": self.status.name}
+        facts["verdict"] = self.verdict.name
         facts |= {key: getattr(self, key) for key in ("message", "solver", "objective", "terms")}
         facts |= {key: getattr(self, key) for key in ("bound", "gap")}
         inputs = self.declaration.inputs

@@ -9,6 +9,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.declaration import export
 from wellposed.declaration.declaration import Declaration
@@ -17,6 +18,7 @@ from wellposed.declaration.parts import Constraint, is_held
 from wellposed.declaration.shapes import shape_of, unflatten
 from wellposed.modeling import arrays
 from wellposed.modeling.evaluation_errors import not_a_number
+from wellposed.modeling.examining import Examined, examined_outcome
 from wellposed.modeling.history import History
 from wellposed.modeling.solving import Earlier
 from wellposed.nlp.point import Point
@@ -24,6 +26,7 @@ from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
 from wellposed.strategy.outcome import Outcome
 from wellposed.verify import integers
+from wellposed.verify.verdict import Verdict
 
 
 def _duals(part: Any, multipliers: Floats) -> Floats:
@@ -37,6 +40,7 @@ class Answer:
         self, declared: Declaration, x0: Floats, p: Floats, outcome: Outcome, assembly: float
     ) -> None:
         self.declaration, self._x0, self._p, self.outcome = declared, x0, p, outcome
+        self._examined: tuple[float, Examined] | None = None
         self.status, self.message, self.solver = outcome.status, outcome.message, outcome.solver
         self.objective = self.declaration.sign * outcome.objective + 0.0
         self.residuals, self.attempts = outcome.residuals, outcome.attempts
@@ -52,6 +56,23 @@ class Answer:
             more = f" and {len(violated) - 5} more" if len(violated) > 5 else ""
             self.message = f"{self.message.rstrip('.')}. Violated: {', '.join(worst)}{more}."
 
+    def examined(self, tolerance: float | None = None) -> Examined:
+        """What `verdict` and `wp.audit` rest on, by default at the tolerance of the status."""
+        tolerance = tolerance or self.outcome.tolerance
+        if self._examined is None or self._examined[0] != tolerance:
+            with interruptible():
+                found = examined_outcome(self.declaration, self.problem, self.outcome, tolerance)
+            self._examined = tolerance, found
+        return self._examined[1]
+
+    @property
+    def verdict(self) -> Verdict:
+        """The audit's verdict on this point. `wp.audit(solution)` gives its reasons."""
+        return self.examined().found.verdict
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_examined": None}  # It holds factorizations, which do not pickle.
+
     @property
     def bound(self) -> float | None:
         """The objective that the solver claims no feasible point can beat; None without a claim."""
@@ -60,7 +81,7 @@ class Answer:
 
     @property
     def gap(self) -> float | None:
-        """|objective - bound| over the larger of the two in size; infinite without a point."""
+        """|objective - bound| over the larger of the two, without the objective's constant term."""
         claim = self.outcome.claim
         return None if claim is None or claim.refuted else claim.gap
 

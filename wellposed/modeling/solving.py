@@ -13,7 +13,7 @@ import numpy as np
 
 from wellposed._types import Floats
 from wellposed.declaration.declaration import Declaration
-from wellposed.modeling import integrality
+from wellposed.modeling import integrality, own_derivatives
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.nlp.status import Status
 from wellposed.reductions.kinks.advice import advice
@@ -135,7 +135,7 @@ def solve(
     if reduction and solver and not _gets_smooth(solver, reduction.problem, problem):
         smooth = reduction = None
     posed = problem if reduction is None else reduction.problem
-    solver = solver or solving.default_solver(posed)
+    solver = solver or solving.default_solver(posed, bool(settings["options"]))
     integrality.check_solver(declared, solver, posed)
     assembly = time.perf_counter() - began
     run = Run(posed, **settings)
@@ -150,6 +150,9 @@ def solve(
         if remark := _on_kinks(smooth or declared, posed):
             raise UnsupportedModelError(f"{error} {remark}") from None
         raise
+    if declared.derivatives and outcome.status in (Status.CONVERGED, Status.FAILED):
+        exact = own_derivatives.check(declared, problem, outcome.x[: problem.n])
+        outcome = outcome if exact else replace(outcome, finding=None)
     stuck = outcome.status is Status.ITERATION_LIMIT and run.stopped is run.max_iter is None
     remark = ""
     if stuck or outcome.status is Status.FAILED:

@@ -28,7 +28,8 @@ class Functions(Properties):
     """min f(x, p) with the rows g(x, p), which are declared in `blocks`.
 
     `x`, `p`, `f` and `g` are MX, or SX for a model made of many scalar operations. f is `objective`
-    plus the `user_terms`. `cache` holds what solvers and reductions keep between solves.
+    plus the `user_terms`. `as_declared` has x, p and, without such terms, f before any expansion to
+    SX. `cache` holds what solvers and reductions keep between solves.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Functions(Properties):
         super().__init__(x, p, f, column(blocks, type(x)))
         self.cache: dict[str, Any] = {}
         self._declared, self._blocks = self.function, blocks
+        self.as_declared = x, p, None if user_terms else f
         if user_terms:
             self._rest = Functions(x, p, objective, blocks)
             evaluator = WithUserTerms(self._rest.evaluator, user_terms, self.n)

@@ -14,7 +14,9 @@ import scipy.sparse as sp
 from wellposed._types import Floats, Mask
 from wellposed.nlp import sizes
 from wellposed.nlp.problem import Problem
-from wellposed.nlp.tolerances import EXACT, OFFSET, ROUNDING, TINY
+from wellposed.nlp.tolerances import EXACT, OFFSET, ROUNDING, TINY, TOLERANCE, WIDE, reach
+
+_TIES = 6  # A size passes through this many rows, from one that holds a constant.
 
 
 @lru_cache(maxsize=32)
@@ -41,10 +43,37 @@ class Point:
 
     def __init__(self, problem: Problem, x: Floats, origin: Point | None = None) -> None:
         self.problem, self.x = problem, x
-        self.size: Floats = origin.size if origin else sizes.size_at(problem, x)
+        if origin:
+            self.size = origin.size
         self.bounds: tuple[Floats, Floats] = origin.bounds if origin else problem.all_bounds()
         self.lower, self.upper = self.bounds
         self._rows, self._columns = problem.functions.jacobian_pattern
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def size(self) -> Floats:
+        """The length against which a move is measured.
+
+        An entry far below its declared size is taken for zero, unless a row then breaks: in
+        h * oh == 1e-14, an h of 1e-13 has a size of its own.
+        """
+        self.size = size = sizes.size_at(self.problem, self.x)
+        m, share, rows, columns = self.problem.m, reach(TOLERANCE), self._rows, self._columns
+        for _ in range(_TIES if m else 0):
+            if not (small := np.abs(self.x) <= share * size).any():
+                break
+            slopes, miss = np.abs(self._entries), self.violation[:m]
+            whole = (self.change(np.abs(self.x))[:m] + miss)[rows]
+            needed = whole / slopes
+            counts = small[columns] & (needed < WIDE * size[columns])
+            counts &= slopes * np.abs(self.x[columns]) + miss[rows] > share * whole
+            if not counts.any():
+                break
+            if not (counts := counts & (self.zeroed(share).relative_excess > share)[rows]).any():
+                break
+            self.size = size = size.copy()
+            np.minimum.at(size, columns[counts], np.maximum(needed[counts], TINY**0.5))
+        return size
 
     def moved(self, step: Floats, *, clip: bool = True) -> Point:
         """The point after a step, which is cut at the variables' bounds."""
@@ -57,9 +86,9 @@ class Point:
         outside = (self.x + step <= problem.lower) | (self.x + step >= problem.upper)
         return self.moved(np.where(outside, -step, step))
 
-    def zeroed(self, reach: float) -> Point:
-        """The point with every entry at zero that lies within `reach` of it."""
-        return self.moved(np.where(np.abs(self.x) <= reach * self.size, -self.x, 0))
+    def zeroed(self, share: float) -> Point:
+        """The point with every entry at zero that lies within this share of its size."""
+        return self.moved(np.where(np.abs(self.x) <= share * self.size, -self.x, 0))
 
     @cached_property
     def objective(self) -> float:
@@ -126,6 +155,21 @@ class Point:
     def excess(self) -> Floats:
         """The violation that rounding does not explain."""
         return np.maximum(self.violation - self.rounding, 0)
+
+    @property
+    def relative_excess(self) -> Floats:
+        """The excess over the row's own terms.
+
+        A right-hand side such as 1e-16, beside variables of ordinary size, stands for zero. One of
+        a product does not, since nothing in it cancels.
+        """
+        problem, degrees = self.problem, self.problem.functions.degrees[1]
+        moves = (problem.lower < problem.upper) & ~problem.discrete
+        ordinary = self.change(self.size * moves) + np.minimum(
+            self.change((~moves).astype(float)), 1
+        )
+        ordinary[: problem.m] *= (degrees <= 1) | (degrees == np.inf)
+        return ratio(np.maximum(self.excess - ROUNDING * ordinary, 0), self.change(self.magnitude))
 
     def beside_constant(self, miss: Floats) -> Floats:
         """Each row's miss as a share of its constant, where large offsets cancel in it; else 0."""

@@ -56,6 +56,21 @@ class Problem:
             return np.zeros(self.n, bool)
         return self.integer & ((self.lower != self.upper) | (self.lower != np.round(self.lower)))
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether f and every row are affine."""
+        objective, rows = self.functions.degrees
+        return bool(objective <= 1 and (rows <= 1).all())
+
+    @property
+    def constant(self) -> float:
+        """The part of f that holds no variable."""
+        return self.functions.constant(self.p)
+
+    def magnitude(self, objective: float) -> float:
+        """The size of a value of f, for a relative gap. A constant in f does not enlarge it."""
+        return min(abs(objective), abs(objective - self.constant))
+
     def objective(self, x: Floats) -> float:
         """f(x)."""
         return float(self.functions.evaluator.value(x, self.p)[0])

@@ -16,7 +16,6 @@ from wellposed.nlp.tolerances import (
     CANCELLING,
     MARGIN,
     OFFSET,
-    ROUNDING,
     SHARED_FORCE,
     STIFF,
     WIDE,
@@ -95,10 +94,7 @@ def infeasibility(at: Point, tolerance: float) -> Floats:
         around = [at.shaken(WIDE * at.size, 0, sign).values - at.values for sign in (1, -1)]
         bend = np.nan_to_num(np.abs(around).min(axis=0), posinf=0) / WIDE
         by_size = np.minimum(by_size, ratio(at.excess, bend))
-        # A right-hand side such as 1e-16, beside variables of ordinary size, stands for zero.
-        left = at.zeroed(reach(tolerance)).excess - ROUNDING * at.steepness
-        zeroed = ratio(np.maximum(left, 0), terms)
-        by_value = np.where(zeroed < by_value, zeroed, by_value)
+        by_value = np.fmin(by_value, at.zeroed(reach(tolerance)).relative_excess)
     by_value = np.maximum(by_value, np.minimum(at.beside_constant(at.excess), 1))
     return np.maximum(np.minimum(by_size, 1), by_value**2)
 
@@ -164,7 +160,8 @@ class Balance:
         beside = self.gaps[m:] < WIDE * np.abs(self.y[m:]) * at.size
         return bool(
             worst <= self.tolerance
-            and self.gaps.sum() <= MARGIN * shortfall(self.tolerance) * abs(at.objective)
+            and self.gaps.sum()
+            <= MARGIN * shortfall(self.tolerance) * at.problem.magnitude(at.objective)
             and not (at.beside_constant(self._slack) > near).any()
             and not (far & (beside | (self._slope > 0))).any()
         )

@@ -1,4 +1,4 @@
-"""How large a variable is, by its start, its bounds and its value."""
+"""How large a variable is, by its start, its bounds, its coefficients and its value."""
 
 import operator
 from weakref import WeakKeyDictionary
@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from wellposed._types import Floats
+from wellposed.nlp.equilibration import linear_units
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.tolerances import NO_BOUND, ROUNDING
 
@@ -50,5 +51,6 @@ def within_bounds(problem: Problem, size: Floats) -> Floats:
 
 def size_at(problem: Problem, x: Floats) -> Floats:
     """The positive length against which a move from x is measured."""
-    typical = _typical(problem)
-    return within_bounds(problem, np.fmax(np.abs(x), np.where(typical > 0, typical, 1)))
+    typical, units = _typical(problem), linear_units(problem)
+    typical = np.where(typical > 0, typical, 1) if units is None else units.columns
+    return within_bounds(problem, np.fmax(np.abs(x), typical))

@@ -26,7 +26,7 @@ class Status(StrEnum):
 
 _EXPLANATIONS = {
     Status.CONVERGED: "The first-order conditions hold. Saddles and maxima meet them too: "
-    "wp.audit(solution) tells which this is.",
+    "solution.verdict tells which this is.",
     Status.LOCALLY_INFEASIBLE: "No feasible point was found near here. That is a local finding: "
     "try another start, or ask wp.audit(solution) which constraints conflict.",
     Status.UNBOUNDED: "The objective improves without limit along feasible points. Look for a "

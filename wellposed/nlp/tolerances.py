@@ -82,6 +82,8 @@ CONTRACTION = 0.2
 DIVERGED = 1e15
 # People write this, and more, for "no bound". Such a bound holds, but tells nothing of a size.
 NO_BOUND = 1e19
+# A linear model whose numbers lie in this range suits a solver's absolute tolerances as it is.
+ORDINARY = 1e-3, 1e5
 
 # --- Integers and bounds ---
 

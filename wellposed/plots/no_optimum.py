@@ -10,10 +10,9 @@ from scipy.spatial import KDTree
 from wellposed._types import Floats
 from wellposed.analysis.naming import row_labels
 from wellposed.analysis.no_optimum import escape, gap
-from wellposed.analysis.smoothing import own_entries
-from wellposed.analysis.subject import examined_solution
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import curved_rows
+from wellposed.modeling.examining import own_entries
 from wellposed.nlp.point import Point
 from wellposed.nlp.status import Status
 from wellposed.plots import region
@@ -28,7 +27,7 @@ def _retitle(ax: Axes, plane: Plane, finding: str) -> None:
 
 def _conflict(solution: Solution) -> Relaxation | None:
     """The audit's search, without the rows and variables that stand in for kinks."""
-    declared, finding = examined_solution(solution)
+    declared, finding = solution.examined()
     whole = solution.problem.discrete.any()  # The audit has fixed the integers: free them again.
     problem = declared.problem(finding.at.x, finding.at.problem.p) if whole else finding.at.problem
     at = Point(replace(problem, integer=None), finding.at.x)

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from wellposed._types import Floats
-from wellposed.analysis.smoothing import own_entries
-from wellposed.analysis.subject import examined_solution
+from wellposed.modeling.examining import own_entries
 from wellposed.nlp.status import Status
 from wellposed.plots.plane import Grid, Plane
 from wellposed.plots.style import COLORS, panels, plain
@@ -96,7 +95,7 @@ def _active(plane: Plane) -> Floats | None:
     if solution.status is not Status.CONVERGED or plane.problem.discrete.any():
         return None
     with np.errstate(all="ignore"):
-        declared, found = examined_solution(solution)
+        declared, found = solution.examined()
         at, active, _ = activity(found, solution.outcome.tolerance)
         return np.asarray(np.where(active, at.target(at.room()[0]), np.nan)[own_entries(declared)])
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from wellposed._types import Floats
 from wellposed.nlp import quadratic
+from wellposed.nlp.equilibration import balanced
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import Reduction, Units
 from wellposed.nlp.status import Status
@@ -19,7 +20,6 @@ from wellposed.solvers.traits import Traits
 # A far bound is brought down to this size. Less would hide the ordinary numbers beside it, and
 # more would put its rounding error above a solver's absolute tolerance.
 _ORDINARY = 1e3
-_LARGEST_POWER = 300  # of two, for a unit: a product of three must not overflow
 
 
 def without_far_bounds(problem: Problem, traits: Traits) -> Reduction | None:
@@ -54,31 +54,7 @@ def coefficient_units(problem: Problem, traits: Traits, found: Result, tol: floa
         forces, lost = np.abs(qp.q) + P @ x + A.T @ y, lost_p @ x + lost_a.T @ y
         if (lost_a @ x <= tol * (A @ x)).all() and (lost <= tol * forces).all():
             return None
-    return _balanced(problem, qp)
-
-
-def _balanced(problem: Problem, qp: quadratic.QuadraticProgram) -> Units:
-    """Curtis and Reid's least squares of the logarithms of all the numbers in a QP.
-
-    The objective is one more row, and the sides and bounds tie the units to the number 1.
-    """
-    m, n, A, P = problem.m, problem.n, qp.A.tocoo(), qp.P.tocoo()
-    each = np.arange(n)
-    # Each number is divided by its row's unit and multiplied by two columns' units. Index -1 is 1.
-    parts = [(A.data, A.row, A.col, -1), (qp.q, m, each, -1), (P.data, m, P.row, P.col)]
-    parts += [(side, np.arange(m), -1, -1) for side in (qp.lower, qp.upper)]
-    parts += [(1 / side, -1, each, -1) for side in (problem.lower, problem.upper)]
-    values, *places = np.concatenate([np.broadcast_arrays(*part) for part in parts], axis=1)
-    told = np.isfinite(values) & (values != 0)
-    rows, first, second = (place[told].astype(np.intp) for place in places)
-    count, unknowns = len(rows), m + 1 + n
-    where = np.concatenate([rows, *(np.where(j < 0, -1, m + 1 + j) for j in (first, second))])
-    powers, used = np.repeat([-1.0, 1.0, 1.0], count), where >= 0
-    index = np.tile(np.arange(count), 3)[used], where[used]
-    system = sp.csr_array((powers[used], index), shape=(count, unknowns))
-    logarithms = sp.linalg.lsqr(system, -np.log2(np.abs(values[told])), iter_lim=200)[0]
-    sizes = np.exp2(logarithms.clip(-_LARGEST_POWER, _LARGEST_POWER))
-    return Units(sizes[m], sizes[m + 1 :], sizes[:m])
+    return balanced(problem)
 
 
 def _far(problem: Problem, traits: Traits) -> Floats:

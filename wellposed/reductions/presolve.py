@@ -9,6 +9,7 @@ import numpy as np
 
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.reduction import Reduction, Units, transformed
+from wellposed.reductions.big_m import with_tight_big_m
 from wellposed.reductions.far_bounds import without_far_bounds
 from wellposed.solvers.traits import Traits
 
@@ -39,7 +40,12 @@ def presolved(problem: Problem, traits: Traits, units: Units | None) -> Reductio
         problem = replace(problem, multipliers=None)
     chain = None if units is None else transformed(problem, units)
     searching = traits.searches or problem.discrete.any()  # Branch and bound chooses its own units.
-    for reduce in (without_constant_rows, without_far_bounds, with_idle_variables):
+    for reduce in (
+        with_tight_big_m,
+        without_constant_rows,
+        without_far_bounds,
+        with_idle_variables,
+    ):
         if reduce is without_far_bounds and searching:
             continue
         if (step := reduce(chain.problem if chain else problem, traits)) is not None:

@@ -1,217 +1,127 @@
-"""The check after branch and bound: the point is polished and judged, and the bound tested."""
+"""The strategy for integers and global solvers: search, check, and branch where that misled it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from wellposed._types import Floats
-from wellposed.nlp.point import Point
-from wellposed.nlp.problem import Problem, Result
-from wellposed.nlp.residuals import infeasibility
+from wellposed.nlp.problem import Problem
+from wellposed.nlp.reduction import Units
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import CLOSED, acceptance, reach
-from wellposed.solvers import registry
-from wellposed.solvers.run import Options, Run, Step
-from wellposed.strategy.local import alone, best_of, check_status
-from wellposed.strategy.loop import Attempting, Strategy
-from wellposed.strategy.remedies import OF_A_SOLVER
-from wellposed.strategy.trial import Plan, Trial
+from wellposed.nlp.tolerances import TOLERANCE, acceptance
+from wellposed.solvers.registry import Solver
+from wellposed.solvers.run import Run
+from wellposed.strategy import after_search
+from wellposed.strategy.local import SHARPEST, best_of
+from wellposed.strategy.loop import Attempting, Remedy, Strategy
+from wellposed.strategy.outcome import Outcome
+from wellposed.strategy.trial import Plan, Quality, Trial
 from wellposed.verify import integers
-from wellposed.verify.dual_bound import DualBound, margin
-from wellposed.verify.first_order import flat
+from wellposed.verify.dual_bound import DualBound
 
-# Past the time limit, the polish may take these seconds, or this share of the limit.
-_GRACE, _GRACE_SHARE = 1.0, 0.1
-_POLISHING = 200  # iterations, from a point that is nearly there
-_DENSE = 500  # variables, up to which a dense method is worth a try
-# Left to itself, Ipopt first leaves the bounds, and may end at another optimum.
-_NEARBY = dict.fromkeys(
-    ("mu_init", "bound_push", "bound_frac", "slack_bound_push", "slack_bound_frac"), 1e-8
-)
-_LIMITS = (Status.TIME_LIMIT, Status.ITERATION_LIMIT)
-
-_NO_DUALS = "The first-order conditions do not hold here, as at a kink, so there are no duals"
-_LEANED = (
-    "Its point holds only within its own tolerances, and is {} once it is made exact. Look for a "
-    "big M that can be smaller, or rescale the model"
-)
-_REFUTED = "Its bound is wrong: we found a feasible point beyond it"
-_NO_WHOLE_POINT = "The relaxation is feasible, so whole numbers are what it could not find"
-_NO_RAY = "The solver reported no limit to the objective, but we found no such ray"
+_NODES = 60  # Each is a whole search. They are for the few big M's that no bound could tighten.
 
 
-def _is_linear(problem: Problem) -> bool:
-    return bool(np.append(*problem.functions.degrees).max() <= 1)
-
-
-def check(plan: Plan, result: Result, solve: Attempting) -> Trial:
-    """The trial, whose point is the polished one."""
-    work = _Check(plan, result, solve.run)
-    trial = work.trial()
-    solve.run.build_time += work.run.build_time
-    solve.run.steps.append(Step(solve.run.elapsed, trial.at.x))
-    return trial
-
-
-class _Check:
-    """Our own work on one result. It has its own limits, since the solver may have used them up."""
-
-    def __init__(self, plan: Plan, result: Result, run: Run) -> None:
-        self.plan, self.problem, self.name, self.result = plan, plan.start, plan.solver.name, result
-        self.tolerance, self.remarks = acceptance(run.tol), list[str]()
-        self._gap = np.inf if run.options else CLOSED + 2 * run.tol  # at which a search may end
-        limit = run.time_limit and max(run.time_left(), _GRACE, _GRACE_SHARE * run.time_limit)
-        self.run = Run(self.problem, tol=run.tol, time_limit=limit, hessian=run.hessian)
-        self._work = Attempting(self.problem, self.run)  # the latest local solve
-
-    def feasible(self, x: Floats) -> bool:
-        return integers.is_feasible(self.problem, x, self.tolerance)
-
-    def value(self, trial: Trial) -> float:
-        """The objective, or infinity if the point is not feasible."""
-        at = trial.judgement.at
-        holds = trial.status is not Status.LOCALLY_INFEASIBLE and self.feasible(at.x)
-        return at.objective if holds else np.inf
-
-    def margin(self, objective: float) -> float:
-        return margin(objective, self.result.resolution) if np.isfinite(objective) else 0.0
-
-    @np.errstate(all="ignore")
-    def trial(self) -> Trial:
-        problem, claimed = self.problem, self.result.status
-        x = flat(self.result.x, problem.n, "x", self.name)
-        if claimed in (Status.LOCALLY_INFEASIBLE, Status.UNBOUNDED):
-            solver = registry.built_in("highs" if _is_linear(problem) else "ipopt")
-            relaxed = replace(integers.relaxed(problem), x0=x)
-            self._work = alone(
-                Plan(solver, "the relaxation, to test that claim", relaxed), self.run
-            )
-            if (found := self._confirmed(trial := best_of(self._work), x)) is not None:
-                return found
-            x = x if self.feasible(x) else trial.at.x
-        trial = self._polished(x)
-        if self.feasible(start := np.clip(problem.x0, problem.lower, problem.upper)):
-            value = problem.objective(start)
-            if value + self.margin(value) < self.value(trial):
-                trial = self._polished(start)
-        return self._settled(trial, problem.objective(x))
-
-    def _confirmed(self, trial: Trial, x: Floats) -> Trial | None:
-        """The trial for a claim that there is no optimum, unless we find against it."""
-        if self.result.status is Status.UNBOUNDED:
-            if trial.status is Status.UNBOUNDED and self.feasible(trial.at.x):
-                return self._told(trial, Status.UNBOUNDED, np.inf)
-            if trial.status is Status.UNBOUNDED and self.feasible(x):
-                trial = self._own(integers.rounded(self.problem, x), near=False)
-                return self._told(trial, Status.UNBOUNDED, np.inf)
-            self.remarks.append(_NO_RAY)
-            return None
-        if self.feasible(x) or self.value(trial) < np.inf:
-            return None
-        if trial.status in (Status.CONVERGED, Status.UNBOUNDED) and self.problem.discrete.any():
-            self.remarks.append(_NO_WHOLE_POINT)
-            trial.has_duals = False
-        return self._told(trial, Status.LOCALLY_INFEASIBLE, np.inf)
-
-    def _polished(self, x: Floats) -> Trial:
-        """The stationary point beside x, with the same integers. Failing that, the best point."""
-        problem = integers.fixed(replace(self.problem, x0=x, multipliers=None), x, self.tolerance)
-        x, linear = problem.x0, _is_linear(problem)  # An LP has no other optimum to stray to.
-        good = problem.objective(x) + self.margin(problem.objective(x))
-        near = self.result.status is Status.CONVERGED or (
-            infeasibility(Point(problem, x), self.tolerance).max() <= reach(self.tolerance)
-        )
-        why = "to polish that point" + ", with its integers fixed" * int(
-            self.problem.discrete.any()
-        )
-        movable = near and np.isfinite(x).all() and (problem.lower < problem.upper).any()
-
-        def is_settled(trial: Trial) -> bool:
-            stands = trial.status is Status.CONVERGED and (linear or self.value(trial) <= good)
-            return stands or trial.status is Status.UNBOUNDED
-
-        def plans(solve: Attempting) -> Iterator[Plan]:
-            ways: list[tuple[str, Options, float]] = [("highs", {}, np.inf)] if linear else []
-            ways.append(("ipopt", _NEARBY, _POLISHING))
-            for name, options, limit in ways + [("slsqp", {}, _POLISHING)] * (problem.n <= _DENSE):
-                solver = registry.built_in(name)
-                if movable and not (
-                    any(map(is_settled, solve.ends)) or solver.traits.refusal(problem)
-                ):
-                    yield Plan(solver, why, problem, options=options, iterations=limit)
-
-        self._work = Attempting(problem, self.run).follow(
-            Strategy(plans, check_status, OF_A_SOLVER)
-        )
-        if (ends := self._work.ends) and is_settled(ends[-1]):
-            return ends[-1]
-        own = self._own(x, near=bool(near))
-        better = self.value(own) - self.margin(self.value(own))
-        return min((end for end in ends if self.value(end) < better), key=self.value, default=own)
-
-    def _own(self, x: Floats, *, near: bool) -> Trial:
-        """Judge the solver's own point. Unless it is `near`, no cause is sought for its faults."""
-        result = Result(x, Status.FAILED if near else Status.TIME_LIMIT)
-        return check_status(replace(self.plan, units=None), result, self._work)
-
-    def _settled(self, trial: Trial, reported: float) -> Trial:
-        problem, claimed, reached = self.problem, self.result.status, self.value(trial)
-        bound, judged = self.result.bound, trial.judgement
-        if trial.status is Status.UNBOUNDED:
-            return self._told(trial, Status.UNBOUNDED, np.inf, refuted=claimed is Status.CONVERGED)
-        refuted = False
-        if bound is not None and reached < np.inf:
-            below = bound - self.margin(reached)
-            refuted = reached < below or bool(integers.better_neighbour(problem, trial.at.x, below))
-        leaned = claimed is Status.CONVERGED and reached > reported + self.margin(reached)
-        if claimed is Status.CONVERGED and bound is not None and reached < np.inf:
-            leaned |= self._claim(bound, reached).gap > self._gap
-        trial.misled = leaned or refuted
-        if leaned:
-            self.remarks.append(_LEANED.format("worse" if reached < np.inf else "infeasible"))
-        stationary = trial.status is Status.CONVERGED and reached < np.inf
-        if claimed in (*_LIMITS, Status.EVALUATION_ERROR):
-            status = claimed
-        elif claimed is not Status.CONVERGED or leaned or refuted:
-            # With integers, stationarity is too little to make up for a search that went wrong.
-            answered = claimed in (Status.CONVERGED, Status.LOCALLY_INFEASIBLE)
-            stands = stationary and answered and not problem.discrete.any()
-            status = Status.CONVERGED if stands else Status.FAILED
-        else:
-            closed = bound is not None and self._claim(bound, reached).closed
-            rigid = (trial.at.problem.lower == trial.at.problem.upper).all()
-            stands = stationary or closed or (rigid and reached < np.inf)
-            status = Status.CONVERGED if stands else Status.FAILED
-        finite = np.isfinite([judged.at.objective, judged.residuals.primal]).all()
-        if status is Status.FAILED and not finite:
-            status = Status.EVALUATION_ERROR
-        if status is Status.CONVERGED and not stationary:
-            self.remarks.append(_NO_DUALS)
-            trial.has_duals = False
-        return self._told(trial, status, reached, refuted=refuted)
-
-    def _claim(self, bound: float, reached: float, refuted: bool = False) -> DualBound:
-        return DualBound(self.name, min(bound, reached), self.result.resolution, reached, refuted)
-
-    def _told(
-        self, trial: Trial, status: Status, reached: float, *, refuted: bool = False
-    ) -> Trial:
-        bound, parts, judged = (
-            self.result.bound,
-            [self.result.message, *self.remarks],
-            trial.judgement,
-        )
-        claim = None if bound is None else self._claim(bound, reached, refuted)
-        parts += [_REFUTED] * (refuted and claim is not None)
-        primal = max(judged.residuals.primal, integers.fractions(self.problem, trial.at.x).max())
-        judged = replace(
-            judged,
-            status=status,
-            message=". ".join(filter(None, parts)),
-            residuals=replace(judged.residuals, primal=float(primal)),
-        )
-        polish = self._work.attempts(trial)
+def _again(trial: Trial, solve: Attempting) -> Plan | None:
+    """The solver leaned on its own tolerances, or has a point that can tighten a big M."""
+    plan, feasible = trial.plan, trial.quality <= Quality.FEASIBLE
+    if not plan.solver.is_built_in or trial.status is Status.UNBOUNDED:
+        return None
+    start = replace(plan.start, x0=trial.at.x) if feasible else plan.start
+    moved = (start.x0 != plan.start.x0).any()
+    if trial.misled and (moved or (plan.tol or solve.run.tol) > SHARPEST):
+        why = "its answer failed our checks, so it ran again with tighter tolerances"
+        return replace(plan, reason=why, start=start, tol=SHARPEST, continues=True)
+    if not (start.is_linear and start.discrete.any() and trial.status is Status.CONVERGED):
+        return None
+    at, units = trial.at, plan.units or Units.ones(start)
+    size = start.magnitude(at.objective)
+    if trial.bound and TOLERANCE * np.abs(at.gradient) @ np.abs(at.x) < size < units.objective / 10:
+        why = "the objective is too small for its tolerance, so it ran again in other units"
         return replace(
-            trial, plan=self.plan, result=self.result, judgement=judged, bound=claim, polish=polish
+            plan, reason=why, start=start, units=replace(units, objective=size), continues=True
         )
+    if trial.bound is None and moved:
+        why = "its bound was in doubt, so it ran again with each M tightened by that answer"
+        return replace(plan, reason=why, start=start, continues=True)
+    return None
+
+
+class _Tree:
+    """The parts into which one solver's problem has been split, and how those ended."""
+
+    def __init__(self, solver: Solver, reason: str, problem: Problem) -> None:
+        self.open, self.leaves = [Plan(solver, reason, problem)], list[Trial]()
+        self.every = list[Trial]()
+
+    def plans(self, solve: Attempting) -> Iterator[Plan]:
+        while self.open and len(self.every) < _NODES:
+            yield self.open[-1]
+            self.take(solve)
+
+    def take(self, solve: Attempting) -> None:
+        """Note how the latest part ended, and split it if it misled the solver."""
+        plan, trial, entry = self.open.pop(), solve.ends[-1], None
+        node, x = plan.start, np.ravel(trial.result.x)
+        self.every.append(trial)
+        if trial.misled and plan.solver.is_built_in:
+            entry = next(iter(integers.leaning(node, x, acceptance(solve.run.tol))), None)
+        if entry is None:
+            self.leaves.append(trial)
+            return
+        whole, why = np.round(x[entry]), "a whole number was not quite whole, so we branched on it"
+        for low, high in [(whole, whole), (-np.inf, whole - 1), (whole + 1, np.inf)]:
+            lower, upper = node.lower.copy(), node.upper.copy()
+            lower[entry], upper[entry] = max(low, lower[entry]), min(high, upper[entry])
+            if lower[entry] <= upper[entry]:
+                x0 = np.clip(trial.at.x, lower, upper)
+                self.open.append(
+                    Plan(plan.solver, why, replace(node, lower=lower, upper=upper, x0=x0))
+                )
+
+    def best(self, solve: Attempting) -> Trial:
+        """The best point, with the status and the bound that all the parts allow."""
+        if self.open and solve.ends[-1] not in self.every:  # A limit has ended the loop.
+            self.take(solve)
+        if len(self.every) == 1:
+            return self.every[0]
+        feasible = [trial for trial in self.every if trial.quality <= Quality.FEASIBLE]
+        best = min(self.leaves or self.every, key=lambda trial: trial.rank)
+        ended = (Status.CONVERGED, Status.LOCALLY_INFEASIBLE)
+        if best.status is Status.UNBOUNDED:
+            return best
+        if self.open or any(leaf.status not in ended for leaf in self.leaves):
+            best = min(feasible, key=lambda trial: trial.at.objective, default=best)
+            message = "The solver's tolerances let a flow through a big M. Make M smaller"
+            best.bound = None
+            best.judgement = replace(best.judgement, status=Status.FAILED, message=message)
+            return best
+        bounds = [bound for leaf in self.leaves if (bound := _bound(leaf)) is not None]
+        reached = best.at.objective if best.status is Status.CONVERGED else np.inf
+        lowest = min(bounds, key=lambda claim: claim.bound, default=None)
+        known = lowest is not None and len(bounds) == len(self.leaves)
+        best.bound = replace(lowest, reached=reached) if lowest and known else None
+        return best
+
+
+def _bound(leaf: Trial) -> DualBound | None:
+    """The solver's bound. With no integer left, an LP is its own."""
+    problem = leaf.plan.start
+    if leaf.bound is None and problem.is_linear and not problem.discrete.any():
+        value = leaf.at.objective if leaf.status is Status.CONVERGED else np.inf
+        return DualBound(leaf.plan.solver.name, value, 0.0, value, constant=problem.constant)
+    return None if leaf.bound is None or leaf.bound.refuted else leaf.bound
+
+
+def search(solvers: Sequence[Solver], problem: Problem, run: Run, automatic: bool) -> Outcome:
+    """Run these solvers in turn, until one does not fail."""
+    solve, ends = Attempting(problem, run), list[Trial]()
+    reason = "chosen for a model with integers" if automatic else "as asked"
+    for solver in solvers:
+        tree, reason = _Tree(solver, reason, problem), "another solver"
+        solve.follow(Strategy(tree.plans, after_search.check, [Remedy(_again, times=3)]))
+        ends.append(tree.best(solve))
+        if ends[-1].status is not Status.FAILED or run.spent:
+            break
+    solve.ends = ends
+    return solve.outcome(best_of(solve), automatic=automatic)

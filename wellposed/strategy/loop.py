@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wellposed._interrupt import OutOfTime, deadline
+from wellposed.nlp.equilibration import linear_units
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import acceptance
@@ -53,7 +54,7 @@ class Attempting:
         plans, used, tried = strategy.plans(self), Counter[Remedy](), set[tuple[Remedy, Trial]]()
         plan, remedy = next(plans, None), None
         while plan is not None:
-            trial = self._attempt(plan, strategy)
+            trial = self.attempt(plan, strategy)
             if remedy is None:
                 self.ends.append(trial)
                 used.clear()
@@ -71,7 +72,8 @@ class Attempting:
                 plan, remedy = next(plans, None), None
         return self
 
-    def _attempt(self, plan: Plan, strategy: Strategy) -> Trial:
+    def attempt(self, plan: Plan, strategy: Strategy) -> Trial:
+        """Reduce, run and check."""
         run, solver, began, reduction = self.run, plan.solver, time.perf_counter(), None
         limits = {"seconds": plan.seconds, "iterations": plan.iterations}
         with run.attempt(tol=plan.tol, options=plan.options, hessian=plan.hessian, **limits):
@@ -79,6 +81,7 @@ class Attempting:
             with run.building(), suppress(OutOfTime), deadline(run.time_left()):
                 if solver.is_built_in:
                     registry.check(solver, plan.start)
+                    plan = replace(plan, units=plan.units or linear_units(plan.start))
                     reduction = presolved(plan.start, solver.traits, plan.units)
             run.rescaled = plan.units is not None
             result = registry.call(solver, plan.start, run, reduction)
@@ -113,7 +116,10 @@ class Attempting:
         y = judged.balance.y * (1 if kept.has_duals else np.nan)
         counts = [t.result.evaluations for t in self.trials if t.result.evaluations is not None]
         return Outcome(
-            next((solver for solver in earlier if solver.is_built_in), kept.plan.solver).name,
+            next(
+                (solver for solver in earlier if solver.is_built_in or solver.traits.iterates),
+                kept.plan.solver,
+            ).name,
             status,
             message,
             judged.at.x,

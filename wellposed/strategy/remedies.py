@@ -15,6 +15,7 @@ from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import LOCAL, WIDE, reach
 from wellposed.reductions.far_bounds import bound_units, coefficient_units
 from wellposed.reductions.scaling import units_at
+from wellposed.solvers import registry
 from wellposed.solvers.registry import Solver
 from wellposed.solvers.traits import Traits
 from wellposed.strategy.loop import Attempting, Remedy
@@ -26,6 +27,7 @@ _QP_SHARE = 0.8  # A QP seldom needs a second attempt, and PIQP cannot resume th
 # With no time limit, a later attempt may take this many times the first, and these many seconds.
 _PATIENCE, _GRACE = 5, 5.0
 _FINISHING = 100  # iterations for sharpening a point that has converged already
+_NEWTON = "Newton's method"
 # With such options the user has said when to stop, in the model's own units.
 _OWN_STOP = re.compile("tol|eps|target|scal")
 
@@ -51,7 +53,7 @@ def resumed(trial: Trial) -> Problem:
 
 def as_it_stands(name: str, reason: str, problem: Problem, result: Result) -> Plan:
     """A plan that only has a point checked."""
-    return Plan(Solver(name, lambda *_: result, Traits()), reason, problem)
+    return Plan(Solver(name, lambda *_: result, Traits(iterates=False)), reason, problem)
 
 
 def _again(trial: Trial, reason: str) -> Plan:
@@ -117,7 +119,7 @@ def _nearly_there(trial: Trial, solve: Attempting) -> Plan | None:
             return None
     elif found.settled or (found.near is not None and found.near.within() and found.exact):
         return None
-    if not trial.plan.solver.is_built_in:  # It is Newton's own point.
+    if trial.plan.solver.name == _NEWTON:
         return None
     with (
         suppress(OutOfTime, np.linalg.LinAlgError),
@@ -132,7 +134,7 @@ def _nearly_there(trial: Trial, solve: Attempting) -> Plan | None:
     result = Result(end.at.x, Status.FAILED, trial.judgement.message, y=y, z=z)
     solve.run.record(end.at.x)
     why = "the point was close to a stationary one, but not close enough"
-    return as_it_stands("Newton's method", why, solve.problem, result)
+    return as_it_stands(_NEWTON, why, solve.problem, result)
 
 
 def _way_down(trial: Trial, solve: Attempting) -> Plan | None:
@@ -140,7 +142,8 @@ def _way_down(trial: Trial, solve: Attempting) -> Plan | None:
     found = trial.finding
     if found is None or found.direction is None or found.reason is Reason.FAR:
         return None
-    solver = next(t.plan.solver for t in solve.trials[::-1] if t.plan.solver.is_built_in)
+    ran = (t.plan.solver for t in solve.trials[::-1] if t.plan.solver.is_built_in)
+    solver = next(ran, registry.built_in("ipopt"))
     if solver.traits.quadratic_only:
         return None
     off = found.at.moved(WIDE * found.direction / found.at.length(found.direction))

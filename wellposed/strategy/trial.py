@@ -12,6 +12,7 @@ from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import Units
 from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import CLEAR, ROUNDING
 from wellposed.solvers.registry import Solver
 from wellposed.solvers.run import Options
 from wellposed.strategy.outcome import Attempt
@@ -54,6 +55,7 @@ class Quality(IntEnum):
     NEARLY_STATIONARY = auto()  # It passes, but the solver's own tolerance stopped it early.
     IMPROVABLE = auto()  # It passes, but the audit knows better points.
     FEASIBLE = auto()
+    WORSE_THAN_START = auto()
     LOCALLY_INFEASIBLE = auto()
     INFEASIBLE = auto()
 
@@ -74,6 +76,7 @@ class Trial:
     polish: tuple[Attempt, ...] = ()
     misled: bool = False
     has_duals: bool = True
+    ceiling: float = math.inf  # the objective at a feasible start, if that must be beaten
     seconds: float = 0.0
     steps: int = 0  # the length of the history when it ended
 
@@ -92,9 +95,17 @@ class Trial:
             return Quality.UNBOUNDED
         if judged.status is Status.LOCALLY_INFEASIBLE:
             return Quality.LOCALLY_INFEASIBLE
-        if judged.status is not Status.CONVERGED or (self.bound and self.bound.refuted):
-            feasible = judged.residuals.primal <= judged.balance.tolerance and judged.at.finite
-            return Quality.FEASIBLE if feasible else Quality.INFEASIBLE
+        at, converged = judged.at, judged.status is Status.CONVERGED
+        feasible = judged.residuals.primal <= judged.balance.tolerance and np.isfinite(at.objective)
+        if not (converged or feasible):
+            return Quality.INFEASIBLE
+        if at.objective > self.ceiling + CLEAR * ROUNDING * abs(self.ceiling):
+            # Where it has converged, the terms that cancel may round to more than the objective.
+            blur = CLEAR * ROUNDING * at.forces(judged.balance.y) @ np.abs(at.x) if converged else 0
+            if at.objective > self.ceiling + blur:
+                return Quality.WORSE_THAN_START
+        if not converged or (self.bound and self.bound.refuted):
+            return Quality.FEASIBLE
         if found is None:
             return Quality.NEARLY_STATIONARY if judged.early else Quality.STATIONARY
         if found.verdict is Verdict.LOCAL_OPTIMUM:
@@ -106,7 +117,9 @@ class Trial:
     def rank(self) -> tuple[Quality, float]:
         """Lower is better: by quality, then by the objective or else the violation."""
         quality = self.quality
-        value = self.at.objective if quality <= Quality.FEASIBLE else self.at.violation.sum()
+        value = (
+            self.at.objective if quality <= Quality.WORSE_THAN_START else self.at.violation.sum()
+        )
         return quality, 0.0 if quality is Quality.UNBOUNDED else np.nan_to_num(value, nan=np.inf)
 
     def beats(self, earlier: Trial) -> bool:

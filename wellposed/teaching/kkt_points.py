@@ -160,7 +160,7 @@ def _repeats(root: Root, old: Root) -> bool:
 
 def _descend(model: Model, start: Floats, parameters: Values | None) -> Point:
     values = model.declaration.columns.split(start)
-    found = model.solve(start=values, parameters=parameters, max_iter=_ITERATIONS)
+    found = model.solve("ipopt", start=values, parameters=parameters, max_iter=_ITERATIONS)
     return Point(found.problem, found.outcome.x)
 
 

@@ -45,8 +45,10 @@ def activity(found: Finding, tolerance: float) -> tuple[Point, Mask, Mask]:
     return at, active, found.weak & (np.abs(y) <= local.noise)
 
 
-def classify(found: Finding, blocks: list[slice], tolerance: float) -> Rows:
-    """Sort the rows. `blocks` are those that were declared together."""
+def classify(
+    found: Finding, blocks: list[slice], tolerance: float, own: Mask | bool = True
+) -> Rows:
+    """Sort the rows. `blocks` are those that were declared together, and `own` is the user's."""
     (at, active, weak), local = activity(found, tolerance), found.local
     side, distance = at.room()
     near, nothing = np.abs(distance) <= reach(tolerance), np.zeros(len(side), bool)
@@ -61,7 +63,8 @@ def classify(found: Finding, blocks: list[slice], tolerance: float) -> Rows:
         # The length of the move in which a gradient would change by as much as its own size.
         lasts = PROBE * lengths / _change(at, PROBE * at.size * jitter(len(at.x)))
         vanishing |= (active | violated) & (lasts <= PROBE)
-        for rows in blocks:
+        # A small gradient does no harm at an optimum that Newton's method reaches at once.
+        for rows in [] if found.reason in (Reason.VERTEX, Reason.CURVED) else blocks:
             faint = lengths[rows] <= _FAINT * (WIDE if found.settled else 1) * lengths[rows].max()
             vanishing[rows] |= faint & (active | near)[rows] & (lasts[rows] <= _SHORT_LIVED)
         threshold = DEPENDENT if found.settled else SOFT  # A solver stalls short of a cusp's tip.
@@ -71,7 +74,7 @@ def classify(found: Finding, blocks: list[slice], tolerance: float) -> Rows:
             vanishing |= active & (lengths <= change)
             drift = (change / positive(lengths))[active & ~vanishing].max(initial=0)
             threshold = float(np.clip(drift, SOFT, reach(SOFT)))
-    others, dependent = active & ~vanishing, nothing.copy()
+    others, dependent = active & ~vanishing & own, nothing.copy()
     if others.any():
         if local and local.at is at and threshold == DEPENDENT and (others == local.held).all():
             space = local.reduced

@@ -128,18 +128,20 @@ class Distance:
             return 0.0
         left = gain if at is self.given else Distance(at, local, self._tolerance).improvement
         best = at.objective - left
-        allowed = shortfall(self._tolerance) * abs(best)
+        problem = at.problem
+        level = problem.magnitude(best)
+        allowed = shortfall(self._tolerance) * level
         if gain <= allowed:
             return gain / allowed
         # An optimal value of zero is no yardstick, and the way from the start stands in for it.
-        problem = at.problem
         heights = [abs(problem.objective(x) - best) for x in (problem.x0, sizes.origin(problem))]
         progress = float(np.nan_to_num(heights, posinf=0).max())
         # Only a square that is multiplied out loses that much beside an offset, so it is measured.
         around = (at.shaken(ROUNDING * size, seed, sign) for seed in (1, 2, 3) for sign in (1, -1))
         tremor = max(abs(there.objective - at.objective) for there in around)
         blur = CLEAR * (left + ROUNDING * linear + min(ROUNDING * curved, CLEAR * tremor))
-        if abs(best) > self._reach * gain + blur:
+        blur += ROUNDING * abs(best)
+        if level > self._reach * gain + blur:
             return gain / max(allowed, self._tolerance**2 * progress)
         at_start = np.isclose(self.target, sizes.origin(problem), 0, np.abs(self.step)) & self.zero
         stays = (at_start | (self.step == 0))[problem.functions.column_support].all()

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
-from wellposed.nlp.tolerances import CLOSED
+from wellposed.nlp.tolerances import CLEAR, CLOSED, ROUNDING
 
 
-def margin(objective: float, resolution: float) -> float:
-    """How far two values of the objective may differ and still be equally good."""
-    return max(CLOSED * abs(objective), resolution)
+def margin(objective: float, constant: float, resolution: float = 0.0) -> float:
+    """How far two values of an objective with this constant term may differ and be equally good."""
+    size = min(abs(objective), abs(objective - constant))
+    return max(CLOSED * size, resolution, CLEAR * ROUNDING * abs(objective))
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class DualBound:
         resolution: The difference in the objective that the solver cannot see.
         reached: The objective at the answer, or infinity if that is not feasible.
         refuted: Whether we know a feasible point below the bound.
+        constant: The part of the objective that holds no variable, which no gap counts.
     """
 
     solver: str
@@ -27,6 +29,7 @@ class DualBound:
     resolution: float
     reached: float
     refuted: bool = False
+    constant: float = 0.0
 
     def at(self, objective: float) -> "DualBound":
         """The claim with the answer's objective worked out anew."""
@@ -40,7 +43,10 @@ class DualBound:
         if not (math.isfinite(self.reached) and math.isfinite(self.bound)):
             return math.inf
         apart = self.reached - self.bound
-        return 0.0 if apart <= self.resolution else apart / max(abs(self.reached), abs(self.bound))
+        if apart <= max(self.resolution, CLEAR * ROUNDING * abs(self.reached)):
+            return 0.0
+        ends = self.reached, self.bound
+        return apart / min(max(abs(end - zero) for end in ends) for zero in (0, self.constant))
 
     @property
     def closed(self) -> bool:

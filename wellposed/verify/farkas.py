@@ -3,6 +3,7 @@
 An LP looks for the move. If it finds none, its duals are a certificate, which is checked here.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from wellposed.nlp.tolerances import (
 )
 
 SECONDS = 2.0  # for the LP, unless the caller has more to spend
+_CONFLICTS = 5  # that are told apart, each by an LP
 _MOST = 0.8  # of a violation. A curved row is allowed WIDE of it, so this is nearly all.
 
 
@@ -96,6 +98,21 @@ def repair(at: Point, seconds: float = SECONDS) -> Repair | None:
     y[kept] = weights > DEPENDENT * weights.max()
     on_bound = np.where(pull > 0, limits[0] == box[0], limits[1] == box[1])
     return Repair(x, np.concatenate([y[:m] - y[m:], -np.sign(pull) * on_bound]), found.fun)
+
+
+@np.errstate(all="ignore")
+def least_violation(at: Point) -> Floats:
+    """A point at which only the linear rows that conflict are violated, as far as we can find."""
+    for _ in range(_CONFLICTS):
+        if (found := repair(at)) is None:
+            break
+        problem, rows = at.problem, at.problem.constraints(found.x)
+        if not found.side.any():
+            return found.x
+        lower = np.where(found.side[: problem.m] < 0, rows, problem.row_lower)
+        upper = np.where(found.side[: problem.m] > 0, rows, problem.row_upper)
+        at = Point(replace(problem, row_lower=lower, row_upper=upper), found.x)
+    return at.x
 
 
 def obstruction(at: Point, after: Point | None = None) -> Floats | None:

@@ -9,6 +9,8 @@ from wellposed.nlp.point import Point
 from wellposed.nlp.residuals import Residuals
 from wellposed.nlp.tolerances import CLEAR, WIDE
 from wellposed.verify.distance import Distance
+from wellposed.verify.dual_bound import DualBound
+from wellposed.verify.integers import Neighbour
 from wellposed.verify.verdict import Verdict
 
 
@@ -20,6 +22,8 @@ class Reason(Enum):
     FRACTIONAL = auto()
     SLOPE = auto()
     NEGATIVE = auto()
+    NEIGHBOUR = auto()  # Another whole number is better.
+    UNBOUNDED = auto()
     # A sufficient condition holds.
     VERTEX = auto()
     CURVED = auto()
@@ -48,6 +52,8 @@ _VERDICTS = {
     Reason.RIGID: Verdict.LOCAL_OPTIMUM,
     Reason.SLOPE: Verdict.NOT_STATIONARY,
     Reason.NEGATIVE: Verdict.NOT_OPTIMUM,
+    Reason.NEIGHBOUR: Verdict.NOT_OPTIMUM,
+    Reason.UNBOUNDED: Verdict.NOT_OPTIMUM,
 } | {Reason[name]: Verdict.LOCAL_OPTIMUM for name in _SUFFICIENT}
 
 
@@ -74,6 +80,12 @@ class Finding:
     direction: Floats | None = None
     isolated: bool = False
     convex: str = ""
+    neighbour: Neighbour | None = None
+
+    def meets(self, claim: DualBound | None) -> bool:
+        """Whether a solver's bound makes this a global optimum, and we know nothing against it."""
+        stands = self.verdict not in (Verdict.INFEASIBLE, Verdict.NOT_OPTIMUM)
+        return bool(claim and claim.closed and stands and abs(self.at.objective) < float("inf"))
 
     @property
     def local(self) -> QuadraticModel | None:

@@ -16,13 +16,15 @@ from wellposed.nlp.point import Point, ratio
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.residuals import Balance, Residuals, infeasibility
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import CLEAR, LOCAL, MARGIN, SLIGHT, acceptance, reach
+from wellposed.nlp.tolerances import CLEAR, LOCAL, MARGIN, ROUNDING, SLIGHT, TINY, acceptance, reach
 from wellposed.solvers.run import Run
 from wellposed.verify.distance import Distance
 from wellposed.verify.farkas import SECONDS, is_stuck, obstruction
+from wellposed.verify.flat_directions import underflows
 from wellposed.verify.rays import falling_ray, nears_pole
 
 _ROUNDS = 8  # of a polish. A status must cost little beside the solve.
+_PLATEAU = "It ended on a plateau, where a variable's effect underflows to zero."
 _CLAIMS = {
     Status.CONVERGED: "The solver reported success, but our residuals say otherwise.",
     Status.UNBOUNDED: "The solver reported no limit to the objective, but we found no such ray.",
@@ -77,9 +79,17 @@ def judge(
     elif claim is Status.ITERATION_LIMIT and not run.capped and run.stopped is None:
         failure = _failure(at, run, claim, primal)
         found = replace(found, status=claim if failure is Status.FAILED else failure)
-    if found.status is Status.FAILED and claim in _CLAIMS:
+    if found.status is Status.FAILED and claim in _CLAIMS and _PLATEAU not in found.message:
         return replace(found, message=f"{found.message} ({_CLAIMS[claim]})", early=True)
     return found
+
+
+def restated(problem: Problem, result: Result, tolerance: float) -> Judgement:
+    """The residuals of a KKT point that the audit has confirmed, which needs no other check."""
+    at = Point(problem, result.x)
+    balance = Balance(at, np.append(result.y, result.z), tolerance)
+    residuals = balance.residuals(float(infeasibility(at, tolerance).max()))
+    return Judgement(Status.CONVERGED, result.message, balance, residuals)
 
 
 def model_at(balance: Balance, side: Floats, run: Run) -> QuadraticModel:
@@ -98,7 +108,8 @@ def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
     balance, at, tolerance = found.balance, found.at, found.balance.tolerance
     converged = replace(found, status=Status.CONVERGED)
     suspect = ratio(at.excess, at.steepness).max() > slight
-    if balance.evident and not suspect:
+    numb = (np.abs(at.gradient) <= TINY) & at.problem.functions.column_support
+    if balance.evident and not suspect and (is_qp(at.problem) or not numb.any()):
         return converged
     with suppress(OutOfTime, np.linalg.LinAlgError), deadline(run.time_left()):
         local = model_at(balance, likely_active(balance), run)
@@ -106,6 +117,8 @@ def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
             return replace(found, status=Status.UNBOUNDED)
         if not local.finite:
             return converged
+        if underflows(local):
+            return replace(found, status=Status.FAILED, message=f"{found.message} ({_PLATEAU})")
         steps = [Distance(at, local, tolerance)]
         # One step is enough if it is short. A long one may only have missed an active row.
         long = not steps[0].within(MARGIN) and local.exact
@@ -133,7 +146,8 @@ def _slides(local: QuadraticModel, at: Point, tolerance: float) -> bool:
         return False
     there = local.at.moved(-way * (local.at.stationarity(local.y) @ way) / curvature)
     feasible = infeasibility(there, tolerance).max() <= tolerance
-    return bool(feasible and at.objective - there.objective > reach(tolerance) * abs(at.objective))
+    much = reach(tolerance) * at.problem.magnitude(at.objective) + ROUNDING * abs(at.objective)
+    return bool(feasible and at.objective - there.objective > much)
 
 
 def _failure(at: Point, run: Run, claim: Status, primal: float) -> Status:

@@ -83,6 +83,21 @@ def fixed(problem: Problem, x: Floats, tolerance: float) -> Problem:
     )
 
 
+@np.errstate(all="ignore")
+def leaning(problem: Problem, x: Floats, tolerance: float) -> dict[int, float]:
+    """For the rows that fail once x is rounded, the integer that weighs most and a step that helps.
+
+    The one that weighs most of all comes first.
+    """
+    at, (rows, columns) = Point(problem, rounded(problem, x)), problem.functions.jacobian_pattern
+    slopes = problem.functions.evaluator.jacobian.evaluate(at.x, problem.p)
+    broken = np.flatnonzero(violated(problem, at.x, tolerance)[rows] & problem.discrete[columns])
+    broken = broken[np.argsort(-np.abs(slopes[broken]) / at.violation[rows[broken]])]
+    first = broken[np.sort(np.unique(rows[broken], return_index=True)[1])]
+    steps = -np.sign(slopes[first]) * at.room()[0][rows[first]]
+    return dict(zip(columns[first].tolist(), steps.tolist(), strict=True))
+
+
 class Neighbour(NamedTuple):
     """A feasible point that differs in one integer variable."""
 

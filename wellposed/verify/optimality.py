@@ -19,6 +19,7 @@ from wellposed.nlp.problem import Problem
 from wellposed.nlp.residuals import Balance, infeasibility
 from wellposed.nlp.tolerances import CLEAR, EXACT, reach, shortfall
 from wellposed.verify import integers
+from wellposed.verify.dual_bound import margin
 from wellposed.verify.farkas import obstruction
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.second_order import SecondOrder
@@ -75,7 +76,13 @@ def _with_integers(problem: Problem, x: Floats, y: Floats | None, tolerance: flo
     found = replace(examine(rest, rest.x0, y, tolerance), convex="")
     if (violated := integers.violated(problem, rest.x0, tolerance) | found.violated).any():
         return Finding(Reason.VIOLATED, found.at, found.y, found.residuals, True, violated)
-    if (rest.lower == rest.upper).all() and np.isfinite(found.at.objective):
+    if not np.isfinite(value := found.at.objective):
+        return found
+    if better := integers.better_neighbour(
+        problem, rest.x0, value - margin(value, problem.constant)
+    ):
+        return replace(found, reason=Reason.NEIGHBOUR, neighbour=better)
+    if (rest.lower == rest.upper).all():
         return replace(found, reason=Reason.RIGID, direction=None)
     return found
 

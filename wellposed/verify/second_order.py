@@ -67,7 +67,8 @@ class SecondOrder:
         weights = np.abs(local.y[local.held]) * rows
         slack = np.abs(local.miss(at) + local.A @ local.step[0])
         noise = CLEAR * np.maximum(at.rounding, ROUNDING * at.steepness)[local.held]
-        return bool(weights @ (slack - noise) > shortfall(self.tolerance) * abs(at.objective))
+        allowed = shortfall(self.tolerance) * at.problem.magnitude(at.objective)
+        return bool(weights @ (slack - noise) > allowed)
 
     def finding(self) -> Finding:
         found = replace(self.first, near=self.near, exact=self.is_kkt, weak=self.weak)

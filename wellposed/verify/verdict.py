@@ -20,7 +20,7 @@ class Verdict(StrEnum):
 _EXPLANATIONS = {
     Verdict.LOCAL_OPTIMUM: "No feasible point nearby is better. Unless the scope is global, one "
     "far away may be.",
-    Verdict.NOT_OPTIMUM: "The point is stationary, but curvature gives a way to improve.",
+    Verdict.NOT_OPTIMUM: "The point is stationary, but we know a feasible one that is better.",
     Verdict.UNDECIDED: "None of our tests can tell whether this is an optimum.",
     Verdict.NOT_STATIONARY: "The point is feasible, but the first-order conditions do not hold.",
     Verdict.INFEASIBLE: "The point violates a constraint or a bound.",

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from wellposed._types import Floats, SparseMatrix
 from wellposed.expressions.algebra import Algebra
+from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import Units
 from wellposed.solvers.run import Run
@@ -24,11 +25,18 @@ _WIDE = 1e7
 _NOISE = 1e-14
 # Violations of several rows add up in the objective.
 _BLUR = 10
+# A dip matters from this share of a function's change, and is sought in so many variables.
+_DIP, _PROBED = 1e-2, 200
 
 
 def feasibility(run: Run) -> float:
     """How far a solver may violate a row, or miss a whole number."""
     return float(np.clip(100 * run.tol, _TIGHTEST, _LOOSEST))
+
+
+def linear_gap(run: Run) -> float:
+    """The relative gap at which a MILP's search ends. By default none, which no offset enlarges."""
+    return run.tol if 100 * run.tol > _LOOSEST else 0.0
 
 
 def resolution(unit: float) -> float:
@@ -104,6 +112,30 @@ def doubt(problem: Problem, weights: Any, units: Units, x: Floats) -> str:
     if not np.abs(x / units.columns).max() < _BLUR * _WIDE:
         return f"a variable reaches {_BLUR * _WIDE:.0e}"
     return ""
+
+
+def hides_a_dip(problem: Problem, units: Units, x: Floats) -> bool:
+    """Whether the model is much better at a value that a solver cannot tell from zero."""
+    edge, at = _LOOSEST * units.columns, Point(problem, x)
+    near = (problem.lower >= 0) & (problem.lower < edge) & (edge < problem.upper)
+    if problem.is_linear or not (near := near & ~problem.discrete).any():
+        return False
+    # The answer itself may switch the dip off, by an integer or a factor of zero.
+    base = at.shaken(at.size / 2, 0)
+    much = _DIP * np.append(np.abs(base.gradient) @ base.size, base.steepness)
+
+    def badness(entry: int, value: float) -> Floats:
+        there = base.moved(np.zeros(problem.n))
+        there.x[entry] = value
+        return np.append(there.objective, there.violation)
+
+    for entry in np.flatnonzero(near)[:_PROBED].tolist():
+        lower = problem.lower[entry]
+        seen = np.fmin(badness(entry, edge[entry]), badness(entry, 0) if lower == 0 else np.inf)
+        inside = np.geomspace(edge[entry], max(lower, _LOOSEST**4 * edge[entry]), 5)[1:]
+        if any((badness(entry, value) < seen - much).any() for value in inside):
+            return True
+    return False
 
 
 def doubted(found: Result, why: str) -> Result:

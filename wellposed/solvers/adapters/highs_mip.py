@@ -31,7 +31,6 @@ def _model(problem: Problem, lp: quadratic.QuadraticProgram, units: Units, A: An
     model, columns = highspy.HighsLp(), units.columns
     model.num_row_, model.num_col_ = problem.m, problem.n
     model.col_cost_ = lp.q * columns / units.objective
-    model.offset_ = problem.objective(np.zeros(problem.n)) / units.objective
     model.col_lower_, model.col_upper_ = problem.lower / columns, problem.upper / columns
     model.row_lower_, model.row_upper_ = lp.lower / units.rows, lp.upper / units.rows
     matrix = model.a_matrix_
@@ -45,7 +44,7 @@ def _set_options(highs: Any, run: Run) -> None:
     options = {
         "output_flag": run.verbose,
         "mip_feasibility_tolerance": branching.feasibility(run),
-        "mip_rel_gap": run.tol,
+        "mip_rel_gap": branching.linear_gap(run),
         "mip_abs_gap": min(run.tol, branching.feasibility(run)),
         "mip_max_nodes": run.iteration_limit(highspy.kHighsIInf),
         "time_limit": run.time_left(),
@@ -102,7 +101,9 @@ def solve(problem: Problem, run: Run, launch: Launch) -> Result:
     elif emptied or not info.valid or info.mip_node_count < 0:
         bound = -np.inf
     else:
-        bound = float(info.mip_dual_bound * units.objective)
+        bound = float(info.mip_dual_bound * units.objective) + problem.objective(
+            np.zeros(problem.n)
+        )
     result = Result(
         np.array(found.col_value) * units.columns if found.value_valid else problem.x0,
         status,

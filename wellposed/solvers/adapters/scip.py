@@ -43,10 +43,9 @@ _MESSAGES = {
 
 
 def _set_options(model: Any, problem: Problem, run: Run) -> None:
-    linear = np.append(*problem.functions.degrees).max() <= 1
     tolerance = branching.feasibility(run)
     # Nonlinear rows hold only to the tolerance, so a gap below that may never close.
-    gap = run.tol if linear else max(run.tol, tolerance)
+    gap = branching.linear_gap(run) if problem.is_linear else max(run.tol, tolerance)
     options = {
         "misc/catchctrlc": False,
         # Multiplied out, (x - y)² is no longer seen to be positive, and 1 / (1 + that) has a pole.
@@ -114,7 +113,7 @@ def _search(model: Any, given: Translation, problem: Problem, report: Callable[.
         _STATUS.get(native, Status.FAILED),
         message,
         iterations=nodes,
-        bound=float(bound * given.units.objective),
+        bound=float(bound * given.units.objective) + given.constant,
         resolution=branching.resolution(given.units.objective),
     )
 
@@ -167,4 +166,6 @@ def _trusted(found: Result, problem: Problem, given: Translation) -> Result:
     why = branching.doubt(problem, branching.algebra(problem).outputs, given.units, found.x)
     if not why and scip_model.may_fall_at_a_pole(problem):
         why = "the objective may fall without limit at a pole, which tighter bounds could exclude"
+    if not why and branching.hides_a_dip(problem, given.units, found.x):
+        why = "the model improves sharply within its tolerance of zero: rescale, or use a logarithm"
     return branching.doubted(found, why)

@@ -97,12 +97,12 @@ def _side(value: float) -> float | None:
 class Translation:
     """Declares a problem in a SCIP model, in `units`.
 
-    `variables` are those of the problem.
+    `variables` are those of the problem. Its objective lacks the `constant`, which no gap counts.
     """
 
     def __init__(self, problem: Problem, model: Model) -> None:
         self._model, self._scip, self._algebra = model, library(), branching.algebra(problem)
-        found = self._algebra
+        found, self.constant = self._algebra, problem.constant
         self.units = units = branching.nonlinear_units(problem)
         wide = sp.diags_array(np.append(units.columns, np.ones(len(found.ops) + 1)))
         tall = sp.diags_array(1 / np.append(units.objective, units.rows))
@@ -191,6 +191,7 @@ class Translation:
         """SCIP's objective is linear, so a variable above the nonlinear terms stands in."""
         atoms, weights, constant = _row(self._outputs, 0)
         edge = int(np.searchsorted(atoms, len(self.variables)))
+        constant -= self.constant / self.units.objective
         objective, top = self._linear(atoms[:edge], weights[:edge]) + constant, None
         if atoms[edge:]:
             top = self._variable(-np.inf, np.inf)

@@ -7,13 +7,15 @@ import numpy as np
 
 from wellposed._types import Floats, Mask
 from wellposed.declaration.declaration import Declaration
+from wellposed.modeling import own_derivatives
 from wellposed.nlp.problem import Problem
+from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
 from wellposed.reductions.kinks.advice import advice
 from wellposed.reductions.kinks.smooth import Smooth, smoothed
 from wellposed.strategy.outcome import Outcome
 from wellposed.verify.constraint_qualification import activity
-from wellposed.verify.finding import Finding
+from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.optimality import examine
 from wellposed.verify.verdict import Verdict
 
@@ -53,6 +55,21 @@ def _through(
     return Examined(declared, replace(found, convex="") if declared.skips_nan else found)
 
 
+def examined_outcome(
+    declared: Declaration, problem: Problem, outcome: Outcome, tolerance: float
+) -> Examined:
+    """Examine where a solve ended, unless it has done so itself."""
+    known = tolerance == outcome.tolerance and smoothed(declared, problem.p) is None
+    if known and outcome.finding is not None:
+        return Examined(declared, outcome.finding)
+    y = np.append(outcome.y, outcome.z)
+    given = y if np.isfinite(y).all() else None
+    declared, found = examined(declared, problem, outcome.x, given, tolerance, outcome)
+    if outcome.status is Status.UNBOUNDED and found.verdict is Verdict.LOCAL_OPTIMUM:
+        found = replace(found, reason=Reason.UNBOUNDED, convex="")
+    return Examined(declared, found)
+
+
 def examined(
     declared: Declaration,
     problem: Problem,
@@ -62,10 +79,15 @@ def examined(
     outcome: Outcome | None = None,
 ) -> Examined:
     """Examine x, with the multipliers `y` of the declared rows and bounds if there are any."""
+    declared, problem = own_derivatives.trusted(declared, problem, x)
     if (smooth := smoothed(declared, problem.p)) is None:
         return _through(declared, problem, x, y, tolerance)
+    inner = outcome.inner if outcome else None
+    if inner and inner.finding and inner.finding.isolated and tolerance == inner.tolerance:
+        found = inner.finding
+        return Examined(smooth, replace(found, convex="") if smooth.skips_nan else found)
     first = _through(
-        smooth, problem, x, smooth.multipliers(y, outcome.inner_y if outcome else None), tolerance
+        smooth, problem, x, smooth.multipliers(y, inner.y if inner else None), tolerance
     )
     found = first.found
     if found.isolated or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
