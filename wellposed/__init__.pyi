@@ -10,10 +10,16 @@ from .analysis.certify import certify as certify
 from .analysis.compare import compare as compare
 from .analysis.comparison import Comparison as Comparison
 from .analysis.covariance import covariance as covariance
+from .analysis.diagnose import Diagnosis as Diagnosis
+from .analysis.diagnose import diagnose as diagnose
 from .analysis.multistart import Optima as Optima
 from .analysis.multistart import multistart as multistart
+from .analysis.pareto import Front as Front
+from .analysis.pareto import pareto as pareto
 from .analysis.sensitivity import Sensitivity as Sensitivity
 from .analysis.sensitivity import sensitivity as sensitivity
+from .analysis.sweep import Sweep as Sweep
+from .analysis.sweep import sweep as sweep
 from .declaration.labels import LabelError as LabelError
 from .files.trials import read_trials as read_trials
 from .frontend.model import Model as Model

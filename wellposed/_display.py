@@ -71,7 +71,7 @@ class Tabulated:
         return html_table(*self._table(), caption=self.title) + remark
 
 
-class Listing(Tabulated, Sequence[Item]):
+class Enumerated(Tabulated, Sequence[Item]):
     """A result that is also the sequence of what it lists."""
 
     _items: list[Item]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
-from wellposed._display import MAX_ROWS, Cells, Listing
+from wellposed._display import MAX_ROWS, Cells, Enumerated
 from wellposed._interrupt import interruptible
 from wellposed._parallel import run_all
 from wellposed._types import Floats
@@ -44,7 +44,7 @@ class _End:
     isolated: bool
 
 
-class Optima(Listing[Solution]):
+class Optima(Enumerated[Solution]):
     """The distinct optima that `multistart` found, as a sequence of Solutions, best first.
 
     Attributes:

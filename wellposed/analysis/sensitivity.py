@@ -9,11 +9,13 @@ from typing import Any
 
 import casadi as ca
 import numpy as np
+import pandas as pd
 
 from wellposed._display import MAX_ROWS, Cells, Tabulated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, tabled
+from wellposed.analysis.ranges import is_linear, ranges
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.bridge import Compiled
@@ -76,6 +78,16 @@ class Sensitivity(Tabulated):
         """The derivative of `solution.dual(name)`."""
         dy, by = self._move(parameter)[1], self._declared.parameters[parameter]
         return named_dual(self._declared, dy, self._local.side, name, by)
+
+    @cached_property
+    def ranges(self) -> pd.DataFrame:
+        """Of an LP: how far each right-hand side and each cost can move, one at a time.
+
+        A row for each entry of a constraint, and of a variable, has its `kind`, its `value`, and
+        the `lower` and `upper` ends between which the duals, or for a cost the point, stay optimal.
+        `degenerate` says, as a warning does, that the point or the duals may not be unique.
+        """
+        return ranges(self._solution)
 
     @cached_property
     def _forcing(self) -> Compiled:
@@ -190,7 +202,7 @@ def sensitivity(solution: Solution) -> Sensitivity:
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")
-    if not solution.declaration.parameters:
+    if not (solution.declaration.parameters or is_linear(solution.problem)):
         raise ValueError(
             f"Model {solution.model.name!r} has no parameters. Declare one with model.data or "
             "model.parameter, or read solution.dual for the effect of a constraint's bound."

@@ -200,7 +200,13 @@ class Declaration(Parts):
     def flat_parameters(self, values: Values | None = None) -> Floats:
         """p from values by name, or by an entry's name; all else keeps its declared value."""
         declared = {name: part.value for name, part in self.parameters.items()}
-        return self._flat(self.inputs, declared, values, "parameter", "value")
+        p = self._flat(self.inputs, declared, values, "parameter", "value")
+        if self.conditions:
+            given = {name: p[where] for name, where in self.inputs.slices.items()}
+            for condition in self.conditions.values():
+                for name, M in condition.big_m(self, given).items():
+                    given[name][:] = M
+        return p
 
     def problem(self, x0: Floats, p: Floats) -> Problem:
         """The standard form with this start and these parameter values."""

@@ -44,7 +44,8 @@ class Layout:
 
     def positions(self, names: Iterable[str]) -> Indices:
         """The entries of these blocks, each block in NumPy's order."""
-        return np.concatenate([self.slices[n].start + numpy_order(self.shapes[n]) for n in names])
+        blocks = (self.slices[name].start + numpy_order(self.shapes[name]) for name in names)
+        return np.concatenate([np.zeros(0, np.intp), *blocks])
 
     def take(self, flat: Floats, name: str) -> Any:
         """One block: a float, an array of its declared shape, or a table with its labels."""

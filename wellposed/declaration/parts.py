@@ -97,6 +97,7 @@ class Parts:
     constraints: dict[str, Constraint] = field(default_factory=dict)
     latex: dict[str, str] = field(default_factory=dict)
     derivatives: dict[str, Derivatives] = field(default_factory=dict)
+    conditions: dict[str, Any] = field(default_factory=dict)  # Each a `conditions.Condition`.
     reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
     rewritten: tuple[Parts, Mask] | None = None  # Of `reformulated`: the source, and which kinks.
 

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from wellposed._types import SparseMatrix
 from wellposed.declaration import labels, shapes
+from wellposed.declaration.conditions import Condition
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Axes, Axis, Numbers, Shape
 from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
 from wellposed.declaration.symbols import new_symbol, same_graph
-from wellposed.modeling import bounding, integrality
+from wellposed.modeling import bounding, integrality, logic
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
 from wellposed.modeling.arrays.block import Block, noting_labels
@@ -36,6 +37,11 @@ def _same_layout(old: Part, new: Part) -> bool:
 
 def _same_numbers(old: Part, new: Part, *names: str) -> bool:
     return all(np.array_equal(getattr(old, name), getattr(new, name)) for name in names)
+
+
+def _same_rows(old: Constraint, new: Constraint) -> bool:
+    alike = _same_layout(old, new) and _same_numbers(old, new, "lower", "upper")
+    return alike and same_graph(old.body, new.body)
 
 
 def _axes(shape: Axis | tuple[Axis, ...], what: str) -> tuple[Shape, Axes]:
@@ -232,12 +238,17 @@ class Builder:
         *,
         lower: Numbers | None = None,
         upper: Numbers | None = None,
+        when: Array | ca.MX | None = None,
         replace: bool = False,
     ) -> None:
         """Add `lhs <= rhs`, `lhs >= rhs` or `lhs == rhs`, or `lower <= expression <= upper`.
 
         Arrays are constrained entry by entry. A dict or a list of these is one family of
         constraints, labelled by its keys.
+
+        With `when`, a binary variable or 1 minus one, each entry holds only where that is 1. The
+        variables then need bounds, from which every solve works out the parameter 'NAME.M'. An
+        equality or a range becomes the two constraints 'NAME.lower' and 'NAME.upper'.
         """
         old, what = self._earlier(name, "constraint"), f"Constraint {name!r}"
         if isinstance(expression, np.ndarray) and expression.dtype == object:
@@ -253,14 +264,39 @@ class Builder:
                 f"{what} is constant: it depends on no variable. (CasADi reduces a comparison "
                 "that always holds, such as x**2 >= 0, to a number.)"
             )
-        alike = old is not None and _same_layout(old, new)
-        if alike and _same_numbers(old, new, "lower", "upper") and same_graph(old.body, new.body):
+        if when is not None:
+            return self._conditional(logic.read_condition(self._parts, name, new, when), replace)
+        if old is not None and _same_rows(old, new):
             return
-        self._check_free(name, "constraint", replace)
+        self._clear(name, replace)
+        self.edit().constraints[name] = new
+
+    def _clear(self, name: str, replace: bool) -> None:
+        """Make way for a constraint. A plain one keeps its place among the others."""
+        if name in self._parts.conditions or name in self._parts.constraints:
+            if not replace:
+                raise ValueError(
+                    f"Model {self.name!r} already has a constraint named {name!r}, and this one "
+                    "differs. To replace it, pass replace=True."
+                )
+            self._parts.latex.pop(name, None)
+        if name in self._parts.conditions:
+            logic.drop(self.edit(), name)
+
+    def _conditional(self, new: Condition, replace: bool) -> None:
+        name, old = new.name, self._parts.conditions.get(new.name)
+        if old is not None and _same_rows(old.row, new.row) and same_graph(old.switch, new.switch):
+            return
+        parameters, rows = logic.parts_of(self._parts, new)
+        own = {name, *(n for row in (old.rows.values() if old else ()) for n in (row, f"{row}.M"))}
+        for taken in filter(self.kind_of, {*parameters, *rows} - own):
+            raise ValueError(f"Constraint {name!r} needs the name {taken!r}, which is taken.")
+        self._clear(name, replace)
         parts = self.edit()
-        parts.constraints[name] = new
-        if old is not None:
-            parts.latex.pop(name, None)
+        parts.constraints.pop(name, None)
+        parts.constraints |= rows
+        parts.parameters |= parameters
+        parts.conditions[name] = new
 
     def fix(self, variable: str | Array | ca.MX, value: Numbers) -> None:
         """Hold a variable at a value until `unfix`. No derivative is built again.
@@ -292,7 +328,9 @@ class Builder:
     def remove(self, name: str) -> None:
         """Drop a constraint or, if no constraint has this name, a term of the objective."""
         parts = self.edit()
-        if parts.constraints.pop(name, None) is None:
+        if name in parts.conditions:
+            logic.drop(parts, name)
+        elif parts.constraints.pop(name, None) is None:
             if parts.terms.pop(name, None) is None:
                 raise ValueError(f"Model {self.name!r} has no constraint or term {name!r}.")
             parts.derivatives.pop(name, None)

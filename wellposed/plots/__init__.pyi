@@ -19,3 +19,5 @@ from .lme_tree import lme_disconnectivity as lme_disconnectivity
 from .paths import central_path as central_path
 from .paths import optimum_against as optimum_against
 from .penalties import conditioning as conditioning
+from .what_if import pareto as pareto
+from .what_if import sweep as sweep

@@ -1,6 +1,7 @@
 """How an optimum moves: with the barrier parameter, and with a parameter of the model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from wellposed._types import Floats
+from wellposed.analysis.sweep import sweep
 from wellposed.expressions.differentiate import jtimes
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
@@ -16,6 +18,7 @@ from wellposed.plots import region
 from wellposed.plots.geometry import label_along
 from wellposed.plots.plane import Limits, Plane, chosen
 from wellposed.plots.style import COLORS, axes, plain
+from wellposed.plots.what_if import mark_failures
 
 
 def solved(subject: Model | Solution, solver: str | None = None) -> Solution:
@@ -136,13 +139,15 @@ def optimum_against(
         values = present + np.linspace(-0.5, 0.5, 41) * (abs(present) or 2)
     grid = distinct(values)
     best = np.full(len(grid), np.nan)
+    settings: dict[str, Any] = {
+        "solver": solver,
+        "start": optimum,
+        "parameters": optimum.parameters,
+    }
     for side in (np.flatnonzero(grid >= present), np.flatnonzero(grid < present)[::-1]):
-        previous, p = optimum, optimum.problem.p.copy()
-        for k in side:
-            p[position] = grid[k]
-            found = optimum.model.solve(solver, start=previous, parameters=declared.inputs.split(p))
-            if found.status is Status.CONVERGED:
-                best[k], previous = found.objective, found
+        if len(side):
+            found = sweep(optimum.model, {declared.inputs.label(position): grid[side]}, **settings)
+            best[side] = found.table["objective"]
     slope, label = _slope(optimum, position)
     ax = axes(ax)
     ax.plot(grid, best, color=COLORS[0], label="optimum, solved at each value")
@@ -150,9 +155,7 @@ def optimum_against(
     tangent = optimum.objective + slope * (reach - present)
     ax.plot(reach, tangent, "--", color=COLORS[1], label=plain(f"tangent: {label}"))
     ax.plot(present, optimum.objective, "o", color=COLORS[1])
-    if len(failed := grid[np.isnan(best)]):
-        bottom = ax.get_xaxis_transform()
-        ax.plot(failed, [0.03] * len(failed), "kx", transform=bottom, label="no optimum found")
+    mark_failures(ax, grid[np.isnan(best)])
     ax.set(xlabel=plain(parameter), ylabel="optimal objective", title=plain(declared.name))
     ax.legend(frameon=False)
     return ax

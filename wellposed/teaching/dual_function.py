@@ -128,7 +128,7 @@ class DualFunction:
         upper[entry] = np.inf if row.side > 0 else upper[entry]
         inner.edit().constraints[name] = replace(part, lower=lower, upper=upper, sides=None)
         if np.isinf([lower, upper]).all():
-            inner.remove(name)
+            del inner.edit().constraints[name]
         excess = declared.sign * row.side * (ca.vec(part.body)[entry] - row.limit)
         terms = {**model.terms, self._name: inner.parameter(self._name) * excess}
         (inner.minimize if declared.sign > 0 else inner.maximize)(terms)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import linprog
 
-from wellposed._display import Cells, Listing
+from wellposed._display import Cells, Enumerated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, row_labels
@@ -60,7 +60,7 @@ class Candidate:
 _Line = tuple[Candidate, list[object]]
 
 
-class KKTPoints(Listing[Candidate]):
+class KKTPoints(Enumerated[Candidate]):
     """The KKT points, best first. It displays with every other case below them.
 
     Attributes:
