@@ -80,7 +80,7 @@ def mistakes(A, b, c, kinds, sense, units):
     (m.minimize if sense > 0 else m.maximize)(c / columns @ x)
     for k, (row, limit) in enumerate(zip(rows[:, None] * A / columns, rows * b, strict=True)):
         m.constraint(f"r{k}", [row @ x >= limit, row @ x == limit, row @ x <= limit][kinds[k] + 1])
-    s = m.solve()
+    s = m.solve("auto")
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         ranges = wp.sensitivity(s).ranges

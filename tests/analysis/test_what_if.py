@@ -140,7 +140,7 @@ def test_ranges_agree_with_solving_again(seed):
     x = m.continuous("x", 3, lower=0)
     m.minimize(c @ x)
     m.constraint("need", A @ x >= b)
-    s = m.solve()
+    s = m.solve("auto")
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         ranges = wp.sensitivity(s).ranges
@@ -157,7 +157,7 @@ def test_ranges_agree_with_solving_again(seed):
                 data[k] = value
                 lp = linprog(data[4:], -A, -data[:4])
                 predicted = s.objective + slopes[k] * (value - row.value)
-                assert (lp.success and abs(lp.fun - predicted) < 1e-5) == holds
+                assert (lp.success and abs(lp.fun - predicted) < 1e-6) == holds
 
 
 def test_degenerate_and_other_models_say_so():
