@@ -2,8 +2,8 @@
 
     python benchmarks/what_if.py [SEED]
 
-Opti's model is built once, and each of its solves begins at the declared start. Both sides include
-building their derivatives, and the sweep includes a verdict on every point.
+Each of Opti's solves begins at the declared start, on one model or on a model that is built anew.
+Both sides include building their derivatives, and the sweep includes a verdict on every point.
 """
 
 import sys
@@ -55,10 +55,12 @@ def sweeps():
         values, model = np.linspace(low, high, 100), build()
         ours, found = cpu_timed(partial(wp.sweep, model, {name: values}, progress=False))
         theirs, reached = cpu_timed(partial(with_opti, build(), name, values))
+        model = build()
+        anew = sum(cpu_timed(partial(with_opti, model, name, [value]))[0] for value in values)
         same = np.isclose(found.table.objective, reached, rtol=1e-5, atol=1e-7).sum()
         label = f"{model.name} ({model.declaration.columns.size})"
         rows.append({"model (variables)": label, "sweep s": ours, "Opti s": theirs})
-        rows[-1] |= {"ratio": theirs / ours, "same optimum": same}
+        rows[-1] |= {"Opti, built anew s": anew, "ratio": theirs / ours, "same optimum": same}
     table(rows)
     target("median speed-up over Opti", np.median([row["ratio"] for row in rows]), at_least=3)
 
@@ -80,7 +82,7 @@ def mistakes(A, b, c, kinds, sense, units):
     (m.minimize if sense > 0 else m.maximize)(c / columns @ x)
     for k, (row, limit) in enumerate(zip(rows[:, None] * A / columns, rows * b, strict=True)):
         m.constraint(f"r{k}", [row @ x >= limit, row @ x == limit, row @ x <= limit][kinds[k] + 1])
-    s = m.solve("auto")
+    s = m.solve()
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         ranges = wp.sensitivity(s).ranges

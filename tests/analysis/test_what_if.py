@@ -79,6 +79,20 @@ def test_a_concave_front():
     np.testing.assert_array_equal(drawn, front.table[["cost", "risk"]])
 
 
+def test_a_front_in_pieces():
+    def wavy(t):
+        return 1 - t - 0.15 * np.sin(6 * np.pi * t)
+
+    m = wp.Model()
+    x = m.continuous("x", lower=0, upper=0.9, start=0.4)
+    m.minimize({"a": x, "b": wavy(x)})
+    table, t = wp.pareto(m, "a", "b", points=15).table, np.linspace(0, 0.9, 9001)
+    assert len(table) >= 12 and table.b.min() == pytest.approx(wavy(t).min(), abs=1e-6)
+    assert all(
+        wavy(t[t <= a]).min() > b - 1e-6 for a, b in zip(table.a + 1e-9, table.b, strict=True)
+    )
+
+
 def test_the_ends_of_a_front_are_not_dominated():
     m = wp.Model()
     x = m.continuous("x", 3)
@@ -140,7 +154,7 @@ def test_ranges_agree_with_solving_again(seed):
     x = m.continuous("x", 3, lower=0)
     m.minimize(c @ x)
     m.constraint("need", A @ x >= b)
-    s = m.solve("auto")
+    s = m.solve()
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         ranges = wp.sensitivity(s).ranges

@@ -13,6 +13,7 @@ from wellposed._display import html_table, text_table
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats, Mask
 from wellposed.analysis import hand_check, scope, wording
+from wellposed.analysis.integer_conflict import integer_conflict
 from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.analysis.subject import Subject
@@ -32,6 +33,7 @@ from wellposed.verify.constraint_qualification import classify
 from wellposed.verify.dual_bound import DualBound
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.perturbations import meets_kink
+from wellposed.verify.uniqueness import is_one_of_many
 from wellposed.verify.verdict import Verdict
 
 # After a limit, a model of more variables is not solved again in search of a conflict.
@@ -74,6 +76,7 @@ class Audit:
         claim: DualBound | None = None,
     ) -> None:
         self._declared, self._y = declared, found.y
+        self._hopeless = bool(claim and claim.bound == np.inf and not claim.refuted)
         self._own, columns = own_entries(declared), source(declared).columns
         at = found.at
         problem = declared.problem(at.x, at.problem.p)
@@ -104,7 +107,7 @@ class Audit:
         self.feasible_point: dict[str, Any] | None = None
         sentences = [self._grounds(found, problem)]
         if self.verdict is Verdict.INFEASIBLE:
-            if found.reason is not Reason.FRACTIONAL:
+            if found.reason is not Reason.FRACTIONAL or self._hopeless:
                 sentences += (
                     self._explain(at, problem, tolerance) if search else [wording.STOPPED_EARLY]
                 )
@@ -115,6 +118,8 @@ class Audit:
             # An objective that is a date hides much in its last digits.
             if min(1, 10 * tolerance * size) < gain < reach(tolerance) * size:
                 sentences.append(wording.left_to_gain(gain))
+        if found.reason is not Reason.MANIFOLD and is_one_of_many(found, tolerance, columns.size):
+            sentences.append(wording.ONE_OF_MANY)
         if found.reason is Reason.SLOPE and found.direction is not None:
             sentences += self._check_direction(found, found.direction)
         if found.reason is Reason.KINK or wording.AT_A_KINK in sentences:
@@ -126,7 +131,8 @@ class Audit:
         missed = tolerance < max(asdict(self.residuals).values()) < reach(tolerance)
         if self.estimated and missed and not self.conflict:
             sentences.append(wording.ROUNDED)
-        sentences += wording.qualification(found, self.vanishing, self.dependent)
+        if not self._hopeless:
+            sentences += wording.qualification(found, self.vanishing, self.dependent)
         if constant:
             sentences.append(f"No variable appears in {wording.listing(constant)}: leave them out.")
         self._sentences = sentences + self.scaling
@@ -166,6 +172,10 @@ class Audit:
             return self._relax(at, tolerance)
         sentences = self._relax(Point(integers.relaxed(problem), at.x), tolerance)
         self.feasible_point = None
+        if self._hopeless and not self.conflict:
+            rows, minimal = integer_conflict(problem)
+            self.conflict = self._labels(at, rows, at.room()[0])
+            return [wording.integer_conflict(self.conflict, minimal)]
         if self.conflict or integers.fractional(problem, at.x).any():
             return sentences if self.conflict else [scope.NOT_THE_ROWS_ALONE]
         first, *others = self._relax(at, tolerance)

@@ -8,6 +8,7 @@ import numpy as np
 from wellposed._types import Indices, Mask
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem
+from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 from wellposed.strategy import solving
 
@@ -21,7 +22,7 @@ def _holds(problem: Problem, kept: Mask) -> bool | None:
         np.where(kept, problem.row_upper, np.inf),
     )
     some = replace(problem, row_lower=lower, row_upper=upper)
-    outcome = solving.solve(solving.default_solver(some), some, Run(some, time_limit=_EACH))
+    outcome = solving.solve(registry.built_in("auto"), some, Run(some, time_limit=_EACH))
     if (claim := outcome.claim) is not None and claim.bound == np.inf and not claim.refuted:
         return False
     return True if outcome.residuals.primal <= outcome.tolerance else None

@@ -8,6 +8,7 @@ import pandas as pd
 
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
+from wellposed.analysis.multistart import multistart
 from wellposed.analysis.sweep import MAX_POINTS, Sweep, sweep
 from wellposed.frontend.display import count
 from wellposed.frontend.model import Model
@@ -16,6 +17,7 @@ from wellposed.modeling.arrays import Array
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import CLEAR, TOLERANCE
 
+_STARTS = 20  # of the search for each end of a front that is not convex
 _SAME = CLEAR * TOLERANCE  # of a term's range, within which two of its values are one
 _GIVEN_UP = TOLERANCE / 100  # of its range, so that a curved limit on a term leaves an interior
 
@@ -31,6 +33,11 @@ class Front(Sweep):
     """
 
 
+def _is_global(solution: Solution) -> bool:
+    claim = solution.outcome.claim
+    return bool((claim and claim.closed) or solution.examined().found.convex)
+
+
 class _Terms:
     """Solves for one term with a limit on the other. All values are signed to be minimized."""
 
@@ -44,6 +51,16 @@ class _Terms:
         model, name = self.model.copy(), self.names[k]
         (model.minimize if self.sign > 0 else model.maximize)({name: model.terms[name]})
         return model
+
+    def best(self, k: int) -> Solution:
+        """The optimum of one term. Unless the first is known to be global, several are compared."""
+        model = self.alone(k)
+        first = model.solve(parameters=self.fixed, **self.settings)
+        if first.status is not Status.CONVERGED or _is_global(first):
+            return first
+        settings = {key: value for key, value in self.settings.items() if key != "start"}
+        others = multistart(model, _STARTS, parameters=self.fixed, progress=False, **settings)
+        return min([first, *others], key=lambda solution: solution.outcome.objective)
 
     def _limited(self, k: int) -> Model:
         model, other = self.alone(k), self.names[1 - k]
@@ -69,7 +86,7 @@ class _Terms:
         """Among the points that are as good in term k, one that is best in the other."""
         values, problem = self.of(solution), solution.problem
         if np.isinf(values[k]) or (
-            examined_solution(solution).found.isolated and not problem.discrete.any()
+            solution.examined().found.isolated and not problem.discrete.any()
         ):
             return solution
         linear = all(self.limited[1 - k].declaration.functions.is_quadratic[1])
@@ -124,7 +141,7 @@ def pareto(
     if not (isinstance(points, Integral) and 2 <= points <= MAX_POINTS):
         raise ValueError(f"points must be a whole number from 2 to {MAX_POINTS:,}, not {points!r}.")
     terms = _Terms(model, names := [first, second], settings)
-    ends = [terms.alone(k).solve(parameters=terms.fixed, **settings) for k in (0, 1)]
+    ends = [terms.best(k) for k in (0, 1)]
     for name, end in zip(names, ends, strict=True):
         if end.status is not Status.CONVERGED:
             raise ValueError(
@@ -139,7 +156,7 @@ def pareto(
     if len(levels := np.linspace(*corners[:, 1], points)[1:-1]) and len(_kept(corners, span)) > 1:
         running = {"n_jobs": n_jobs, "progress": progress}
         found = terms.along(0, levels, ends[0], **running).solutions
-        if not all(s and (s.gap == 0 or examined_solution(s).found.convex) for s in found):
+        if not all(s and _is_global(s) for s in found):
             # From the other end, the solves may follow better local optima.
             back = terms.along(0, levels[::-1], ends[1], **running).solutions[::-1]
             found = [
@@ -155,6 +172,6 @@ def pareto(
         np.where(np.isinf(values), np.nan, terms.sign * values)[kept] + 0.0, columns=varied
     )
     table["status"] = [(s.status if s else Status.FAILED).name for s in solutions]
-    table["verdict"] = [s and examined_solution(s).found.verdict.name for s in solutions]
+    table["verdict"] = [s and s.verdict.name for s in solutions]
     title = f"Pareto front of {model.name!r}: {count(len(kept), 'point')}"
     return Front(title, table, solutions, {}, varied)

@@ -16,20 +16,12 @@ from wellposed._types import Floats, Mask
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.frontend.solution import Solution
-from wellposed.nlp import quadratic
 from wellposed.nlp.point import Point
-from wellposed.nlp.problem import Problem
+from wellposed.nlp.tolerances import EXACT
 from wellposed.verify.constraint_qualification import activity
 from wellposed.verify.linear_programs import Polyhedron
 
 MAX_SIZE = 5000  # rows and variables together, each of which costs two warm LPs
-
-
-def is_linear(problem: Problem) -> bool:
-    """Whether it is an LP, without integers."""
-    if problem.discrete.any() or quadratic.check(problem):
-        return False
-    return not quadratic.extract(problem).triangle.count_nonzero()
 
 
 def _sides(at: Point, side: Floats, active: Mask, priced: Mask) -> Floats:
@@ -77,14 +69,14 @@ def _turned(declared: Declaration) -> Mask:
 def ranges(solution: Solution) -> pd.DataFrame:
     """The table of `Sensitivity.ranges`, for a solution that is known to be an optimum."""
     declared, problem = solution.declaration, solution.problem
-    if not is_linear(problem):
+    if not problem.is_linear or problem.discrete.any():
         raise ValueError(
             f"Ranges need a linear program without integers, which {declared.name!r} is not. "
             "wp.sweep follows any model over a range of its data."
         )
     if problem.m + problem.n > MAX_SIZE:
         raise ValueError(f"Ranges are limited to {MAX_SIZE:,} rows and variables together.")
-    found = examined_solution(solution).found
+    found = solution.examined().found
     assert found.local is not None
     at, active, weak = activity(found, solution.outcome.tolerance)
     side, y, m = at.room()[0], found.local.y, problem.m
@@ -109,7 +101,8 @@ def ranges(solution: Solution) -> pd.DataFrame:
     order, report = np.append(rows, m + columns), solution.to_frame().iloc[problem.n :]
     limits = np.where(((side[:m] > 0) != turned)[rows], report["upper"], report["lower"])
     values = np.append(limits, declared.sign * at.gradient[columns]) + 0.0
-    lower, upper = (values[:, None] + moves[order]).T
+    ends = values + moves[order].T
+    lower, upper = np.where(np.abs(ends) < EXACT * np.abs(values), 0, ends)
     names = declared.rows.labels(rows) + declared.columns.labels(columns)
     rigid = (moves == 0).any(axis=1)[order]
     table = pd.DataFrame(
@@ -118,11 +111,11 @@ def ranges(solution: Solution) -> pd.DataFrame:
     table.insert(0, "kind", np.where(order < m, "right-hand side", "cost"))
     table["degenerate"] = degenerate = active.sum() != problem.n or bool(rigid.any())
     if degenerate:
-        ends = f": {listing(list(table.index[rigid]))} can move to one side at most" * bool(
+        stuck = f": {listing(list(table.index[rigid]))} can move to one side at most" * bool(
             rigid.any()
         )
         warnings.warn(
-            f"This optimum is degenerate, so its point or its duals may not be unique{ends}. The "
+            f"This optimum is degenerate, so its point or its duals may not be unique{stuck}. The "
             "ranges are those of this point and these duals.",
             stacklevel=5,
         )

@@ -15,7 +15,7 @@ from wellposed._display import MAX_ROWS, Cells, Tabulated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, tabled
-from wellposed.analysis.ranges import is_linear, ranges
+from wellposed.analysis.ranges import ranges
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.bridge import Compiled
@@ -202,7 +202,7 @@ def sensitivity(solution: Solution) -> Sensitivity:
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")
-    if not (solution.declaration.parameters or is_linear(solution.problem)):
+    if not (solution.declaration.parameters or solution.problem.is_linear):
         raise ValueError(
             f"Model {solution.model.name!r} has no parameters. Declare one with model.data or "
             "model.parameter, or read solution.dual for the effect of a constraint's bound."

@@ -66,7 +66,7 @@ def _chain(model: Model, settings: dict[str, Any], cases: list[Values]) -> Itera
             yield None, Status.FAILED.name, f"{type(error).__name__}: {error}"
             continue
         start = solution if solution.status is Status.CONVERGED else start
-        yield solution, solution.status.name, examined_solution(solution).found.verdict.name
+        yield solution, solution.status.name, solution.verdict.name
 
 
 def _whole_chain(model: Model, settings: dict[str, Any], cases: list[Values]) -> list[_Point]:

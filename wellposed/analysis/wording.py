@@ -19,6 +19,7 @@ AT_A_KINK = (
     "The slope reverses within a tiny step, so the point sits on a kink (as of abs or a norm) and "
     "may still be an optimum."
 )
+ONE_OF_MANY = "It is one of many: other feasible points beside it are exactly as good."
 RESTATE = "Restate the kink with constraints."
 STOPPED_EARLY = (
     "The solver was stopped by a limit. To look for conflicting constraints all the same, call "
@@ -169,3 +170,11 @@ def relaxation(found: Relaxation | None, conflict: Sequence[str], linear: bool) 
         return f"{conflict[0]} cannot hold{where}, even alone."
     needed = " Without any one of them, the others can." if found.minimal else ""
     return f"These cannot all hold{where}: {listing(conflict)}.{needed}"
+
+
+def integer_conflict(conflict: Sequence[str], minimal: bool) -> str:
+    needed = " Without any one of them, the others can." * (minimal and len(conflict) > 1)
+    return (
+        "By the solver's search, these cannot all hold for whole numbers within their bounds: "
+        f"{listing(conflict)}.{needed}"
+    )

@@ -20,6 +20,7 @@ from wellposed.typeset.formula import Formula
 from wellposed.typeset.statement import Statement
 from wellposed.typeset.text import text
 from wellposed.verify.finding import Reason
+from wellposed.verify.uniqueness import is_one_of_many
 from wellposed.verify.verdict import Verdict
 
 Table = tuple[list[str], list[list[Any]]]
@@ -165,7 +166,11 @@ def _plainly(s: Answer) -> str:
 
 
 def _title(solution: Answer) -> str:
-    return f"Solution of {solution.declaration.name!r}: {_plainly(solution)}"
+    declared, found = solution.declaration, solution.examined().found
+    many = found.reason is Reason.MANIFOLD or is_one_of_many(
+        found, solution.outcome.tolerance, declared.columns.size
+    )
+    return f"Solution of {declared.name!r}: {_plainly(solution)}" + ", one of many" * many
 
 
 def solution_text(solution: Answer) -> str:

@@ -3,7 +3,6 @@
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._types import Mask
 from wellposed.kkt.quadratic_model import curved_rows
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import DEPENDENT
@@ -21,12 +20,12 @@ def _rank(matrix: sp.csr_array) -> int:
 
 
 @np.errstate(all="ignore")
-def is_one_of_many(found: Finding, tolerance: float, own: Mask | None = None) -> bool:
+def is_one_of_many(found: Finding, tolerance: float, own: int) -> bool:
     """Whether a curve of equally good feasible points leaves an optimum. False if it is unknown.
 
     It needs a direction that keeps each row with a multiplier, leaves the others to their feasible
     side, and on which the objective is constant. By the implicit function theorem a curve then
-    follows it, if the curved rows are independent. One of the `own` variables must move.
+    follows it, if the curved rows are independent. One of the first `own` variables must move.
     """
     problem = found.at.problem
     if found.verdict is not Verdict.LOCAL_OPTIMUM or found.isolated or problem.n > MAX_VARIABLES:
@@ -47,7 +46,7 @@ def is_one_of_many(found: Finding, tolerance: float, own: Mask | None = None) ->
         if _rank(sp.vstack([straight, at.normals[curved]], "csr")) < _rank(straight) + curved.sum():
             return False
     held, side = (pressed | curved | at.equal)[active], at.room()[0][active]
-    aim = jitter(problem.n) / at.size * (1 if own is None else own)
+    aim = jitter(problem.n) / at.size * (np.arange(problem.n) < own)
     zeros = np.zeros(level.shape[0] + 1)
     lower = np.append(np.where(held | (side < 0), 0, -np.inf), zeros)
     upper = np.append(np.where(held | (side > 0), 0, np.inf), zeros)
