@@ -30,6 +30,17 @@ def progress_bar(
     return tqdm(iterable, total=total, desc=label, disable=not show, delay=1, leave=False)
 
 
+def _is_dask(backend: object) -> bool:
+    return type(backend).__name__ == "DaskDistributedBackend"
+
+
+def workers(n_jobs: int | None) -> int:
+    """How many calls `run_all` makes at once. It is 1 only if they run in this process."""
+    if n_jobs != 1 and _is_dask(get_active_backend()[0]):
+        return max(2, effective_n_jobs(-1))
+    return 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
+
+
 def run_all(
     function: Callable[[Item], Out],
     items: Iterable[Item],
@@ -50,9 +61,9 @@ def run_all(
     prefer = "threads" if threads else None
     backend, _ = get_active_backend(prefer=prefer)
     results: Iterable[Out]
-    if n_jobs != 1 and type(backend).__name__ == "DaskDistributedBackend":
+    if n_jobs != 1 and _is_dask(backend):
         results = _on_dask(function, items, backend)
-    elif n_jobs == 1 or effective_n_jobs(n_jobs) == 1:
+    elif workers(n_jobs) == 1:
         results = map(function, items)
     else:
         kind = "generator" if backend.supports_return_generator else "list"

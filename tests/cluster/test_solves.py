@@ -17,6 +17,15 @@ def test_multistart_matches_a_serial_run(on_cluster, kill):
     assert [s.value(m["x"]).tolist() for s in spread] == [s["x"].tolist() for s in serial]
 
 
+def test_a_sweep_matches_a_serial_run(on_cluster):
+    arguments = wp.problems.tin_can(), {"volume": [100, 330, 1e6, 500, 700]}
+    serial = wp.sweep(*arguments, n_jobs=1).table
+    with on_cluster():
+        spread = wp.sweep(*arguments, n_jobs=-1).table
+    assert spread.objective.tolist() == pytest.approx(serial.objective.tolist(), nan_ok=True)
+    assert spread.verdict.equals(serial.verdict)
+
+
 def test_compare_matches_a_serial_run(on_cluster):
     arguments = [wp.problems.hs(35), wp.problems.hs(71)], ["ipopt", "slsqp", "highs"]
     serial = wp.compare(*arguments, n_jobs=1).table

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from wellposed._display import Cells, Tabulated
 from wellposed._interrupt import interruptible
-from wellposed._parallel import progress_bar, run_all
+from wellposed._parallel import progress_bar, run_all, workers
 from wellposed.declaration.labels import Values
 from wellposed.frontend.display import count, summary
 from wellposed.frontend.model import Model
@@ -133,13 +132,15 @@ def sweep(
     for case in cases:  # A wrong name or value raises before the long work.
         declared.flat_parameters(case)
     settings = settings | {"solver": solver if solver is None else registry.resolve(solver)}
-    if (jobs := min(1 if n_jobs == 1 else joblib.effective_n_jobs(n_jobs), size)) == 1:
+    if (jobs := workers(n_jobs)) == 1:
         with progress_bar(
             _chain(model, settings, cases), total=size, label="solves", show=progress
         ) as bar:
             done = list(bar)
     else:
-        stretches = [[cases[k] for k in part] for part in np.array_split(range(size), jobs)]
+        stretches = [
+            [cases[k] for k in part] for part in np.array_split(range(size), min(jobs, size))
+        ]
         work = partial(_whole_chain, model, settings)
         chains = run_all(work, stretches, n_jobs=n_jobs, progress=progress, label="stretches")
         done = [point for chain in chains for point in chain]

@@ -116,7 +116,7 @@ def _solution_tables(s: Answer) -> list[Table]:
         facts.append(["attempts", f"{len(s.attempts)}, which `attempts` lists"])
     if s.status is not Status.CONVERGED:
         facts.append(["advice", _advice(s)])
-    violated = s._violations()
+    violated = s.violations(by_label=False)
 
     def constraint(name: str, part: Constraint) -> list[str]:
         state = f"violated by {violated[name]:.3g}" if name in violated else "holds"

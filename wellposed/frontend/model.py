@@ -18,7 +18,7 @@ from wellposed.frontend.solution import Solution
 from wellposed.modeling import integrality
 from wellposed.modeling.builder import Builder
 from wellposed.modeling.evaluation_errors import derivative_error
-from wellposed.modeling.solving import Iterate, solve
+from wellposed.modeling.solving import Earlier, Iterate, solve
 from wellposed.reductions.kinks.smooth import smoothed, standalone
 from wellposed.solvers import registry
 from wellposed.typeset.kkt_page import kkt_page, lagrangian_page
@@ -141,7 +141,7 @@ class Model(Builder):
         problem, outcome, assembly = solve(
             self.declaration,
             solver,
-            start._earlier() if isinstance(start, Solution) else start,
+            Earlier(start.declaration, start.outcome) if isinstance(start, Solution) else start,
             parameters,
             callback,
             reformulate,

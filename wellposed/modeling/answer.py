@@ -17,10 +17,10 @@ from wellposed.declaration.labels import TABLES
 from wellposed.declaration.parts import Constraint, is_held
 from wellposed.declaration.shapes import shape_of, unflatten
 from wellposed.modeling import arrays
+from wellposed.modeling.arrays.block import as_block
 from wellposed.modeling.evaluation_errors import not_a_number
 from wellposed.modeling.examining import Examined, examined_outcome
 from wellposed.modeling.history import History
-from wellposed.modeling.solving import Earlier
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
@@ -90,9 +90,6 @@ class Answer:
         """The standard form that was solved."""
         return self.declaration.problem(self._x0, self._p)
 
-    def _earlier(self) -> Earlier:
-        return Earlier(self.declaration, self.outcome)
-
     def __getitem__(self, name: str) -> Any:
         """The value of a variable or parameter: a float, an array, or a table with its labels."""
         if isinstance(name, ca.MX | arrays.Array):
@@ -136,7 +133,7 @@ class Answer:
         if isinstance(expression, (list, tuple, *TABLES)) or getattr(expression, "dtype", 0) == "O":
             expression = arrays.Array(expression)
         if isinstance(expression, arrays.Array):
-            block = expression._block
+            block = as_block(expression)
             self.declaration.symbols_in(block.mx, "The expression")
             (value,) = self.declaration.evaluate([block.mx], self.outcome.x, self._p)
             found = unflatten(value.ravel(order="F"), block.shape, block.axes)
@@ -174,18 +171,15 @@ class Answer:
         )
         return unflatten(flat + 0.0, part.shape, part.axes, name)
 
-    def violations(self, tolerance: float | None = None) -> dict[str, float]:
+    def violations(
+        self, tolerance: float | None = None, *, by_label: bool = True
+    ) -> dict[str, float]:
         """The largest violation of each violated constraint or variable's bounds, worst first.
 
-        Where one has labels, each violated entry is listed, as in 'demand[Chicago]'. By default a
+        With `by_label`, each labelled entry is listed, as in 'demand[Chicago]'. By default a
         violation counts as it did for the status, against its row's own size. A `tolerance` is an
         amount in the rows' own units.
         """
-        return self._violations(tolerance, by_label=True)
-
-    def _violations(
-        self, tolerance: float | None = None, by_label: bool = False
-    ) -> dict[str, float]:
         at, declared, limit = Point(self.problem, self.outcome.x), self.declaration, tolerance or 0
         with np.errstate(all="ignore"):
             amounts = at.violation

@@ -35,7 +35,7 @@ class _Filled:
         self.balance = Balance(self.at, y, self.tolerance)
         self.gradient = self.declared.sign * self.at.gradient
         self.jacobian, self.values = self.at.normals[: problem.m], self.at.values[: problem.m]
-        self.violated = solution._violations()
+        self.violated = solution.violations(by_label=False)
         outside = infeasibility(self.at, self.tolerance) > self.tolerance
         found = outcome.finding or Finding(
             Reason.SLOPE, self.at, y, outcome.residuals, False, outside

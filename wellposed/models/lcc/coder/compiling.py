@@ -26,7 +26,7 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         kernel: Any = njit(nogil=True, fastmath={"reassoc", "contract"}, **options)(function)
         with suppress(RuntimeError):  # numba's word for having no folder to write to
-            kernel._cache = _Cache(function)
+            kernel._cache = _Cache(function)  # noqa: SLF001 (numba has no public way)
         return kernel
 
     return decorate
