@@ -48,6 +48,16 @@ def test_values_are_those_of_numpy_and_scipy(op):
         assert np.isfinite(op.at(*[op.domain[0], 1][: op.arity])) == (op.edge == "steep")
 
 
+@each([op for op in CURVED if op.body])
+def test_a_body_has_the_same_derivatives_as_scalars(op):
+    exact = derivatives(op)
+    expanded = exact.expand()
+    for point in product(ENDS, repeat=2):
+        for ours, theirs in zip(exact(point), expanded(point), strict=True):
+            if np.isfinite(ours.full()).all():
+                np.testing.assert_allclose(theirs.full(), ours.full(), 1e-9, 1e-13)
+
+
 @each(CURVED)
 def test_balls_hold_casadis_derivatives(op):
     exact, smooth = derivatives(op), 0

@@ -115,7 +115,7 @@ TYPO = DEMAND.rename({"Chicago": "Chigago"})
         (lambda m, x: DEMAND @ x, r"x @ series or m\.data"),
         (lambda m, x: COST @ x.values, r"x @ series or m\.data"),
         (lambda m, x: np.asarray(x), "lose these labels"),
-        (lambda m, x: x * DEMAND.replace(300, np.nan), r"data\[Chicago\] is NaN"),
+        (lambda m, x: (x * DEMAND.replace(300, np.nan)).sum(), r"data\[Chicago\] is NaN"),
         (lambda m, x: x @ m.constant("k", DEMAND), "drop a table's labels"),
         (lambda m, x: m.parameter("k", value=DEMAND) <= x, "drop a table's labels"),
         (lambda m, x: m["ship"].cumsum(), "Pass axis"),

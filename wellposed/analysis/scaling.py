@@ -18,7 +18,9 @@ def scaling_remarks(found: Finding, declared: Declaration, vanishing: Mask) -> l
     if not at.finite:
         return []
     lengths = np.where(vanishing, 0, row_max(at.normals))[:m]
-    largest = {name: float(lengths[rows].max()) for name, rows in declared.rows.slices.items()}
+    largest = {
+        name: float(lengths[rows].max(initial=0)) for name, rows in declared.rows.slices.items()
+    }
     # A curved row far from its bound may be flat just here, which does no harm.
     binding = np.abs(at.room()[1][:m]) <= TOLERANCE
     odd = [

@@ -111,6 +111,12 @@ class Declaration(Parts):
     def _functions(self) -> Functions:
         if not self.variables:
             raise ValueError(f"Model {self.name!r} has no variables.")
+        for (kind, name), constant in self.outdated.items():
+            if name in (self.terms if kind == "Term" else self.constraints):
+                raise ValueError(
+                    f"{kind} {name!r} may hold the values that the constant {constant!r} had "
+                    "before it was replaced. Declare it again, or use m.data for what changes."
+                )
         if self.reshaped:
             for name, term in self.terms.items():
                 self.symbols_in(term, f"Term {name!r}")

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from wellposed._types import Floats, Mask
 from wellposed.declaration.labels import Axes, Shape
+from wellposed.expressions.graph import nodes, numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,12 +100,28 @@ class Parts:
     derivatives: dict[str, Derivatives] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)  # Each a `conditions.Condition`.
     reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
+    # For each term or constraint, by kind and name, a constant that was replaced after it used it.
+    outdated: dict[tuple[str, str], str] = field(default_factory=dict)
     rewritten: tuple[Parts, Mask] | None = None  # Of `reformulated`: the source, and which kinks.
 
     def copied(self) -> dict[str, Any]:
         """The fields, with dicts of their own."""
         items = ((part.name, getattr(self, part.name)) for part in fields(Parts))
         return {key: dict(value) if isinstance(value, dict) else value for key, value in items}
+
+    def users_of(self, constant: ca.MX) -> list[tuple[str, str]]:
+        """The terms and constraints that may hold a constant. A uniform one leaves no trace."""
+        every = {("Term", name): [term] for name, term in self.terms.items()}
+        for name, row in self.constraints.items():
+            # A family keeps no sides, and so no trace of a constant that is one of them.
+            every["Constraint", name] = [row.body, *(row.sides[::2] if row.sides else [constant])]
+        uniform = len(set(numbers(constant).tolist())) < 2
+        return [
+            key
+            for key, parts in every.items()
+            if uniform
+            or any(hash(node) == hash(constant) for node in nodes(parts, [constant.op()]))
+        ]
 
     def symbol_part(self, symbol: ca.MX) -> Variable | Parameter | None:
         """The variable or parameter that this very symbol is, if any."""

@@ -29,9 +29,9 @@ def as_shape(shape: object, what: str) -> Shape:
 
 
 def limited(shape: Shape, what: str) -> Shape:
-    """The shape of a variable or parameter, which is neither empty nor too large."""
-    if min(shape, default=1) < 1:
-        raise ValueError(f"The shape of {what} is {shape}, but no axis may be empty.")
+    """The shape of a variable or parameter, which is not too large."""
+    if min(shape, default=0) < 0:
+        raise ValueError(f"The shape of {what} is {shape}, but no length may be negative.")
     if math.prod(shape) > MAX_ENTRIES:
         raise ValueError(f"{what} has shape {shape}; the limit is {MAX_ENTRIES:,} entries.")
     return shape
@@ -57,6 +57,8 @@ def to_casadi(array: np.ndarray) -> ca.MX:
     """A dense constant. CasADi reads a list faster than an array."""
     if array.size == 1:
         return ca.MX(float(array.item()))
+    if not array.size:
+        return ca.MX(*matrix_size(array.shape))
     column = ca.DM(array.astype(float, copy=False).ravel(order="F").tolist())
     return ca.MX(column if array.ndim == 1 else column.reshape(matrix_size(array.shape)))
 
@@ -75,8 +77,32 @@ def shape_of(expression: ca.MX) -> Shape:
     return (rows, columns) if columns != 1 else () if rows == 1 else (rows,)
 
 
+MASKED = (
+    "A masked array would lose its mask here. Select the entries that count, as in "
+    "y.compressed() beside x[~y.mask], or write y.filled(np.nan) and sum with np.nansum."
+)
+XARRAY = (
+    "An xarray DataArray would be paired by position, not by its labels. Write a.to_series() or "
+    "a.to_pandas(), which are matched by label."
+)
+
+
+def check_plain(value: object) -> None:
+    """Refuse numbers whose mask or whose dimensions' names NumPy would silently drop."""
+    if isinstance(value, list | tuple):
+        if not set(map(type, value)) <= {float, int}:
+            for item in value:
+                check_plain(item)
+    elif isinstance(value, np.ma.MaskedArray):
+        if np.ma.is_masked(value):
+            raise TypeError(MASKED)
+    elif type(value).__module__.startswith("xarray") and getattr(value, "shape", None) != ():
+        raise TypeError(XARRAY)
+
+
 def numbers(value: Any, what: str) -> Floats:
     """A float array without NaN."""
+    check_plain(value)
     if hasattr(value, "__MX__"):
         value = numbers(value.__MX__(), what).reshape(value.shape, order="F")
     if isinstance(value, ca.MX | ca.SX):
@@ -90,7 +116,7 @@ def numbers(value: Any, what: str) -> Floats:
         value = value.full()
     try:
         if np.iscomplexobj(value):
-            raise TypeError("it is complex")
+            raise TypeError("it is complex. Treat its real and imaginary parts apart")
         kinds = value.dtypes if isinstance(value, pd.DataFrame) else [getattr(value, "dtype", None)]
         if any(getattr(kind, "kind", None) in ("m", "M") for kind in kinds):
             raise TypeError("it holds times. Divide by a unit, such as pd.Timedelta(hours=1)")
@@ -106,6 +132,7 @@ def flatten(value: Any, shape: Shape, what: str, axes: Axes = (), *, finite: boo
     """Match a user's value with `axes`, broadcast it as NumPy would, and list it by columns."""
     if type(value) is float and (math.isfinite(value) or (math.isinf(value) and not finite)):
         return np.full(math.prod(shape), value)
+    check_plain(value)
     if axes and hasattr(value, "__MX__"):
         own, value = labels.kept(value.axes), numbers(value, what)
         if len(own) == len(axes):

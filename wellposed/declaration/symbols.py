@@ -23,6 +23,15 @@ def uses_ours(expression: ca.MX) -> bool:
     return any(hash(symbol) in _by_node for symbol in ca.symvar(expression))
 
 
+def note_labels(symbol: ca.MX) -> None:
+    vars(_by_node.get(hash(symbol), symbol))["labelled"] = True
+
+
+def uses_labelled(expression: ca.MX) -> bool:
+    """Whether an expression depends on a variable or data that has labels."""
+    return any("labelled" in vars(_by_node.get(hash(s), s)) for s in ca.symvar(expression))
+
+
 def same_graph(first: ca.MX, second: ca.MX) -> bool:
     """Whether two expressions were built by the same steps from the same symbols."""
     if hash(first) == hash(second):

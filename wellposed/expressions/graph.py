@@ -23,6 +23,7 @@ def codes(names: str) -> frozenset[int]:
 
 
 _SELECTING = codes("PARAMETER GETNONZEROS RESHAPE TRANSPOSE VERTSPLIT HORZSPLIT VERTCAT HORZCAT")
+_GROWING = codes("ADD TWICE MUL DIV MTIMES GETNONZEROS RESHAPE TRANSPOSE PROJECT VERTCAT HORZCAT")
 _WHOLE = codes("SOLVE INVERSE DETERMINANT EINSTEIN BSPLINE FIND LOW CALL")
 
 
@@ -90,6 +91,25 @@ def nodes(expressions: Sequence[ca.MX], only: Collection[int] | None = None) -> 
 def only_selects(expression: ca.MX) -> bool:
     """Whether an expression does nothing but pick and arrange the entries of symbols."""
     return all(node.op() in _SELECTING for node in nodes([expression]))
+
+
+def is_sum_of_squares(expression: ca.MX) -> bool:
+    """Whether the way in which an expression is written shows that it is never negative."""
+    pending, seen = [expression], set()
+    while pending:
+        if (key := hash(node := pending.pop())) in seen:
+            continue
+        seen.add(key)
+        if (op := node.op()) in _GROWING and not (
+            op == ca.OP_DIV and not node.dep(1).is_constant()
+        ):
+            pending += [node.dep(k) for k in range(node.n_dep())]
+        elif op == ca.OP_CONST:
+            if not (numbers(node) >= 0).all():
+                return False
+        elif not (op == ca.OP_SQ or (op == ca.OP_DOT and hash(node.dep(0)) == hash(node.dep(1)))):
+            return False
+    return True
 
 
 def matrix_products(expressions: Sequence[ca.MX]) -> list[tuple[ca.MX, bool]]:

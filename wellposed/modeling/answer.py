@@ -200,7 +200,7 @@ class Answer:
                 if by_label and layout.axes[name]:
                     entries = where.start + np.flatnonzero(~(flat[where] <= limit))
                     worst.update(zip(layout.labels(entries), flat[entries].tolist(), strict=True))
-                elif not flat[where].max() <= limit:
+                elif not flat[where].max(initial=0) <= limit:
                     worst[name] = float(flat[where].max())
         return dict(sorted(worst.items(), key=lambda item: -np.nan_to_num(item[1], nan=np.inf)))
 

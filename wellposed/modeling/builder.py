@@ -17,11 +17,11 @@ from wellposed.declaration.conditions import Condition
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Axes, Axis, Numbers, Shape
 from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
-from wellposed.declaration.symbols import new_symbol, same_graph
+from wellposed.declaration.symbols import new_symbol, note_labels, same_graph
 from wellposed.modeling import bounding, integrality, logic
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
-from wellposed.modeling.arrays.block import Block, noting_labels
+from wellposed.modeling.arrays.block import as_block, noting_labels, symbolic
 from wellposed.modeling.comparisons import expression_of, is_comparison, read_constraint
 
 _KEEP: Any = type("Unchanged", (), {"__repr__": lambda _: "unchanged"})()
@@ -109,7 +109,7 @@ class Builder:
         """A variable, parameter or constant, as its declaration returned it."""
         if part := self._parts.variables.get(name) or self._parts.parameters.get(name):
             if part.is_array:
-                return wrap(Block(part.symbol, part.shape, part.axes), frozen=True)
+                return wrap(symbolic(part.symbol, part.shape, part.axes), frozen=True)
             return part.symbol
         if name in self._parts.constants:
             return self._parts.constants[name]
@@ -215,12 +215,17 @@ class Builder:
     def constant(
         self, name: str, value: ArrayLike | SparseMatrix, *, replace: bool = False
     ) -> ca.MX:
-        """Name a dense or SciPy sparse array of data, which then typesets under that name."""
+        """Name a dense or SciPy sparse array of data, which then typesets under that name.
+
+        Expressions keep its numbers, so after `replace=True` what uses it must be declared again.
+        """
         old = self._earlier(name, "constant")
         new = shapes.constant(value, f"Constant {name!r}")
         if old is None or not same_graph(old, new):
             self._check_free(name, "constant", replace)
-            self.edit().constants[name] = new
+            parts = self.edit()
+            parts.constants[name] = new
+            parts.outdated |= {} if old is None else dict.fromkeys(parts.users_of(old), name)
         return noting_labels(self[name], value)
 
     def minimize(self, objective: Term | Mapping[str, Term]) -> None:
@@ -259,7 +264,9 @@ class Builder:
         number = number or (isinstance(expression, ca.MX) and expression.is_constant())
         new = None if number else read_constraint(name, expression, lower, upper)
         used = [] if new is None else self._parts.symbols_in(new.body, what)
-        if new is None or not any(isinstance(part, Variable) for part in used):
+        # An empty selection, or a sum of nothing, leaves an Array of numbers.
+        empty = isinstance(expression, Array) and as_block(expression).value is not None
+        if new is None or not (empty or any(isinstance(part, Variable) for part in used)):
             raise ValueError(
                 f"{what} is constant: it depends on no variable. (CasADi reduces a comparison "
                 "that always holds, such as x**2 >= 0, to a number.)"
@@ -267,7 +274,7 @@ class Builder:
         if when is not None:
             return self._conditional(logic.read_condition(self._parts, name, new, when), replace)
         if old is not None and _same_rows(old, new):
-            return
+            return self._up_to_date("Constraint", name)
         self._clear(name, replace)
         self.edit().constraints[name] = new
 
@@ -280,13 +287,15 @@ class Builder:
                     "differs. To replace it, pass replace=True."
                 )
             self._parts.latex.pop(name, None)
+        self._up_to_date("Constraint", name)
         if name in self._parts.conditions:
+            self._up_to_date("Constraint", *self._parts.conditions[name].rows)
             logic.drop(self.edit(), name)
 
     def _conditional(self, new: Condition, replace: bool) -> None:
         name, old = new.name, self._parts.conditions.get(new.name)
         if old is not None and _same_rows(old.row, new.row) and same_graph(old.switch, new.switch):
-            return
+            return self._up_to_date("Constraint", *old.rows)
         parameters, rows = logic.parts_of(self._parts, new)
         own = {name, *(n for row in (old.rows.values() if old else ()) for n in (row, f"{row}.M"))}
         for taken in filter(self.kind_of, {*parameters, *rows} - own):
@@ -379,6 +388,9 @@ class Builder:
 
     def __setstate__(self, declared: Declaration) -> None:
         self._parts, self._frozen = Parts(**declared.copied()), declared
+        for part in (declared.variables | declared.parameters).values():
+            if part.axes:
+                note_labels(part.symbol)
 
     @property
     def declaration(self) -> Declaration:
@@ -391,6 +403,11 @@ class Builder:
         """For code that rewrites a model: its parts, to change unchecked. Drops derivatives."""
         self._frozen = None
         return self._parts
+
+    def _up_to_date(self, kind: str, *names: str) -> None:
+        for name in names:
+            if (kind, name) in self._parts.outdated:
+                del self.edit().outdated[kind, name]
 
     def _renumbered(self) -> None:
         """After a change that leaves every expression as it was."""
@@ -443,6 +460,8 @@ class Builder:
         how = "" if kept else " in its shape, its labels or their order (see reindex)"
         self._check_free(name, kind, replace, how)
         symbol = old.symbol if kept else new_symbol(name, shapes.matrix_size(new.shape))
+        if new.axes:
+            note_labels(symbol)
         getattr(self._parts, f"{kind}s")[name] = dataclasses.replace(new, symbol=symbol)
         if kept:
             self._renumbered()
@@ -502,6 +521,7 @@ class Builder:
             terms[name] = (
                 before[name] if name in before and same_graph(before[name], term) else term
             )
+        self._up_to_date("Term", *before)
         # A term that comes back unchanged keeps its LaTeX and its derivatives.
         changed = [name for name in before if terms.get(name) is not before[name]]
         if changed or list(terms) != list(before) or sign != self._parts.sign:

@@ -128,7 +128,7 @@ def read_constraint(name: str, given: Any, lower: Any, upper: Any) -> Constraint
     if isinstance(given, Array):
         shape, axes = given.shape, block.as_block(given).axes
     if 0 in shape:
-        raise ValueError(f"{what} is empty: its shape is {given.shape}.")
+        return Constraint(expression, shape, np.zeros(0), np.zeros(0), None, axes)
     for axis in filter(lambda axis: axis is not None, axes):
         labels.unique(axis, what)
     if lower is not None or upper is not None:

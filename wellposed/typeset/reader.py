@@ -92,6 +92,8 @@ class Reader:
 
     def _constant(self, e: Expression) -> Formula:
         value = e.to_DM()
+        if value.is_empty():
+            return Formula("name", (1, 1), data="nothing")
         if value.nnz() == 0 or (value.is_dense() and ca.mmin(value) == ca.mmax(value)):
             return fm.filled(float(value[0]), e.shape)
         for name, known in self._constants.items():

@@ -101,17 +101,19 @@ class _Filled:
         where = self.declared.columns.slices[name]
         shape = self.declared.variables[name].shape
         value = self.cleaned(self.at.x[where], self.at.size[where]).reshape(shape, order="F")
-        yield self.equals(self.lagrangian.writer.name(name), value), ""
+        if value.size:
+            yield self.equals(self.lagrangian.writer.name(name), value), ""
 
     def multiplier(self, side: Side) -> Iterable[Row]:
-        yield self.equals(self.lagrangian.writer.write(side.multiplier), self.dual(side)), ""
+        if np.size(dual := self.dual(side)):
+            yield self.equals(self.lagrangian.writer.write(side.multiplier), dual), ""
 
     def stationarity(self, name: str) -> Iterable[Row]:
         declared, m = self.declared, self.problem.m
         where, by = declared.columns.slices[name], self.lagrangian.writer.name(name)
         block, y, z = self.jacobian[:, where], self.y[:m], self.y[m:][where]
         residual = declared.sign * self.balance.imbalance[where]
-        holds = self.balance.dual[where].max() <= self.tolerance
+        holds = self.balance.dual[where].max(initial=0) <= self.tolerance
         gradient = self.gradient[where]
         if holds:  # What is no larger than the imbalance is the solver's noise.
             gradient = np.where(np.abs(gradient) <= CLEAR * np.abs(residual), 0, gradient)

@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 from scipy.special import erf, erfinv
 
-from wellposed.expressions.graph import numbers
+from wellposed.expressions.graph import is_sum_of_squares, numbers
 from wellposed.expressions.operations import ball_forms as balls
 from wellposed.expressions.operations import interval_forms as ranges
 from wellposed.expressions.operations import shapes
@@ -29,17 +29,30 @@ _POSITIVE, _UNIT = (0, math.inf), (-1, 1)
 
 
 def _has_bad_slopes(a: ca.MX, b: ca.MX) -> bool:
-    """Whether a power may be 0**b for an unknown b, or a**0 or a**1 among other powers."""
+    """Whether a power may be 0**b for an unknown b, or have a derivative of 0 / 0 at a = 0."""
     if b.is_constant():
-        return not b.is_scalar() and bool(np.isin(numbers(b), (0, 1)).any())
+        powers = numbers(b)
+        plain = not b.is_scalar() and np.isin(powers, (0, 1)).any()
+        return bool(plain or ((powers > 1) & (powers < 2)).any())
     return not (a.is_constant() and numbers(a).all())
 
 
 def _power(a: ca.MX, b: ca.MX) -> ca.MX:
-    """At a = 0, CasADi's slope in b is 0 log 0, and for b = 0 or 1 a derivative in a is 0 / 0."""
-    zero, plain = a == 0, ca.logic_or(b == 0, b == 1)
-    at_zero = ca.if_else(b == 1, a, ca.constpow(ca.if_else(plain, 1, a), b))
+    """At a = 0, CasADi's slope in b is 0 log 0, and for b = 0 or 1 a derivative in a is 0 / 0.
+
+    For b between 1 and 2 only the curvature is infinite there. Solvers get 0, as at a kink.
+    """
+    zero = a == 0
+    at_zero = (b == 0) + (b == 1) * a + (b == 2) * a * a + ca.if_else(b < 0, math.inf, 0)
+    if not (a.is_constant() or (b.is_constant() and (numbers(b) >= 1).all())):
+        steep = ca.logic_and(zero, ca.logic_and(b > 0, b < 1))
+        at_zero += ca.if_else(steep, ca.sqrt(ca.if_else(steep, a, 1)), 0)
     return ca.if_else(zero, at_zero, ca.if_else(zero, 1, a) ** b)
+
+
+def _may_be_negative(a: ca.MX) -> bool:
+    """CasADi takes the square of a root for its operand, and so forgets the domain."""
+    return not is_sum_of_squares(a)
 
 
 def _erfinv(a: ca.MX) -> ca.MX:
@@ -116,7 +129,7 @@ define(
     _function("sqrt", ca.OP_SQRT, described="a square root or a norm", latex=r"\sqrt{#}", nl=(39,),
         exponents=(0.5,), domain=_POSITIVE, edge="steep", interval=monotone(np.sqrt), shape=arch,
         ball=smooth(lambda u: u.sqrt(), lambda u, f: 0.5 / f, lambda u, f, d: -2 * d * d * d),
-        scip=lambda m, a: a**0.5),
+        body=ca.sqrt, needs_body=_may_be_negative, scip=lambda m, a: a**0.5),
     Operation("pow", 2, "power float_power", "a power", codes=(ca.OP_POW, ca.OP_CONSTPOW), nl=(5,),
         body=_power, needs_body=_has_bad_slopes, exponents=(LAST, 0),
         fails=lambda a, b: (a[0] < 0) & ~is_whole(b) | has_zero(a) & (b[0] < 0),

@@ -74,14 +74,25 @@ def _shifted(m: Library, a: ca.MX, b: ca.MX) -> ca.MX:
     return shift + m.log(m.exp(a - shift) + m.exp(b - shift))
 
 
-def _erfc(a: ca.MX) -> ca.MX:
-    """From 2 on, Laplace's continued fraction (DLMF 7.9.2). At 30 it has underflowed."""
-    t = where(a > 2, where(a < 30, a, 30), 2)
+def _erfcx(t: ca.MX) -> ca.MX:
+    """exp(t²) erfc(t) from 2 on, by Laplace's continued fraction (DLMF 7.9.2)."""
     square, tail = t * t, 0
     for k in range(24, 0, -1):
         tail = k * (k - 0.5) / (square + (2 * k + 0.5) - tail)
-    far = t / math.sqrt(math.pi) / (square + 0.5 - tail) * ca.exp(-square)
-    return where(a > 2, far, 1 - ca.erf(a))
+    return t / math.sqrt(math.pi) / (square + 0.5 - tail)
+
+
+def _erfc(a: ca.MX) -> ca.MX:
+    t = where(a > 2, where(a < 30, a, 30), 2)  # At 30 it has underflowed.
+    return where(a > 2, _erfcx(t) * ca.exp(-t * t), 1 - ca.erf(a))
+
+
+def _log_ndtr(a: ca.MX) -> ca.MX:
+    far = a < -3
+    t, near = where(far, a, -3) / -math.sqrt(2), where(far, 0, a) / math.sqrt(2)
+    tail = _erfc(where(a > 0, near, -near)) / 2
+    inner = where(a > 0, ca.log1p(-tail), ca.log(where(a > 0, 1, tail)))
+    return where(far, ca.log(_erfcx(t) / 2) - t * t, inner)
 
 
 def _xlogy(a: ca.MX, b: ca.MX) -> ca.MX:
@@ -152,6 +163,11 @@ define(
         ball=smooth(lambda u: u.erfc(), lambda u, f: -2 * (-u * u).exp() / u.const_sqrt_pi(),
             lambda u, f, d: -2 * u * d),
         formula=lambda m, a: 1 - m.erf(a)),
+    Operation("log_ndtr", 1, "log_ndtr", latex=r"\log\Phi", body=_log_ndtr,
+        interval=monotone(special.log_ndtr), shape=arch,
+        ball=smooth(lambda u: ((-u / exactly(2, u).sqrt()).erfc() / 2).log(),
+            lambda u, f: (-u * u / 2 - f).exp() / (2 * u.pi()).sqrt(),
+            lambda u, f, d: -d * (u + d))),
     Operation("xlogy", 2, "xlogy", body=_xlogy, logarithm=True,
         fails=lambda a, b: (b[0] <= 0) & ranges.truth(a)[1],
         kink=lambda a, b: (b[0] <= 0) & ranges.switches(a),

@@ -107,7 +107,7 @@ class Operation:
     def _marked(self, *operands: ca.MX) -> ca.MX:
         assert self.body is not None
         if self.needs_body and not self.needs_body(*operands):
-            return ca.MX.binary(self.codes[0], *operands)
+            return (ca.MX.unary if self.arity == 1 else ca.MX.binary)(self.codes[0], *operands)
         operands = tuple(map(ca.densify, operands))
         return graph.mark(ca.densify(self.body(*operands)), self.tag, operands)
 

@@ -12,11 +12,11 @@ from weakref import WeakValueDictionary
 import casadi as ca
 import numpy as np
 import pandas as pd
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from wellposed.declaration import labels as labelling
 from wellposed.declaration import symbols
-from wellposed.declaration.shapes import brief
+from wellposed.declaration.shapes import MASKED, XARRAY, brief
 from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions, views
 from wellposed.modeling.arrays.block import (
     Block,
@@ -347,7 +347,7 @@ class Array(Holder):
     le, ge, eq = map(_flexible, (np.less_equal, np.greater_equal, np.equal))
     sum, prod, mean, max, min = map(_method, (np.sum, np.prod, np.mean, np.max, np.min))
     cumsum, cumprod, all, any = map(_method, (np.cumsum, np.cumprod, np.all, np.any))
-    dot, trace, diagonal, take = map(_method, (np.dot, np.trace, np.diagonal, np.take))
+    dot, trace, diagonal = map(_method, (np.dot, np.trace, np.diagonal))
     ravel, squeeze, swapaxes, repeat = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat))
     abs, round, copy = map(_method, (np.absolute, np.round, np.copy))
     var, std = map(_spread, (np.var, np.std))
@@ -370,6 +370,11 @@ class Array(Holder):
         if isinstance(found, Array):
             return _linked(found, self, step) if found._frozen and not found._link else found
         return type(found)(_linked(part, self, step, itemgetter(k)) for k, part in enumerate(found))
+
+    def take(self, indices: ArrayLike, axis: int | str | None = None, **options: str) -> Array:
+        """As `numpy.take`. With labels it is pandas' `take`, whose default axis is the first."""
+        axis = axis_number(self, 0 if axis is None and self._block.axes else axis)
+        return FUNCTIONS[np.take](self, indices, axis, **options)
 
     def flatten(self, order: str = "C") -> Array:
         """The entries as a new vector."""
@@ -449,6 +454,9 @@ class Array(Holder):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Operand, **options: Any
     ) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith("xarray") and getattr(inputs[0], "ndim", 0):
+            raise TypeError(XARRAY)  # It has taken its own labels off already.
         if "out" in options:
             raise TypeError(
                 "A NumPy array cannot hold unknowns. Write a = a + x, not a += x, and no out=."
@@ -493,6 +501,8 @@ class Array(Holder):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         """The entries, as objects. pandas and SciPy come here from `@`, and must not get them."""
         caller, block = sys._getframe(1).f_globals.get("__name__", ""), self._block
+        if caller.startswith("numpy.ma"):
+            raise TypeError(MASKED)
         if block.value is not None and not caller.startswith(("pandas.", "scipy.sparse")):
             return np.array(block.value, dtype)
         if dtype is not None and np.dtype(dtype) != object:
@@ -560,7 +570,9 @@ class Array(Holder):
 
     def __repr__(self) -> str:
         block = self._block
-        content = brief(block.mx) if block.value is None else np.array2string(block.value)
+        content = (
+            brief(block.with_gaps(None).mx) if block.value is None else np.array2string(block.value)
+        )
         axes = "".join(
             f"\n  axis {k}: {labelling.listing(axis)}"
             for k, axis in enumerate(block.axes)

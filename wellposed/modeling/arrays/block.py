@@ -16,23 +16,28 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from wellposed.declaration import labels
+from wellposed.declaration import labels, symbols
 from wellposed.declaration.labels import Axes, Shape
-from wellposed.declaration.shapes import MAX_ENTRIES, matrix_size, shape_of, to_casadi
+from wellposed.declaration.shapes import MAX_ENTRIES, check_plain, matrix_size, shape_of, to_casadi
 
 CASADI = (ca.MX, ca.DM)
 
 
 class Block:
-    """It never changes. `value` holds the numbers of one that has no unknowns, else None."""
+    """It never changes. `value` holds the numbers of one that has no unknowns, else None.
 
-    __slots__ = ("_mx", "_places", "axes", "boolean", "shape", "value")
+    `gaps` marks the entries of an expression that NaN in its data has made NaN. They can only be
+    left out, as by `np.nansum`, and until then repeat another entry.
+    """
+
+    __slots__ = ("_mx", "_places", "axes", "boolean", "gaps", "shape", "value")
 
     def __init__(
         self, content: ca.MX | np.ndarray, shape: Shape, axes: Axes = (), boolean: bool = False
     ) -> None:
         self.shape, self.axes, self.boolean = shape, axes, boolean
         self._places: np.ndarray | None = None
+        self.gaps: np.ndarray | None = None
         self.value: Any = None
         self._mx: ca.MX = None
         if isinstance(content, ca.MX):
@@ -50,16 +55,32 @@ class Block:
 
     @property
     def mx(self) -> ca.MX:
-        if self._mx is None:
-            if math.isnan(self.value) if not self.shape else np.isnan(self.value).any():
-                first = np.flatnonzero(np.isnan(self.value).ravel(order="F"))[:1]
+        if self._mx is None or self.gaps is not None:
+            if (gaps := self.missing) is not None:
+                first = np.flatnonzero(gaps.ravel(order="F"))[:1]
                 (entry,) = labels.entry_names("data", self.shape, self.axes, first)
                 raise ValueError(
-                    f"An expression cannot hold NaN, and {entry} is NaN. Fill it in, as with "
-                    "fillna(0), or select the other entries."
+                    f"An expression cannot hold NaN, and {entry} is NaN. Leave such entries out, "
+                    "by a mask or with np.nansum; fill them in only if you know their values."
                 )
             self._mx = to_casadi(self.value)
         return self._mx
+
+    @property
+    def missing(self) -> np.ndarray | None:
+        """Which entries are NaN, if any are."""
+        if self.value is None:
+            return self.gaps
+        found = np.isnan(self.value).any() if self.shape else math.isnan(self.value)
+        return np.isnan(self.value) if found else None
+
+    def with_gaps(self, gaps: np.ndarray | None) -> Block:
+        """The same expression with these gaps in place of its own."""
+        if self.value is not None:
+            return self
+        found = Block(self._mx, self.shape, self.axes, self.boolean)
+        found.gaps = gaps if gaps is not None and gaps.any() else None
+        return found
 
     @property
     def places(self) -> np.ndarray:
@@ -74,7 +95,9 @@ class Block:
 
     def labelled(self, axes: Sequence[pd.Index | None]) -> Block:
         content = self._mx if self.value is None else self.value
-        return Block(content, self.shape, labels.kept(axes), self.boolean)
+        found = Block(content, self.shape, labels.kept(axes), self.boolean)
+        found.gaps = self.gaps
+        return found
 
 
 class Holder:
@@ -123,11 +146,12 @@ def as_block(value: Any) -> Block:
         labels.lists_tables(value) or _holds_expressions(value)
     ):
         return stack([as_block(item) for item in value], 0)
-    if isinstance(value, np.ma.MaskedArray | np.matrix | sp.spmatrix | ca.SX):
+    if isinstance(value, np.matrix | sp.spmatrix | ca.SX):
         raise TypeError(
             f"A {type(value).__name__} has rules of its own, and does not mix with an Array here. "
-            "Write np.asarray(a), or a.filled(0) or a.toarray(), and use @ for a matrix product."
+            "Write np.asarray(a) or a.toarray(), and use @ for a matrix product."
         )
+    check_plain(value)
     axes = tuple(value.axes) if isinstance(value, labels.TABLES) else ()
     array = np.array(value.toarray() if sp.issparse(value) else value)
     if array.dtype == object and _holds_expressions(entries := array.ravel(order="F").tolist()):
@@ -136,7 +160,8 @@ def as_block(value: Any) -> Block:
         array = value.to_numpy(float, na_value=np.nan)
     if array.dtype.kind not in "biuf":
         if array.dtype != object or not all(hasattr(e, "__float__") for e in array.flat):
-            raise TypeError(f"An Array mixes with real numbers, not with {value!r:.60}.")
+            split = " Write the real and the imaginary parts apart." * (array.dtype.kind == "c")
+            raise TypeError(f"An Array mixes with real numbers, not with {value!r:.60}.{split}")
         array = array.astype(float)
     return Block(array, array.shape, axes)
 
@@ -149,13 +174,38 @@ def noting_labels(symbol: ca.MX, value: object) -> ca.MX:
 
 
 def check_labels(operands: Sequence[object]) -> None:
-    """Refuse to pair labels by position with a symbol that has lost its own."""
-    symbols = (operand for operand in operands if isinstance(operand, ca.MX))
-    labelled = (isinstance(operand, Holder) and operand._block.axes for operand in operands)
-    if any("_lost_labels" in vars(symbol) for symbol in symbols) and any(labelled):
-        raise labels.LabelError(
-            "m.constant and m.parameter drop a table's labels, so it would be paired by position. "
-            "Write m.data(name, table), or use the table itself."
+    """Refuse to pair labels by position with a CasADi expression that has lost its own."""
+    if not any(map(axes_of, operands)):
+        return
+    for operand in operands:
+        if not isinstance(operand, ca.MX):
+            continue
+        if "_lost_labels" in vars(operand):
+            raise labels.LabelError(
+                "m.constant and m.parameter drop a table's labels, so it would be paired by "
+                "position. Write m.data(name, table), or use the table itself."
+            )
+        if not operand.is_scalar() and symbols.uses_labelled(operand):
+            raise labels.LabelError(
+                "CasADi's functions drop labels, so their result would be paired by position. "
+                "Write np.exp for ca.exp and so on, or give it labels with wp.Array(e, labels)."
+            )
+
+
+def axes_of(operand: object) -> Axes:
+    """The labels of a table or an Array."""
+    if isinstance(operand, labels.TABLES):
+        return tuple(operand.axes)
+    return as_block(operand).axes if isinstance(operand, Holder) else ()
+
+
+def check_finite(factor: Block) -> None:
+    if factor.value is not None and (infinite := np.isinf(factor.value)).any():
+        first = np.flatnonzero(infinite.ravel(order="F"))[:1]
+        (entry,) = labels.entry_names("data", factor.shape, factor.axes, first)
+        raise ValueError(
+            f"A factor of an unknown cannot be infinite, and {entry} is. To forbid an entry, leave "
+            "it out of the sum and hold it at 0 with m.fix."
         )
 
 
@@ -179,6 +229,9 @@ def gather(block: Block, places: np.ndarray, axes: Sequence[pd.Index | None] = (
     shape = np.shape(places)
     if block.value is not None:
         return numeric(block.value.ravel(order="F")[places], labels.kept(axes))
+    if block.gaps is not None:
+        gaps = np.asarray(block.gaps.ravel(order="F")[places])
+        return gather(block.with_gaps(None), places, axes).with_gaps(gaps)
     mx = block.mx
     if not shape:
         return Block(mx.get_nz(False, int(places)), (), (), block.boolean)
@@ -229,7 +282,7 @@ def transposed(block: Block, order: Sequence[int]) -> Block:
     axes = [block.axes[k] for k in order] if block.axes else ()
     if list(order) == list(range(block.ndim)):
         return block
-    if block.value is None and block.ndim == 2:
+    if block.value is None and block.gaps is None and block.ndim == 2:
         return Block(block.mx.T, block.shape[::-1], tuple(axes), block.boolean)
     return moved(block, lambda a: a.transpose(order), axes)
 
@@ -238,6 +291,8 @@ def folded(block: Block, shape: Shape, axes: Sequence[pd.Index | None] = ()) -> 
     """Reshaped column by column, which costs nothing."""
     if block.value is not None:
         return numeric(block.value.reshape(shape, order="F"), labels.kept(axes))
+    if block.gaps is not None:
+        return gather(block, block.places.reshape(shape, order="F"), axes)
     return symbolic(block.mx, shape, axes, block.boolean)
 
 
@@ -245,7 +300,12 @@ def broadcast(block: Block, shape: Shape) -> Block:
     if block.shape == shape:
         return block
     check_size(shape)
-    if block.value is None and block.ndim <= 2 == len(shape) and 0 not in shape:
+    if (
+        block.value is None
+        and block.gaps is None
+        and block.ndim <= 2 == len(shape)
+        and 0 not in shape
+    ):
         own = (1, 1, *block.shape)[-2:]
         if own[1] == 1 and own[0] in (1, shape[0]):
             mx = ca.repmat(block.mx, shape[0] // own[0], shape[1])

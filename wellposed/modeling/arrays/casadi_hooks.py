@@ -4,16 +4,21 @@ Each acts only on an expression in a symbol of one of our models, or beside an A
 CasADi code in the process gets CasADi's own results and errors.
 """
 
+from collections.abc import Callable
+from functools import wraps
+from itertools import combinations
 from typing import Any
 
 import casadi as ca
 import numpy as np
 import pandas as pd
 
-from wellposed.declaration.shapes import brief
+from wellposed.declaration import labels
+from wellposed.declaration.shapes import brief, check_plain
 from wellposed.declaration.symbols import uses_ours
 from wellposed.expressions.operations import TABLE
 from wellposed.modeling.arrays.array import Array, ChainedComparisonError, call
+from wellposed.modeling.arrays.block import axes_of, check_labels
 
 COMPARISONS = {op.codes[0]: op.relation for op in TABLE if op.relation}
 TWO_SIDED = "For two sides, write model.constraint(name, expression, lower=a, upper=b)."
@@ -102,5 +107,38 @@ def _masked_set(self: ca.MX, key: object, value: object) -> None:
     return _set(self, _unmasked(self, key, value), value)
 
 
-ca.MX.__bool__, ca.MX.__eq__ = _explained_truth, _ordered_equal
+def _check_pairing(operands: tuple[object, ...], *, entrywise: bool) -> None:
+    if not any(isinstance(e, Array) or (isinstance(e, ca.MX) and uses_ours(e)) for e in operands):
+        return
+    check_plain(operands)
+    check_labels(operands)
+    for first, second in combinations(filter(None, map(axes_of, operands)), 2):
+        pairs = zip(first, second, strict=False) if entrywise else [(first[-1], second[0])]
+        if any(a is not None and b is not None and not a.equals(b) for a, b in pairs):
+            raise labels.LabelError(
+                "CasADi's functions pair by position, and these labels differ or are in another "
+                "order. Write it with NumPy's functions and operators, which match labels."
+            )
+
+
+def _guarded(function: Callable[..., ca.MX], *, entrywise: bool = True) -> Callable[..., ca.MX]:
+    """CasADi reads a table or a masked array as bare numbers."""
+
+    @wraps(function)
+    def guarded(*operands: object, **options: object) -> ca.MX:
+        if not _BARE.issuperset(map(type, operands)):
+            _check_pairing(operands, entrywise=entrywise)
+        return function(*operands, **options)
+
+    return guarded
+
+
+_BARE = frozenset([ca.MX, ca.SX, ca.DM, float, int, np.float64, np.ndarray])
+_FUNCTIONS = "plus minus times rdivide power fmin fmax fmod atan2 hypot copysign dot if_else mtimes"
+_OPERATORS = "add sub mul truediv pow matmul le lt ge gt ne"
+ca.MX.__bool__, ca.MX.__eq__ = _explained_truth, _guarded(_ordered_equal)
 ca.MX.__getitem__, ca.MX.__setitem__, ca.MX.nz = _masked_get, _masked_set, property(_Nonzeros)
+for _name in _FUNCTIONS.split():
+    setattr(ca, _name, _guarded(getattr(ca, _name), entrywise=_name != "mtimes"))
+for _name in _OPERATORS.split():
+    setattr(ca.MX, f"__{_name}__", _guarded(getattr(ca.MX, f"__{_name}__")))

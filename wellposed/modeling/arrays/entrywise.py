@@ -18,15 +18,19 @@ from wellposed.modeling.arrays.block import (
     aligned,
     as_block,
     broadcast,
+    check_finite,
     check_labels,
     folded,
+    gather,
     numeric,
     shuffled,
     symbolic,
 )
 
 _LOG_2 = math.log(2)
-_erfc, _logaddexp, _power = (BY_NAME[name].build for name in ("erfc", "logaddexp", "pow"))
+_erfc, _logaddexp, _power, _gammaln = (
+    BY_NAME[name].build for name in ("erfc", "logaddexp", "pow", "gammaln")
+)
 
 
 def _modulo(a: ca.MX, b: ca.MX) -> ca.MX:
@@ -64,6 +68,9 @@ _COMPOSED: dict[str, Callable[..., ca.MX]] = {
     "logaddexp2": lambda a, b: _logaddexp(_LOG_2 * a, _LOG_2 * b) / _LOG_2,
     "ndtr": lambda a: _erfc(-a / math.sqrt(2)) / 2,
     "log_expit": lambda a: -_logaddexp(ca.MX(0), -a),
+    "gamma": lambda a: ca.exp(_gammaln(a)),
+    "betaln": lambda a, b: _gammaln(a) + _gammaln(b) - _gammaln(a + b),
+    "kl_div": lambda a, b: BY_NAME["rel_entr"].build(a, b) - a + b,
     "logit": lambda a: ca.log(a / (1 - a)),
 }
 # What these mean where every operand is Boolean.
@@ -128,6 +135,13 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
     )
     if 0 in shape:
         return symbolic(None, shape, axes, boolean)
+    if any(block.missing is not None for block in blocks):
+        return _around_gaps(ufunc, blocks, shape, axes)
+    if ufunc is np.multiply or ufunc is np.divide:
+        for factor in blocks[: 1 + (ufunc is np.multiply)]:
+            check_finite(factor)
+    elif name in ("power", "float_power") and not blocks[1].shape and blocks[1].value == 0.5:
+        build, blocks = BY_NAME["sqrt"].build, blocks[:1]  # as CasADi would, but with its domain
     mx = build(*[block.mx for block in spread(blocks, shape)])
     if not shape and mx.is_dense():
         return Block(mx, (), (), boolean)
@@ -136,8 +150,37 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
     return symbolic(mx, shape, axes, boolean)
 
 
+def _around_gaps(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:
+    """NaN passes on, as in NumPy. Comparisons, `fmax` and `fmin` would hide it, and so refuse."""
+    whole = [broadcast(block, shape).labelled(axes) for block in blocks]
+    gaps = np.any([block.missing for block in whole if block.missing is not None], axis=0)
+    with np.errstate(all="ignore"):
+        passes = all(
+            np.isnan(ufunc(*(np.nan if k == j else 2.0 for j in range(ufunc.nin))))
+            for k in range(ufunc.nin)
+        )
+    if gaps.all() or not passes:
+        _ = next(block for block in whole if block.missing is not None).mx  # It names the entry.
+    places = np.where(gaps, whole[0].places[~gaps][0], whole[0].places)
+    return combine(ufunc, [gather(block, places) for block in whole], shape, axes).with_gaps(gaps)
+
+
+def without_gaps(block: Block, fill: float) -> Block:
+    """With this number where an entry is NaN."""
+    return block if (gaps := block.missing) is None else where(gaps, fill, block)
+
+
 def apply(ufunc: np.ufunc, *operands: Operand) -> Block:
     return combine(ufunc, *matched(operands))
+
+
+def _chosen(block: Block, used: np.ndarray) -> Block:
+    """Entries that are not chosen may be NaN."""
+    if block.value is not None:
+        return numeric(np.where(used, block.value, False))
+    return (
+        block if block.gaps is None else broadcast(block, used.shape).with_gaps(block.gaps & used)
+    )
 
 
 def where(*operands: Operand) -> Block:
@@ -146,11 +189,7 @@ def where(*operands: Operand) -> Block:
     test, *choices = blocks
     if test.value is not None:
         chosen = np.broadcast_to(test.value != 0, shape)
-        # Data that is not chosen may be NaN.
-        choices = [
-            block if block.value is None else numeric(np.where(used, block.value, False))
-            for block, used in zip(choices, (chosen, ~chosen), strict=True)
-        ]
+        choices = [_chosen(b, used) for b, used in zip(choices, (chosen, ~chosen), strict=True)]
         return shuffled(choices, lambda a, b: np.asarray(np.where(chosen, a, b)), axes)
     if 0 in shape:
         return symbolic(None, shape, axes)

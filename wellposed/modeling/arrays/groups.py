@@ -8,7 +8,8 @@ from typing import Generic, NoReturn, TypeVar
 import numpy as np
 import pandas as pd
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Indices
+from wellposed.declaration import labels
 from wellposed.modeling.arrays import entrywise, indexing, reductions
 from wellposed.modeling.arrays.block import (
     Block,
@@ -36,17 +37,27 @@ class GroupBy(Generic[Wrapped]):
         parts = self._block, self._axis, self._numbers, self._index
         return self._wrap(indexing.group_sums(*parts, weights))
 
+    def _counts(self) -> Indices:
+        """For a result that pandas would give as NaN for an empty group."""
+        counts = np.bincount(self._numbers, minlength=len(self._index))
+        if not counts.all():
+            raise ValueError(
+                f"The group {labels.listing(self._index[counts == 0])} has no entries. Group by "
+                "a function of the labels, such as x.index.to_period('M'), which skips it."
+            )
+        return counts
+
     def sum(self) -> Wrapped:
         """Each group's sum, labelled by group."""
         return self._weighted(np.ones(len(self._numbers)))
 
     def mean(self) -> Wrapped:
         """Each group's mean, labelled by group."""
-        return self._weighted(1 / np.bincount(self._numbers)[self._numbers])
+        return self._weighted(1 / self._counts()[self._numbers])
 
     def _extreme(self, ufunc: np.ufunc) -> Wrapped:
         """A table with a row for each group, in which a short one repeats its last entry."""
-        counts, k = np.bincount(self._numbers), self._axis % self._block.ndim
+        counts, k = self._counts(), self._axis % self._block.ndim
         axes, shape = self._block.every_axis, self._block.shape
         check_size((len(counts), int(counts.max()), *shape[:k], *shape[k + 1 :]))
         steps = np.minimum(np.arange(counts.max()), counts[:, None] - 1)

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from wellposed._types import Floats
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, LabelError
+from wellposed.declaration.shapes import check_plain
 from wellposed.modeling.arrays.block import (
     Block,
     Holder,
@@ -43,6 +44,7 @@ def _item(item: Any) -> Any:
         return labels.to_pandas(block.value, block.axes)
     if _is_plain(item) or isinstance(item, labels.TABLES):
         return item
+    check_plain(item)
     array = np.asarray(item)
     return array if array.size or array.dtype == bool else array.astype(np.intp)
 
@@ -258,12 +260,20 @@ def grouped(block: Block, by: object, level: object, axis: int) -> tuple[np.ndar
                     f"{by} could be levels or groups. Write level={by}, or np.array({by})."
                 )
             by, level = None, by
-    rows = pd.Series(np.zeros(block.shape[axis]), index)
+    rows = pd.Series(np.arange(block.shape[axis]), index)
     groups = rows.groupby(by, level=level, observed=True)
-    numbers = groups.ngroup()
+    found = groups.size().index
+    if any(isinstance(key, pd.Grouper) for key in (by if isinstance(by, list) else [by])):
+        numbers = np.full(len(rows), -1)  # `ngroup` would list them in the order of their dates.
+        for key, members in groups:
+            numbers[members.to_numpy()] = found.get_loc(
+                key if found.nlevels > 1 else np.ravel([key])[0]
+            )
+    else:
+        numbers = groups.ngroup().to_numpy()
     if (lost := ~(numbers >= 0)).any():
         raise LabelError(f"The label {labels.listing(rows.index[lost])} belongs to no group.")
-    return numbers.to_numpy(np.intp), groups.size().index
+    return numbers.astype(np.intp), found
 
 
 def group_sums(

@@ -19,6 +19,7 @@ from wellposed.declaration.shapes import constant
 from wellposed.modeling.arrays.block import (
     Block,
     as_block,
+    check_finite,
     check_labels,
     folded,
     moved,
@@ -35,6 +36,7 @@ _SPARSE_SHARE, _SPARSE_FROM = 0.1, 400
 
 
 def _factor(block: Block, size: tuple[int, int]) -> ca.MX:
+    check_finite(block)
     value = block.value
     if value is not None and value.size >= _SPARSE_FROM:
         if np.count_nonzero(value) < _SPARSE_SHARE * value.size and np.isfinite(value).all():

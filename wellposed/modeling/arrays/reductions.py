@@ -70,7 +70,7 @@ def reduce(ufunc: np.ufunc, block: Block, axis: Any = None, keepdims: bool = Fal
     _check(ufunc)
     block, count = _operand(ufunc, block), math.prod(block.shape[k] for k in gone)
     if count == 1:
-        return folded(block, shape, axes)
+        return folded(apply(np.fabs, block) if ufunc is np.hypot else block, shape, axes)
     if count == block.size and (ufunc is np.add or ufunc in _WHOLE):
         return symbolic(_WHOLE.get(ufunc, _total)(block.mx), shape, axes, block.boolean)
     if ufunc is np.add and left == list(range(len(left))):

@@ -89,8 +89,9 @@ class Rewriting:
             name = self._fresh(f"{self.sites.names[owner]}.{word}", chain([""], count(1)))
             symbol = new_symbol(name, value.shape)
             free = np.full(len(kinks), np.inf)
+            lower = np.where(self.sites.guarded[kinks] & (word == "abs"), 0, -free)
             self.variables[name] = Variable(
-                symbol, shape_of(value), -free, free, np.zeros(len(free))
+                symbol, shape_of(value), lower, free, np.zeros(len(free))
             )
             self._starts[k + 1] = self._starts[k] + len(kinks)
             self._own_root[kinks] = np.arange(*self._starts[k : k + 2])

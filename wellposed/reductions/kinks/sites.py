@@ -11,6 +11,7 @@ from wellposed._types import Floats, Indices, Mask
 from wellposed.declaration.declaration import Declaration, join
 from wellposed.expressions import intervals
 from wellposed.expressions.operations import Operation
+from wellposed.expressions.operations.table import LAST
 from wellposed.expressions.record import record
 from wellposed.reductions.kinks import editing
 from wellposed.reductions.kinks.positions import LARGER, SMALLER, Positions
@@ -90,6 +91,12 @@ class Sites:
         self.least: Mask = np.repeat([s.is_least for s in self.sites], list(map(len, results[1:])))
         self.least = self.least.astype(bool)
         self.used: Mask = tape.reached(shown)[self._entries]
+        # A variable that stands for an abs under a fractional power must not go below zero.
+        guarded = [np.zeros(0, np.intp)]
+        for stage in tape.stages:
+            if LAST in stage.operation.exponents:
+                guarded.append(stage.first[tape.values[stage.last] % 1 != 0])
+        self.guarded: Mask = tape.reached(np.concatenate(guarded))[self._entries]
         self._nest(np.bincount(np.append(tape.operands, shown), minlength=len(tape)))
 
     def _nest(self, uses: Indices) -> None:

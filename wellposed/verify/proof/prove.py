@@ -9,7 +9,7 @@ from wellposed._types import Floats
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
-from wellposed.nlp.tolerances import reach
+from wellposed.nlp.tolerances import CLEAR, reach
 from wellposed.verify.constraint_qualification import classify
 from wellposed.verify.finding import Finding
 from wellposed.verify.proof.balls import precise
@@ -113,10 +113,30 @@ def _kink_between(x: Floats, point: KKTPoint, program: Program) -> bool:
     return False
 
 
+def _has_other_digits(x: Floats, point: KKTPoint, problem: Problem, tolerance: float) -> bool:
+    """Whether the way from the box to x changes a KKT equation by much, beside its own terms.
+
+    That depends on no unit and no start. An equation whose terms all vanish there has no say.
+    """
+    centre, y = (np.where(np.prod(np.sign(e), 0) > 0, e[0], 0.0) for e in (point.x, point.y))
+    y[~np.isfinite(y)] = 0
+    at, way, m = Point(problem, centre), np.abs(x - np.clip(x, *point.x)), problem.m
+    bends, free = abs(problem.hessian(centre, y[:m])), point.side[m:] == 0
+    active = np.flatnonzero(point.side[:m])
+    moves = np.append((bends @ way)[free], at.change(way)[active])
+    rows = at.change(np.abs(centre)) + np.abs(at.values)
+    terms = np.append((bends @ np.abs(centre) + at.forces(y))[free], rows[active])
+    given = Point(problem, x)  # If it solves an equation in floating point, no double does better.
+    unmet = np.append(given.stationarity(y)[free], (given.values - at.target(point.side))[active])
+    return bool(((terms > 0) & (unmet != 0) & (moves > CLEAR * reach(tolerance) * terms)).any())
+
+
 def _is_beside(found: Finding, point: KKTPoint, program: Program, tolerance: float) -> bool:
     """Whether the answer is as good as the box. The audit's tests of that may have failed."""
     at = found.at
     if not at.length(np.clip(at.x, *point.x) - at.x) <= reach(tolerance):
+        return False
+    if _has_other_digits(at.x, point, at.problem, tolerance):
         return False
     if at.problem.functions.has_kinks and _kink_between(at.x, point, program):
         return False

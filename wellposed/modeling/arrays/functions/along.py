@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wellposed.modeling.arrays import block as blocks
-from wellposed.modeling.arrays import reductions
+from wellposed.modeling.arrays import entrywise, reductions
 from wellposed.modeling.arrays.array import FUNCTIONS, Array, axis_number, call, wrap
 from wellposed.modeling.arrays.block import Along, Operand, as_block
 from wellposed.modeling.arrays.functions.choosing import choose
@@ -57,6 +57,28 @@ def total(a: Array, axis: Along = None, *, keepdims: bool = False, where: Operan
     return _reduction(np.add)(a if where is True else choose(where, a, 0), axis, keepdims=keepdims)
 
 
+def _skipping(ufunc: np.ufunc, neutral: float) -> Callable[..., Array]:
+    def reduced(a: Array, axis: Along = None, *, keepdims: bool = False) -> Array:
+        filled = wrap(entrywise.without_gaps(as_block(a), neutral))
+        return _reduction(ufunc)(filled, axis, keepdims=keepdims)
+
+    return reduced
+
+
+_nansum = implements(np.nansum)(_skipping(np.add, 0))
+implements(np.nanprod)(_skipping(np.multiply, 1))
+
+
+@implements(np.nanmean)
+def _nanmean(a: Array, axis: Along = None, *, keepdims: bool = False) -> Array:
+    gaps = as_block(a).missing
+    present = np.ones(a.shape) if gaps is None else ~gaps
+    counts = present.sum(axis_number(a, axis), keepdims=keepdims)
+    if not counts.all():
+        raise ValueError("A mean of no entries is NaN, which an expression cannot hold.")
+    return _nansum(a, axis, keepdims=keepdims) / counts
+
+
 def _count(a: Array, axis: Along) -> int:
     gone = range(a.ndim) if axis is None else normalize_axis_tuple(axis_number(a, axis), a.ndim)
     return math.prod(a.shape[k] for k in gone)
@@ -64,7 +86,9 @@ def _count(a: Array, axis: Along) -> int:
 
 @implements(np.mean)
 def _mean(a: Array, axis: Along = None, *, keepdims: bool = False) -> Array:
-    return total(a, axis, keepdims=keepdims) / _count(a, axis)
+    if not (count := _count(a, axis)):
+        raise ValueError("A mean of no entries is NaN, which an expression cannot hold.")
+    return total(a, axis, keepdims=keepdims) / count
 
 
 @implements(np.average)

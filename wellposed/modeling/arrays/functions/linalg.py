@@ -128,8 +128,16 @@ def _norm(
 def _vector_norm(
     x: Array, *, axis: int | tuple[int, ...] | None = None, keepdims: bool = False, ord: Any = 2
 ) -> Array:
-    found = _norm(x.ravel() if axis is None else x, ord, axis, keepdims)
-    return found.reshape((1,) * x.ndim) if axis is None and keepdims else found
+    gone = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    if len(gone) == 1 or ord == 2:
+        return _norm(x, None if ord == 2 else ord, gone, keepdims)
+    block, left = as_block(x), [k for k in range(x.ndim) if k not in gone]
+    shape = (*(x.shape[k] for k in left), math.prod(x.shape[k] for k in gone))
+    axes = [*(block.every_axis[k] for k in left), None]
+    found = _norm(
+        wrap(blocks.folded(blocks.transposed(block, [*left, *gone]), shape, axes)), ord, -1
+    )
+    return expand_dims(found, gone) if keepdims else found
 
 
 def _square(a: Operand) -> Array:

@@ -50,7 +50,6 @@ for _name in [
     "ravel",
     "tile",
     "repeat",
-    "take",
     "take_along_axis",
     "diag",
     "diagflat",
@@ -87,6 +86,18 @@ def _diag(v: Operand, k: int = 0) -> Array:
         same = block.axes and all(a is not None and a.equals(block.axes[0]) for a in block.axes)
         return view(blocks.moved(block, np.diag, block.axes[:1] if same else ()))
     return _flat_diag(v, k)
+
+
+@implements(np.take)
+def _take(a: Array, indices: ArrayLike, axis: int | None = None, *, mode: Any = "raise") -> Array:
+    """The labels go along, as in pandas."""
+    block = as_block(a)
+    if not block.axes:
+        return view(blocks.moved(block, lambda p: np.take(p, indices, axis, mode=mode)))  # type: ignore[arg-type]
+    if axis is None and block.ndim > 1:
+        raise TypeError("NumPy would flatten this, and pandas take rows. Pass axis=0 or 1.")
+    k = (axis or 0) % block.ndim
+    return a.iloc[(*[slice(None)] * k, np.take(np.arange(a.shape[k]), indices, mode=mode))]  # type: ignore[arg-type]
 
 
 @implements(np.transpose)
