@@ -60,6 +60,11 @@ class Properties:
     def _degrees(self) -> Floats:
         return self.tape.degrees(self.n)
 
+    @property
+    def varies(self) -> Mask:
+        """Which entries of the tape depend on x."""
+        return self._degrees > 0
+
     @cached_property
     def degrees(self) -> tuple[float, Floats]:
         """The degree in x of f and of each row, which is infinite for all but a polynomial."""

@@ -7,7 +7,7 @@ gradient and positive curvature.
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed._types import Floats
+from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.residuals import Balance, groups
@@ -73,19 +73,25 @@ def _is_done(local: QuadraticModel, unchanged: int, stalled: int) -> bool:
     at, (unit, rows, _), (step, change) = local.at, local.scales, local.step
     moved, size = (np.abs(y[local.held] / rows / unit).max(initial=0) for y in (change, local.y))
     exact = (np.abs(step) <= PROBE / CLEAR * np.maximum(at.magnitude, TOLERANCE * at.size)).all()
+    snapped = unchanged or not _held_off(local, at).any()
     return bool(
         (unchanged and exact and moved <= EXACT * max(size, 1))
         or stalled >= 2
+        or (snapped and local.error <= PROBE and local.is_rounding(at, local.y))
         or (unchanged >= _CREEPING and local.error <= PROBE)
     )
+
+
+def _held_off(local: QuadraticModel, at: Point) -> Mask:
+    """The variables that are held, and not on their bounds."""
+    return np.asarray((local.held & (at.values != at.target(local.side)))[local.problem.m :])
 
 
 def _advance(local: QuadraticModel) -> tuple[Point, Floats]:
     at, y, _ = local.settle(local.at, local.y)
     # A variable that is held sits exactly on its bound.
-    m = local.problem.m
-    bound = at.target(local.side)[m:]
-    snap = local.held[m:] & (at.x != bound) & (np.abs(at.x - bound) <= EXACT * at.size)
+    bound = at.target(local.side)[local.problem.m :]
+    snap = _held_off(local, at) & (np.abs(at.x - bound) <= EXACT * at.size)
     return (Point(at.problem, np.where(snap, bound, at.x), at) if snap.any() else at), y
 
 

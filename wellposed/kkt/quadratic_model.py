@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
 from wellposed._types import Floats, Mask
-from wellposed.kkt.reduced_hessian import Reduced, row_max, scaled
-from wellposed.kkt.reduced_hessian_sparse import reduce
+from wellposed.kkt.ldl import Analysis
+from wellposed.kkt.reduced_hessian import Reduced, row_max, row_numbers, rows_of, scaled, with_data
+from wellposed.kkt.reduced_hessian_sparse import Labels, reduce
 from wellposed.nlp.point import Point, jitter, positive
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.residuals import groups
@@ -21,6 +23,8 @@ from wellposed.nlp.tolerances import CLEAR, FLAT, ROUNDING, TINY, WIDE
 
 _SWEEPS = 10  # of equilibration, each of which halves the logarithm of what is left
 _CHORDS = 60  # Steps on one factorization. Each at least halves the last, so these reach rounding.
+
+_analyses: WeakKeyDictionary[Problem, Analysis] = WeakKeyDictionary()
 
 
 def is_qp(problem: Problem) -> bool:
@@ -35,7 +39,9 @@ def curved_rows(problem: Problem) -> Mask:
 
 
 def _middle(values: Floats) -> float:
-    return float(np.median(values[values > 0])) if (values > 0).any() else 0.0
+    """The median of those that are positive, or 0."""
+    count = len(values := np.sort(values[values > 0]))
+    return float(values[count // 2] + values[(count - 1) // 2]) / 2 if count else 0.0
 
 
 class QuadraticModel:
@@ -43,7 +49,8 @@ class QuadraticModel:
 
     With `soft`, curvature up to that counts as flat, and is measured against the curvature of the
     surroundings: that of x**4 then vanishes near 0, where equilibration would otherwise restore it.
-    `H` saves an evaluation or, if not `exact`, stands in for the Hessian.
+    `H` saves an evaluation or, if not `exact`, stands in for the Hessian. The variables `kept`
+    are given curvature, which keeps them where they are.
     """
 
     def __init__(
@@ -55,16 +62,20 @@ class QuadraticModel:
         soft: float | None = None,
         H: sp.csr_array | None = None,
         exact: bool = True,
+        kept: Mask | None = None,
     ) -> None:
         self.at, self.y, self.side, self.held = at, y, side, side != 0
         self.problem, self.soft, self.exact = at.problem, soft, exact
-        self.A = at.normals[self.held]
+        self.kept = np.zeros(len(at.x), bool) if kept is None else kept
+        self.A = rows_of(at.normals, self.held)
         self.H = self.hessian(at, y) if H is None else H
 
     def hessian(self, at: Point, y: Floats, sigma: float = 1.0) -> sp.csr_array:
         """The Hessian, without infinite curvature (as of x**1.5 at 0) in a held variable."""
-        m = self.problem.m
-        H = self.problem.hessian(at.x, y[:m], sigma).T
+        m, functions = self.problem.m, self.problem.functions
+        H = functions.symmetric(
+            functions.evaluator.hessian.evaluate(at.x, at.problem.p, sigma, y[:m])
+        )
         if not np.isfinite(H.data).all():
             entries, fixed = H.tocoo(), self.held[m:]
             H.data[~np.isfinite(H.data) & (fixed[entries.row] | fixed[entries.col])] = 0
@@ -73,12 +84,12 @@ class QuadraticModel:
     def revised(self, at: Point, y: Floats, side: Floats) -> QuadraticModel:
         """The model at another point. A QP keeps its matrices, and its factors if it can."""
         if not is_qp(self.problem):
-            return QuadraticModel(at, y, side, soft=self.soft)
+            return QuadraticModel(at, y, side, soft=self.soft, kept=self.kept)
         if not np.array_equal(side != 0, self.held):
-            return QuadraticModel(at, y, side, soft=self.soft, H=self.H)
+            return QuadraticModel(at, y, side, soft=self.soft, H=self.H, kept=self.kept)
         twin = copy.copy(self)
         twin.at, twin.y, twin.side = at, y, side
-        for name in ("step", "error", "noise"):
+        for name in ("step", "error", "noise", "blur", "_samples"):
             vars(twin).pop(name, None)
         return twin
 
@@ -102,13 +113,13 @@ class QuadraticModel:
     @cached_property
     def bulk(self) -> sp.csr_array:
         """The size that each entry of H would have if its terms did not cancel."""
-        bulk, mixed = abs(self.H), self.y * jitter(len(self.y))
+        bulk, mixed = with_data(self.H, np.abs(self.H.data)), self.y * jitter(len(self.y))
         places = [self.at] if self.exact and self.y[curved_rows(self.problem)].any() else []
         if self.soft is not None and not is_qp(self.problem):
             places.append(self.at.shaken(WIDE * self.at.size, 0))
         for place in places:
-            other = abs(self.hessian(place, mixed, 0.5))
-            other.data[~np.isfinite(other.data)] = 0
+            other = self.hessian(place, mixed, 0.5)
+            other.data = np.where(np.isfinite(other.data), np.abs(other.data), 0)
             bulk = bulk + other
         return bulk
 
@@ -127,7 +138,9 @@ class QuadraticModel:
         size, sets, m = self.at.size, groups(self.problem.functions), self.problem.m
         curved, steep = row_max(scaled(self.bulk, size, size)), np.abs(self.at.gradient) * size
         share = sets.largest(np.maximum(curved, steep))
-        tied = np.isin(sets.of_rows, sets.of_rows[:m]) & (share > TINY)
+        tied = (np.bincount(sets.of_rows[:m], minlength=sets.count) > 0)[sets.of_rows] & (
+            share > TINY
+        )
         if not tied.any():
             return max(_middle(curved), _middle(steep)) or 1.0, np.ones(len(share))
         gain = np.where(tied, share[tied].max() / positive(share), 1)
@@ -137,16 +150,17 @@ class QuadraticModel:
     @cached_property
     def scales(self) -> tuple[float, Floats, Floats]:
         """The objective's unit, and factors for the held rows and the variables (Ruiz's method)."""
-        (unit, stretch), H, A = self._units(), self.bulk.tocoo(), abs(self.A).tocoo()
+        (unit, stretch), H, A = self._units(), self.bulk, self.A
+        i, j, slopes = row_numbers(A), A.indices.astype(np.intp), np.abs(A.data)
+        a, b, bends = row_numbers(H), H.indices.astype(np.intp), H.data / unit
         columns = self.at.size * stretch[self.problem.m :]
         rows = 1 / (positive(self.at.steepness) * stretch)[self.held]
         for _ in range(_SWEEPS):
             across, down = np.zeros(len(rows)), np.zeros(len(columns))
-            entries = A.data * rows[A.row] * columns[A.col]
-            np.maximum.at(across, A.row, entries)
-            np.maximum.at(down, A.col, entries)
-            np.maximum.at(down, H.row, H.data * columns[H.row] * columns[H.col] / unit)
-            across, down = positive(across), positive(down)
+            np.maximum.at(across, i, slopes * columns[j])
+            np.maximum.at(down, j, slopes * rows[i])
+            np.maximum.at(down, a, bends * columns[b])
+            across, down = positive(across * rows), positive(down * columns)
             rows, columns = rows / np.sqrt(across), columns / np.sqrt(down)
             if np.abs(np.log2(np.concatenate([across, down]))).max() < 1:
                 break
@@ -160,9 +174,11 @@ class QuadraticModel:
     def reduced(self) -> Reduced:
         _, rows, columns = self.scales
         H = self.equilibrated(self.H)
-        if self.idle.any():  # They can be left where they are.
-            H = H + sp.diags_array(CLEAR * self.idle, format="csr")
-        return reduce(H, scaled(self.A, rows, columns), self.soft or FLAT)
+        if (kept := self.idle | self.kept).any():
+            H = H + sp.diags_array(CLEAR * kept, format="csr")
+        numbers = np.flatnonzero(np.append(np.ones(len(columns), bool), self.held))
+        labels = Labels(_analyses.setdefault(self.problem, Analysis()), numbers)
+        return reduce(H, scaled(self.A, rows, columns), self.soft or FLAT, labels=labels)
 
     def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:
         """The changes in x and y that cancel g in the stationarity and c in the held rows."""
@@ -189,6 +205,18 @@ class QuadraticModel:
     def error(self) -> float:
         return self.at.length(self.step[0])
 
+    def is_rounding(self, at: Point, y: Floats) -> bool:
+        """Whether a large model's residuals are as small as rounding x and y would leave them.
+
+        Some of its many variables are then sure to take long steps, which are all noise.
+        """
+        if self.reduced.exact or (np.abs(self.miss(at)) > at.rounding[self.held]).any():
+            return False
+        unit, _, columns = self.scales
+        own = ROUNDING * (at.forces(y) + self.bulk @ np.abs(at.x))
+        shared = self._grain(at, y)[self.problem.m :] * unit / columns
+        return bool((np.abs(at.stationarity(y)) <= own + shared).all())
+
     def settle(self, at: Point, y: Floats, *, clip: bool = True) -> tuple[Point, Floats, float]:
         """Take Newton steps on these factors for as long as each halves the last.
 
@@ -209,6 +237,8 @@ class QuadraticModel:
             if not at.finite:
                 return at, y, np.inf
             step, change = self.newton(at, y)
+            if self.is_rounding(at, y):
+                break
         return at, y, at.length(step)
 
     def tremors(self, at: Point, y: Floats) -> list[Floats]:
@@ -252,14 +282,21 @@ class QuadraticModel:
         return self.slope(at, y)[1] <= CLEAR
 
     @cached_property
+    def _samples(self) -> list[tuple[Floats, Floats]]:
+        """Steps that rounding alone could cause."""
+        misses = [self.at.rounding[self.held] * jitter(self.held.sum(), seed) for seed in range(4)]
+        pairs = zip(self.tremors(self.at, self.y), misses, strict=True)
+        return [self.solve(*pair) for pair in pairs]
+
+    @cached_property
+    def blur(self) -> float:
+        """The length of such steps."""
+        return max(self.at.length(step) for step, _ in self._samples)
+
+    @cached_property
     def noise(self) -> Floats:
         """How much each multiplier can owe to rounding and to the step that is left."""
-        unit, rows, _ = self.scales
-        at, held = self.at, self.held
-        misses = [at.rounding[held] * jitter(held.sum(), seed) for seed in range(4)]
-        changes = [
-            self.solve(*pair)[1] for pair in zip(self.tremors(at, self.y), misses, strict=True)
-        ]
-        noise = np.abs([*changes, self.step[1]]).max(axis=0)
-        noise[held] += self._grain(at, self.y)[held] * rows * unit
+        (unit, rows, _), held = self.scales, self.held
+        noise = np.abs([change for _, change in (*self._samples, self.step)]).max(axis=0)
+        noise[held] += self._grain(self.at, self.y)[held] * rows * unit
         return np.asarray(CLEAR * noise)

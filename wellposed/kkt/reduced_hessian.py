@@ -4,29 +4,49 @@ Both matrices are expected to be equilibrated. Directions of the null space whos
 most `flat` in size are the flat ones.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Indices, Mask
 from wellposed.nlp.tolerances import DEPENDENT, FLAT
 
 
 def row_max(matrix: sp.csr_array) -> Floats:
     """The largest absolute entry of each row."""
-    largest, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
-    if matrix.nnz:
-        largest[filled] = np.maximum.reduceat(np.abs(matrix.data), matrix.indptr[:-1][filled])
+    largest = np.zeros(matrix.shape[0])
+    np.maximum.at(largest, row_numbers(matrix), np.abs(matrix.data))
     return largest
+
+
+def row_numbers(matrix: sp.csr_array) -> Indices:
+    """The row of each nonzero."""
+    return np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+
+
+def with_data(matrix: sp.csr_array, data: Floats) -> sp.csr_array:
+    """Other numbers in the same pattern. SciPy's constructors check more than most uses cost."""
+    result = copy.copy(matrix)
+    result.data, result.indices, result.indptr = data, matrix.indices.copy(), matrix.indptr.copy()
+    return result
 
 
 def scaled(matrix: sp.csr_array, rows: Floats, columns: Floats) -> sp.csr_array:
     """diag(rows) @ matrix @ diag(columns)."""
-    result = matrix.copy()
-    result.data *= rows.repeat(np.diff(result.indptr)) * columns[result.indices]
-    return result
+    factors = rows.repeat(matrix.indptr[1:] - matrix.indptr[:-1]) * columns.take(matrix.indices)
+    return with_data(matrix, matrix.data * factors)
+
+
+def rows_of(matrix: sp.csr_array, rows: Mask) -> sp.csr_array:
+    """matrix[rows]."""
+    lengths = matrix.indptr[1:] - matrix.indptr[:-1]
+    kept, starts = rows.repeat(lengths), np.zeros(np.count_nonzero(rows) + 1, lengths.dtype)
+    lengths[rows].cumsum(out=starts[1:])
+    parts = matrix.data[kept], matrix.indices[kept], starts
+    return sp.csr_array(parts, (len(starts) - 1, matrix.shape[1]))
 
 
 class Reduced(ABC):
@@ -49,8 +69,8 @@ class Reduced(ABC):
         """The combination of dependent rows that shows why no d has A d = -c, or else zeros."""
 
     @abstractmethod
-    def exceeds(self, floor: float) -> bool:
-        """Whether the curvature is surely above `floor` in every direction."""
+    def exceeds(self, floor: float, tilt: float = 0.0) -> bool:
+        """Whether all curvature is surely above `floor`, though A may be off by `tilt` in norm."""
 
     @property
     @abstractmethod
@@ -100,7 +120,7 @@ class Dense(Reduced):
             return np.zeros(len(c))
         return np.asarray(c - self._range @ (c @ self._range))
 
-    def exceeds(self, floor: float) -> bool:
+    def exceeds(self, floor: float, tilt: float = 0.0) -> bool:
         return self.lowest[0] > floor
 
     @property

@@ -1,29 +1,41 @@
 """The same computations for large sparse matrices, with no dense n-by-n one."""
 
+from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 import scipy.sparse as sp
-from scipy.sparse.linalg import splu
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Indices, Mask
+from wellposed.kkt.ldl import Analysis, Factors
 from wellposed.kkt.reduced_hessian import Dense, Reduced
 from wellposed.nlp.point import jitter
-from wellposed.nlp.tolerances import CLEAR, DEPENDENT, FLAT, ROUNDING, ROW_SHIFT
+from wellposed.nlp.tolerances import DEPENDENT, FLAT, ROUNDING, ROW_SHIFT
 
 DENSE_SIZE = 200  # Up to this many free variables, an SVD is as quick as a sparse factorization.
 _FULL = 0.2  # A matrix with this share of nonzeros gains nothing from being sparse.
 _PIN = 1e-3  # A row of one entry below this is too weak to eliminate its variable with.
-_LONG_ROW = 60  # Rows with more entries are kept from filling the factors.
-_BORDER = 500  # At most this many of them go into a dense Schur complement.
-_WEIGHTS = (0, 1e2, 1e5, 1e8)  # of A'A beside H; each costs the test some digits
 _PASSES = 6  # of a filter, each of which gains the ratio of a shift to the least true eigenvalue
 _REFINABLE = 1e-2  # A shift that changes a solution by less than this share met nothing singular.
 
 
+class Labels(NamedTuple):
+    """The variables and then the rows, as an analysis knows them that other matrices share."""
+
+    analysis: Analysis
+    numbers: Indices
+
+    def only(self, kept: Mask) -> "Labels":
+        return Labels(self.analysis, self.numbers[kept])
+
+
 def reduce(
-    H: sp.csr_array, A: sp.csr_array, flat: float = FLAT, dependent: float = DEPENDENT
+    H: sp.csr_array,
+    A: sp.csr_array,
+    flat: float = FLAT,
+    dependent: float = DEPENDENT,
+    labels: Labels | None = None,
 ) -> Reduced:
     """H on the null space of A, in whichever form suits their size."""
     if H.shape[0] <= DENSE_SIZE // 2:
@@ -32,7 +44,12 @@ def reduce(
     A.eliminate_zeros()
     single = np.flatnonzero(np.diff(A.indptr) == 1)
     single = single[np.abs(A.data[A.indptr[single]]) > _PIN]
-    return Pinned(H, A, single, flat, dependent) if len(single) else _sized(H, A, flat, dependent)
+    settings = flat, dependent, labels or _unshared(A)
+    return Pinned(H, A, single, *settings) if len(single) else _sized(H, A, *settings)
+
+
+def _unshared(A: sp.csr_array) -> Labels:
+    return Labels(Analysis(), np.arange(sum(A.shape)))
 
 
 def projector(A: sp.csr_array, dependent: float = DEPENDENT) -> Reduced:
@@ -40,10 +57,14 @@ def projector(A: sp.csr_array, dependent: float = DEPENDENT) -> Reduced:
     return reduce(sp.eye_array(A.shape[1], format="csr"), A, dependent=dependent)
 
 
-def _sized(H: sp.csr_array, A: sp.csr_array, flat: float, dependent: float) -> Reduced:
+def _sized(
+    H: sp.csr_array, A: sp.csr_array, flat: float, dependent: float, labels: Labels
+) -> Reduced:
     rows, n = A.shape
     full = H.nnz > _FULL * n * n or A.nnz > _FULL * n * max(n, rows)
-    return (Dense if n <= DENSE_SIZE or full else Sparse)(H, A, flat, dependent)
+    if n <= DENSE_SIZE or full:
+        return Dense(H, A, flat, dependent)
+    return Sparse(H, A, flat, dependent, labels)
 
 
 class Pinned(Reduced):
@@ -56,6 +77,7 @@ class Pinned(Reduced):
         single: np.ndarray,
         flat: float = FLAT,
         dependent: float = DEPENDENT,
+        labels: Labels | None = None,
     ) -> None:
         self.H, self.A = H, A
         self._fixed, first = np.unique(A.indices[A.indptr[single]], return_index=True)
@@ -64,7 +86,8 @@ class Pinned(Reduced):
         self._rest, self._free = np.ones(A.shape[0], bool), np.ones(A.shape[1], bool)
         self._rest[self._pins] = self._free[self._fixed] = False
         inner = H[self._free][:, self._free], A[self._rest][:, self._free]
-        self._inner = _sized(*inner, flat, dependent)
+        labels = (labels or _unshared(A)).only(np.append(self._free, self._rest))
+        self._inner = _sized(*inner, flat, dependent, labels)
         self.exact = self._inner.exact
 
     def _move(self, free: Floats | float, c: Floats | None = None) -> Floats:
@@ -93,8 +116,8 @@ class Pinned(Reduced):
     def torn_part(self, c: Floats) -> Floats:
         return self._balance(self._inner.torn_part((c + self.A @ self._move(0, c))[self._rest]), 0)
 
-    def exceeds(self, floor: float) -> bool:
-        return self._inner.exceeds(floor)
+    def exceeds(self, floor: float, tilt: float = 0.0) -> bool:
+        return self._inner.exceeds(floor, tilt)
 
     @property
     def lowest(self) -> tuple[float, Floats | None]:
@@ -106,47 +129,31 @@ class Pinned(Reduced):
         return None if v is None else self._move(v)
 
 
-class _Factors:
-    """LU factors of K + R, where K is [[H, A'], [A, 0]] and R a diagonal that keeps it regular."""
-
-    def __init__(self, H: sp.csr_array, A: sp.csr_array, a: float, b: float) -> None:
-        self.shift = np.repeat([a, -b], A.shape[::-1])
-        matrix = sp.block_array([[H, A.T], [A, None]], format="csr") + sp.diags_array(self.shift)
-        # A long row that is taken as a pivot early fills the factors, so it is made to look small.
-        self._shrink = np.where(np.diff(matrix.indptr) > _LONG_ROW, 2.0**-30, 1.0)
-        self._matrix = matrix if (self._shrink < 1).any() else None
-        try:
-            self._lu = splu((sp.diags_array(self._shrink) @ matrix).tocsc(), diag_pivot_thresh=0.01)
-        except RuntimeError as error:
-            raise la.LinAlgError(str(error)) from error
-
-    def solve(self, right: Floats) -> Floats:
-        w = self._lu.solve(self._shrink * right)
-        if self._matrix is not None:  # Passing over a long row's pivot costs digits.
-            w += self._lu.solve(self._shrink * (right - self._matrix @ w))
-        return np.asarray(w)
-
-    def null(self, w: Floats, passes: int = 1) -> Floats:
-        """Keep what K maps to zero, and shrink the rest."""
-        for _ in range(passes):
-            w = self.solve(self.shift * w)
-        return w
-
-
 class Sparse(Reduced):
     """By sparse factorizations, so that `lowest` is only an upper bound."""
 
     def __init__(
-        self, H: sp.csr_array, A: sp.csr_array, flat: float = FLAT, dependent: float = DEPENDENT
+        self,
+        H: sp.csr_array,
+        A: sp.csr_array,
+        flat: float = FLAT,
+        dependent: float = DEPENDENT,
+        labels: Labels | None = None,
     ) -> None:
-        self.H, self.A, self._flat = H, A, flat
+        self.H, self.A, self._flat, self._labels = H, A, flat, labels or _unshared(A)
         self._rows, self._n = A.shape
         self._row_shift = max(ROW_SHIFT, dependent**2)
-        self._known: dict[float, bool] = {}
+        self._convex = False  # whether no curvature is known to lie far below zero
+
+    def _shift(self, variables: float, rows: float) -> Floats:
+        return np.repeat([variables, -rows], [self._n, self._rows])
+
+    def _factorized(self, shift: Floats) -> Factors:
+        return Factors(self.H, self.A, shift, *self._labels)
 
     @cached_property
-    def _factors(self) -> _Factors:
-        return _Factors(self.H, self.A, self._flat, self._row_shift)
+    def _factors(self) -> Factors:
+        return self._factorized(self._shift(self._flat, self._row_shift))
 
     def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:
         factors = self._factors
@@ -165,42 +172,23 @@ class Sparse(Reduced):
     def torn_part(self, c: Floats) -> Floats:
         return self._factors.null(np.concatenate([np.zeros(self._n), c]), _PASSES)[self._n :]
 
-    def exceeds(self, floor: float) -> bool:
-        # H is positive on the null space exactly if H + weight A'A is, for a large enough weight.
-        if floor not in self._known:
-            weights = _WEIGHTS if self._rows else _WEIGHTS[:1]
-            self._known[floor] = any(self._positive(floor, weight) for weight in weights)
-        return self._known[floor]
+    def exceeds(self, floor: float, tilt: float = 0.0) -> bool:
+        """Whether H + A'A / r - c I is positive definite, which suffices whatever A's rank.
 
-    def _positive(self, floor: float, weight: float) -> bool:
-        """Count negative pivots. Long rows would fill A'A, so they go into a Schur complement."""
-        lengths = np.diff(self.A.indptr)
-        long = np.zeros(self._rows, bool)
-        long[np.argsort(-lengths)[: min(_BORDER, (lengths > _LONG_ROW // 2).sum())]] = True
-        margin = abs(floor) / 2 + CLEAR * ROUNDING * weight
-        M = self.H - (floor + margin) * sp.eye_array(self._n)
-        if weight:
-            M = M + weight * (self.A[~long].T @ self.A[~long])
-        bordered = bool(weight and long.any())
-        if not bordered and M.diagonal().min() <= 0:
-            return False
-        try:
-            lu = splu(M.tocsc(), diag_pivot_thresh=0, options={"SymmetricMode": True})
-        except RuntimeError:  # A pivot is exactly zero.
-            return False
-        U = lu.U
-        negative = int((U.diagonal() < 0).sum())
-        if not np.array_equal(lu.perm_r, lu.perm_c):
-            return False
-        if not negative:
-            return True
-        # Without pivoting, an indefinite factorization counts only if its entries stayed small.
-        growth = (abs(lu.L) @ (abs(U) @ np.ones(self._n))).max()
-        if not bordered or np.finfo(float).epsneg * growth > margin:
-            return False
-        border = self.A[long]
-        schur = la.eigvalsh(border @ lu.solve(border.T.toarray()) + np.eye(long.sum()) / weight)
-        return bool((schur < -CLEAR * ROUNDING * np.abs(schur).max()).sum() == negative)
+        It is exactly if [[H - c I, A'], [A, -r I]] is regular, with one negative eigenvalue a row.
+        A direction of the true null space gains up to tilt² / r there, which c makes up for.
+        """
+        margin = abs(floor) / 2 + ROUNDING
+        shift = self._shift(-floor - margin, max(self._row_shift, tilt**2 / margin))
+        found = False
+        with suppress(np.linalg.LinAlgError):
+            # The factors at hand will do, unless some curvature is close to the floor.
+            factors = self._factors
+            if not (sure := factors.has_inertia_of(shift)):
+                factors = self._factorized(shift)
+            found = factors.negative == self._rows and (sure or factors.has_inertia_of(shift))
+        self._convex |= found
+        return found
 
     @cached_property
     def _softest(self) -> tuple[float, Floats | None]:
@@ -213,17 +201,17 @@ class Sparse(Reduced):
     @cached_property
     def lowest(self) -> tuple[float, Floats | None]:
         best = self._softest
-        if any(self._known.values()):
+        if self._convex:
             return best
         # Inverse iteration finds the curvature nearest to -shift: sweep from steep to flat.
         for shift in 1.01 * max(1, abs(self.H).sum(axis=1).max()) * np.logspace(0, -9, 4):
             if best[0] < -self._flat:
                 break
-            found = self._ritz(_Factors(self.H, self.A, shift, self._row_shift), 20)
+            found = self._ritz(self._factorized(self._shift(shift, self._row_shift)), 20)
             best = min(best, found, key=lambda pair: pair[0])
         return best
 
-    def _ritz(self, factors: _Factors, steps: int) -> tuple[float, Floats | None]:
+    def _ritz(self, factors: Factors, steps: int) -> tuple[float, Floats | None]:
         v, no_rows = jitter(self._n), np.zeros(self._rows)
         basis = np.zeros((0, self._n))
         for _ in range(steps):

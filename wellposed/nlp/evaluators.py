@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -15,9 +16,11 @@ from numpy.typing import NDArray
 
 from wellposed._types import Expression, Floats, Indices, Mask, SparseMatrix
 from wellposed.expressions.bridge import Compiled
+from wellposed.expressions.chain_rule import ChainRule, is_differentiable
 from wellposed.expressions.dense import Lifted, lift
 from wellposed.expressions.differentiate import gradient, hessian, jacobian
 from wellposed.expressions.graph import pattern
+from wellposed.expressions.linear import TooLarge
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.scalars import is_entrywise
 
@@ -26,6 +29,8 @@ Evaluate = Callable[..., Floats]
 
 # Up to this many variables and rows, a graph with no product of matrices is light.
 _LIGHT = 500
+# A stage of a tape costs as much to start as this many of its entries do, and a tape as the second.
+_STAGE, _TAPE = 60, 3000
 
 
 class Derivative(NamedTuple):
@@ -69,11 +74,17 @@ def column(parts: Sequence[Expression], kind: type[Expression] = ca.MX) -> Expre
 
 def evaluator_of(graph: Properties, blocks: Sequence[Expression]) -> Evaluator:
     """The quickest evaluator of a graph, whose rows were declared in these blocks."""
+    if isinstance(graph.x, ca.SX):
+        light = graph.function.n_instructions() <= _TAPE
+        return (Symbolic if light else Staged)(graph, blocks, read=False)
     # CasADi differentiates a light graph in less time than it takes to read it.
-    if isinstance(graph.x, ca.SX) or (graph.n + graph.m <= _LIGHT and is_entrywise(graph.function)):
+    small = graph.n + graph.m <= _LIGHT and graph.function.sz_w() <= _TAPE
+    if small and is_entrywise(graph.function):
         return Symbolic(graph, blocks, read=False)
-    lifted = None if graph.matrices else lift(graph.x, graph.p, graph.f, graph.g)
-    return Symbolic(graph, blocks, read=True) if lifted is None else DenseProducts(lifted)
+    if graph.matrices:
+        return Symbolic(graph, blocks, read=True)
+    lifted = lift(graph.x, graph.p, graph.f, graph.g)
+    return Staged(graph, blocks, read=True) if lifted is None else DenseProducts(lifted)
 
 
 def _places(matrix: SparseMatrix) -> tuple[Indices, Indices]:
@@ -150,6 +161,39 @@ class Symbolic:
             lagrangian += ca.dot(y[np.flatnonzero(~fixed).tolist()] if fixed.any() else y, others)
         matrix = ca.triu(hessian(lagrangian, graph.x))
         return Derivative.at(*pattern(matrix), Compiled([*self._inputs, sigma, y], matrix))
+
+
+class Staged(Symbolic):
+    """The chain rule on the tape, for a model that does the same few things to long arrays.
+
+    CasADi still gives the values, and any derivative that it does for less.
+    """
+
+    @cached_property
+    def _rule(self) -> ChainRule | None:
+        graph = self._graph
+        tape, objective, rows = graph.tape, *graph.degrees
+        wide = len(tape.operands) > _TAPE + _STAGE * len(tape.stages)
+        constant = self._read and objective <= 2 and (rows <= 1).all()
+        if wide and not constant and is_differentiable(tape, graph.varies):
+            with suppress(TooLarge), np.errstate(all="ignore"):
+                return ChainRule(tape, graph.varies, graph.n)
+        return None
+
+    @cached_property
+    def gradient(self) -> Evaluate:
+        return super().gradient if self._rule is None else self._rule.gradient
+
+    @cached_property
+    def jacobian(self) -> Derivative:
+        return super().jacobian if self._rule is None else Derivative.at(*self._rule.jacobian)
+
+    @cached_property
+    def hessian(self) -> Derivative:
+        if self._rule is not None:
+            with suppress(TooLarge):
+                return Derivative.at(*self._rule.hessian)
+        return super().hessian
 
 
 class DenseProducts:

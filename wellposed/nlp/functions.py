@@ -5,11 +5,13 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import casadi as ca
+import numpy as np
+import scipy.sparse as sp
 
-from wellposed._types import Expression
+from wellposed._types import Expression, Floats, Indices
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.record import record
 from wellposed.expressions.scalars import as_scalars
@@ -22,6 +24,27 @@ from wellposed.nlp.evaluators import (
     column,
     evaluator_of,
 )
+
+
+class _ByRows(NamedTuple):
+    """Where a matrix's nonzeros lie row by row, and which of some values each of them takes."""
+
+    sources: Indices
+    columns: Indices
+    starts: Indices
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(
+        cls, rows: np.ndarray, columns: np.ndarray, sources: Indices, shape: tuple[int, int]
+    ) -> _ByRows:
+        order = np.argsort(rows.astype(np.int64) * shape[1] + columns)
+        starts = np.searchsorted(rows[order], np.arange(shape[0] + 1))
+        return cls(sources[order], columns[order].astype(np.int32), starts.astype(np.int32), shape)
+
+    def matrix(self, values: Floats) -> sp.csr_array:
+        parts = values[self.sources], self.columns.copy(), self.starts.copy()
+        return sp.csr_array(parts, self.shape)
 
 
 class Functions(Properties):
@@ -73,3 +96,27 @@ class Functions(Properties):
     @property
     def hessian_pattern(self) -> Pattern:
         return self.evaluator.hessian.pattern
+
+    @cached_property
+    def _normals(self) -> _ByRows:
+        (i, j), every = self.jacobian_pattern, np.arange(self.n)
+        sources = np.minimum(np.arange(len(i) + self.n), len(i))
+        places = np.append(i, self.m + every), np.append(j, every)
+        return _ByRows.of(*places, sources, (self.m + self.n, self.n))
+
+    def normals(self, jacobian: Floats) -> sp.csr_array:
+        """The gradients of the rows and then of the variables, from the Jacobian's nonzeros."""
+        return self._normals.matrix(np.append(jacobian, 1))
+
+    @cached_property
+    def _symmetric(self) -> _ByRows:
+        i, j = self.hessian_pattern
+        off = np.flatnonzero(i != j)
+        places = np.append(i, j[off]), np.append(j, i[off])
+        return _ByRows.of(*places, np.append(np.arange(len(i)), off), (self.n, self.n))
+
+    def symmetric(self, hessian: Floats) -> sp.csr_array:
+        """The whole Hessian without its zeros, from the nonzeros of its upper triangle."""
+        matrix = self._symmetric.matrix(hessian)
+        matrix.eliminate_zeros()
+        return matrix

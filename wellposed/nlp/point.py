@@ -124,11 +124,7 @@ class Point:
     @cached_property
     def normals(self) -> sp.csr_array:
         """The gradient of every row."""
-        m, n = self.problem.m, self.problem.n
-        rows = np.concatenate([self._rows, m + np.arange(n)])
-        columns = np.concatenate([self._columns, np.arange(n)])
-        entries = np.concatenate([self._entries, np.ones(n)])
-        return sp.csr_array((entries, (rows, columns)), shape=(m + n, n))
+        return self.problem.functions.normals(self._entries)
 
     def change(self, lengths: Floats) -> Floats:
         """How much each row can change, to first order, in a move of these lengths."""

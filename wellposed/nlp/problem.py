@@ -91,8 +91,7 @@ class Problem:
     def hessian(self, x: Floats, y: Floats, sigma: float = 1.0) -> sp.csc_array:
         """The Hessian of sigma f + y'g, sparse and symmetric (n, n)."""
         values = self.functions.evaluator.hessian.evaluate(x, self.p, sigma, y)
-        upper = sp.csc_array((values, self.functions.hessian_pattern), shape=(self.n, self.n))
-        return sp.csc_array(upper + sp.triu(upper, 1).T)
+        return self.functions.symmetric(values).T
 
     def violation(self, x: Floats) -> Floats:
         """How far each row, then each variable, lies outside its bounds: shape (m + n,)."""
@@ -129,3 +128,4 @@ class Result:
     evaluations: int | None = None
     bound: float | None = None
     resolution: float = 0.0
+    linear_solver: str = ""  # the one that ran, where the solver has a choice

@@ -1,3 +1,4 @@
+from .grid import power_flow as power_flow
 from .hock_schittkowski import hs as hs
 from .landscapes import camel as camel
 from .landscapes import himmelblau as himmelblau

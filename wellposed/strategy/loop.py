@@ -102,6 +102,7 @@ class Attempting:
                 trial.result.iterations or 0,
                 trial.seconds - sum(attempt.seconds for attempt in trial.polish),
                 kept=not any(attempt.kept for attempt in trial.polish),
+                linear_solver=trial.result.linear_solver,
             )
             records += [replace(a, kept=a.kept and trial is kept) for a in (own, *trial.polish)]
         return Attempts(records)

@@ -29,6 +29,7 @@ class Attempt:
         iterations: The solver's count of its iterations.
         seconds: Its time, our checks included.
         kept: Whether its point is the solution.
+        linear_solver: The one that Ipopt used, such as "qdldl" or "mumps"; else "".
     """
 
     solver: str
@@ -38,6 +39,7 @@ class Attempt:
     iterations: int
     seconds: float
     kept: bool = False
+    linear_solver: str = ""
 
     def __str__(self) -> str:
         return f"{self.solver}, {self.reason}: {self.verdict or self.status}"
@@ -50,7 +52,7 @@ class Attempts(tuple[Attempt, ...]):
         rows = [
             [
                 "kept" * a.kept,
-                a.solver,
+                f"{a.solver} ({a.linear_solver})" if a.linear_solver else a.solver,
                 a.status,
                 a.verdict or "",
                 a.iterations,

@@ -64,7 +64,9 @@ def _again(trial: Trial, reason: str) -> Plan:
 def _own_trouble(trial: Trial, solve: Attempting) -> Plan | None:
     """An adapter knows an option that cures what it met."""
     plan, remedy = trial.plan, trial.plan.solver.traits.remedy
-    if remedy is None or (found := remedy(plan.start, trial.result)) is None:
+    result, sound = trial.result, trial.status is Status.CONVERGED
+    result = replace(result, status=trial.status) if sound else result
+    if remedy is None or (found := remedy(plan.start, result)) is None:
         return None
     if found[1].keys() & (plan.options | solve.run.options).keys():
         return None
@@ -154,7 +156,7 @@ def _way_down(trial: Trial, solve: Attempting) -> Plan | None:
 
 # What one solver does to make its own status true.
 OF_A_SOLVER = (
-    Remedy(_own_trouble),
+    Remedy(_own_trouble, times=2),
     Remedy(_overlooked_numbers, times=3),  # Each brings far bounds in by 16 digits or more.
     Remedy(_stopped_early, times=3),  # Each gains four digits, and doubles have sixteen.
 )

@@ -6,9 +6,10 @@ through the origin and is a saddle. Slopes are compared first, so an offset does
 """
 
 import numpy as np
+import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint
-from wellposed._types import Floats
+from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
 from wellposed.nlp import sizes
 from wellposed.nlp.point import Point, jitter
@@ -40,7 +41,33 @@ def flat_direction(local: QuadraticModel, seed: int = 0) -> Floats | None:
     return v / np.linalg.norm(v) if np.linalg.norm(v) > _SHORT else None
 
 
-def _along(local: QuadraticModel, v: Floats, length: float) -> tuple[Point, Floats] | None:
+def repeated(local: QuadraticModel) -> Mask:
+    """The variables that enter only linearly, and just as an earlier one does, up to a factor.
+
+    Trading one for the other changes neither the objective nor a held row, however far it goes. So
+    a point that is optimal with these variables kept where they are is optimal.
+    """
+    functions, found = local.problem.functions, np.zeros(local.problem.n, bool)
+    linear = ~local.held[local.problem.m :]
+    linear[np.concatenate(functions.hessian_pattern)] = False
+    if linear.sum() < 2 or functions.has_kinks:
+        return found
+    variables = np.flatnonzero(linear)
+    terms = sp.vstack([local.A, sp.csr_array(local.at.gradient[None])], "csr")[
+        :, variables
+    ].T.tocsr()
+    terms.eliminate_zeros()
+    filled = np.diff(terms.indptr) > 0
+    variables, terms = variables[filled], terms[filled]
+    terms.data /= terms.data[terms.indptr[:-1]].repeat(np.diff(terms.indptr))
+    order = np.argsort(terms @ jitter(terms.shape[1]), kind="stable")
+    found[variables[order[1:]]] = np.diff((terms[order[1:]] != terms[order[:-1]]).indptr) == 0
+    return found
+
+
+def _along(
+    local: QuadraticModel, v: Floats, length: float, blur: float = 0.0
+) -> tuple[Point, Floats] | None:
     """The valley's floor after a step along v, with its multipliers; None if it was not reached."""
     at, step = local.at, v * local.scales[2]
     step = step * length / at.length(step)
@@ -52,7 +79,9 @@ def _along(local: QuadraticModel, v: Floats, length: float) -> tuple[Point, Floa
     ):
         return None
     there, y, left = local.settle(there, local.y, clip=False)
-    arrived = left <= EXACT * max(1, at.length(there.x))
+    arrived = left <= EXACT * max(1, at.length(there.x)) or (
+        left <= blur and _holds_rows(local, there)
+    )
     return (there, y) if arrived and at.length(there.x - at.x - step) <= length / 2 else None
 
 
@@ -69,20 +98,23 @@ def fills_null_space(local: QuadraticModel) -> bool:
 
 
 def _stays_level(local: QuadraticModel, v: Floats) -> bool:
-    origin, stride, covered, growth = local.at, PROBE / CLEAR, 0.0, CLEAR
+    # In a large model the floor itself is only known up to the steps that rounding causes.
+    width = 0.0 if local.reduced.exact else min(local.blur, PROBE)
+    origin, stride, covered, growth = local.at, max(PROBE / CLEAR, CLEAR * width), 0.0, CLEAR
     (level, blur), doubts = _height(local, origin, local.y), 0
     for _ in range(int(np.clip(_EFFORT / len(v), _FEWEST, _MOST))):
         checkpoint()
-        if (found := _along(local, v, stride)) is None:
+        if (found := _along(local, v, stride, width)) is None:
             stride, growth = (stride / 4, 2) if growth == CLEAR else (stride / 2, 1.3)
             continue
         # The valley may have turned, and the old flat directions would then blur the slope.
         ahead = local.revised(*found, local.side) if stride > _SHORT else local
-        signal = (ahead if ahead.finite else local).slope(*found)[1]
+        nearest = ahead if ahead.finite else local
+        signal = nearest.slope(*found)[1]
         doubts += signal > DOUBT  # One faint slope could be a freak of rounding.
         if not signal <= CLEAR or doubts > 1 or not _holds_rows(local, found[0]):
             return False
-        height, noise = _height(local, *found)
+        height, noise = _height(nearest, *found)
         if not -DOUBT * (noise + blur) <= height - level <= CLEAR * (noise + blur):
             return False
         covered += stride
@@ -218,8 +250,9 @@ def is_at_floor(local: QuadraticModel) -> bool:
         around = (at.shaken(lengths, seed, sign) for seed in (1, 2) for sign in (1, -1))
         return max(there.objective for there in around) - at.objective
 
-    # What is left must be no more than a move of the point's own error makes, and no offset may
-    # round away what a small move does.
-    blur = EXACT * at.magnitude + CLEAR * (np.abs(local.step[0]) + ROUNDING * at.size)
+    # What is left must be no more than the point's own error makes: Newton's step gains over half
+    # of any power. And no offset may round away what a small move does.
+    blur = EXACT * at.magnitude + CLEAR * ROUNDING * at.size
+    gain = abs(at.objective - at.moved(local.step[0]).objective)
     resolved = ROUNDING * abs(at.objective) <= rise(CLEAR * PROBE * at.size)
-    return bool(above <= rise(blur) and resolved)
+    return bool(above <= rise(blur) + 2 * gain and resolved)

@@ -7,15 +7,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed._types import Floats, Mask
+from wellposed.expressions.properties import Convexity
 from wellposed.expressions.tape import OPAQUE
 from wellposed.kkt.critical_cone import Least, least_curvature
 from wellposed.kkt.quadratic_model import QuadraticModel, curved_rows, is_qp
-from wellposed.kkt.reduced_hessian import row_max, scaled
-from wellposed.nlp.point import jitter, positive
+from wellposed.kkt.reduced_hessian import row_max, row_numbers, rows_of, scaled
+from wellposed.nlp.point import Point, jitter, positive
 from wellposed.nlp.residuals import Balance
 from wellposed.nlp.tolerances import (
     CANCELLING,
     CLEAR,
+    DOUBT,
     EXACT,
     FLAT,
     PROBE,
@@ -54,8 +56,11 @@ class SecondOrder:
             and (push >= -local.noise)[~self.at.equal].all()
             and not self._is_torn()
         )
-        problem = first.at.problem
-        self.convexity = problem.functions.convexity(problem.p, problem.lower, problem.upper)
+
+    @cached_property
+    def convexity(self) -> Convexity:
+        problem = self.first.at.problem
+        return problem.functions.convexity(problem.p, problem.lower, problem.upper)
 
     def _is_torn(self) -> bool:
         """Whether held linear rows cannot all be tight, by a slack that matters to the objective.
@@ -87,7 +92,9 @@ class SecondOrder:
                 return self._optimum(replace(found, curvature=0.0), Reason.CONVEX)
             settled = self._is_convex_here and is_qp(self.local.problem)
             if can_relax and not settled and (ground := self._degenerate_optimum()) is not None:
-                found = replace(found, curvature=self._curvature(self.least.direction))
+                level = ground is Reason.MANIFOLD
+                curvature = 0.0 if level else self._curvature(self.least.direction)
+                found = replace(found, curvature=curvature)
                 strict = ground in (Reason.CURVED_ON_CONE, Reason.VALLEY)
                 return self._optimum(found, ground, isolated=strict)
         if not self._is_convex_here:
@@ -99,14 +106,32 @@ class SecondOrder:
         return replace(found, reason=reason, direction=self._hint(reason))
 
     def _optimum(self, found: Finding, reason: Reason, isolated: bool = False) -> Finding:
-        problem, rows = self.local.problem, self.convexity
-        convex = (
-            rows.objective
-            and (rows.convex | (problem.row_upper == np.inf)).all()
-            and (rows.concave | (problem.row_lower == -np.inf)).all()
-        )
+        problem, why = self.local.problem, ""
+        if is_qp(problem) or not self._shows_no_convexity():
+            rows = self.convexity
+            below = (rows.convex | (problem.row_upper == np.inf)).all()
+            above = (rows.concave | (problem.row_lower == -np.inf)).all()
+            why = rows.why if rows.objective and below and above else ""
         isolated = isolated and not self.relaxed.idle.any()
-        return replace(found, reason=reason, isolated=isolated, convex=rows.why if convex else "")
+        return replace(found, reason=reason, isolated=isolated, convex=why)
+
+    def _shows_no_convexity(self) -> bool:
+        """Whether second derivatives spare us the search for a proof that the model is convex."""
+        local, at = self.local, self.at
+        two_sided = np.isfinite(at.upper - at.lower) & curved_rows(local.problem)
+        if two_sided.any() and local.hessian(at, two_sided * jitter(len(two_sided)), 0).nnz:
+            return True
+        return self._is_indefinite
+
+    @cached_property
+    def _is_indefinite(self) -> bool:
+        """Whether the Lagrangian's Hessian has a clearly negative minor of order one or two."""
+        at = self.at
+        H = scaled(self.local.H, at.size, at.size)
+        slack = SOFT * np.abs(np.append(H.data, at.gradient * at.size)).max()
+        diagonal = H.diagonal() + slack
+        minors = diagonal[row_numbers(H)] * diagonal[H.indices] - H.data**2
+        return bool((diagonal < 0).any() or (minors < 0).any())
 
     def _leans_on_rounding(self) -> bool:
         """Whether huge multipliers balance the gradient through rows that are all but dependent."""
@@ -122,18 +147,30 @@ class SecondOrder:
 
     def _norm(self, H: sp.csr_array) -> float:
         """An upper bound on the equilibrated matrix's eigenvalues."""
-        return float(abs(self.relaxed.equilibrated(H)).sum(axis=1).max())
+        sizes = np.abs(self.relaxed.equilibrated(H).data)
+        return float(np.bincount(row_numbers(H), sizes, 1).max())
 
     @cached_property
     def _floor(self) -> float:
         """The curvature that could be due to rounding, or to what Newton's method has left."""
         if is_qp(self.local.problem):
             return FLAT
-        step, change = self.local.step
-        # Beside a large offset the step may be lost in the last digits of x, which count too.
-        step = step + ROUNDING * np.abs(self.at.x) * jitter(len(step))
-        after = self.relaxed.hessian(self.at.moved(step), self.local.y + change)
+        after = self.relaxed.hessian(self._next, self.local.y + self.local.step[1])
         return FLAT + 10 * self._norm(after - self.relaxed.H)
+
+    @cached_property
+    def _next(self) -> Point:
+        # Beside a large offset the step may be lost in the last digits of x, which count too.
+        step = self.local.step[0]
+        return self.at.moved(step + ROUNDING * np.abs(self.at.x) * jitter(len(step)))
+
+    def _exceeds(self, model: QuadraticModel, floor: float) -> bool:
+        """Whether the curvature is above a floor, though the rows' gradients are not yet exact."""
+        if model.reduced.exact or not curved_rows(model.problem)[model.held].any():
+            return model.reduced.exceeds(floor)
+        change = abs(scaled(rows_of(self._next.normals, model.held) - model.A, *model.scales[1:]))
+        tilt = np.sqrt(change.sum(axis=0).max() * change.sum(axis=1).max())  # above its norm
+        return bool(np.isfinite(tilt)) and model.reduced.exceeds(floor, DOUBT * tilt)
 
     def _curvature(self, v: Floats | None) -> float | None:
         """The Lagrangian's second derivative along an equilibrated direction, per unit length."""
@@ -158,17 +195,23 @@ class SecondOrder:
         opaque = (problem.functions.tape.ops == OPAQUE).any()
         return bool(opaque or not kinked) and perturbations.is_smooth(self.relaxed)
 
+    @cached_property
+    def _repeated(self) -> Mask:
+        # Dense algebra finds such directions for less than it costs to look for them.
+        relaxed = self.relaxed
+        return relaxed.kept if relaxed.reduced.exact else flat_directions.repeated(relaxed)
+
     def _is_regular(self) -> bool:
         """Whether the curvature is positive on the tangent space, here and in the surroundings."""
         relaxed = self.relaxed
-        if self._is_convex_here and is_qp(relaxed.problem):  # No curvature is negative.
+        if is_qp(relaxed.problem) and self._is_convex_here:  # No curvature is negative.
             curved = (
                 flat_directions.flat_direction(self.local)
                 is flat_directions.flat_direction(relaxed)
                 is None
             )
         else:
-            curved = relaxed.reduced.exceeds(self._floor)
+            curved = not self._repeated.any() and self._exceeds(relaxed, self._floor)
         return (
             curved
             and self._is_smooth
@@ -179,6 +222,8 @@ class SecondOrder:
     @cached_property
     def _is_convex_here(self) -> bool:
         """Whether the Lagrangian is convex, so that flat directions do no harm."""
+        if not is_qp(self.local.problem) and self._is_indefinite:
+            return False
         local, rows, m = self.local, self.convexity, self.local.problem.m
         bent = np.zeros(len(local.y), bool)
         bent[:m] = (local.y[:m] > 0) & ~rows.convex | (local.y[:m] < 0) & ~rows.concave
@@ -219,6 +264,10 @@ class SecondOrder:
         local, relaxed, length = self.local, self.relaxed, reach(self.tolerance)
         if CLEAR * local.error > length or not self._is_smooth:
             return None
+        if (kept := self._repeated).any():
+            view = QuadraticModel(self.at, local.y, relaxed.side, H=local.H, kept=kept)
+            if self._exceeds(view, self._floor) and perturbations.contracts(view):
+                return Reason.MANIFOLD
         if self.weak.any() and self._holds_on_cone():
             return Reason.CURVED_ON_CONE
         if self.least.value > -SOFT and flat_directions.is_at_floor(local):
@@ -226,12 +275,12 @@ class SecondOrder:
         if self.least.value < -max(SOFT, self._floor):  # Steep surroundings must not hide it.
             return None
         for soft in (10 * FLAT, SOFT):
-            view = QuadraticModel(self.at, local.y, relaxed.side, soft=soft, H=local.H)
-            if view.reduced.exceeds(-soft) and perturbations.contracts(view):
+            view = QuadraticModel(self.at, local.y, relaxed.side, soft=soft, H=local.H, kept=kept)
+            if self._exceeds(view, -soft) and perturbations.contracts(view):
                 if flat_directions.fills_null_space(view):
                     return Reason.MANIFOLD
                 if flat_directions.rises_both_ways(view, length):
-                    return Reason.VALLEY
+                    return Reason.MANIFOLD if kept.any() else Reason.VALLEY
         return None
 
     @cached_property

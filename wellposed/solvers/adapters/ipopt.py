@@ -1,10 +1,17 @@
-"""What the two routes to Ipopt share: its options and its statuses."""
+"""What the two routes to Ipopt share: its options, its linear solver and its statuses."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from wellposed._interrupt import checkpoint
+from wellposed.kkt.ldl import column_counts
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import acceptance
+from wellposed.solvers.adapters import ipopt_ldl
 from wellposed.solvers.run import Options, Run
 from wellposed.solvers.traits import Traits
 
@@ -56,7 +63,20 @@ _WARM = {
 
 # A row is dense from this length, if that is also this many times the mean.
 _LONG, _LONGER = 2000, 100
+# From this many inequalities on, each gap must fall to this share of `tol`, or to the last figure.
+_MANY, _GAP, _LEAST_GAP = 500, 1e-3, 1e-12
 _EXPLODED = 1e12  # a multiplier that no ordinary model needs
+
+# Ipopt takes QDLDL for MA27, and would otherwise want HSL's scaling too.
+# Its solutions are refined already, so Ipopt need not check them again.
+_QDLDL = {"linear_solver": "ma27", "linear_system_scaling": "none", "fast_step_computation": "yes"}
+# A run that stays this many iterations near the usual `tol` is left with rounding noise.
+_USUAL_TOL, _NOISY = 1e-8, 4
+# Options that choose or tune a linear solver, or change which of its rows are constraints.
+_LINEAR = re.compile(r"linear_s|hsllib|mumps|ma\d\d|pardiso|spral|wsmp|fixed_var|dependency")
+_FEWEST = 300  # variables and rows. Below that, calling Python costs more than MUMPS does.
+# QDLDL has no dense kernels. It loses past this many operations for each nonzero of its factor.
+_DENSE = 200
 
 
 def _has_dense_row(problem: Problem, run: Run) -> bool:
@@ -66,6 +86,58 @@ def _has_dense_row(problem: Problem, run: Run) -> bool:
     with run.building():
         lengths = np.concatenate([*map(np.bincount, problem.functions.jacobian_pattern), [0]])
     return bool(lengths.max() >= max(_LONG, _LONGER * lengths.mean()))
+
+
+def _has_little_fill(problem: Problem, exact: bool) -> bool:
+    """Whether the KKT matrix's pattern predicts that QDLDL is quicker than MUMPS."""
+    functions, key = problem.functions, f"little fill, {exact}"
+    if key not in functions.cache:
+        rows, columns = functions.jacobian_pattern
+        i, j = functions.hessian_pattern if exact else (rows[:0], rows[:0])
+        checkpoint()
+        pattern = np.append(j, problem.n + rows), np.append(i, columns)
+        counts = column_counts(*pattern, problem.n + problem.m)
+        functions.cache[key] = counts @ counts <= _DENSE * counts.sum()
+    return bool(functions.cache[key])
+
+
+def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Result]) -> Result:
+    """Have `call` run the Ipopt that `library` is linked with, on the better linear solver."""
+    settings, session = options(problem, run), None
+    large = problem.n + problem.m >= _FEWEST
+    if large and not any(map(_LINEAR.match, run.options)) and ipopt_ldl.setter(library):
+        with run.building():
+            if _has_little_fill(problem, settings["hessian_approximation"] == "exact"):
+                soon = {"acceptable_iter": _NOISY} if settings["tol"] >= _USUAL_TOL else {}
+                settings, session = _QDLDL | soon | settings, ipopt_ldl.Session(problem.m)
+    with ipopt_ldl.serving(library, session):
+        found = call(settings)
+    if session is None:
+        return replace(found, linear_solver=str(settings.get("linear_solver", "mumps")))
+    if session.gave_up and found.status is not Status.CONVERGED:
+        found = Result(run.last_point(problem.x0), Status.FAILED, "QDLDL lost its accuracy")
+    return replace(found, linear_solver="qdldl")
+
+
+def _small_barrier(problem: Problem, run: Run) -> Options:
+    """Each inequality keeps a gap of the last barrier parameter, so many need a smaller one.
+
+    Their gaps add up, and some then leave it open whether they are active. Going on costs a few
+    iterations, which are won back by solving each barrier problem less exactly.
+    """
+    lower, upper = problem.all_bounds()
+    if np.count_nonzero((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))) < _MANY:
+        return {}
+    # This tolerance is not scaled as the objective is, which Ipopt brings down to slopes of 100.
+    with run.building():
+        slope = 0 if run.rescaled else np.nan_to_num(np.abs(problem.gradient(problem.x0)).max())
+    gap = _GAP * run.tol * 10 ** np.ceil(np.log10(max(slope / 100, 1)))
+    gap = float(np.clip(gap, _LEAST_GAP, acceptance(run.tol) / 2))
+    return {
+        "compl_inf_tol": gap,
+        "acceptable_compl_inf_tol": 100 * gap,
+        "barrier_tol_factor": 100.0,
+    }
 
 
 def options(problem: Problem, run: Run) -> Options:
@@ -94,13 +166,20 @@ def options(problem: Problem, run: Run) -> Options:
         "nlp_scaling_method": "none" if run.rescaled else "gradient-based",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
     }
+    if problem.multipliers is None and not run.options.keys() & {"tol", "compl_inf_tol"}:
+        ours |= _small_barrier(problem, run)
     if _has_dense_row(problem, run):
         ours["mumps_pivot_order"] = 6  # QAMD. The default ordering grows faster than the row.
     return ours | ({} if problem.multipliers is None else _WARM) | run.options
 
 
 def _remedy(problem: Problem, found: Result) -> tuple[str, Options] | None:
-    """Rounding can hide that equalities are dependent. This option regularizes them regardless."""
+    """Pivoting, or for dependent equalities that rounding hides, to regularize them regardless."""
+    lost = found.status in (Status.FAILED, Status.LOCALLY_INFEASIBLE, Status.ITERATION_LIMIT)
+    if found.linear_solver == "qdldl" and lost:
+        return "it found no optimum with QDLDL, so it ran again with MUMPS", {
+            "linear_solver": "mumps"
+        }
     if found.y is None or found.status not in (Status.CONVERGED, Status.FAILED):
         return None
     if np.count_nonzero(np.abs(found.y[problem.row_lower == problem.row_upper]) > _EXPLODED) < 2:

@@ -1,7 +1,9 @@
 """Ipopt through cyipopt, with CasADi's exact sparse derivatives."""
 
+import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,6 +18,7 @@ from wellposed.solvers.adapters import ipopt
 from wellposed.solvers.run import Options, Run
 
 TRAITS = ipopt.TRAITS
+_LIBRARY = str(sys.modules[cyipopt.Problem.__module__].__file__)
 _SMALL = 2000  # Beyond this size set-up hardly counts, and a kept factorization takes memory.
 
 
@@ -139,11 +142,11 @@ def _bounds(problem: Problem) -> tuple[Floats, ...]:
 
 
 def solve(problem: Problem, run: Run) -> Result:
-    options, kept = ipopt.options(problem, run), problem.functions.cache
-    key = (
-        repr(options),
-        np.concatenate(_bounds(problem)).tobytes(),
-    )
+    return ipopt.solve(problem, run, _LIBRARY, partial(_solve, problem, run))
+
+
+def _solve(problem: Problem, run: Run, options: Options) -> Result:
+    kept, key = problem.functions.cache, (repr(options), np.concatenate(_bounds(problem)).tobytes())
     with run.building():
         # It is taken out while in use, so one that ends in an exception is not used again.
         old, session = kept.pop("cyipopt", (None, None))

@@ -1,0 +1,81 @@
+"""The sparse factorization, and the verdicts on large models that rest on it."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import wellposed as wp
+from tests import known_answers
+from wellposed.kkt import ldl, reduced_hessian_sparse
+from wellposed.kkt.reduced_hessian_sparse import Sparse
+
+N = 300
+
+
+def factors(H, A, analysis, labels, shift=0.0):
+    return ldl.Factors(H, A, np.full(len(labels), shift), analysis, labels)
+
+
+def test_matrices_share_an_analysis_and_keep_their_own_numbers(monkeypatch):
+    made, original = [], ldl.feral.Solver
+    monkeypatch.setattr(ldl.feral, "Solver", lambda **given: made.append(1) or original(**given))
+    rng, analysis = np.random.default_rng(0), ldl.Analysis()
+    H = sp.diags_array(rng.normal(size=30), format="csr")
+    A = sp.csr_array(sp.random_array((12, 30), density=0.2, rng=rng) + sp.eye_array(12, 30))
+    chosen, counts, kept = [np.arange(10), np.arange(2, 9), np.arange(1, 12), np.arange(12)], [], []
+    for rows in chosen:
+        kept.append(factors(H, A[rows], analysis, np.append(np.arange(30), 30 + rows)))
+        counts.append(len(made))
+    assert counts == [1, 1, 2, 2]
+    for rows, found in zip(chosen, kept, strict=True):
+        K = sp.block_array([[H, A[rows].T], [A[rows], None]]).toarray()
+        assert found.negative == (np.linalg.eigvalsh(K) < 0).sum()
+        assert K @ found.solve(np.ones(len(K))) == pytest.approx(1)
+
+
+def test_factors_do_not_vouch_for_a_matrix_with_another_inertia():
+    H = sp.diags_array(np.append(np.ones(N - 1), 1e-9), format="csr")
+    found = factors(H, sp.csr_array((0, N)), ldl.Analysis(), np.arange(N))
+    assert found.has_inertia_of(np.full(N, -1e-10))
+    assert not found.has_inertia_of(np.full(N, -1.001e-9))
+
+
+@pytest.mark.parametrize("curvature", [-1e-3, -1e-10, 0, 1e-9, 1e-3])
+def test_the_least_curvature_is_told_behind_long_and_dependent_rows(curvature):
+    # The null space is the constant vector, along which the large entries of H cancel.
+    steps = sp.eye_array(N - 1, N) - sp.eye_array(N - 1, N, k=1)
+    A = sp.vstack([steps, steps.tocsr()[[3]], [np.resize([1, -1], N) / N]])
+    H = sp.diags_array(np.resize([1.0, -1.0], N) + curvature, format="csr")
+    assert Sparse(H, sp.csr_array(A)).exceeds(1e-11) == (curvature > 0)
+
+
+def test_rows_that_only_seem_independent_hide_no_negative_curvature():
+    H = sp.diags_array(np.append(np.ones(N - 1), -1e-6), format="csr")
+    A = sp.csr_array(([1, 1, 1e-8], ([0, 1, 1], [0, 0, N - 1])), (2, N))
+    assert not Sparse(H, A).exceeds(1e-11, tilt=1e-8)
+
+
+def plants(price=1.0, bend=1.0):
+    """Each of N sites makes its demand in two identical units, or buys the rest."""
+    m = wp.Model()
+    a, b = (m.continuous(name, N, lower=0, upper=5, start=1) for name in "ab")
+    bought = m.continuous("bought", N)
+    bends = np.append(bend, np.ones(N - 1))
+    m.minimize((a + price * b + np.sin(bought) + bends * bought**2).sum())
+    m.constraint("demand", a + b + bought + (bought - np.roll(bought, 1)) ** 3 == 2)
+    return m
+
+
+def test_identical_units_make_one_optimum_of_many_and_hide_no_saddle():
+    point = {"a": 1, "b": 1, "bought": 0}
+    found = wp.audit(plants(), point)
+    assert found.verdict == "LOCAL_OPTIMUM" and "one of many" in found.summary
+    assert wp.audit(plants(bend=-1e-3), point).verdict == "NOT_OPTIMUM"
+    assert wp.audit(plants(price=1 + 1e-7), point).verdict != "LOCAL_OPTIMUM"
+
+
+@pytest.mark.parametrize("seed", [*range(300, 320), 1142])
+def test_no_false_verdict_when_small_degenerate_models_take_the_sparse_way(seed, monkeypatch):
+    monkeypatch.setattr(reduced_hessian_sparse, "DENSE_SIZE", 0)
+    monkeypatch.setattr(reduced_hessian_sparse, "_FULL", np.inf)
+    assert not any(map(known_answers.mistake, known_answers.cases(seed)))

@@ -1,0 +1,209 @@
+"""QDLDL as Ipopt's linear solver, behind the four routines that Ipopt would take from MA27.
+
+QDLDL does not pivot, which makes it several times as fast as MUMPS where there is little fill. A
+small shift of the diagonal keeps its pivots from zero, and each solution is refined against the
+matrix as it was given. Its inertia may be wrong, so it steers Ipopt and decides no verdict.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import qdldl
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from wellposed._types import Floats, Indices
+
+# The shifts of the variables' diagonal and of the rows', against sums of 1. A row's pivot is
+# often the shift alone, and costs the entries after it the digits that it lacks of 1.
+_SHIFTS = 1e-13, -1e-8
+_SWEEPS = 3  # of equilibration
+# Refinement ends at this residual or after so many steps, and has failed above the last residual.
+_GOAL, _STEPS, _POOR = 1e-7, 12, 1e-3
+_PATIENCE = 6  # It gives up once the failures outnumber the successes since by this many.
+
+# Ipopt::Ma27TSolverInterface::SetFunctions. The name also fixes the routines' number types.
+_SETTER = (
+    "_ZN5Ipopt20Ma27TSolverInterface12SetFunctionsEPFvPiS1_PKiS3_S1_S1_S1_S1_S1_S1_S1_PdS1_S4_EPFv"
+    "S1_S1_S3_S3_S4_S1_S1_S1_S1_S1_S1_S1_S1_S4_S1_EPFvS1_S4_S1_S1_S1_S4_S1_S4_S1_S1_S1_S1_EPFvS1_S4_E"
+)
+_SINGULAR, _FATAL = 3, -1  # MA27's flags
+
+
+class System:
+    """Symmetric matrices with one pattern, whose last `rows` pivots should be negative."""
+
+    def __init__(self, i: Indices, j: Indices, size: int, rows: int) -> None:
+        every = np.arange(size)
+        keys = np.append(np.maximum(i, j) * size + np.minimum(i, j), every * (size + 1))
+        keys, places = np.unique(keys, return_inverse=True)
+        self._places, self._diagonal = places[: len(i)], places[len(i) :]
+        columns, within = np.divmod(keys, size)
+        pattern = within, np.searchsorted(columns, np.arange(size + 1))
+        self._upper = sp.csc_matrix((np.zeros(len(keys)), *pattern), (size, size))
+        self._lower = self._upper.T
+        self._shift, self._scale = np.where(every < size - rows, *_SHIFTS), np.ones(size)
+        self._factors: qdldl.Solver | None = None
+
+    def _times(self, x: Floats) -> Floats:
+        """The product with the matrix, whose diagonal is kept halved in both triangles."""
+        return np.asarray(self._upper @ x + self._lower @ x)
+
+    def factorize(self, entries: Floats) -> int | None:
+        """The number of negative pivots, or None if one is zero."""
+        values = np.asarray(np.bincount(self._places, entries, self._upper.nnz), float)
+        diagonal = values[self._diagonal]
+        # Scaling changes no digit of the factors. It only tells each row's shift and weight.
+        self._upper.data = self._lower.data = np.abs(values)
+        self._scale = np.ones(len(diagonal))
+        for _ in range(_SWEEPS):
+            sums = self._times(self._scale)
+            self._scale = np.sqrt(self._scale / np.where(sums > 0, sums, 1 / self._scale))
+        values[self._diagonal] += self._shift / self._scale**2
+        self._upper.data = self._lower.data = values
+        if self._factors is None:
+            try:
+                self._factors = qdldl.Solver(self._upper, upper=True)
+            except RuntimeError:
+                return None
+        else:
+            self._factors.update(self._upper, upper=True)  # At a zero pivot it stops in silence.
+        values[self._diagonal] = diagonal / 2
+        pivots = self._factors.factors()[1]
+        return int(np.count_nonzero(pivots < 0)) if np.abs(pivots).min() > 0 else None
+
+    def solve(self, right: Floats) -> tuple[Floats, float]:
+        """The solution and its relative residual, by GCR with the factors as preconditioner."""
+        assert self._factors is not None
+        x, left, taken = np.zeros(len(right)), right * self._scale, list[tuple[Floats, Floats]]()
+        first = now = float(left @ left)
+        while now > _GOAL**2 * first and len(taken) < _STEPS:
+            step = self._factors.solve(left / self._scale)
+            effect = self._times(step) * self._scale
+            for earlier, known in taken:
+                share = (effect @ known) / (known @ known)
+                step -= share * earlier
+                effect -= share * known
+            if not 0 < (size := effect @ effect) < np.inf:
+                break
+            share = (left @ effect) / size
+            x += share * step
+            left -= share * effect
+            now = float(left @ left)
+            taken.append((step, effect))
+        return x, (now / first) ** 0.5 if first else 0.0
+
+
+class Session:
+    """One run of Ipopt on a problem with so many rows. `gave_up` if its solutions were too poor."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows, self._failures = rows, 0
+        self._systems: dict[int, System] = {}  # by the address of their settings
+        self.error: BaseException | None = None
+
+    @property
+    def gave_up(self) -> bool:
+        return self._failures >= _PATIENCE
+
+    def analyse(self, n: int, count: int, i: int, j: int, *rest: int) -> None:
+        (steps, _, settings, _, info), size = rest[4:9], _number(count)
+        rows, columns = (_integers(part, size).astype(np.intp) - 1 for part in (i, j))
+        self._systems[settings] = System(rows, columns, _number(n), self._rows)
+        # Ipopt sizes its work arrays by these.
+        _integers(steps)[0], _integers(info, 6)[:] = 1, (0, 0, 0, 0, 1, 1)
+
+    def factorize(self, _: int, count: int, i: int, j: int, entries: int, *rest: int) -> None:
+        front, _, settings, _, info = rest[5:]
+        if not self.gave_up:
+            negative = self._systems[settings].factorize(_reals(entries, _number(count)))
+            _integers(front)[0], flags = 1, _integers(info, 20)
+            flags[0], flags[14] = (_SINGULAR, 0) if negative is None else (0, negative)
+
+    def solve(self, n: int, *rest: int) -> None:
+        right, settings = _reals(rest[6], _number(n)), rest[9]
+        right[:], residual = self._systems[settings].solve(right)
+        if not self.gave_up:
+            self._failures = max(self._failures + (-1 if residual <= _POOR else 2), 0)
+
+
+def _number(address: int) -> int:
+    return ctypes.c_int.from_address(address).value
+
+
+def _bytes(address: int, count: int) -> memoryview:
+    return memoryview((ctypes.c_char * count).from_address(address))
+
+
+def _integers(address: int, size: int = 1) -> NDArray[np.intc]:
+    return np.frombuffer(_bytes(address, 4 * size), np.intc)
+
+
+def _reals(address: int, size: int) -> Floats:
+    return np.frombuffer(_bytes(address, 8 * size))
+
+
+class _Current(threading.local):
+    session: Session | None = None
+
+
+_current = _Current()
+
+
+def _routine(method: Callable[..., None], arguments: int, info: int) -> Any:
+    """A C function that reports a fatal error unless the session's method gets to its end."""
+
+    def call(*addresses: int) -> None:
+        flags, session = _integers(addresses[info], 20), _current.session
+        flags[:], flags[0] = 0, _FATAL
+        if session is not None and session.error is None:
+            try:
+                method(session, *addresses)
+            except BaseException as error:  # ctypes would print it and go on.
+                session.error = error
+
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(call)
+
+
+_ROUTINES = (
+    _routine(Session.analyse, 14, -2),
+    _routine(Session.factorize, 15, -1),
+    _routine(Session.solve, 12, -1),
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(lambda *_: None),
+)
+_NONE = (None,) * len(_ROUTINES)
+
+
+@cache
+def setter(library: str) -> Callable[..., object] | None:
+    """What hands the routines to the Ipopt that this library is linked with, if that has it."""
+    try:
+        return ctypes.CDLL(library)[_SETTER]
+    except (OSError, AttributeError):
+        return None
+
+
+@contextmanager
+def serving(library: str, session: Session | None) -> Iterator[None]:
+    """Answer Ipopt's calls of MA27 with this session; with None, leave them to a user's own HSL.
+
+    The routines are the whole process's, so they are taken back afterwards.
+    """
+    outer = _current.session
+    if (outer or session) is None or (install := setter(library)) is None:
+        yield
+        return
+    try:
+        _current.session = session
+        install(*(_ROUTINES if session else _NONE))
+        yield
+    finally:
+        install(*(_ROUTINES if outer else _NONE))
+        _current.session = outer
+        if session is not None and session.error is not None:
+            raise session.error
