@@ -18,7 +18,7 @@ from .analysis.pareto import Front as Front
 from .analysis.pareto import pareto as pareto
 from .analysis.sensitivity import Sensitivity as Sensitivity
 from .analysis.sensitivity import sensitivity as sensitivity
-from .analysis.sweep import Sweep as Sweep
+from .analysis.sweep import ParameterSweep as ParameterSweep
 from .analysis.sweep import sweep as sweep
 from .declaration.labels import LabelError as LabelError
 from .files.trials import read_trials as read_trials

@@ -9,7 +9,7 @@ import pandas as pd
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.multistart import multistart
-from wellposed.analysis.sweep import MAX_POINTS, Sweep, sweep
+from wellposed.analysis.sweep import MAX_POINTS, ParameterSweep, sweep
 from wellposed.frontend.display import count
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
@@ -22,7 +22,7 @@ _SAME = CLEAR * TOLERANCE  # of a term's range, within which two of its values a
 _GIVEN_UP = TOLERANCE / 100  # of its range, so that a curved limit on a term leaves an interior
 
 
-class Front(Sweep):
+class Front(ParameterSweep):
     """The points at which neither of two terms can improve unless the other gets worse.
 
     Attributes:
@@ -38,7 +38,7 @@ def _is_global(solution: Solution) -> bool:
     return bool((claim and claim.closed) or solution.examined().found.convex)
 
 
-class _Terms:
+class _TradeOff:
     """Solves for one term with a limit on the other. All values are signed to be minimized."""
 
     def __init__(self, model: Model, names: list[str], settings: dict[str, Any]) -> None:
@@ -73,7 +73,7 @@ class _Terms:
             return np.full(2, np.inf)
         return self.sign * np.array([solution.value(self.model.terms[name]) for name in self.names])
 
-    def along(self, k: int, levels: Floats, start: Solution, **running: Any) -> Sweep:
+    def along(self, k: int, levels: Floats, start: Solution, **running: Any) -> ParameterSweep:
         values = {f"{self.names[1 - k]}.level": self.sign * levels}
         settings: dict[str, Any] = self.settings | {
             "start": start,
@@ -140,7 +140,7 @@ def pareto(
         )
     if not (isinstance(points, Integral) and 2 <= points <= MAX_POINTS):
         raise ValueError(f"points must be a whole number from 2 to {MAX_POINTS:,}, not {points!r}.")
-    terms = _Terms(model, names := [first, second], settings)
+    terms = _TradeOff(model, names := [first, second], settings)
     ends = [terms.best(k) for k in (0, 1)]
     for name, end in zip(names, ends, strict=True):
         if end.status is not Status.CONVERGED:

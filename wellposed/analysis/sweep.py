@@ -23,7 +23,7 @@ COLUMNS = ("objective", "status", "verdict")
 _Point = tuple[Solution | None, str, str]  # with the names of its status and its verdict
 
 
-class Sweep(Tabulated):
+class ParameterSweep(Tabulated):
     """A solve for each value, or for each point of a grid.
 
     Attributes:
@@ -103,7 +103,7 @@ def sweep(
     n_jobs: int | None = None,
     progress: bool = True,
     **settings: Any,
-) -> Sweep:
+) -> ParameterSweep:
     """Solve a model for each value of some data. A point without an optimum stays as a row.
 
     Each solve starts from its neighbour's optimum, and so follows one of several local optima.
@@ -157,7 +157,7 @@ def sweep(
         ]
         for point, (s, status, verdict) in zip(points, done, strict=True)
     ]
-    return Sweep(
+    return ParameterSweep(
         f"Sweep of {model.name!r} over {count(size, 'point')}",
         pd.DataFrame(rows, columns=[*varied, *COLUMNS]),
         [solution for solution, _, _ in done],

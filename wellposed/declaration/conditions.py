@@ -26,7 +26,7 @@ _BLAMED = 50  # missing bounds that are tried as the cause of an infinite M
 
 
 @dataclass(frozen=True, eq=False)
-class Condition:
+class Indicator:
     """`row` holds where `switch` is 1.
 
     `uses` names the variables and parameters in the two, and `rows` the constraint that stands for

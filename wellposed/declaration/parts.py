@@ -98,7 +98,7 @@ class Parts:
     constraints: dict[str, Constraint] = field(default_factory=dict)
     latex: dict[str, str] = field(default_factory=dict)
     derivatives: dict[str, Derivatives] = field(default_factory=dict)
-    conditions: dict[str, Any] = field(default_factory=dict)  # Each a `conditions.Condition`.
+    conditions: dict[str, Any] = field(default_factory=dict)  # Each a `conditions.Indicator`.
     reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
     # For each term or constraint, by kind and name, a constant that was replaced after it used it.
     outdated: dict[tuple[str, str], str] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from wellposed._types import SparseMatrix
 from wellposed.declaration import labels, shapes
-from wellposed.declaration.conditions import Condition
+from wellposed.declaration.conditions import Indicator
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Axes, Axis, Numbers, Shape
 from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
@@ -292,7 +292,7 @@ class Builder:
             self._up_to_date("Constraint", *self._parts.conditions[name].rows)
             logic.drop(self.edit(), name)
 
-    def _conditional(self, new: Condition, replace: bool) -> None:
+    def _conditional(self, new: Indicator, replace: bool) -> None:
         name, old = new.name, self._parts.conditions.get(new.name)
         if old is not None and _same_rows(old.row, new.row) and same_graph(old.switch, new.switch):
             return self._up_to_date("Constraint", *old.rows)

@@ -6,7 +6,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed.declaration import labels, shapes
-from wellposed.declaration.conditions import Condition
+from wellposed.declaration.conditions import Indicator
 from wellposed.declaration.parts import Constraint, Parameter, Parts, Variable
 from wellposed.declaration.symbols import new_symbol
 from wellposed.expressions.differentiate import jacobian
@@ -33,7 +33,7 @@ def _is_whole(parts: Parts, switch: ca.MX, what: str) -> bool:
     return bool((numbers == np.round(numbers)).all()) and not matrix[:, continuous].count_nonzero()
 
 
-def read_condition(parts: Parts, name: str, row: Constraint, when: object) -> Condition:
+def read_condition(parts: Parts, name: str, row: Constraint, when: object) -> Indicator:
     """The condition, matched with the constraint's entries by label or by broadcasting."""
     what = f"The condition of {name!r}"
     symbolic = isinstance(when, Array | ca.MX) and not is_comparison(when)
@@ -51,13 +51,13 @@ def read_condition(parts: Parts, name: str, row: Constraint, when: object) -> Co
         {-1: f"{name}.lower", 1: f"{name}.upper"} if len(sides) == 2 else dict.fromkeys(sides, name)
     )
     uses = {symbol.name(): symbol for symbol in ca.symvar(ca.veccat(row.body, switch.mx))}
-    return Condition(
+    return Indicator(
         name, replace(row, axes=row.axes or switch.axes), ca.densify(switch.mx), uses, rows
     )
 
 
 def parts_of(
-    parts: Parts, condition: Condition
+    parts: Parts, condition: Indicator
 ) -> tuple[dict[str, Parameter], dict[str, Constraint]]:
     """The parameters M and the rows that state a condition. It raises if a bound is missing."""
     row, parameters, rows = condition.row, {}, {}

@@ -5,13 +5,13 @@ from matplotlib.axes import Axes
 
 from wellposed._types import Floats
 from wellposed.analysis.pareto import Front
-from wellposed.analysis.sweep import Sweep
+from wellposed.analysis.sweep import ParameterSweep
 from wellposed.plots.style import CMAP, COLORS, axes, plain
 
 _FAILED = "no optimum found"
 
 
-def _heights(result: Sweep, of: str) -> Floats:
+def _heights(result: ParameterSweep, of: str) -> Floats:
     if of == "objective":
         return np.asarray(result.table["objective"], float)
     heights = np.full(len(result.table), np.nan)
@@ -33,7 +33,7 @@ def mark_failures(ax: Axes, places: Floats) -> None:
         ax.plot(places, [0.03] * len(places), "x", color="0.45", transform=bottom, label=_FAILED)
 
 
-def sweep(result: Sweep, of: str = "objective", *, ax: Axes | None = None) -> Axes:
+def sweep(result: ParameterSweep, of: str = "objective", *, ax: Axes | None = None) -> Axes:
     """Draw a sweep over one scalar as a curve, or over two as a map. Failed points are marked.
 
     Args:
@@ -41,7 +41,7 @@ def sweep(result: Sweep, of: str = "objective", *, ax: Axes | None = None) -> Ax
         of: "objective", one of its terms, or a scalar variable such as "ship[Seattle, Chicago]".
         ax: Where to draw; by default in a new figure.
     """
-    if type(result) is not Sweep:
+    if type(result) is not ParameterSweep:
         raise TypeError(f"Pass the result of wp.sweep, not a {type(result).__name__}.")
     if len(result.varied) > 2 or any(np.ndim(cell) for cell in result.table[result.varied].iloc[0]):
         raise ValueError("Only a sweep over one or two scalars can be drawn. Use its table.")
