@@ -25,6 +25,7 @@ from .files.trials import read_trials as read_trials
 from .frontend.model import Model as Model
 from .frontend.reading import read as read
 from .frontend.solution import Solution as Solution
+from .frontend.trajectory import Trajectory as Trajectory
 from .landscapes.landscape import Landscape as Landscape
 from .modeling.arrays import Array as Array
 from .modeling.arrays.array import ChainedComparisonError as ChainedComparisonError

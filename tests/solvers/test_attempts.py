@@ -16,7 +16,7 @@ from wellposed.reductions.presolve import presolved
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 
-SOLVERS = [n for n in wp.available_solvers() if n not in ("ipopt", "auto")]
+SOLVERS = [n for n in wp.available_solvers() if n not in ("ipopt", "auto", "fatrop")]
 
 
 def call(name, problem, run, units=None):

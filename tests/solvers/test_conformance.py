@@ -84,7 +84,8 @@ def long_job(solver):
 
 def test_the_suite_covers_every_solver():
     assert {*ITERATING, *BRANCHING, "ipopt", "auto"} <= set(wp.available_solvers())
-    assert {*ITERATING, *BRANCHING, "ipopt", "auto"} == set(registry._BUILT_IN)
+    # Fatrop takes only differential equations, and is tested with those.
+    assert {*ITERATING, *BRANCHING, "ipopt", "auto", "fatrop"} == set(registry._BUILT_IN)
 
 
 @every

@@ -106,6 +106,7 @@ class Audit:
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None
         sentences = [self._grounds(found, problem)]
+        sentences += [found.remark] * bool(found.remark and found.reason is not Reason.COARSE_MESH)
         if self.verdict is Verdict.INFEASIBLE:
             if found.reason is not Reason.FRACTIONAL or self._hopeless:
                 sentences += (

@@ -14,7 +14,8 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Numbers, Values
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
-from wellposed.nlp.problem import Problem
+from wellposed.frontend.trajectory import Trajectory
+from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.verify.optimality import examine
 from wellposed.verify.proof.failure import NoProof
 from wellposed.verify.proof.prove import Proof, check_size, prove, with_integers_fixed
@@ -128,6 +129,11 @@ def certify(
     The arguments are those of `audit`. `tolerance` only says how far from the box the answer may
     lie; the proof has none. It holds for the model's double-precision constants, taken as exact.
     """
+    if isinstance(subject, Trajectory):
+        raise UnsupportedModelError(
+            "certify has no proofs for differential equations. It can prove an optimum of the "
+            "ordinary model on a mesh, model.discretized(intervals=...)."
+        )
     given = Subject.of("certify", subject, point, parameters, tolerance)
     found: Proof | NoProof
     try:

@@ -3,6 +3,7 @@
 import inspect
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from numbers import Real
@@ -17,6 +18,7 @@ from wellposed.analysis.comparison import COLUMNS, Comparison
 from wellposed.analysis.multistart import multistart
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
+from wellposed.modeling.time.refining import discretized
 from wellposed.nlp import sizes
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.nlp.status import Status
@@ -152,16 +154,17 @@ def _entry(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"solver": registry.resolve(solver)}
 
 
-def _problem(model: Model, settings: Mapping[str, Any]) -> Problem:
-    declared, start = model.declaration, settings.get("start")
-    x0 = declared.flat_point(None if isinstance(start, Solution) else start)
-    return declared.problem(x0, declared.flat_parameters(settings.get("parameters")))
-
-
 def _forms(model: Model, settings: Mapping[str, Any]) -> list[Problem]:
     """The standard form, and that of the smooth model if a solver may be given that."""
-    problem = _problem(model, settings)
-    smooth = smoothed(model.declaration, problem.p) if settings.get("reformulate", True) else None
+    declared, start = model.declaration, settings.get("start")
+    start, p = (
+        None if isinstance(start, Solution) else start,
+        declared.flat_parameters(settings.get("parameters")),
+    )
+    if declared.dynamics is not None:
+        declared, start = discretized(declared, settings.get("intervals"), start, p), None
+    problem = declared.problem(declared.flat_point(start), p)
+    smooth = smoothed(declared, p) if settings.get("reformulate", True) else None
     return [problem] if smooth is None else [problem, smooth.reduction(problem).problem]
 
 
@@ -184,7 +187,7 @@ def _check(model: Model, settings: dict[str, Any]) -> None:
     call = inspect.signature(model.solve).bind(**settings)
     call.apply_defaults()
     own = inspect.signature(Run).parameters
-    Run(_problem(model, settings), **{k: v for k, v in call.arguments.items() if k in own})
+    Run(_forms(model, settings)[0], **{k: v for k, v in call.arguments.items() if k in own})
 
 
 @cache
@@ -207,7 +210,8 @@ def _run(job: _Pairing) -> _Entry:
             solution, totals = _multistart(fresh, job.settings)
         else:
             if isinstance(solver, str):
-                _warm_up(solver)
+                with suppress(UnsupportedModelError):
+                    _warm_up(solver)
             solution, totals = fresh.solve(**job.settings), {}
         found = solution.examined().found
     except UnsupportedModelError as error:
@@ -216,7 +220,9 @@ def _run(job: _Pairing) -> _Entry:
         message = f"{type(error).__name__}: {error}"
         return _Entry("failed", {"status": Status.FAILED.name, "message": message})
     # Back on the caller's declaration, it understands the caller's symbols in any process.
-    solution.model, solution.declaration = job.model.copy(), job.model.declaration
+    solution.model = job.model.copy()
+    if job.model.declaration.dynamics is None:
+        solution.declaration = job.model.declaration
     copied = ("objective", "iterations", "evaluations", "build_time", "solve_time", "message")
     cells = {name: getattr(solution, name) for name in copied} | asdict(found.residuals)
     cells |= {"status": solution.status.name, "verdict": found.verdict.name} | totals

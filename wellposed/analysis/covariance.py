@@ -95,7 +95,7 @@ def _linearized(
     if any(map(is_comparison, given)):
         raise TypeError(f"{what} must be differences, such as prediction - data, not comparisons.")
     column = ca.densify(ca.veccat(ca.MX(0, 1), *(expression_of(part, what) for part in given)))
-    declared.symbols_in(column, what)
+    column = solution.own(column, what)
     slopes = jacobian(column, declared.x)
     r, entries = (
         Compiled([declared.x, declared.p], e)(solution.outcome.x, solution.problem.p)

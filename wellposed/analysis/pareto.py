@@ -56,7 +56,7 @@ class _TradeOff:
         """The optimum of one term. Unless the first is known to be global, several are compared."""
         model = self.alone(k)
         first = model.solve(parameters=self.fixed, **self.settings)
-        if first.status is not Status.CONVERGED or _is_global(first):
+        if first.status is not Status.CONVERGED or _is_global(first) or model.declaration.dynamics:
             return first
         settings = {key: value for key, value in self.settings.items() if key != "start"}
         others = multistart(model, _STARTS, parameters=self.fixed, progress=False, **settings)
@@ -89,7 +89,8 @@ class _TradeOff:
             solution.examined().found.isolated and not problem.discrete.any()
         ):
             return solution
-        linear = all(self.limited[1 - k].declaration.functions.is_quadratic[1])
+        declared = self.limited[1 - k].declaration
+        linear = not declared.dynamics and all(declared.functions.is_quadratic[1])
         level = values[[k]] + (0 if linear else _GIVEN_UP * span[k])
         (other,) = self.along(1 - k, level, solution).solutions
         # Beside a smooth optimum, a little of one term buys about its square root of the other.

@@ -43,6 +43,7 @@ class Subject:
             return cls(subject.declaration, subject.problem, outcome.x, tolerance, given)
         if isinstance(subject, Model) and point is not None:
             declared = subject.declaration
+            declared.check_static()
             x, named = declared.flat_point(point, "value"), declared.by_name(point)
             if missing := [name for name in declared.variables if name not in named]:
                 raise ValueError(f"The point lacks a value for {listing(missing)}.")

@@ -87,6 +87,8 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
         (worst, amount), others = next(iter(violated.items())), len(violated) - 1
         more = f", and {count(others, 'other row')} by less" if others else ""
         return f"The point is infeasible: it violates {worst} by {amount:.3g}{more}."
+    if found.reason is Reason.COARSE_MESH:
+        return found.remark
     if not np.isfinite(at.x).all():
         return "The point cannot be judged: it is itself NaN or infinite."
     if found.reason is Reason.NOT_A_NUMBER:

@@ -20,7 +20,7 @@ from wellposed.declaration.parts import Constraint, Derivatives, Parts, Variable
 from wellposed.declaration.shapes import flatten
 from wellposed.nlp.evaluators import UserTerm, column
 from wellposed.nlp.functions import Functions
-from wellposed.nlp.problem import Problem
+from wellposed.nlp.problem import Problem, UnsupportedModelError
 
 # Unpickling gives back the declaration that this process already holds, if it does. So a worker
 # builds derivatives once, and the solutions that it returns understand the caller's own symbols.
@@ -68,6 +68,13 @@ class Declaration(Parts):
         twin.x, twin.p, twin.built = self.x, self.p, self.built
         return twin
 
+    def check_static(self) -> None:
+        if self.dynamics is not None:
+            raise UnsupportedModelError(
+                f"Model {self.name!r} has differential equations, which this call does not take. "
+                "Give it the ordinary model on a mesh, model.discretized(intervals=...)."
+            )
+
     def structured(self, name: str, sign: int = 1) -> UserTerm:
         """A term that brings its own derivatives, as functions of the flat x and p."""
         given, columns = self.derivatives[name], self.columns
@@ -109,6 +116,16 @@ class Declaration(Parts):
         return cast(Functions, self.built["functions"])
 
     def _functions(self) -> Functions:
+        self.check_static()
+        self.check_whole()
+        plain = [term for name, term in self.terms.items() if name not in self.derivatives]
+        objective = ca.densify(self.sign * ca.sum1(column(plain)))
+        bodies = [constraint.body for constraint in self.constraints.values()]
+        structured = [self.structured(name, self.sign) for name in self.derivatives]
+        return Functions(self.x, self.p, objective, bodies, structured)
+
+    def check_whole(self) -> None:
+        """Raise if there is no variable, or a part uses something that has been replaced."""
         if not self.variables:
             raise ValueError(f"Model {self.name!r} has no variables.")
         for (kind, name), constant in self.outdated.items():
@@ -122,11 +139,6 @@ class Declaration(Parts):
                 self.symbols_in(term, f"Term {name!r}")
             for name, constraint in self.constraints.items():
                 self.symbols_in(constraint.body, f"Constraint {name!r}")
-        plain = [term for name, term in self.terms.items() if name not in self.derivatives]
-        objective = ca.densify(self.sign * ca.sum1(column(plain)))
-        bodies = [constraint.body for constraint in self.constraints.values()]
-        structured = [self.structured(name, self.sign) for name in self.derivatives]
-        return Functions(self.x, self.p, objective, bodies, structured)
 
     @cached_property
     def _bounds(self) -> list[Floats]:

@@ -9,9 +9,10 @@ from typing import Any
 import casadi as ca
 from numpy.typing import ArrayLike
 
-from wellposed._types import Floats, Mask
+from wellposed._types import Floats, Indices, Mask
 from wellposed.declaration.labels import Axes, Shape
 from wellposed.expressions.graph import nodes, numbers
+from wellposed.nlp.tolerances import EXACT
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,40 @@ class Derivatives:
     hessian: Callable[..., ArrayLike]
 
 
+# The names of the CasADi functions that stand for these, until a model is discretized.
+FUNCTIONALS = {kind: f"time_{kind}" for kind in ("rate", "integral", "initial", "final", "at")}
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """Which variables are functions of the one called `time`, from `begin` to `end`.
+
+    Each state and control has its guess, if any: rows of values at evenly spaced times. `equations`
+    gives, by a constraint's name, the state and the entries whose differential equation it is.
+    """
+
+    time: str
+    begin: ca.MX
+    end: ca.MX
+    states: dict[str, Floats | None] = field(default_factory=dict)
+    controls: dict[str, Floats | None] = field(default_factory=dict)
+    equations: dict[str, tuple[str, Indices]] = field(default_factory=dict)
+
+    @property
+    def varying(self) -> set[str]:
+        return {self.time, *self.states, *self.controls}
+
+    def shares(self, times: Floats, begin: float, end: float) -> Floats:
+        """These times as shares of the horizon, which they must lie in but for rounding."""
+        shares = (times - begin) / (end - begin)
+        if (outside := ~(abs(shares - 0.5) <= 0.5 + EXACT)).any():
+            raise ValueError(
+                f"The time {times[outside].flat[0]:g} lies outside the horizon, "
+                f"from {begin:g} to {end:g}."
+            )
+        return shares.clip(0, 1)
+
+
 @dataclass(eq=False)
 class Parts:
     """Everything that has been declared. `sign` is 1 to minimize and -1 to maximize."""
@@ -99,6 +134,7 @@ class Parts:
     latex: dict[str, str] = field(default_factory=dict)
     derivatives: dict[str, Derivatives] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)  # Each a `conditions.Indicator`.
+    dynamics: Dynamics | None = None
     reshaped: bool = False  # Whether a symbol was replaced, which older parts may still use.
     # For each term or constraint, by kind and name, a constant that was replaced after it used it.
     outdated: dict[tuple[str, str], str] = field(default_factory=dict)

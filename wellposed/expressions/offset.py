@@ -13,8 +13,8 @@ _TIMES, _OVER = BY_NAME["mul"].number, BY_NAME["div"].number
 
 
 @np.errstate(all="ignore")
-def constant_term(tape: Tape, degrees: Floats, entry: int, inputs: Floats) -> float:
-    """Of an entry, through its sums and its constant factors. `inputs` gives the parameters."""
+def constant_term(tape: Tape, degrees: Floats, entry: int, inputs: Floats) -> tuple[float, bool]:
+    """Of an entry, through its sums and constant factors; and whether it needed the `inputs`."""
     evaluated = cache(lambda: intervals.ranges(tape, inputs, inputs).lower)
 
     def value(entries: Indices) -> Floats:
@@ -39,4 +39,4 @@ def constant_term(tape: Tape, degrees: Floats, entry: int, inputs: Floats) -> fl
                 np.add.at(weight, varying[taken], own[taken] * scale)
     terms = np.flatnonzero((weight != 0) & (degrees == 0))
     total = float(weight[terms] @ value(terms))
-    return total if np.isfinite(total) else 0.0
+    return total if np.isfinite(total) else 0.0, evaluated.cache_info().currsize > 0

@@ -42,7 +42,7 @@ class Properties:
         self.x, self.p, self.f, self.g = x, p, f, g
         self.n, self.m = x.numel(), g.numel()
         self._convexity: tuple[bytes, Convexity] | None = None
-        self._constant: tuple[bytes, float] | None = None
+        self._constant: tuple[bytes | None, float] | None = None
 
     @cached_property
     def function(self) -> ca.Function:
@@ -73,10 +73,10 @@ class Properties:
 
     def constant(self, p: Floats) -> float:
         """The part of f that holds no variable."""
-        if self._constant is None or self._constant[0] != p.tobytes():
+        if self._constant is None or self._constant[0] not in (None, p.tobytes()):
             inputs = np.append(np.zeros(self.n), p)
-            found = constant_term(self.tape, self._degrees, self.tape.outputs[0], inputs)
-            self._constant = p.tobytes(), found
+            found, varies = constant_term(self.tape, self._degrees, self.tape.outputs[0], inputs)
+            self._constant = p.tobytes() if varies else None, found
         return self._constant[1]
 
     @cached_property

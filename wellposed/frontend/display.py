@@ -67,9 +67,14 @@ def model_text(model: Declaration) -> str:
         )
 
     def condition(name: str, part: Any) -> list[str]:
-        chain = statement.condition(name).chain()
+        chain, time = statement.condition(name).chain(), model.dynamics
+        if time and name == time.time:
+            ends = (text(statement.formula(name, end)) for end in (time.begin, time.end))
+            return ["time", f"from {' to '.join(ends)}"]
         kind = integrality.kind(part) if name in model.variables else ""
         bounds = _line(chain) if len(chain) > 1 and kind != "binary" else ""
+        if time and name in time.varying:
+            kind = "state" if name in time.states else "control"
         return [_size(part.shape), ", ".join(filter(None, [bounds, kind])) or "free"]
 
     statement = Statement(model)

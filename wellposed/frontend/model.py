@@ -15,10 +15,12 @@ from wellposed.declaration.labels import Values
 from wellposed.declaration.parts import Parts
 from wellposed.frontend import display
 from wellposed.frontend.solution import Solution
+from wellposed.frontend.trajectory import Trajectory
 from wellposed.modeling import integrality
-from wellposed.modeling.builder import Builder
 from wellposed.modeling.evaluation_errors import derivative_error
 from wellposed.modeling.solving import Earlier, Iterate, solve
+from wellposed.modeling.time import refining
+from wellposed.modeling.time.declaring import DynamicBuilder
 from wellposed.reductions.kinks.smooth import smoothed, standalone
 from wellposed.solvers import registry
 from wellposed.typeset.kkt_page import kkt_page, lagrangian_page
@@ -26,7 +28,7 @@ from wellposed.typeset.model_page import model_page
 from wellposed.typeset.page import Page
 
 
-class Model(Builder):
+class Model(DynamicBuilder):
     """A constrained optimization problem with named parts.
 
     `continuous` and `data` return Arrays, which follow NumPy and pandas. `variable` and `parameter`
@@ -56,6 +58,7 @@ class Model(Builder):
 
         Parameters become mutable ones. `read_point` brings a solution back.
         """
+        self.declaration.check_static()
         from wellposed.interchange.pyomo_export import export
 
         exported = export(self.declaration, parameters, mutable=True).model
@@ -69,6 +72,7 @@ class Model(Builder):
         The last two take linear constraints and a linear or quadratic objective. Parameters are
         written as their values. `read_point` brings a solution back.
         """
+        self.declaration.check_static()
         from wellposed.interchange.writing import write
 
         write(self.declaration, Path(path), parameters)
@@ -123,6 +127,7 @@ class Model(Builder):
         verbose: bool = False,
         callback: Callable[[Iterate], Any] | None = None,
         reformulate: bool = True,
+        intervals: int | None = None,
     ) -> Solution:
         """Solve, and return a Solution however the solver ended.
 
@@ -137,22 +142,53 @@ class Model(Builder):
 
         A built-in solver gets the model of `reformulated` if it takes that, unless `reformulate`
         is False. The Solution is in this model's terms either way.
+
+        With differential equations, the mesh is refined until it passes our checks, unless
+        `intervals` fixes it at so many even ones.
         """
-        problem, outcome, assembly = solve(
-            self.declaration,
-            solver,
-            Earlier(start.declaration, start.outcome) if isinstance(start, Solution) else start,
-            parameters,
-            callback,
-            reformulate,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            hessian=hessian,
-            options=options,
-            verbose=verbose,
+        settings: dict[str, Any] = {
+            "tol": tol,
+            "max_iter": max_iter,
+            "time_limit": time_limit,
+            "hessian": hessian,
+        }
+        settings |= {
+            "options": options,
+            "verbose": verbose,
+            "callback": callback,
+            "reformulate": reformulate,
+        }
+        declared = self.declaration
+        if declared.dynamics is not None:
+            if isinstance(start, Solution) and not isinstance(start, Trajectory):
+                start = start.values
+            first = start.on_mesh if isinstance(start, Trajectory) else start
+            found = refining.solve(declared, solver, first, parameters, intervals, **settings)
+            return Trajectory(self.copy(), found, is_fixed=intervals is not None)
+        if intervals is not None:
+            raise ValueError(
+                f"intervals is for differential equations, and {self.name!r} has none."
+            )
+        earlier = (
+            Earlier(start.declaration, start.outcome) if isinstance(start, Solution) else start
         )
+        problem, outcome, assembly = solve(declared, solver, earlier, parameters, **settings)
         return Solution(self.copy(), problem.x0, problem.p, outcome, assembly)
+
+    def discretized(self, intervals: int = 20, *, parameters: Values | None = None) -> Model:
+        """The ordinary model that Radau collocation makes of one with differential equations.
+
+        Args:
+            intervals: How many even intervals the mesh has. Each has three nodes.
+            parameters: The data for which its start is worked out.
+        """
+        declared = self.declaration
+        if declared.dynamics is None:
+            raise ValueError(f"Model {self.name!r} has no differential equations.")
+        found = refining.discretized(
+            declared, intervals, None, declared.flat_parameters(parameters)
+        )
+        return self._of(Declaration(found))
 
     def copy(self) -> Model:
         """An independent model with the same symbols, to add to or remove from."""
@@ -177,6 +213,7 @@ class Model(Builder):
         for the abs in the term 'fit' is named 'fit.abs'.
         """
         declared = self.declaration
+        declared.check_static()
         p = declared.flat_parameters(parameters)
         smooth = smoothed(declared, p)
         parts = Parts(**declared.copied()) if smooth is None else standalone(smooth)
@@ -190,10 +227,12 @@ class Model(Builder):
 
     def lagrangian(self) -> Page:
         """The Lagrangian, typeset. A notebook shows it, and `.source()` gives its LaTeX."""
+        self.declaration.check_static()
         return lagrangian_page(self.declaration)
 
     def kkt(self) -> Page:
         """The KKT conditions, typeset. A notebook shows them, and `.source()` gives their LaTeX."""
+        self.declaration.check_static()
         return kkt_page(self.declaration)
 
     def _repr_latex_(self) -> str:

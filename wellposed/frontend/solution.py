@@ -9,6 +9,7 @@ import pandas as pd
 
 from wellposed._types import Floats
 from wellposed.declaration import export
+from wellposed.declaration.declaration import Declaration
 from wellposed.frontend import display
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.builder import Builder
@@ -40,9 +41,15 @@ class Solution(Answer, Generic[Solved]):
     """
 
     def __init__(
-        self, model: Solved, x0: Floats, p: Floats, outcome: Outcome, assembly: float
+        self,
+        model: Solved,
+        x0: Floats,
+        p: Floats,
+        outcome: Outcome,
+        assembly: float,
+        declared: Declaration | None = None,
     ) -> None:
-        super().__init__(model.declaration, x0, p, outcome, assembly)
+        super().__init__(declared or model.declaration, x0, p, outcome, assembly)
         self.model = model
 
     def to_frame(self) -> pd.DataFrame:

@@ -124,6 +124,11 @@ class Answer:
         """The iterates, with the objective and the violation at each."""
         return History(self.declaration, self.problem, self.outcome.steps)
 
+    def own(self, expression: ca.MX, what: str) -> ca.MX:
+        """An expression of the model, in the symbols of what was solved."""
+        self.declaration.symbols_in(expression, what)
+        return expression
+
     def value(self, expression: Any) -> Any:
         """Any expression in the model's symbols, evaluated here. A CasADi column comes back 1-D."""
         if isinstance(expression, str):
@@ -134,12 +139,11 @@ class Answer:
             expression = arrays.Array(expression)
         if isinstance(expression, arrays.Array):
             block = as_block(expression)
-            self.declaration.symbols_in(block.mx, "The expression")
-            (value,) = self.declaration.evaluate([block.mx], self.outcome.x, self._p)
+            own = self.own(block.mx, "The expression")
+            (value,) = self.declaration.evaluate([own], self.outcome.x, self._p)
             found = unflatten(value.ravel(order="F"), block.shape, block.axes)
             return found != 0 if block.boolean else found
-        expression = ca.MX(expression)
-        self.declaration.symbols_in(expression, "The expression")
+        expression = self.own(ca.MX(expression), "The expression")
         if expression.is_symbolic():
             return self[expression.name()]
         (value,) = self.declaration.evaluate([expression], self.outcome.x, self._p)

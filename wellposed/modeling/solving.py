@@ -73,15 +73,16 @@ class Iterate:
 
 
 class Earlier(NamedTuple):
-    """A solve to start from."""
+    """A solve to start from. `is_answer` says that it solved this very problem."""
 
     declared: Declaration
     outcome: Outcome
+    is_answer: bool = False
 
 
 def _warm(declared: Declaration, earlier: Earlier) -> tuple[Floats, Floats]:
     """The point and the multipliers of an earlier solve, for the parts that share their names."""
-    old, outcome = earlier
+    old, outcome, _ = earlier
     if old is declared:
         return outcome.x.copy(), np.append(outcome.y, outcome.z)
     shared = [name for name in old.variables if name in declared.variables]
@@ -142,6 +143,8 @@ def solve(
     run.allow(loading - assembly)
     if earlier is not None:
         run.cold_start = posed.origin
+    if isinstance(start, Earlier) and start.is_answer:
+        run.solved_by = start.outcome.solver
     if callback is not None:
         run.watch = lambda x, *seen: callback(Iterate(declared, problem, x[: problem.n], *seen))
     try:

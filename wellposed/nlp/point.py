@@ -59,8 +59,9 @@ class Point:
         """
         self.size = size = sizes.size_at(self.problem, self.x)
         m, share, rows, columns = self.problem.m, reach(TOLERANCE), self._rows, self._columns
+        unknown = self.problem.nominal is None or self.problem.nominal == 0
         for _ in range(_TIES if m else 0):
-            if not (small := np.abs(self.x) <= share * size).any():
+            if not (small := unknown & (np.abs(self.x) <= share * size)).any():
                 break
             slopes, miss = np.abs(self._entries), self.violation[:m]
             whole = (self.change(np.abs(self.x))[:m] + miss)[rows]

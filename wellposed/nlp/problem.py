@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Indices
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.status import Status
 
@@ -37,6 +37,8 @@ class Problem:
     _: KW_ONLY
     multipliers: Floats | None = None  # For a warm start: those of the rows, then of the bounds.
     origin: Floats | None = None  # The declared start, which tells the sizes of the variables.
+    nominal: Floats | None = None  # The size of each variable where that is known, and else 0.
+    stages: Indices | None = None  # In optimal control, the interval that each belongs to.
     integer: NDArray[np.bool_] | None = None  # The variables that must be whole numbers, if any.
 
     @property

@@ -122,6 +122,7 @@ def transformed(
         source.row_lower[kept] / rows,
         source.row_upper[kept] / rows,
         multipliers=multipliers,
+        stages=None if idle else source.stages,
         integer=None if integer is None else np.append(integer, zeros > 0),
     )
     places = np.full(source.m, -1)

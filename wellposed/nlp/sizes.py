@@ -52,5 +52,7 @@ def within_bounds(problem: Problem, size: Floats) -> Floats:
 def size_at(problem: Problem, x: Floats) -> Floats:
     """The positive length against which a move from x is measured."""
     typical, units = _typical(problem), linear_units(problem)
+    if problem.nominal is not None:
+        typical = np.where(problem.nominal > 0, problem.nominal, typical)
     typical = np.where(typical > 0, typical, 1) if units is None else units.columns
     return within_bounds(problem, np.fmax(np.abs(x), typical))

@@ -99,6 +99,17 @@ CLOSED = 1e-4
 # tells what matters in that row. Below the first figure it may itself be rounding error.
 OFFSET = 1e-10, 1e-4
 
+# --- Differential equations ---
+
+# An integrator may depart from a state by this share of its size on one interval. That is the error
+# between the nodes; the one at the interval's end, which is passed on, is far smaller.
+MESH = 1e-5
+# A constraint may be violated by this share of its size between the nodes. Where it becomes active,
+# that falls only with the square of the width.
+BETWEEN_NODES = 1e-4
+# The objective has settled if halving the intervals changes it by this share. No more is then left.
+SETTLED = 5e-6
+
 # --- Remarks ---
 
 # Magnitudes further apart than this strain a solver's absolute tolerances.

@@ -16,6 +16,7 @@ from .lme import lme_landscape as lme_landscape
 from .lme_template import template_landscape as template_landscape
 from .lme_template import template_line_search as template_line_search
 from .lme_tree import lme_disconnectivity as lme_disconnectivity
+from .over_time import trajectories as trajectories
 from .paths import central_path as central_path
 from .paths import optimum_against as optimum_against
 from .penalties import conditioning as conditioning

@@ -10,6 +10,17 @@ from .mnist import load_mnist as load_mnist
 from .named import get as get
 from .named import names as names
 from .named import published_optimum as published_optimum
+from .ode_fits import kinetics as kinetics
+from .optimal_control import brachistochrone as brachistochrone
+from .optimal_control import bryson_denham as bryson_denham
+from .optimal_control import catalyst_mixing as catalyst_mixing
+from .optimal_control import goddard as goddard
+from .optimal_control import hang_glider as hang_glider
+from .optimal_control import hypersensitive as hypersensitive
+from .optimal_control import orbit_raising as orbit_raising
+from .optimal_control import robot_arm as robot_arm
+from .optimal_control import shuttle as shuttle
+from .optimal_control import van_der_pol as van_der_pol
 from .studies.mnist import MnistStudy as MnistStudy
 from .studies.swiss_roll import compare_on_swiss_roll as compare_on_swiss_roll
 from .swiss_roll import make_swiss_roll as make_swiss_roll

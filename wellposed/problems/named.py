@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from wellposed.frontend.model import Model
-from wellposed.problems import teaching
+from wellposed.problems import optimal_control, teaching
 from wellposed.problems.hock_schittkowski import OPTIMA, hs
 
 
@@ -25,6 +25,16 @@ _BUILDERS: dict[str, Callable[[], Model]] = {
     "hanging-chain": teaching.hanging_chain,
     "rocket-car": teaching.rocket_car,
     "circle-packing": teaching.circle_packing,
+    "brachistochrone": optimal_control.brachistochrone,
+    "bryson-denham": optimal_control.bryson_denham,
+    "hypersensitive": optimal_control.hypersensitive,
+    "orbit-raising": optimal_control.orbit_raising,
+    "goddard": optimal_control.goddard,
+    "van-der-pol": optimal_control.van_der_pol,
+    "catalyst-mixing": optimal_control.catalyst_mixing,
+    "robot-arm": optimal_control.robot_arm,
+    "hang-glider": optimal_control.hang_glider,
+    "shuttle": optimal_control.shuttle,
     "lme-camel": _lme_camel,
     **{f"hs{number:03d}": partial(hs, number) for number in OPTIMA},
 }

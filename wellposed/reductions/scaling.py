@@ -2,12 +2,29 @@
 
 import numpy as np
 
-from wellposed.nlp.point import positive
+from wellposed.nlp import sizes
+from wellposed.nlp.equilibration import linear_units
+from wellposed.nlp.point import Point, positive
+from wellposed.nlp.problem import Problem
 from wellposed.nlp.reduction import Units
 from wellposed.nlp.residuals import Balance
-from wellposed.nlp.tolerances import VISIBLE
+from wellposed.nlp.tolerances import ORDINARY, VISIBLE
 from wellposed.solvers.run import Run
 from wellposed.verify.first_order import model_at
+
+
+@np.errstate(all="ignore")
+def first_units(problem: Problem) -> Units | None:
+    """Units for a first attempt, where the model's own are known to be far from its sizes."""
+    if (units := linear_units(problem)) or problem.nominal is None:
+        return units
+    known = problem.nominal[problem.nominal > 0]
+    if ((ORDINARY[0] <= known) & (known <= 1 / ORDINARY[0])).all():
+        return None
+    at = Point(problem, problem.x0)
+    columns = sizes.size_at(problem, problem.x0)
+    objective = float(np.nan_to_num(np.abs(at.gradient) @ columns, posinf=0)) or 1.0
+    return Units(objective, columns, positive(at.change(columns))[: problem.m])
 
 
 @np.errstate(all="ignore")
@@ -32,5 +49,5 @@ def units_at(balance: Balance, run: Run, *, zoom: bool = True) -> Units | None:
         # They grow only where a row needs a move that is far longer than the variables' sizes.
         factor = min(max(1.0, outside), wanted, max(level, left, gap)) or 1.0
         unit, columns, rows = unit * factor**2, columns * factor, rows * factor
-    sizes = np.concatenate([[unit], columns, rows])
-    return Units(unit, columns, rows[:m]) if (np.isfinite(sizes) & (sizes > 0)).all() else None
+    every = np.concatenate([[unit], columns, rows])
+    return Units(unit, columns, rows[:m]) if (np.isfinite(every) & (every > 0)).all() else None

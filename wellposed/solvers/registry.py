@@ -30,6 +30,7 @@ _BUILT_IN = {
     "highs": ("highs", "HiGHS, for LPs, convex QPs and MILPs"),
     "osqp": ("osqp", "OSQP (operator splitting), for LPs and convex QPs"),
     "piqp": ("piqp", "PIQP (proximal interior point), for LPs and convex QPs"),
+    "fatrop": ("fatrop", "Fatrop (interior point, stage by stage), for optimal control"),
     "penalty": ("..textbook.penalty", "The quadratic penalty method, for teaching"),
     "augmented-lagrangian": (
         "..textbook.augmented_lagrangian",

@@ -63,6 +63,7 @@ class Run:
         iterations: Those of all finished attempts.
         watch: Called with each iterate, its number and the seconds so far; True stops the run.
         cold_start: The declared start, where the run begins from an earlier solution instead.
+        solved_by: The solver that has found the start, if that is an answer already.
         rescaled: Whether we have chosen the solver's units.
         reduction: How the solver's problem stands for the model's, or None if it is that one.
     """
@@ -97,6 +98,7 @@ class Run:
         self.build_time = 0.0
         self.watch: Callable[[Floats, int, float], Any] | None = None
         self.cold_start: Floats | None = None
+        self.solved_by = ""
         self.rescaled = False
         self.reduction: Reduction | None = None
         self._problem = problem

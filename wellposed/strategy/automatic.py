@@ -158,6 +158,10 @@ def _plans(solve: Attempting) -> Iterator[Plan]:
     if registry.built_in("piqp").traits.refusal(problem) is None:
         ways = LP if problem.is_linear else QP
     fits = _fitted(solve) if ways is NLP else iter(())
+    if solve.run.solved_by and problem.multipliers is not None:
+        y, z = np.split(problem.multipliers, [problem.m])
+        found = Result(problem.x0, Status.CONVERGED, "Solved", y=y, z=z)
+        yield remedies.as_it_stands(solve.run.solved_by, "to audit its answer", problem, found)
     if cold and not problem.m:
         yield from _while_unsettled(fits, solve)
     if not _is_settled(solve.ends):

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wellposed._interrupt import OutOfTime, deadline
-from wellposed.nlp.equilibration import linear_units
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import acceptance
 from wellposed.reductions.presolve import presolved
+from wellposed.reductions.scaling import first_units
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 from wellposed.strategy.outcome import Attempt, Attempts, Outcome
@@ -81,7 +81,7 @@ class Attempting:
             with run.building(), suppress(OutOfTime), deadline(run.time_left()):
                 if solver.is_built_in:
                     registry.check(solver, plan.start)
-                    plan = replace(plan, units=plan.units or linear_units(plan.start))
+                    plan = replace(plan, units=plan.units or first_units(plan.start))
                     reduction = presolved(plan.start, solver.traits, plan.units)
             run.rescaled = plan.units is not None
             result = registry.call(solver, plan.start, run, reduction)

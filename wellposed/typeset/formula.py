@@ -19,6 +19,7 @@ class Formula:
     function's name. relation: its sign. index: a range, tuple, name or None (all) for each axis.
     stack: "rows" or "columns". keyword: an argument's name. The others have none: ones, dots, sum,
     matmul, transpose, power, divide, cases (test, then, otherwise) and gradient (variable, scalar).
+    rate, integral and at take an expression, the time, and then the ends or the time of the value.
     """
 
     kind: str

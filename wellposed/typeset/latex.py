@@ -13,7 +13,7 @@ from wellposed.typeset.symbols import decimal, symbol, word
 
 _RELATION, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
 _BINDING = {"relation": _RELATION, "sum": _SUM, "cases": _SUM}
-_BINDING |= dict.fromkeys(("product", "matmul", "gradient"), _PRODUCT)
+_BINDING |= dict.fromkeys(("product", "matmul", "gradient", "integral"), _PRODUCT)
 _BINDING |= dict.fromkeys(("power", "transpose", "divide"), _POWER)
 _RAISED = ("sumsqr", "inv", "diff")  # calls that need parentheses under a superscript
 
@@ -183,6 +183,18 @@ class Writer:
                 test, then, otherwise = map(self.write, args)
                 branches = rf"{then} & \text{{if }} {test} \\ {otherwise} & \text{{otherwise}}"
                 return rf"\begin{{cases}} {branches} \end{{cases}}"
+            case "rate" if args[0].kind == "name":
+                return rf"\dot{{{self.write(args[0])}}}"
+            case "rate":
+                return rf"\frac{{d\,{self.operand(args[0])}}}{{d{self.write(args[1])}}}"
+            case "integral":
+                time, begin, end = map(self.write, args[1:])
+                return rf"\int_{{{begin}}}^{{{end}}} {self.operand(args[0], _PRODUCT)} \, d{time}"
+            case "at" if args[0].kind in ("name", "index"):
+                return self.write(args[0]) + _parenthesized(self.write(args[2]))
+            case "at":
+                body, time, when = map(self.write, args)
+                return rf"\left[{body}\right]_{{{time} = {when}}}"
             case "gradient":
                 return rf"\nabla_{{{self.write(args[0])}}} {self.operand(args[1])}"
         return self._call(data, args)

@@ -35,7 +35,16 @@ class Typesetter(Statement):
         return f"({word(name)})"
 
     def variables(self) -> list[str]:
-        return list(map(self.writer.name, self.declared.variables))
+        dynamics = self.declared.dynamics
+        names = (name for name in self.declared.variables if not dynamics or name != dynamics.time)
+        return [self._applied(name, r"\cdot") for name in names]
+
+    def _applied(self, name: str, argument: str) -> str:
+        """A name, with an argument if it is that of a function of time."""
+        dynamics = self.declared.dynamics
+        return self.writer.name(name) + f"({argument})" * bool(
+            dynamics and name in dynamics.varying
+        )
 
     def term_pieces(self, name: str, *, first: bool) -> list[str]:
         if (own := self.declared.latex.get(name)) is None:
@@ -84,9 +93,14 @@ class Typesetter(Statement):
         space = r"\mathbb{R}" if all(shape) else r"\mathbb{N}"
         if part := self.declared.variables.get(name):
             space = _SPACES.get(integrality.kind(part), space)
+        time = self.declared.dynamics
+        if time and name == time.time:
+            ends = (self.writer.write(self.formula(name, end)) for end in (time.begin, time.end))
+            return rf"{self.writer.name(name)} \in [{', '.join(ends)}]"
         sizes = r" \times ".join(map(str, shape if len(shape) < 2 or shape[1] > 1 else shape[:1]))
-        return rf"{self.writer.name(name)} \in {space}" + (
-            f"^{{{sizes}}}" * (sizes not in ("", "1"))
+        return (
+            rf"{self._applied(name, self.writer.name(time.time) if time else '')} \in {space}"
+            + (f"^{{{sizes}}}" * (sizes not in ("", "1")))
         )
 
     def legend(self, shown: Iterable[Row]) -> list[Row]:

@@ -12,7 +12,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._types import Expression
-from wellposed.declaration.parts import Parts
+from wellposed.declaration.parts import FUNCTIONALS, Parts
 from wellposed.expressions.graph import NAMES, positions
 from wellposed.expressions.operations import is_a, operation_at
 from wellposed.typeset import formula as fm
@@ -56,6 +56,7 @@ class Reader:
 
     def __init__(self, parts: Parts) -> None:
         self.unnamed: dict[str, fm.Size] = {}
+        self._dynamics = parts.dynamics
         self._taken = {*parts.variables, *parts.parameters, *parts.constants}
         self._constants = dict(parts.constants)
         self._known: dict[int, tuple[Expression, Formula]] = {
@@ -217,6 +218,14 @@ class Reader:
         function = node.which_function()
         if _MADE_UP.match(name := function.name()):
             raise Unreadable
+        if name in FUNCTIONALS.values() and self._dynamics is not None:
+            operand, time = read(node.dep(0)), read(node.dep(1))
+            begin, end = read(self._dynamics.begin), read(self._dynamics.end)
+            if (kind := name.removeprefix("time_")) in ("rate", "integral"):
+                ends = (begin, end) * (kind == "integral")
+                return Formula(kind, shape, (operand, time, *ends), kind)
+            when = read(node.dep(2)) if kind == "at" else begin if kind == "initial" else end
+            return Formula("at", shape, (operand, time, when), "at")
         if function.n_out() > 1:
             name += f".{function.name_out(which)}"
         inputs = {key: node.dep(k) for k, key in enumerate(function.name_in())}

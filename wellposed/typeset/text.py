@@ -65,6 +65,12 @@ def text(formula: Formula) -> str:
         case "stack" if data == "rows" and all(c.scalar for row in args for c in _cells(row)):
             rows = (text(r) if r.scalar else f"[{', '.join(map(text, _cells(r)))}]" for r in args)
             return f"[{', '.join(rows)}]"
+        case "rate":
+            return f"d {_operand(args[0], _ATOM)}/d{text(args[1])}"
+        case "integral":
+            return f"integral({text(args[0])})"
+        case "at":
+            return f"{_operand(args[0], _ATOM)}({text(args[1])}={text(args[2])})"
         case "keyword":
             return f"{data}={text(args[0])}"
         case "relation":

@@ -42,6 +42,7 @@ class Reason(Enum):
     ILL_CONDITIONED = auto()
     CONE_TOO_LARGE = auto()
     UNCONFIRMED = auto()
+    COARSE_MESH = auto()
 
 
 _SUFFICIENT = ("VERTEX", "CURVED", "CURVED_ON_CONE", "CONVEX", "FLOOR", "MANIFOLD", "VALLEY")
@@ -81,6 +82,7 @@ class Finding:
     isolated: bool = False
     convex: str = ""
     neighbour: Neighbour | None = None
+    remark: str = ""  # on what was checked beside the point itself
 
     def meets(self, claim: DualBound | None) -> bool:
         """Whether a solver's bound makes this a global optimum, and we know nothing against it."""
