@@ -115,8 +115,8 @@ def main(folder, out=None):
     print(f"median {runs.seconds.median():.2f} s, longest {runs.seconds.max():.1f} s")
     print(f"{(confirmed & (runs.attempts == 1)).sum()} confirmed at the first attempt")
     return all([
-        target("converged", (runs.status == "CONVERGED").sum(), at_least=448),
-        target("confirmed", confirmed.sum(), at_least=405),
+        target("converged", (runs.status == "CONVERGED").sum(), at_least=452),
+        target("confirmed", confirmed.sum(), at_least=432),
         target("crashed", len(crashed), at_most=0),
         target("share confirmed again in random units", kept[confirmed].mean(), at_least=0.95),
         target("confirmed with better nearby", (runs["gain nearby"] > BETTER).sum(), at_most=0),

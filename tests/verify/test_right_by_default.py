@@ -191,3 +191,12 @@ def test_no_alarm_where_the_declared_gradients_are_independent():
     for m in (lasso, wire):
         a = wp.audit(m.solve())
         assert (a.verdict, a.dependent, a.vanishing) == ("LOCAL_OPTIMUM", [], [])
+
+
+def test_a_square_that_is_written_out_twice_is_one():
+    m = wp.Model()
+    x = m.continuous("x", 3, start=[1, 2, 3])
+    m.minimize(((x[0] - np.exp(x[1])) * (x[0] - np.exp(x[1]))) ** 3 + x[2] ** 6)
+    assert m.solve().verdict == "LOCAL_OPTIMUM"
+    m.minimize((x[0] - x[1] + 1) * (x[0] + x[1] + 1) + x @ x / 2)
+    assert m.solve(max_iter=50).verdict != "LOCAL_OPTIMUM"

@@ -92,7 +92,7 @@ class _Recorder:
         (self._scalars if function.is_a("SXFunction") else self._matrices)(function)
         ops, values, counts, operands, weights = map(np.concatenate, zip(*self._parts, strict=True))
         tape = Tape(self._zero, ops, values, counts, operands, weights, self._outputs)
-        self.tape = _unmarked(tape).fused()
+        self.tape = _unmarked(tape).fused().with_squares()
 
     def _append(self, *columns: np.ndarray) -> Indices:
         """New entries, from their ops, values, counts, operands and weights."""

@@ -13,7 +13,7 @@ import numpy as np
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Indices, Mask
 from wellposed.expressions.graph import spans
-from wellposed.expressions.operations import TABLE, Operation, define
+from wellposed.expressions.operations import BY_NAME, TABLE, Operation, define
 
 # Beside the operations on numbers, an entry can be a leaf or take any number of operands.
 _KINDS = [
@@ -37,6 +37,8 @@ _KINDS = [
 ]
 define(*_KINDS)
 INPUT, CONSTANT, SUM, LINEAR, SMOOTH, OPAQUE = (kind.number for kind in _KINDS)
+_TIMES = BY_NAME["mul"].number
+_COMPARED = 6  # The factors of a product are compared to this depth.
 
 
 class Stage(NamedTuple):
@@ -138,6 +140,27 @@ class Tape:
         weights = (self.weights * sign.repeat(self.counts))[edges]
         operands = self.operands[edges]
         return Tape(self.inputs, self.ops, self.values, counts, operands, weights, self.outputs)
+
+    def with_squares(self) -> Tape:
+        """With both factors of a product as one entry, where they were written out alike."""
+        products = np.flatnonzero(self.ops == _TIMES)
+        squares = products[
+            self._alike(self.operand(products), self.operand(products, 1), _COMPARED)
+        ]
+        self.operands[self.starts[squares] + 1] = self.operand(squares)
+        return self
+
+    def _alike(self, first: Indices, second: Indices, depth: int) -> Mask:
+        ops, counts, same = self.ops[first], self.counts[first], first == second
+        match = ~same & (ops == self.ops[second]) & (counts == self.counts[second])
+        same |= match & (ops == CONSTANT) & (self.values[first] == self.values[second])
+        match &= (counts > 0) & (ops != LINEAR) & (ops != SMOOTH) & (ops != OPAQUE)
+        if depth and 0 < (counts := counts[match]).sum() <= len(self):
+            ours, theirs = (spans(self.starts[side[match]], counts) for side in (first, second))
+            below = self._alike(self.operands[ours], self.operands[theirs], depth - 1)
+            below &= self.weights[ours] == self.weights[theirs]
+            same[match] = np.logical_and.reduceat(below, counts.cumsum() - counts)
+        return np.asarray(same)
 
     @cached_property
     def stages(self) -> list[Stage]:
