@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: $(VENV)/.installed
 	$(BIN)/python tools/install_cyipopt.py
-	$(BIN)/wellposed lme camel --out out/camel
+	$(BIN)/wellposed lme camel --samples 500 --out out/camel
 
 test: dev
 	$(BIN)/ruff check .

@@ -16,11 +16,7 @@ from wellposed.models.lme import LiteralLME, LMEWarning
 def fit(seed: int) -> dict:
     s = wp.problems.camel(seed)
     held_out = s.held_out(1000)
-    seconds, lme = timed(
-        lambda: wp.LME().fit(
-            s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out, progress=False
-        )
-    )
+    seconds, lme = timed(lambda: wp.LME().fit(s, held_out=held_out, progress=False))
     report, heights = lme.report_, lme.predict(s.X[s.minima])
     right = (report.minima_kept, report.extra_minima) == (3, 0) and heights.argmin() == 0
     return {

@@ -19,11 +19,7 @@ from wellposed.models.lme.shape import lme_model
 def fit(n: int, seed: int) -> dict:
     s = wp.problems.camel(seed, n_samples=n)
     held_out = s.held_out(1000)
-    seconds, lme = timed(
-        lambda: wp.LME().fit(
-            s.X, s.f, minima=s.minima, radius=s.radius, held_out=held_out, progress=False
-        )
-    )
+    seconds, lme = timed(lambda: wp.LME().fit(s, held_out=held_out, progress=False))
     return {
         "samples": n,
         "seed": seed,
@@ -58,7 +54,7 @@ def ad(seeds: int = 1) -> None:
     fit(200, 0)  # loads the libraries
     for seed in range(seeds):
         s, lme, rows = wp.problems.camel(seed, n_samples=10_000), wp.LME(embedding="kernel"), []
-        lme.formulate(s.X, s.f, minima=s.minima, radius=s.radius)
+        lme.formulate(s)
         for name in ("structured", "generic AD"):
             model = lme_model(lme._posed[1], structured=name == "structured")
             seconds, solution = timed(lambda model=model: run_solver(model, "ipopt"))

@@ -1,6 +1,7 @@
-"""The landscapes of the LME benchmarks, and their basins by true steepest descent."""
+"""The landscapes of the LME benchmarks: basins by true steepest descent, passes by flooding."""
 
 import numpy as np
+from scipy import ndimage
 
 import wellposed as wp
 
@@ -109,6 +110,48 @@ def descents(name: str, count: int, steps: int):
     for row in np.flatnonzero(stride > 1e-5):
         ends[row] = s.landscape.descend(ends[row])[0]
     return X, f, ends
+
+
+def flooded(s, cells: int = 1_500_000):
+    """Return the (k, k) heights at which the minima join on a grid, or None beyond four inputs."""
+    if (p := s.X.shape[1]) > 4 or isinstance(s.landscape, wp.problems.TemplateMatching):
+        return None
+    count = round(cells ** (1 / p))
+    grid = np.stack(np.meshgrid(*np.linspace(s.lower, s.upper, count).T, indexing="ij"), -1)
+    f = s.landscape.evaluate(grid.reshape(-1, p)).reshape(grid.shape[:-1])
+    homes = np.rint((s.X[s.minima] - s.lower) / (s.upper - s.lower) * (count - 1)).astype(int)
+    heights = np.full((len(homes),) * 2, -np.inf)
+
+    def joined(level):
+        lakes = ndimage.label(f <= level, np.ones([3] * p))[0][tuple(homes.T)]
+        return (lakes == lakes[:, None]) & (lakes > 0) | np.eye(len(lakes), dtype=bool)
+
+    def bisect(low, high, before, after, depth):
+        if depth == 0:
+            heights[after & ~before] = high
+        elif (after & ~before).any():
+            between = joined(middle := (low + high) / 2)
+            bisect(low, middle, before, between, depth - 1)
+            bisect(middle, high, between, after, depth - 1)
+
+    bisect(f.min(), f.max(), joined(f.min()), joined(f.max()), 14)
+    return heights
+
+
+def cluster(atoms: int) -> wp.Landscape:
+    """Return the Lennard-Jones energy of some atoms, with its gradient."""
+    i, j = np.triu_indices(atoms, 1)
+    D = np.eye(atoms)[i] - np.eye(atoms)[j]
+
+    def energy(X):
+        r2 = ((D @ X.reshape(-1, atoms, 3)) ** 2).sum(axis=2) + 1e-12
+        return 4 * (r2**-6 - r2**-3).sum(axis=1)
+
+    def gradient(X):
+        r2 = ((bonds := D @ X.reshape(-1, atoms, 3)) ** 2).sum(axis=2, keepdims=True) + 1e-12
+        return (D.T @ ((24 * r2**-4 - 48 * r2**-7) * bonds)).reshape(X.shape)
+
+    return wp.Landscape(energy, [-1.5] * 3 * atoms, 1.5, gradient=gradient, vectorized=True)
 
 
 def nearest(X, minima, side):

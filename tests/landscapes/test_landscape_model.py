@@ -17,7 +17,7 @@ def test_the_optima_of_a_model_are_drawn():
     assert samples.names == ["x", "y"]
     assert samples.X[samples.minima, 0] == pytest.approx([1.024, -0.974], abs=1e-3)
     assert samples.objective([1, 1]) == pytest.approx(0.8)
-    lme = wp.LME().fit(samples.X, samples.f, minima=samples.minima, radius=samples.radius)
+    lme = wp.LME().fit(samples)
     assert lme.report_.passed
 
 

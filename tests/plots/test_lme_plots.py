@@ -6,8 +6,7 @@ import wellposed as wp
 
 
 def fitted(samples, **options):
-    known = {"minima": samples.minima, "radius": samples.radius, "held_out": samples.held_out(100)}
-    return wp.LME(**options).fit(samples.X, samples.f, **known)
+    return wp.LME(**options).fit(samples, held_out=samples.held_out(100))
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +51,7 @@ def test_samples_have_their_basins_colour_and_each_well_its_share(samples, lme):
         basin = lme.embedding_[:3, 0].tolist().index(minimum.get_xdata()[0])
         assert others.get_color() == minimum.get_color()
         assert set(others.get_ydata()) == set(samples.f[63:][samples.basins[63:] == basin])
-    assert {f"{share:.0%}" for share in lme.basin_volumes_} <= {t.get_text() for t in ax.texts}
+    assert {f"{100 * v:.0f} ± 17%" for v in lme.basin_volumes_} <= {t.get_text() for t in ax.texts}
     assert f"agreement {lme.report_.basin_agreement:.2f}" in ax.get_title()
 
 
@@ -81,11 +80,13 @@ def joins(lme):
 
 
 def test_only_passes_that_are_known_are_shown(samples, lme):
-    assert pass_labels(lme) == []
+    plain = fitted(samples, barriers=False)
+    assert pass_labels(plain) == []
+    for picture in (lme, plain):
+        assert ("mean nothing" in wp.plots.lme_embedding(picture).get_title()) == (picture is plain)
     known = {"minima": samples.minima, "radius": 0.4, "held_out": (samples.X, samples.f)}
-    true = wp.LME(barriers=True).fit(samples.X, samples.f, passes=samples.passes(), **known)
-    assert pass_labels(true) == pytest.approx([0.877] * 2, abs=0.002)
-    assert joins(true) == pytest.approx([0.877] * 2, abs=0.002)
+    assert pass_labels(lme) == pytest.approx([0.877] * 2, abs=0.002)
+    assert joins(lme) == pytest.approx([0.877] * 2, abs=0.002)
     with pytest.warns(UserWarning, match="2 of 2 passes unknown"):  # only the neighbourhoods
         blind = wp.LME(barriers=True).fit(samples.X[:63], samples.f[:63], **known)
     assert pass_labels(blind) == joins(blind) == []
@@ -145,9 +146,24 @@ def test_a_neighbourhoods_ring_goes_on_across_a_seam():
     assert centres == pytest.approx(np.array([[0.1, 0], [0.1 + 2 * np.pi, 0]]))
 
 
-def test_an_agreement_from_few_samples_says_how_few(lme):
-    assert "rough, with only 30 outside the neighbourhoods" in str(lme.report_)
-    assert "(30 samples)" in wp.plots.lme_embedding(lme).get_title()
+def test_an_agreement_from_few_samples_comes_with_its_margin(lme):
+    assert 0.1 < lme.report_.agreement_margin < 0.2
+    for shown in (str(lme.report_), wp.plots.lme_embedding(lme).get_title()):
+        assert f"± {lme.report_.agreement_margin:.2f}" in shown
+
+
+def test_a_well_is_as_wide_as_its_share_of_the_box():
+    def wells(X):  # below the pass at 0, they hold 0.6 and 0.3 of the box
+        return np.interp(X[:, 0], [0, 0.05, 0.35, 0.65, 0.8, 0.95, 1], [1, 0, -1, 0, -2, 0, 1])
+
+    lme = fitted(wp.Landscape(wells, [0], [1], vectorized=True).around([[0.35], [0.8]]))
+    ax = wp.plots.lme_embedding(lme)
+    ax.figure.canvas.draw()
+    lakes = [ax.transData.transform(lake.get_paths()[0].vertices) for lake in ax.collections]
+    widths = [np.ptp(lake[:, 0]) / ax.bbox.width for lake in lakes]
+    assert widths == pytest.approx([0.3, 0.6], abs=0.07)
+    ticks = [float(label.get_text()[:-1]) / 100 for label in ax.get_xticklabels()]
+    assert lme.share_left_of(ax.get_xticks()) == pytest.approx(ticks, abs=0.03)
 
 
 def test_minima_that_share_their_coordinates_are_numbered_apart():

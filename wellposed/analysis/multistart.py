@@ -1,9 +1,10 @@
 """Many starts, and the distinct local optima that they lead to."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,6 +32,8 @@ from wellposed.verify.verdict import Verdict
 
 MAX_STARTS = 1_000_000
 _BLOCK = 256  # Starts are drawn this many at a time, so that memory does not grow with them.
+_SPECTRUM = (1e-2, 1e-3)  # Copies' eigenvalues agree to these shares of each, and of the largest.
+_MOST_COMPARED = 1000  # Variables, beyond which a dense Hessian's eigenvalues take too long.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,12 @@ class Optima(Enumerated[Solution]):
     """
 
     def __init__(
-        self, name: str, ends: list[_End], counts: list[int], rejected: Counter[Status | Verdict]
+        self,
+        name: str,
+        ends: list[_End],
+        counts: list[int],
+        rejected: Counter[Status | Verdict],
+        copies: int = 0,
     ):
         order = sorted(range(len(ends)), key=lambda i: ends[i].solution.outcome.objective)
         self._items = [ends[i].solution for i in order]
@@ -68,7 +76,12 @@ class Optima(Enumerated[Solution]):
         if self.rejected:
             left = ", ".join(f"{number:,} {how}" for how, number in self.rejected.items())
             remarks.append(f"Left out: {left}.")
-        if once := self.counts.count(1):
+        if copies:
+            remarks.append(
+                f"{copies:,} look like turned, mirrored or relabelled copies of others: "
+                "symmetric=True counts each kind once."
+            )
+        elif once := self.counts.count(1):
             remarks.append(f"{once:,} reached only once: more starts may find more.")
         self.remark = " ".join(remarks)
 
@@ -91,6 +104,7 @@ def multistart(
     solver: registry.Choice | None = None,
     box: Mapping[str, tuple[Numbers, Numbers]] | None = None,
     distance: float = 1e-4,
+    symmetric: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
     **settings: Any,
@@ -107,6 +121,8 @@ def multistart(
         box: `(lower, upper)` by variable name: where to draw, within the bounds. Without it or a
             bound, a side lies 3 max(1, |start|) from the declared start.
         distance: Optima are one if they differ by less than this of its size in every entry.
+        symmetric: Count as one the copies of an optimum under a rotation, reflection or
+            relabelling. They are told by their equal objective and Hessian's eigenvalues.
         n_jobs: Parallel jobs, on joblib's active back end; -1 uses every core.
         settings: `parameters`, `tol`, `max_iter` and the other arguments of `Model.solve`.
     """
@@ -118,6 +134,10 @@ def multistart(
         raise ValueError(f"distance must be a number, 0 or more, not {distance!r}.")
     declared = model.declaration
     problem = declared.posed(settings.get("parameters"))
+    if symmetric and problem.n > _MOST_COMPARED:
+        raise ValueError(
+            f"symmetric=True takes up to {_MOST_COMPARED:,} variables, not {problem.n:,}."
+        )
     points: Iterable[Floats]
     if isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS:
         first = np.clip(problem.x0, problem.lower, problem.upper)
@@ -146,7 +166,42 @@ def multistart(
             counts[known] += 1
             if _rank(end) < _rank(ends[known]):
                 ends[known], places[known] = end, end.x
-    return Optima(model.name, ends, counts, rejected)
+    kinds = (
+        _kinds(problem, ends) if problem.n <= _MOST_COMPARED else [[i] for i in range(len(ends))]
+    )
+    if not symmetric:
+        return Optima(model.name, ends, counts, rejected, copies=len(ends) - len(kinds))
+    best = [min((ends[i] for i in kind), key=_rank) for kind in kinds]
+    return Optima(model.name, best, [sum(counts[i] for i in kind) for kind in kinds], rejected)
+
+
+def same_spectrum(a: Floats, b: Floats) -> bool:
+    """Whether two sorted lists of a Hessian's eigenvalues agree, as those of two copies do."""
+    each, largest = _SPECTRUM
+    floor = largest * np.abs(a).max(initial=0)
+    return a.shape == b.shape and bool(np.allclose(a, b, rtol=each, atol=floor))
+
+
+def _kinds(problem: Problem, ends: list[_End]) -> list[list[int]]:
+    """Group the optima that are copies of each other."""
+    heights = [end.solution.outcome.objective for end in ends]
+
+    @cache
+    def spectrum(i: int) -> Floats:
+        H = problem.hessian(ends[i].x, ends[i].solution.outcome.y).toarray()
+        curved = np.isfinite(H).all() and H.any() and not problem.discrete.any()
+        # Without curvature to go by, only swapped or mirrored values make a copy.
+        return np.linalg.eigvalsh(H) if curved else np.sort(np.abs(ends[i].x))
+
+    kinds: list[list[int]] = []
+    for i in np.argsort(heights, kind="stable").tolist():
+        lowest = heights[i] - ends[i].solution.outcome.tolerance * max(1, abs(heights[i]))
+        level = kinds[bisect_left(kinds, lowest, key=lambda kind: heights[kind[0]]) :]
+        if kind := next((k for k in level if same_spectrum(spectrum(k[0]), spectrum(i))), None):
+            kind.append(i)
+        else:
+            kinds.append([i])
+    return kinds
 
 
 def _box(

@@ -74,8 +74,11 @@ def lme(
         int | None, option("Keep only this many of the deepest minima.", metavar="K", min=1)
     ] = None,
     barriers: Annotated[
-        bool, option("Give each peak the height of the true pass.", "--barriers")
-    ] = False,
+        bool | None,
+        option(
+            "Put each peak at its pass, as any curve does by default.", "--barriers/--no-barriers"
+        ),
+    ] = None,
     extra_minima: Annotated[
         bool,
         option("Let g have new minima, and test them on a named problem.", "--extra-minima"),
@@ -129,7 +132,7 @@ def lme(
         centres=centres,
         embedding="linear" if linear else embedding,
         extra_minima=extra_minima,
-        barriers=barriers,
+        barriers="auto" if barriers is None else barriers,
         max_minima=max_minima,
         solver=solver,
         random_state=seed,
@@ -137,7 +140,7 @@ def lme(
     if named:
         options = {"frame": frame, "template": template, "max_minima": max_minima}
         with workers(scheduler, jobs) as n_jobs:
-            measure = barriers or tree
+            measure = estimator.checked().at_passes or tree
             job = lme_input.from_problem(source, seed, samples, radius, measure, options, n_jobs)
     else:
         columns = {"inputs": inputs, "maximize": maximize, "log": log or (), "basins": basins}

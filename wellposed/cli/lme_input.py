@@ -1,7 +1,7 @@
 """What `wellposed lme` is asked to draw: a named problem or a table."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,15 @@ class Job:
     target: str
     known: dict[str, Any]
     origin: str
-    landscape: Landscape | None = None
+    samples: Samples | None = None
     lines: np.ndarray | None = None
     failed: int = 0
     logarithms: dict[str, str] = field(default_factory=dict)  # the column behind each such input
+
+    @property
+    def landscape(self) -> Landscape | None:
+        """The objective, if it is at hand."""
+        return self.samples.landscape if self.samples else None
 
 
 def as_flags(message: str) -> str:
@@ -85,19 +90,21 @@ def from_problem(
             origin = f"{samples.found} found in {samples.evaluations:,} evaluations"
         if radius is not None:
             samples = _with_radius(samples, radius, seed)
-        known = {
-            "minima": samples.minima,
-            "radius": samples.radius,
-            "held_out": samples.held_out(),
-            "passes": samples.passes() if measure_passes else None,
-        }
-    return Job(name, samples.X, samples.f, samples.names, target, known, origin, samples.landscape)
+        known = {"held_out": samples.fresh, "passes": samples.measured if measure_passes else None}
+    return Job(name, samples.X, samples.f, samples.names, target, known, origin, samples)
 
 
 def _with_radius(samples: Samples, radius: float, seed: int) -> Samples:
     """Draw as many neighbours and other samples again, for another radius."""
     old = label_samples(samples.X, samples.f, minima=samples.minima, radius=samples.radius)
     each, others = len(old.neighbours) // len(old.minima), len(old.others)
-    return samples.landscape.around(
-        old.X[old.minima], seed=seed, radius=radius, n_neighbours=each, n_others=others
+    again = samples.landscape.around(
+        old.X[old.minima],
+        seed=seed,
+        radius=radius,
+        n_neighbours=each,
+        n_others=others,
+        undrawn=samples.undrawn,
+        symmetry=samples.symmetry,
     )
+    return replace(again, complete=samples.complete)

@@ -10,7 +10,7 @@ import typer
 from wellposed.cli.common import section
 from wellposed.cli.lme_input import Job
 from wellposed.models.lme import LME
-from wellposed.plots.lme import ranks
+from wellposed.plots.lme import ranks, shares
 
 
 def axis_names(lme: LME) -> list[str]:
@@ -36,14 +36,15 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
     table = pd.DataFrame(cells, columns=names, index=range(1, len(minima) + 1))
     if shown < len(job.names):
         table.insert(shown, "...", "...", allow_duplicates=True)
-    shares = [f"{m['volume']:.0%}" + ", on a wall" * m["on_wall"] for m in minima]
-    table.insert(len(table.columns), "of the box", shares, allow_duplicates=True)
+    told = [shares(lme)[a] or "?" for a in np.argsort(ranks(samples))]
+    told = [share + ", on a wall" * m["on_wall"] for share, m in zip(told, minima, strict=True)]
+    table.insert(len(table.columns), "of the box", told, allow_duplicates=True)
     if job.lines is not None:
         table.insert(0, "line", [m["line"] for m in minima], allow_duplicates=True)
     text = table.to_string(col_space=dict.fromkeys(table.columns, 8))
     _section(f"Minima ({job.origin}), lowest first", text)
 
-    if job.known["minima"] is None:
+    if job.samples is None and job.known["minima"] is None:
         typer.echo("  These are samples, and a basin with only a few samples in it goes unseen.")
 
     numbers = dict(zip(samples.minima.tolist(), ranks(samples) + 1, strict=True))
@@ -62,8 +63,8 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
     if lme.report_.held_out_r2 is not None and lme.report_.held_out_r2 < 0.25:
         typer.echo("  The held-out R² is low: read the minima off g, but not f at new points.")
     if "input_importance" in details:
-        shares = pd.Series(details["input_importance"]).sort_values(ascending=False).head(10)
-        _section("The inputs that matter most", shares.to_string(float_format="{:.2f}".format))
+        most = pd.Series(details["input_importance"]).sort_values(ascending=False).head(10)
+        _section("The inputs that matter most", most.to_string(float_format="{:.2f}".format))
     if "candidates" in details:
         verdicts = [candidate["verdict"] for candidate in details["candidates"]]
         _section(

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import typer
 from matplotlib.axes import Axes
-from sklearn.base import clone
 
 from wellposed import plots
 from wellposed.cli import lme_print
@@ -72,7 +71,10 @@ def run(job: Job, lme: LME, out: Path, *, compare: bool, tree: bool, log_height:
 
 def _fit(job: Job, lme: LME) -> None:
     try:
-        lme.fit(pd.DataFrame(job.X, columns=job.names), job.f, **job.known)
+        if job.samples is None:
+            lme.fit(pd.DataFrame(job.X, columns=job.names), job.f, **job.known)
+        else:  # `wellposed apply` looks for the inputs by name
+            lme.fit(job.samples, **job.known).feature_names_in_ = np.array(job.names, dtype=object)
     except SampleError as error:
         lines = job.lines
         message = str(error) if lines is None else error.describe(lambda row: f"line {lines[row]}")
@@ -96,7 +98,7 @@ def _minima(job: Job, lme: LME) -> list[dict[str, Any]]:
             "f": float(samples.f[row]),
             "z": Z[row].tolist(),
             "g": float(lme.g(Z[[row]])[0]),
-            "volume": float(volumes[a]),
+            "volume": None if lme.report_.share_margin is None else float(volumes[a]),
             "on_wall": bool(samples.on_wall[a]),
         }
         | ({} if job.lines is None else {"line": int(job.lines[row])})
@@ -128,21 +130,12 @@ def _embedding(job: Job, lme: LME) -> dict[str, Any]:
     return columns
 
 
-def _line_search(job: Job, matching: TemplateMatching, lme: LME) -> Sequence[Axes]:
-    """The walk is smooth only on a curve that maps the ground between two minima between them."""
-    walked = lme
-    if (lme.n_components, lme.map_, lme.barriers or lme.extra_minima) == (1, "kernel", False):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LMEWarning)
-            _fit(job, refitted := clone(lme).set_params(barriers=True))
-        walked = refitted if refitted.report_.passed else lme
-    best, *rest = walked.minima_[np.argsort(ranks(walked.samples_))]
-    away = np.linalg.norm(walked.embedding_[rest] - walked.embedding_[best], axis=1)
-    search = walked.line_search(rest[np.argmax(away < 1.1 * away.min())], best)
-    axes = plots.template_line_search(walked, matching, search)
-    if walked is not lme:
-        axes[0].figure.suptitle("Line search on a second curve, fitted with --barriers")
-    return axes
+def _line_search(matching: TemplateMatching, lme: LME) -> Sequence[Axes]:
+    """Draw the walk to the best minimum from the lowest of those beside it."""
+    best, *rest = lme.minima_[np.argsort(ranks(lme.samples_))]
+    away = np.linalg.norm(lme.embedding_[rest] - lme.embedding_[best], axis=1)
+    search = lme.line_search(rest[np.argmax(away < 1.1 * away.min())], best, objective=matching)
+    return plots.template_line_search(lme, matching, search)
 
 
 def _figures(job: Job, lme: LME, others: Mapping[str, Picture], log_height: bool) -> dict[str, Any]:
@@ -151,7 +144,7 @@ def _figures(job: Job, lme: LME, others: Mapping[str, Picture], log_height: bool
     if isinstance(job.landscape, TemplateMatching):
         drawn["landscape.png"] = plots.template_landscape(lme, job.landscape, **shown)
         if len(lme.minima_) > 1:
-            drawn["line-search.png"] = _line_search(job, job.landscape, lme)
+            drawn["line-search.png"] = _line_search(job.landscape, lme)
     else:
         drawn["landscape.png"] = plots.lme_landscape(
             lme, objective=job.landscape, names=job.names, target=job.target, **shown

@@ -16,7 +16,7 @@ import numpy as np
 
 from wellposed.files.atomic import replacing
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 8 * 2**30
 _HEADER = "wellposed"
 

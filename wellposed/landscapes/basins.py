@@ -1,5 +1,7 @@
 """Label samples with their basins: by the neighbour graph, and by descent where it is in doubt."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wellposed._types import Floats, Indices, Mask
@@ -15,15 +17,24 @@ _TRUST = 0.2  # the doubt about a sample that has not moved, even if all around 
 
 
 def label(
-    probe: Probe, U: Floats, f: Floats, minima: Indices, reach: Floats, *, drawn: int, samples: int
+    probe: Probe,
+    U: Floats,
+    f: Floats,
+    minima: Indices,
+    reach: Floats,
+    *,
+    drawn: int,
+    samples: int,
+    fold: Callable[[Floats], Floats],
 ) -> tuple[Indices, Mask, Mask]:
     """Follow the first `samples` rows of U downhill, as far as the probe's limit allows.
 
     `minima` are the rows of all that are known, of which the first `drawn` can be labels. Return
     each sample's label, whether it descends to another minimum and joins the label's by the merge
-    tree, and whether the neighbour graph leads it to none of `minima`.
+    tree, and whether the neighbour graph leads it to none of `minima`. `fold` takes all the copies
+    of a point under a symmetry to the same place.
     """
-    box, p = probe.box, U.shape[1]
+    box, p, starts, U = probe.box, U.shape[1], U, fold(U)
     graph = NeighbourGraph(U, f, box.period, keep=minima)
     tree, lost = graph.tree(minima)
     known, joins = tree.basin, graph.tree(minima[:drawn])[0].basin
@@ -44,7 +55,7 @@ def label(
     guides[rows], doubt = poll(U[rows], f[rows])
     doubtful = np.argsort(-doubt, kind="stable")[:_MOST_DESCENTS]
     rows, doubt = rows[doubtful], doubt[doubtful]
-    at, height, longest = U[rows], f[rows], _STRIDE * (p / 2) ** 0.5
+    at, height, longest = starts[rows], f[rows], _STRIDE * (p / 2) ** 0.5
     stride, way, taken = np.full(len(rows), longest), np.zeros_like(at), np.zeros(len(rows))
     while count := int(min(int(np.sum(doubt >= 0)), 16 + len(rows) // 4, probe.left // (p + 1))):
         urgency = np.where(doubt < 0, -1, (doubt + _TRUST / (1 + taken)) / (4 + taken))
@@ -59,7 +70,7 @@ def label(
         at[i[lower]], height[i[lower]] = ahead[lower], there[lower]
         stride[i] = np.minimum(stride[i] * np.where(lower, 1.3, 0.4), longest)
         taken[i] += 1
-        guides[rows[i]], doubt[i] = poll(at[i], height[i])
+        guides[rows[i]], doubt[i] = poll(fold(at[i]), height[i])
         stalled[rows[i]] = (doubt[i] >= 0) & (stride[i] < SAME / 4)
         doubt[i[stalled[rows[i]] | ~down.any(axis=1)]] = -1
     stalled[rows[doubt > 0.5]] = True  # most of those around it lead elsewhere
@@ -67,10 +78,13 @@ def label(
 
 
 def _downhill(probe: Probe, U: Floats, f: Floats) -> Floats:
-    """Return the direction of steepest descent within the cube, by one-sided differences."""
-    steps = np.where(U > 0.5, -probe.step, probe.step)
-    nudged = U[:, None] + steps[:, None] * np.eye(U.shape[1])
-    fall = f[:, None] - probe.in_parallel(nudged.reshape(-1, U.shape[1])).reshape(U.shape)
-    way = np.where(np.isfinite(fall), fall / steps, 0)
+    """Return the direction of steepest descent within the cube."""
+    if probe.gradient is not None:
+        way = -probe.slopes(U, probe.gradient)
+    else:
+        steps = np.where(U > 0.5, -probe.step, probe.step)
+        nudged = U[:, None] + steps[:, None] * np.eye(U.shape[1])
+        fall = f[:, None] - probe.in_parallel(nudged.reshape(-1, U.shape[1])).reshape(U.shape)
+        way = np.where(np.isfinite(fall), fall / steps, 0)
     blocked = (probe.box.period == 0) & np.where(way > 0, U >= 1, U <= 0)
     return unit(np.where(blocked, 0, way))

@@ -1,4 +1,4 @@
-"""Local descent on the unit cube, for an objective with no derivatives, kinks and holes."""
+"""Local descent on the unit cube, for an objective that may have kinks and holes."""
 
 from collections import deque
 from contextlib import suppress
@@ -64,15 +64,40 @@ def step_over_ripples(probe: Probe, end: End, tolerance: float) -> End:
 
 
 def gradients(probe: Probe, U: Floats) -> tuple[Floats, Floats]:
-    """Return f and its gradient at each row, by differences that are one-sided at any edge."""
+    """Return f and its gradient at each row: the user's, or differences, one-sided at an edge."""
     n, p = U.shape
+    if probe.gradient is not None:
+        f, G = probe.in_bulk(U), np.zeros((n, p))
+        if (defined := np.isfinite(f)).any():
+            G[defined] = probe.slopes(U[defined], probe.gradient)
+        return f, G
     points = probe.box.clip(U[:, None] + probe.step * np.vstack([0 * U[0], np.eye(p), -np.eye(p)]))
-    f = probe(points.reshape(-1, p)).reshape(n, -1)
+    f = probe.in_bulk(points.reshape(-1, p)).reshape(n, -1)
     usable = np.isfinite(f[:, 1:]) & np.isfinite(f[:, :1])
     rise = np.subtract(f[:, 1:], f[:, :1], out=np.zeros((n, 2 * p)), where=usable)
     run = usable * np.abs(points[:, 1:] - U[:, None]).sum(axis=2)
     span = np.maximum(run[:, :p] + run[:, p:], probe.step / 2)
     return f[:, 0], (rise[:, :p] - rise[:, p:]) / span
+
+
+def check_gradient(probe: Probe) -> None:
+    """Raise if the gradient disagrees with differences of f at most of a few points."""
+    rng, shape = np.random.default_rng(0), (9, len(probe.box.width))
+    U, way = rng.uniform(0.1, 0.9, shape), rng.uniform(-1e-4, 1e-4, shape)
+    f, G = gradients(probe, U)
+    ahead, behind, again = (probe(U + side * way) for side in (1, -1, 0))
+    with np.errstate(invalid="ignore"):
+        seen, told = (ahead - behind) / 2, (G * way).sum(axis=1)
+        # Noise, a kink or single precision can explain this much.
+        excuse = 10 * np.abs(again - f) + np.abs(ahead + behind - 2 * f) + 1e-6 * np.abs(f)
+        wrong = np.abs(seen - told) > 0.02 * np.abs(seen) + excuse
+    if wrong.sum() > np.isfinite(seen).sum() / 2:
+        i = wrong.argmax()
+        x = np.array2string(probe.box.from_unit(U)[i], precision=4, threshold=8)
+        raise ValueError(
+            f"gradient is not that of the objective: over a short step from {x} it predicts a "
+            f"change of {told[i]:.4g}, but the objective changes by {seen[i]:.4g}"
+        )
 
 
 class _StalledError(Exception):

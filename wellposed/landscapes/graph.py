@@ -23,6 +23,7 @@ from wellposed.landscapes.space import TREE_INPUTS, lifted, nearest, wrapped
 
 NEIGHBOURS = 20
 MIN_DEPTH = 0.01  # as a share of the rise from the lowest sample to the median one
+_ACROSS = 8  # samples along each input of a basin; with fewer, one half as wide goes unseen
 _MOST_NODES = 30_000  # where all pairs are compared
 
 
@@ -39,6 +40,7 @@ class MergeTree:
         basin: For every sample, the position of the minimum that it drains to.
         sampled: Whether samples lie across each pass. If not, its height is no estimate at all.
         measured: Whether the passes were given, and not read off the samples.
+        exact: Of given passes, those that are no mere estimates. By default all are.
     """
 
     order: Indices
@@ -47,14 +49,27 @@ class MergeTree:
     basin: Indices
     sampled: Mask | None = None
     measured: bool = False
+    exact: Mask | None = None
 
     @property
     def known(self) -> Floats:
         """The passes, with NaN for those that nothing is known of."""
         return np.where(True if self.sampled is None else self.sampled, self.passes, np.nan)
 
-    def with_passes(self, heights: Floats, points: Floats) -> MergeTree:
-        """Return the tree that a (k, k) matrix of passes implies, for minima at these points."""
+    @property
+    def estimated(self) -> Mask:
+        """Whether each pass is only an estimate, or not even that."""
+        return np.full(len(self.passes), not self.measured) if self.exact is None else ~self.exact
+
+    def with_passes(self, given: Floats, exact: Mask, points: Floats) -> MergeTree:
+        """Return the tree that a (k, k) matrix of passes implies, for minima at these points.
+
+        Minima that it does not connect join as they do in this tree.
+        """
+        seen, heights = replace(self, passes=self.known).heights, given
+        if (missing := np.isposinf(given)).any():
+            heights = np.where(missing, np.maximum(self.heights, given[~missing].max()), given)
+            heights = through_others(heights)
         chains: list[_Chain] = [([a], []) for a in range(len(points))]
         pairs = np.transpose(np.triu_indices(len(points), 1))
         for a, b in pairs[np.lexsort([pdist(points).round(9), heights[tuple(pairs.T)]])]:
@@ -63,8 +78,16 @@ class MergeTree:
                 chains = [c for c in chains if c is not left and c is not right]
                 chains.append(_join(left, right, (a, b), points))
         order = np.array(chains[0][0])
-        tops = heights[order[:-1], order[1:]]
-        return replace(self, order=order, passes=tops, sampled=None, measured=True)
+        gaps = order[:-1], order[1:]
+        sampled = (~missing | (heights == seen))[gaps]
+        return replace(
+            self,
+            order=order,
+            passes=heights[gaps],
+            sampled=sampled,
+            measured=True,
+            exact=exact[gaps],
+        )
 
     @property
     def heights(self) -> Floats:
@@ -73,6 +96,20 @@ class MergeTree:
         for i, a in enumerate(self.order):
             heights[a, self.order[i + 1 :]] = np.maximum.accumulate(self.passes[i:])
         return np.maximum(heights, heights.T)
+
+
+def through_others(heights: Floats) -> Floats:
+    """Lower each pass to the top of the lowest way, which may lead through other basins."""
+    heights = np.where(np.eye(len(heights), dtype=bool), -np.inf, heights)
+    for via in range(len(heights)):
+        heights = np.minimum(heights, np.maximum(heights[:, [via]], heights[via]))
+    return heights
+
+
+def too_thin(graph: NeighbourGraph, minima: int) -> bool:
+    """Say whether a table has too few samples across each of its basins to show them all."""
+    count, inputs = len(graph.nodes), graph.inputs
+    return bool((count / minima) ** (1 / inputs) < _ACROSS)
 
 
 def infer_minima(graph: NeighbourGraph) -> Indices:
@@ -195,7 +232,7 @@ class NeighbourGraph:
         flat, spread = _standardized(X, period)
         varies = np.ptp(flat, axis=0) > 0
         self._flat, self._period = flat[:, varies], (period / spread)[varies]
-        points = lifted(self._flat, self._period).round(9)
+        points, self.inputs = lifted(self._flat, self._period).round(9), int(varies.sum())
         f = np.asarray(f, dtype=float)
         rising = np.argsort(f, kind="stable")
         _, first, twin = np.unique(points[rising], axis=0, return_index=True, return_inverse=True)

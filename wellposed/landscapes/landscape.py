@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,21 @@ from wellposed._types import Floats, Indices, Mask
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.landscapes.basins import STEPS, label
-from wellposed.landscapes.descent import End, descend
-from wellposed.landscapes.model import ModelObjective
-from wellposed.landscapes.passes import pass_heights
+from wellposed.landscapes.descent import End, check_gradient, descend
+from wellposed.landscapes.model import EVALUATIONS_PER_SOLVE, ModelObjective, slack
+from wellposed.landscapes.passes import Passes, find_passes
 from wellposed.landscapes.probe import Probe
 from wellposed.landscapes.sampling import Sampler
-from wellposed.landscapes.search import MinimaSearch, are_copies
-from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Box, chosen_inputs
+from wellposed.landscapes.search import MinimaSearch
+from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Box, chosen_inputs, radii
+from wellposed.landscapes.symmetry import Copies, Symmetry
+from wellposed.landscapes.terrain import Terrain
 
 MAX_INPUTS = 1000
 _BUDGET = 5000  # the default evaluations for each input
+_PASS_BUDGET = 100_000  # and the most for passes, which seldom need a tenth of it
+_FRESH = 1000  # points on which a fit is scored
+_FOLDED = 2000  # points of the survey that help to label samples under a symmetry
 
 Points = ArrayLike | Sequence[Solution]  # rows of numbers or, for a model, its Solutions
 
@@ -44,6 +49,8 @@ class Landscape:
             the landscape is the negative of its objective.
         lower: The lower bound of each input. A model's own bounds are the default.
         upper: The upper bound of each input.
+        gradient: The function's gradient, vectorized as it is. It replaces finite differences, and
+            a call counts as one evaluation. A model has its own.
         names: A name for each input, for figures and messages.
         vectorized: Whether the function takes an (n, p) array and returns n values.
         ceiling: Leave out points higher than this, where steep walls would dwarf the basins.
@@ -56,16 +63,19 @@ class Landscape:
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
         *,
+        gradient: Callable[[Floats], ArrayLike] | None = None,
         names: Sequence[str] | None = None,
         vectorized: bool = False,
         ceiling: float = np.inf,
         periodic: Sequence[int | str] = (),
     ) -> None:
         self._model = None
+        if gradient is not None and not (callable(gradient) and callable(objective)):
+            raise TypeError("gradient must be a function, and a Model needs none: it has its own")
         if not callable(objective):
             objective = self._model = ModelObjective(objective, lower, upper)
             lower, upper, vectorized = objective.box.lower, objective.box.upper, True
-            names = objective.names if names is None else names
+            names, gradient = objective.names if names is None else names, objective.gradient
         self.negated = self._model is not None and self._model.negated
         self.region = self._model if self._model and self._model.model.constraints else None
         if lower is None or upper is None:
@@ -91,6 +101,9 @@ class Landscape:
         self._box.period[:] = turns[self._box.free]
         if self._model is not None:
             self._model.box = self._box
+        self._gradient = gradient
+        if gradient is not None and self._model is None:
+            check_gradient(self.probe())
 
     def __repr__(self) -> str:
         return f"<Landscape of {len(self.names)} inputs>"
@@ -137,13 +150,15 @@ class Landscape:
             seed: Fixes the result, whatever `n_jobs` is.
             budget: The most evaluations of the objective, for search, samples and labels. The
                 default is 5,000 for each input, plus room for the samples. The search stops sooner
-                once it finds nothing new. For a model, every 200 pay for one solve.
+                once it finds nothing new. For a model, every 200 pay for one solve. If it is
+                given, a fit takes at most as many again for passes and held-out points.
             max_minima: Keep only this many of the deepest (lowest) minima.
             min_depth: Ignore a minimum that a barrier lower than this, in the objective's units,
                 separates from lower ground. The default is a thousandth of the range of the
                 lowest tenth of the box or, if the objective is noisy, eight times its noise. A
                 model ignores it.
-            symmetric: Treat minima of equal height as copies of each other, and keep one.
+            symmetric: Keep one copy of each minimum under the objective's rotations, reflections
+                and relabellings, and give it the basins of all.
             starts: Points, one a row, to descend from first, such as your best guesses.
             n_neighbours: Samples near each minimum; fewer if the budget is short.
             n_others: Samples spread over the rest of the box; fewer if the budget is short.
@@ -155,6 +170,7 @@ class Landscape:
             raise ValueError(f"max_minima must be at least 1, not {max_minima}")
         _check_counts(n_neighbours, n_others)
         reserve = 2 * n_others + (max_minima or MAX_MINIMA) * (n_neighbours + 50)
+        allowance = _PASS_BUDGET * p if budget is None else budget
         budget = _BUDGET * p + reserve if budget is None else budget
         if budget < 100 * (p + 1):
             raise ValueError(f"{p} inputs need a budget of at least {100 * (p + 1):,} evaluations")
@@ -163,21 +179,27 @@ class Landscape:
         rng = np.random.default_rng(seed)
         with progress_bar(total=budget, label="evaluations", show=progress) as bar:
             probe = self.probe(limit=budget - reserve, n_jobs=n_jobs, advance=bar.update)
+            copies, symmetry = Copies(self.terrain(probe)) if symmetric else None, None
             if self._model is None:
                 search = MinimaSearch(probe, rng, min_depth)
-                ends = search.run(first, max_minima, symmetric)
+                ends = search.run(first, max_minima, copies)
                 depth, exhausted, survey = search.min_depth, search.exhausted, (search.U, search.f)
             else:
-                ends, exhausted = self._model.search(probe, seed, first, progress)
-                depth, survey = 1e-4 * max(1, abs(ends[0].f)), (first[:0], np.empty(0))
-                if symmetric:
-                    ends[1:] = [b for a, b in pairwise(ends) if not are_copies(a, b, depth)]
+                probe.limit = np.inf  # a model's search is counted in solves
+                count = max(2, (budget - reserve) // EVALUATIONS_PER_SOLVE)
+                ends, exhausted = self._model.search(count, seed, first, copies, n_jobs, progress)
+                depth, survey = slack(ends[0].f), (first[:0], np.empty(0))
             below = [end for end in ends if end.f < self.ceiling]
             if ends and not below:
                 raise ValueError(f"the lowest minimum, {ends[0].f:g}, is not below the ceiling")
             kept = _deepest(below, max_minima, exhausted, budget)
-            probe.limit = budget
-            samples = self._around(probe, rng, kept, None, depth, n_neighbours, n_others)
+            probe.limit = budget + (probe.used if self._model else 0)
+            if copies:
+                kept, symmetry = copies.symmetry(kept)
+                survey = survey[0][:_FOLDED], survey[1][:_FOLDED]
+            samples = self._around(
+                probe, rng, kept, None, depth, (n_neighbours, n_others), symmetry
+            )
             rest, hidden = ends[len(kept) :], symmetric or not exhausted
             samples = self._labelled(samples, probe, rest, survey, hidden=hidden)
             bar.total = probe.used
@@ -187,7 +209,9 @@ class Landscape:
                 f"were left out; the first was {samples.first_failure}",
                 stacklevel=2,
             )
-        return replace(samples, found=len(ends), complete=exhausted)
+        return replace(
+            samples, found=len(ends), complete=exhausted, allowance=allowance, n_jobs=n_jobs
+        )
 
     @interruptible()
     def around(
@@ -201,13 +225,16 @@ class Landscape:
         n_jobs: int | None = None,
         label_budget: int | None = None,
         undrawn: Floats | None = None,
+        symmetry: Symmetry | None = None,
     ) -> Samples:
         """Sample around and between minima that are already known, one a row.
 
         For a model they may be Solutions, such as the result of `multistart`. `radius` is a number
         or one semi-axis for each input. By default it is chosen as in `sample`. Labelling the
         basins takes at most `label_budget` more evaluations: by default 5,000 for each input.
-        `undrawn` holds other minima, whose basins are to join these by the merge tree.
+        `undrawn` holds other minima, whose basins are to join these by the merge tree, and
+        `symmetry` is that of earlier samples. If `label_budget` is given, a fit takes at most as
+        many again for passes and held-out points.
         """
         _check_counts(n_neighbours, n_others)
         points = self._rows(minima)
@@ -222,11 +249,15 @@ class Landscape:
             raise ValueError(f"the objective failed at a minimum: {probe.first_failure}")
         ends.sort(key=lambda end: end.f)
         rng = np.random.default_rng(seed)
-        samples = self._around(probe, rng, ends, radius, 0.0, n_neighbours, n_others)
+        samples = self._around(probe, rng, ends, radius, 0.0, (n_neighbours, n_others), symmetry)
+        allowance = _PASS_BUDGET * U.shape[1] if label_budget is None else label_budget
+        samples = replace(samples, allowance=allowance, n_jobs=n_jobs)
         U = U[:0] if undrawn is None or not len(undrawn) else self._box.to_unit(self._rows(undrawn))
         rest = [End(u, probe.at(u), True) for u in U]
         probe.limit = probe.used + (_BUDGET * U.shape[1] if label_budget is None else label_budget)
-        return self._labelled(samples, probe, rest, (U[:0], np.empty(0)), hidden=bool(rest))
+        return self._labelled(
+            samples, probe, rest, (U[:0], np.empty(0)), hidden=bool(rest or symmetry)
+        )
 
     def _labelled(
         self, s: Samples, probe: Probe, rest: list[End], survey: tuple[Floats, Floats], hidden: bool
@@ -240,10 +271,14 @@ class Landscape:
         minima = np.append(np.arange(k), n + np.arange(len(rest)))
         reach = np.broadcast_to(s.radius, len(self.lower))[box.free] / box.width
         probe.limit = min(probe.limit, probe.used + STEPS * (U.shape[1] + 1) * n)
-        basins, joined, lost = label(probe, U, f, minima, reach, drawn=k, samples=n)
+
+        def fold(U: Floats) -> Floats:
+            return box.to_unit(s.symmetry.fold(box.from_unit(U))) if s.symmetry else U
+
+        basins, joined, lost = label(probe, U, f, minima, reach, drawn=k, samples=n, fold=fold)
         if hidden:  # the merge tree does not hold the minimum that a lost sample descends to
-            basins = np.where(lost, np.argmin([box.apart(U[:n], u) for u in U[:k]], axis=0), basins)
-        s = replace(s, undrawn=box.from_unit(U[n : n + len(rest)]))
+            basins = np.where(lost, box.apart(fold(U[:n]), U[:k, None]).argmin(axis=0), basins)
+        s = replace(s, undrawn=box.from_unit(U[n : n + len(rest)]), lost=lost & hidden)
         return replace(s, basins=basins, joined=joined | (lost & hidden), evaluations=probe.used)
 
     def _around(
@@ -253,9 +288,10 @@ class Landscape:
         ends: list[End],
         radius: ArrayLike | None,
         slack: float,
-        n_neighbours: int,
-        n_others: int,
+        counts: tuple[int, int],
+        symmetry: Symmetry | None,
     ) -> Samples:
+        n_neighbours, n_others = counts
         box, sampler = self._box, self.sampler(probe, rng)
         centres, heights = np.array([end.u for end in ends]), np.array([end.f for end in ends])
         axes = np.ones(len(self.lower))
@@ -274,9 +310,19 @@ class Landscape:
             kept = (f >= end.f) | (radius is not None)
             parts.append((U[kept], f[kept]))
         parts.append(sampler.others(centres, reach, n_others))
+        X, f = (
+            box.from_unit(np.vstack([U for U, _ in parts])),
+            np.concatenate([f for _, f in parts]),
+        )
+        if symmetry:  # no point may have a copy that is lower than a minimum beside it
+            near = (
+                radii(box.to_unit(symmetry.fold(X)), centres[:, None], reach, box.period) <= 1.001
+            )
+            kept = ~(near & (f < heights[:, None])).any(axis=0) | (np.arange(len(f)) < len(ends))
+            X, f = X[kept], f[kept]
         return Samples(
-            X=box.from_unit(np.vstack([U for U, _ in parts])),
-            f=np.concatenate([f for _, f in parts]),
+            X=X,
+            f=f,
             minima=np.arange(len(ends)),
             radius=float(axes[0]) if np.ptp(axes) == 0 else axes,
             landscape=self,
@@ -284,12 +330,19 @@ class Landscape:
             evaluations=probe.used,
             failures=probe.failures,
             first_failure=probe.first_failure,
+            symmetry=symmetry,
+            step=probe.step,
         )
 
     def probe(self, **options: Any) -> Probe:
         """Return the objective on the unit cube, with a count of its own."""
         explain = self._model.broken if self._model else None
-        return Probe(self._objective, self._box, self._vectorized, explain=explain, **options)
+        known = self._objective, self._box, self._vectorized
+        return Probe(*known, explain=explain, gradient=self._gradient, **options)
+
+    def terrain(self, probe: Probe) -> Terrain:
+        """Return the objective's slopes along the walls and constraints."""
+        return Terrain(probe, self.region.linearized if self.region else None)
 
     def sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
         """Return a source of feasible points below the ceiling."""
@@ -304,33 +357,14 @@ class Landscape:
         return X
 
 
-class Minima(np.ndarray):
-    """Row numbers that carry their samples, as `origin`. Slices and copies of them do not."""
-
-    origin: Samples | None = None
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-    def __reduce__(self) -> Any:
-        return np.ndarray.view, (np.asarray(self), Minima), {"origin": self.origin}
-
-    def __setstate__(self, state: Any) -> None:
-        vars(self).update(state)
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """Samples of a landscape, ready for `LME.fit(s.X, s.f, minima=s.minima, radius=s.radius)`.
+    """Samples of a landscape, ready for `LME().fit(samples)`.
 
     Attributes:
         X: The points, one a row: the minima, then their neighbours, then the others.
         f: The objective at each point.
-        minima: The rows of the minima, lowest first. They take the box, the basins and the rest of
-            what is known here along to `LME.fit`.
+        minima: The rows of the minima, lowest first.
         radius: The size of a neighbourhood: a number, or one semi-axis for each input where the
             box's sides differ.
         landscape: The `Landscape` that the samples came from.
@@ -342,6 +376,11 @@ class Samples:
         joined: Whether it really descends to a minimum that was not kept, and joins that one.
         complete: False if the budget ran out while new minima were still turning up.
         undrawn: The minima that were found and not kept, one a row.
+        lost: Whether a sample was followed to no known minimum, so that its label is a guess.
+        symmetry: With `symmetric=True`, the maps that were found to leave the objective as it is.
+        allowance: The most evaluations that a fit may take for passes and held-out points.
+        step: The step of finite differences in the unit cube, which noise widens.
+        n_jobs: The workers that drew the samples, which a fit uses for its evaluations too.
     """
 
     X: Floats
@@ -357,16 +396,11 @@ class Samples:
     joined: Mask | None = None
     complete: bool = True
     undrawn: Floats | None = None
-
-    def __post_init__(self) -> None:
-        minima = np.asarray(self.minima).view(Minima)
-        minima.origin = self
-        object.__setattr__(self, "minima", minima)
-
-    def describes(self, X: Floats, f: Floats) -> bool:
-        """Say whether these are the same samples, with f at most rescaled in a rising way."""
-        same = np.array_equal(X, self.X)
-        return same and bool(np.diff(f[np.argsort(self.f)]).min() >= -1e-9 * np.ptp(f))
+    lost: Mask | None = None
+    symmetry: Symmetry | None = None
+    allowance: int = 0
+    step: float = Probe.step
+    n_jobs: int | None = None
 
     @property
     def objective(self) -> Callable[[Floats], float]:
@@ -396,26 +430,58 @@ class Samples:
 
         They take new evaluations. By default they depend on these samples alone.
         """
+        return self._uniform(n, seed, n_jobs=n_jobs)
+
+    def _uniform(
+        self, n: int, seed: int | None, n_jobs: int | None = None, limit: float = np.inf
+    ) -> tuple[Floats, Floats]:
         rng = np.random.default_rng([1, *self.X[-1].view(np.uint64)] if seed is None else [2, seed])
-        sampler = self.landscape.sampler(self.landscape.probe(n_jobs=n_jobs), rng)
+        sampler = self.landscape.sampler(self.landscape.probe(n_jobs=n_jobs, limit=limit), rng)
         box = sampler.probe.box
         U, f = sampler.others(np.empty((0, len(box.width))), np.ones(1), n)
         return box.from_unit(U), f
 
+    @cached_property
+    def fresh(self) -> tuple[Floats, Floats] | None:
+        """Held-out points for a fit, drawn once for a tenth of the allowance, if that buys 50."""
+        rare = self.landscape.region is not None  # then each may take a solve
+        count = min(self.allowance // 10, max(len(self.f), 50) if rare else _FRESH, _FRESH)
+        return (
+            self._uniform(count, None, self.n_jobs, self.allowance // 10) if count >= 50 else None
+        )
+
+    @cached_property
+    def measured(self) -> Passes:
+        """The passes for a fit, measured once with the rest of the allowance."""
+        return self._passes(self.allowance - self.allowance // 10, self.n_jobs)
+
+    def _passes(self, budget: int, n_jobs: int | None) -> Passes:
+        probe = self.landscape.probe(limit=budget, n_jobs=n_jobs, step=self.step)
+        U, terrain = probe.box.to_unit(self.X[self.minima]), self.landscape.terrain(probe)
+        ends = [End(u, f, True) for u, f in zip(U, self.f[self.minima], strict=True)]
+        return find_passes(terrain, ends, Copies(terrain, self.symmetry) if self.symmetry else None)
+
     @interruptible()
-    def passes(self, *, n_jobs: int | None = None) -> Floats:
+    def passes(self, *, budget: int | None = None, n_jobs: int | None = None) -> Floats:
         """Return the (k, k) heights at which the minima's basins join, for `LME.fit(passes=)`.
 
-        They are measured on the objective, along paths that are relaxed between nearby minima, at
-        about 1,300 (2p + 1) new evaluations a pair. If they err, it is on the high side.
+        Each is that of a saddle or, where f is too rough to have one, of the top of a path. If it
+        errs, it is on the high side.
+
+        Args:
+            budget: The most evaluations; by default 100,000 for each input.
+            n_jobs: Worker processes, as in joblib.
         """
-        probe = self.landscape.probe(n_jobs=n_jobs)
-        heights = pass_heights(probe, probe.box.to_unit(self.X[self.minima]))
+        budget = _PASS_BUDGET * self.X.shape[1] if budget is None else budget
+        heights = self._passes(budget, n_jobs).heights
         if np.isposinf(heights).any():
+            a, b = self.X[self.minima[np.argwhere(np.isposinf(heights))[0]]]
+            probe = self.landscape.probe()
+            probe.in_box(np.linspace(a, b, 21))
             raise ValueError(
-                "found no path between some of the minima on which the objective is defined "
-                f"and feasible ({probe.first_failure}). Leave `passes` out to have them read off "
-                "the samples"
+                f"within {budget:,} evaluations, found no path between some of the minima on which "
+                f"the objective is defined and feasible ({probe.first_failure or 'raise budget'}). "
+                "Leave `passes` out to have them read off the samples"
             )
         return heights
 

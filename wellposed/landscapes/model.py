@@ -15,14 +15,24 @@ from wellposed.analysis.multistart import multistart
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.landscapes.descent import SAME, End
-from wellposed.landscapes.probe import Probe
 from wellposed.landscapes.space import Box
+from wellposed.landscapes.symmetry import Copies
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
 
 EVALUATIONS_PER_SOLVE = 200
 _FEASIBLE = 1e-6
 _TARGET = "point to project"
+
+
+def slack(height: float) -> float:
+    """Return by how much two solves that end at one optimum may differ in height."""
+    return 1e-4 * max(1, abs(height))
+
+
+def _problem(model: Model) -> Problem:
+    declared = model.declaration
+    return declared.problem(declared.flat_point(), declared.flat_parameters())
 
 
 class ModelObjective:
@@ -40,7 +50,7 @@ class ModelObjective:
         places = columns.split(np.arange(columns.size, dtype=float))
         self.order = np.concatenate([[], *map(np.ravel, places.values())]).astype(int)
         self.names = [columns.label(i) for i in self.order]
-        own = self._problem()
+        own = _problem(self.model)
         self._solver = "bonmin" if own.discrete.any() else "ipopt"
         given = Box(-np.inf if lower is None else lower, np.inf if upper is None else upper)
         if given.lower.size not in (1, columns.size):
@@ -57,9 +67,21 @@ class ModelObjective:
             self.model.edit().variables[name] = boxed
 
     def __call__(self, X: Floats) -> Floats:
-        problem = self._problem()
+        problem = self._problem
         values = [problem.objective(self._flat(x)) for x in X]
         return np.where(self.feasible(X), values, np.nan)
+
+    def gradient(self, X: Floats) -> Floats:
+        """Return the objective's exact gradient at each row."""
+        return np.array([self._problem.gradient(self._flat(x))[self.order] for x in X])
+
+    def linearized(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return each side of each constraint as a value that must be >= 0, and their Jacobian."""
+        problem, at = self._problem, self._flat(x)
+        values, J = problem.constraints(at), problem.jacobian(at).toarray()[:, self.order]
+        room = np.append(values - problem.row_lower, problem.row_upper - values)
+        sided = np.isfinite(np.append(problem.row_lower, problem.row_upper))
+        return room[sided], np.nan_to_num(np.vstack([J, -J])[sided])
 
     def inputs(self, point: ArrayLike | Solution) -> ArrayLike:
         """Return a Solution's variables as one array, and any other point as it is."""
@@ -79,20 +101,27 @@ class ModelObjective:
         return end, f
 
     def search(
-        self, probe: Probe, seed: int, starts: Floats, progress: bool
+        self,
+        count: int,
+        seed: int,
+        starts: Floats,
+        copies: Copies | None,
+        n_jobs: int | None,
+        progress: bool,
     ) -> tuple[list[End], bool]:
         """Return the distinct optima, lowest first, and whether there were starts to spare."""
-        count = max(2, int(probe.left) // EVALUATIONS_PER_SOLVE)
-        optima = multistart(
-            self.model, starts=count, seed=seed, n_jobs=probe.n_jobs, progress=progress
-        )
+        optima = multistart(self.model, starts=count, seed=seed, n_jobs=n_jobs, progress=progress)
         found = [*map(self._point, optima)]
         found = [self.descend(x) for x, _ in found] if self.box.period.any() else found
         found += map(self.descend, self.box.from_unit(starts))
         ends = [End(self.box.to_unit(x[None])[0], f, True) for x, f in found if np.isfinite(f)]
         if not ends:
             raise ValueError(f"none of {count} starts converged on model {self.model.name!r}")
-        ends = self._one_per_valley(sorted(ends, key=lambda end: end.f))
+        distinct: list[End] = []
+        for end in sorted(ends, key=lambda end: end.f):
+            if not any(copies and copies.same(end, b, slack(end.f)) for b in distinct):
+                distinct.append(end)
+        ends = self._one_per_valley(distinct)
         return ends, count >= 3 * len(ends)
 
     def place(self, U: Floats) -> Floats:
@@ -147,18 +176,18 @@ class ModelObjective:
         nearest.minimize(ca.sumsqr((x - target) / np.where(width > 0, width, 1)))
         return nearest
 
+    @cached_property
     def _problem(self) -> Problem:
-        declared = self.model.declaration
-        return declared.problem(declared.flat_point(), declared.flat_parameters())
+        return _problem(self.model)
 
     def feasible(self, X: Floats) -> Mask:
         """Say for each row whether it satisfies the constraints."""
-        problem = self._problem()
+        problem = self._problem
         return np.array([problem.violation(self._flat(x)).max() <= _FEASIBLE for x in X], bool)
 
     def broken(self, x: Floats) -> str | None:
         """Say which constraint a point breaks most, or None if it breaks none."""
-        problem = self._problem()
+        problem = self._problem
         amounts = problem.violation(self._flat(x))[: len(problem.row_lower)]
         if np.all(amounts <= _FEASIBLE):
             return None
@@ -168,7 +197,7 @@ class ModelObjective:
 
     def rows(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the constraints at each point: values that must be 0, and that must be >= 0."""
-        problem = self._problem()
+        problem = self._problem
         values = np.array([problem.constraints(self._flat(x)) for x in X])
         lower, upper = problem.row_lower, problem.row_upper
         room = np.hstack([values - lower, upper - values])

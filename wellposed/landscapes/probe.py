@@ -36,6 +36,7 @@ class Probe:
     advance: Callable[[int], object] | None = None
     step: float = 1e-5  # for central differences; wide enough for single precision
     explain: Callable[[Floats], str | None] | None = None  # why a point has no value
+    gradient: Callable[[Floats], ArrayLike] | None = None  # vectorized as the objective is
     used: int = 0
     failures: int = 0
     first_failure: str | None = None
@@ -44,6 +45,11 @@ class Probe:
     def left(self) -> float:
         """The evaluations that the limit still allows."""
         return self.limit - self.used
+
+    @property
+    def gradient_cost(self) -> int:
+        """The evaluations that f and its gradient take at a point. A gradient's call is one."""
+        return 2 * len(self.box.width) + 1 if self.gradient is None else 2
 
     def __call__(self, U: Floats) -> Floats:
         """Return the objective at each row of the unit cube."""
@@ -66,6 +72,26 @@ class Probe:
         self._count(len(X), int(failed.sum()))
         return f
 
+    def slopes(self, U: Floats, gradient: Callable[[Floats], ArrayLike]) -> Floats:
+        """Return the user's gradient at points where f is defined, and 0 where it is not finite."""
+        if len(U) > self.left:
+            raise OutOfBudgetError
+        X = self.box.from_unit(U)
+        with np.errstate(all="ignore"):
+            G = np.array(gradient(X) if self.vectorized else [gradient(x) for x in X], dtype=float)
+        if G.shape != X.shape and G.shape != X.shape[:1] * (X.shape[1] == 1):
+            raise ValueError(
+                f"gradient must return {X.shape[1]} numbers for each point, but for {len(X)} "
+                f"point(s) it returned the shape {G.shape}"
+            )
+        self._count(len(U), 0)
+        G = G.reshape(X.shape)[:, self.box.free] * self.box.width
+        return np.where(np.isfinite(G), G, 0)
+
+    def in_bulk(self, U: Floats) -> Floats:
+        """Like a call, but on the workers if some were asked for and the rows are many."""
+        return self.in_parallel(U) if self.n_jobs and len(U) >= 4 * TASKS else self(U)
+
     def in_parallel(self, U: Floats) -> Floats:
         """Like a call, but with the rows shared among the workers."""
         if len(U) > self.left:
@@ -75,9 +101,8 @@ class Probe:
 
     def map(self, task: Callable[[Probe, Item], T], items: Iterable[Item], limit: float) -> list[T]:
         """Run `task(probe, item)` on the workers, each within its own `limit` of evaluations."""
-        fresh = Probe(
-            self.objective, self.box, self.vectorized, limit, step=self.step, explain=self.explain
-        )
+        fresh = replace(self, limit=limit, n_jobs=None, advance=None)
+        fresh.used, fresh.failures, fresh.first_failure = 0, 0, None
         results = []
         for result, used, failures, first in run_all(
             partial(_run, task, fresh), list(items), n_jobs=self.n_jobs

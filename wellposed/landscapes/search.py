@@ -13,8 +13,10 @@ from wellposed._types import Floats
 from wellposed.landscapes.descent import SAME, End, descend, step_over_ripples
 from wellposed.landscapes.probe import TASKS, OutOfBudgetError, Probe
 from wellposed.landscapes.space import lifted, nearest
+from wellposed.landscapes.symmetry import Copies
 
 PATIENCE = 48  # descents in a row that find nothing new, after which the search stops
+_AMONG_COPIES = 4  # times as many under a symmetry, where the survey does not tell of rare minima
 _DEPTH = 1e-3  # the default min_depth, as a share of the range of the survey's lowest tenth
 _NOISE_DEPTH = 8  # and its least value, in standard deviations of a noisy objective
 
@@ -39,7 +41,7 @@ class MinimaSearch:
     def __init__(self, probe: Probe, rng: np.random.Generator, min_depth: float | None) -> None:
         self.probe, self.basins, self.exhausted = probe, list[_Basin](), False
         self.box, p = probe.box, len(probe.box.width)
-        self.descent_cost = 20 * (2 * p + 1)
+        self.descent_cost = 20 * probe.gradient_cost
         # The design overhangs the cube, so that a share of it lands on the faces and corners.
         design = qmc.Sobol(p, seed=rng).random_base2(int(np.log2(min(probe.left / 5, 2**15))))
         U = (design + (2 * design - 1) * 0.05 / p * (1 - self.box.period)).clip(0, 1)
@@ -71,14 +73,15 @@ class MinimaSearch:
     def __iter__(self) -> Iterator[End]:
         return (basin.bottom for basin in self.basins)
 
-    def run(self, starts: Floats, wanted: int | None, symmetric: bool) -> list[End]:
+    def run(self, starts: Floats, wanted: int | None, copies: Copies | None) -> list[End]:
         """Return the minima, lowest first. Only the `wanted` lowest prolong the search."""
         lowest = self._promising()
         promising = [*starts, *self.U[lowest]]
         queue = deque([*promising, *np.delete(self.U, lowest, axis=0)])
         descents = last_new = 0
+        self.copies, patience = copies, PATIENCE * (_AMONG_COPIES if copies else 1)
         while queue and self.probe.left >= self.descent_cost:
-            if descents >= len(promising) and descents - last_new >= max(PATIENCE, last_new):
+            if descents >= len(promising) and descents - last_new >= max(patience, last_new):
                 break
             count = int(np.clip(self.probe.left // (4 * self.descent_cost), 1, TASKS))
             batch = [queue.popleft() for _ in range(min(count, len(queue)))]
@@ -90,8 +93,6 @@ class MinimaSearch:
                     queue.extendleft([end.u] if np.isfinite(end.f) else [])
                     continue
                 descents += 1
-                if symmetric and any(are_copies(end, other, self.min_depth) for other in self):
-                    continue
                 with suppress(OutOfBudgetError):
                     rank = sum(other.f <= end.f for other in self)
                     if self._is_new(end) and rank < (wanted or np.inf):
@@ -108,8 +109,13 @@ class MinimaSearch:
         around = nearest(points, points[order], k + 1)[1]
         return order[rank[around].min(axis=1) == rank[order]]
 
+    def _is_copy(self, end: End) -> bool:
+        return any(self.copies and self.copies.same(end, b, self.min_depth) for b in self)
+
     def _is_new(self, end: End) -> bool:
         """File the end of a descent under its basin, and say whether that basin is a new one."""
+        if self._is_copy(end):
+            return False
         closest = {
             b: min([b.bottom, *b.ends], key=lambda each: self.box.apart(each.u, end.u))
             for b in self.basins
@@ -139,7 +145,7 @@ class MinimaSearch:
             lower = step_over_ripples(self.probe, end, 1e-4 * self.min_depth)
             end = lower if self._spills(end, lower.u) else end
         polished = descend(self.probe, end.u, tuple(self))
-        if any(polished is other for other in self):
+        if any(polished is other for other in self) or self._is_copy(polished):
             return False
         bottom = End(polished.u, min(polished.f, end.f), True)
         self.basins = [b for b in self.basins if b not in drained] + [_Basin(bottom)]
@@ -172,8 +178,3 @@ class MinimaSearch:
             and self._share_floor(a, middle, halvings - 1)
             and self._share_floor(middle, b, halvings - 1)
         )
-
-
-def are_copies(a: End, b: End, min_depth: float) -> bool:
-    """Say whether two minima are so equal in height that a symmetry must relate them."""
-    return abs(a.f - b.f) <= min_depth / 100

@@ -23,14 +23,18 @@ from numpy.typing import ArrayLike
 from wellposed._types import Floats
 from wellposed.landscapes import Landscape
 from wellposed.models.lme.picture import Pair, Picture
-from wellposed.models.lme.report import BARRIER_TOLERANCE, FEW_SAMPLES
+from wellposed.models.lme.report import BARRIER_TOLERANCE, ROUGH
 from wellposed.models.lme.samples import LabelledSamples
+from wellposed.models.lme.wells import Profile
 from wellposed.plots import style
+from wellposed.plots.lme_axis import LEAST_SHARE, by_volume, lakes
 from wellposed.plots.lme_paths import PATH, Paths, draw_paths
 
 _MOST_DOTS = 1500  # more would hide the curve
 _MOST_RANGES = 8  # inputs whose labels leave room for a second line
 _MOST_PASSES = 20  # whose upright labels fit side by side
+# The frame's height in rises to the highest pass: at most, and if little of the box is so low.
+_FRAME = (8, 2.5)
 _LETTER = 4.8  # the mean width of a letter in a pass's label, in points
 _INK = "0.15"
 _JOINED = "sample of a basin that is not drawn"
@@ -87,7 +91,7 @@ def lme_inputs(
     """
     ax, samples = style.axes(ax), lme.samples_
     if names is None:
-        numbered = [f"x{j + 1}" for j in range(samples.X.shape[1])]
+        numbered = samples.names or [f"x{j + 1}" for j in range(samples.X.shape[1])]
         names = getattr(lme, "feature_names_in_", getattr(objective, "names", numbered))
     shown = np.flatnonzero(np.ptp(samples.X, axis=0) > 0)
     labels = [style.plain(names[j]) for j in shown.tolist()]
@@ -107,12 +111,14 @@ def lme_inputs(
         if len(shown) == 1:
             ax.plot(grid[0], values, color=_INK, linewidth=1.2)
         else:
-            _contours(ax, ax.contourf, (*grid, values), samples.f, target)
+            _contours(ax, ax.contourf, (*grid, values), samples.clipped(samples.f), target)
     elif len(shown) == 2 and np.linalg.matrix_rank(np.corrcoef(X.T), tol=1e-9) == 2:
         _contours(ax, ax.tricontourf, (_triangulation(X), samples.f), samples.f, target)
     _mark(ax, samples, np.column_stack([X, samples.f])[:, :2])
     ax.set(xlabel=labels[0], ylabel=[*labels, target][1])
-    ax.set_title(f"{target}, with its {len(X):,} samples")
+    ax.set_title(
+        f"{target}, with its {len(X):,} samples" + ", folded by symmetry" * bool(samples.symmetry)
+    )
     if len(shown) == 2:
         for row, radius, rank in zip(samples.minima, samples.radius, ranks(samples), strict=True):
             for centre in _copies(samples, row, radius, shown):
@@ -136,9 +142,10 @@ def lme_embedding(
 ) -> Axes:
     """Draw g(z), as a curve or as contours, under a title that gives the report's verdict.
 
-    A sample has the colour of its true basin, so one in a foreign well stands out. Along a curve
-    it is at its true height, so its distance from the curve is its error. Under each minimum is
-    its basin's share of the box.
+    A sample has the colour of the minimum that it descends to. Along a curve it is at its true
+    height, so its distance from the curve is its error. Under each minimum is the share of the box
+    that descends to it. The default curve's wells are filled up to their rims, and are as wide as
+    the share of the box that lies below those.
 
     Args:
         lme: A fitted LME, or a baseline.
@@ -166,27 +173,48 @@ def lme_embedding(
             _dots(ax, np.column_stack([_embedded(lme, X), f - floor]), "held-out point", "0.75")
         places = np.column_stack([lme.embedding_, samples.f - floor])
         # A few samples high on the walls must not flatten the basins.
-        homes, f = places[samples.minima], places[:, 1]
+        homes, f = places[samples.minima], samples.clipped(samples.f) - floor
         inner = g[(z >= homes[:, 0].min()) & (z <= homes[:, 0].max())]
         low = min(f.min(), inner.min(initial=np.inf))
         high = max(np.quantile(f, 0.97), *homes[:, 1], *inner)
         high = high if high > low else f.max()
+        if (
+            (profile := isinstance(lme.drawing().map, Profile))
+            and len(homes) > 1
+            and not log_height
+        ):
+            wide, close = low + np.array(_FRAME) * (inner.max() - low)
+            filled = np.mean(
+                lme.g(lme.drawing().spread) - floor < min(wide, 0.9 * high + 0.1 * low)
+            )
+            high = min(high, wide if filled > 5 * LEAST_SHARE else close)
         ax.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
         ax.set(xlabel="z", ylabel=f"g(z) and {target}{above}", xlim=lme.extent_[:, 0])
         if log_height:
             logarithmic(ax, samples, 2 * max(high, f.max()))
+        if profile:
+            by_volume(ax, lme, ax.get_ylim()[1] + floor)
+            for (wet, rim), rank in zip(lakes(lme, high + floor), ranks(samples), strict=True):
+                ax.fill_between(
+                    wet, lme.g(wet) - floor, rim - floor, color=colour(rank), alpha=0.2, lw=0
+                )
         _label_passes(ax, lme, floor)
     else:
         grid, places = np.meshgrid(*np.linspace(left, right, 200).T), lme.embedding_
         values = lme.g(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
         least = _least_height(samples) if log_height else None
         _contours(
-            ax, ax.contourf, (*grid, values - floor), samples.f - floor, "g(z)" + above, least
+            ax,
+            ax.contourf,
+            (*grid, values - floor),
+            samples.clipped(samples.f) - floor,
+            "g(z)" + above,
+            least,
         )
         ax.set(xlabel="$z_1$", ylabel="$z_2$")
     _mark(ax, samples, places)
-    for place, share in zip(places[samples.minima], lme.basin_volumes_, strict=True):
-        _write(ax, place, f"{share:.0%}", (0, -23), size=8 if len(samples.minima) < 10 else 6)
+    for place, share in zip(places[samples.minima], shares(lme), strict=True):
+        _write(ax, place, share, (0, -23), size=8 if len(samples.minima) < 10 else 6)
     if len(lme.extra_minima_):
         _dots(ax, on_g(lme.extra_minima_), "extra minimum", "white")
     draw_paths(ax, lme, paths, lambda X: on_g(_embedded(lme, X)))
@@ -194,6 +222,15 @@ def lme_embedding(
     if legend:
         ax.legend(handles=_handles([ax]), fontsize="small")
     return ax
+
+
+def shares(lme: Picture) -> list[str]:
+    """Return each basin's share of the box as text: with a wide margin, or empty if untold."""
+    report = lme.report_
+    if "shares" in report.cautions:
+        return [""] * len(lme.minima_)
+    margin = f" ± {report.share_margin:.0%}" if (report.share_margin or 0) > ROUGH else "%"
+    return [f"{100 * share:.0f}{margin}" for share in lme.basin_volumes_]
 
 
 def height_name(lme: Picture, target: str | None, objective: object = None) -> str:
@@ -225,14 +262,15 @@ def _embedded(lme: Picture, X: Floats) -> Floats:
 def _label_passes(ax: Axes, lme: Picture, floor: float) -> None:
     """Label each peak that really is at the height of a known pass, upright if room is short."""
     samples, passes, labels = lme.samples_, lme.report_.passes, {}
-    homes, about = np.sort(lme.embedding_[samples.minima, 0]), "" if samples.tree.measured else "≈ "
+    homes = np.sort(lme.embedding_[samples.minima, 0])
     for peak in lme.peaks_ if 0 < len(passes) < _MOST_PASSES else ():
         top, gap = lme.g([peak])[0], np.searchsorted(homes, peak) - 1
         wanted = passes[gap] if 0 <= gap < len(passes) else np.inf
         if wanted is None:
             labels[peak, top - floor] = "unknown"
         elif abs(top - wanted) <= BARRIER_TOLERANCE * samples.typical_rise:
-            labels[peak, top - floor] = f"pass {about}{top:.4g}"
+            about = "≈ " if samples.tree.estimated[gap] else ""
+            labels[peak, top - floor] = f"pass {about}{wanted:.4g}"
     if not labels:
         return
     pixels = ax.transData.transform(list(labels))
@@ -323,15 +361,15 @@ def _handles(axes: Sequence[Axes]) -> list[Line2D]:
 def _verdict(lme: Picture) -> str:
     report = lme.report_
     held_out = "not measured" if report.held_out_r2 is None else f"{report.held_out_r2:.3f}"
-    right = "not measured" if report.basin_agreement is None else f"{report.basin_agreement:.2f}"
-    if (count := report.basin_agreement_samples) is not None and count < FEW_SAMPLES:
-        right += f" ({count} samples)"
+    right = report.agreement_text
     lines = [
         f"{report.minima_kept} of {report.minima} minima kept, {report.extra_minima} extra"
         f"{'' if report.passed else ', checks FAILED'}; basin agreement {right}",
         f"training R² {report.r2:.3f}, held-out R² {held_out}",
     ]
-    return "\n".join(lines + cautions(lme))
+    if hasattr(lme, "barriers") and len(lme.peaks_) and not report.passes:
+        lines.append("the peaks' heights mean nothing: they are not the passes")
+    return "\n".join(lines + cautions(lme, without="shares" * (report.basin_agreement is None)))
 
 
 def cautions(lme: Picture, *, without: str = "") -> list[str]:

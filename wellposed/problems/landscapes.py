@@ -91,6 +91,7 @@ def searched(landscape: Landscape, seed: int, n_samples: int | None, **options: 
         n_others=n_samples - k * (1 + n_neighbours),
         n_jobs=options.get("n_jobs"),
         undrawn=first.undrawn,
+        symmetry=first.symmetry,
     )
     spent = first.evaluations + samples.evaluations
     return replace(samples, found=first.found, evaluations=spent, complete=first.complete)

@@ -15,8 +15,7 @@ def _lme_camel() -> Model:
     from wellposed.models.lme.estimator import LME
     from wellposed.problems.landscapes import camel
 
-    samples = camel()
-    return LME().formulate(samples.X, samples.f, minima=samples.minima, radius=samples.radius)
+    return LME().formulate(camel())
 
 
 _BUILDERS: dict[str, Callable[[], Model]] = {

@@ -10,9 +10,7 @@ from wellposed.models.lme.samples import label_samples
 
 
 def fit(s, **options):
-    return wp.LME(**options).fit(
-        s.X, s.f, minima=s.minima, radius=s.radius, held_out=s.held_out(200)
-    )
+    return wp.LME(**options).fit(s, held_out=s.held_out(200))
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +35,8 @@ def test_the_reported_agreement_is_that_of_true_descents(lme, plane, smooth, tru
     assert lme.basin_volumes_ == pytest.approx(np.bincount(basin) / len(X), abs=0.08)
 
 
-def test_predict_basin_names_the_well_between_two_peaks(lme, truth):
+def test_without_barriers_predict_basin_names_the_well_between_two_peaks(plain, truth):
+    lme = plain
     z, homes = lme.transform(truth[0])[:, 0], lme.embedding_[:3, 0]
     wells = np.searchsorted(lme.peaks_, [*homes, *z])
     np.testing.assert_array_equal(wells[3:], wells[lme.predict_basin(truth[0])])
@@ -62,10 +61,17 @@ def test_points_beside_narrow_wells_are_drawn_in_them():
     assert lme.report_.held_out_r2 > 0.8
 
 
-@pytest.mark.parametrize("name", ["centres", "sigma_x", "ridge", "extra_minima"])
-def test_a_setting_of_the_smooth_map_selects_it(name, camel):
-    lme = wp.LME(**{name: "grid" if name == "centres" else True})
-    assert "levels" not in lme.formulate(camel.X, camel.f, minima=[0, 1, 2], radius=0.4).constraints
+@pytest.mark.parametrize("options", [{"centres": "grid"}, {"extra_minima": True}])
+def test_a_setting_of_the_smooth_map_selects_it(options, camel):
+    assert "levels" not in wp.LME(**options).formulate(camel).constraints
+
+
+def test_the_kernels_settings_act_on_the_chosen_map(camel):
+    tuned = wp.LME(sigma_x=0.7, ridge=0.02).fit(camel)
+    assert (tuned.map_, tuned.sigma_x_) == ("basins", 0.7)
+    assert tuned.model_.parameters["mu"].value == pytest.approx(0.02 / 93)
+    with pytest.raises(ValueError, match="takes no sigma_x or ridge"):
+        wp.LME(embedding="linear", ridge=1).fit(camel)
 
 
 def test_labels_that_cannot_be_learnt_are_warned_of(camel, known):
@@ -88,14 +94,15 @@ def test_labels_may_be_words_or_unknown_and_can_name_the_minima(camel):
             label_samples(camel.X, camel.f, minima=[0, 1, 2], basins=basins)
 
 
-def test_what_the_search_knew_is_not_applied_to_another_function(camel):
-    assert (
-        label_samples(camel.X, np.exp(camel.f), minima=camel.minima).labelled_by == "descents on f"
+def test_minima_are_plain_rows_and_samples_go_in_whole(camel, lme):
+    assert type(camel.minima) is np.ndarray
+    assert label_samples(camel.X, camel.f, minima=camel.minima).labelled_by == "the neighbour graph"
+    np.testing.assert_array_equal(
+        [lme.samples_.lower, lme.samples_.upper], [[-2.2, -1.5], [2.2, 1.5]]
     )
-    other = label_samples(
-        camel.X, camel.f + 5 * (camel.f > 1) * camel.X[:, 0] ** 2, minima=camel.minima
-    )
-    assert other.labelled_by == "the neighbour graph"
+    for extra in ({"y": camel.f}, {"minima": [0]}, {"radius": 0.1}):
+        with pytest.raises(TypeError, match=f"their own {next(iter(extra))}"):
+            wp.LME().fit(camel, **extra)
 
 
 def test_a_minimum_that_is_not_drawn_joins_the_one_across_its_lowest_pass():
@@ -104,8 +111,8 @@ def test_a_minimum_that_is_not_drawn_joins_the_one_across_its_lowest_pass():
     lme = wp.LME(max_minima=2).fit(x, f, held_out=(x, f))
     assert x[lme.minima_[lme.predict_basin([1, 2.5, 3, 5])]].tolist() == [1, 5, 5, 5]
     assert lme.report_.joined_share == pytest.approx(1 / 3, abs=0.02)
-    assert "the wells also hold the 3" in lme.report_.cautions["joined"]
-    assert lme.basin_volumes_ == pytest.approx([1 / 3, 2 / 3], abs=0.02)
+    assert "33% of the box descends to minima that are not drawn" in lme.report_.cautions["joined"]
+    assert lme.basin_volumes_ == pytest.approx([1 / 3, 1 / 3], abs=0.02)
 
 
 def ring(X):
@@ -149,7 +156,7 @@ def test_pre_images_of_a_constrained_model_are_feasible(tmp_path):
     m.constraint("circle", v.T @ v == 2)
     land = wp.Landscape(m)
     s = land.around([land.descend(x)[0] for x in ([1, -1], [-1, 1])], n_neighbours=6, n_others=25)
-    lme = wp.LME().fit(s.X, s.f, minima=s.minima, radius=s.radius, held_out=(s.X, s.f))
+    lme = wp.LME().fit(s, held_out=(s.X, s.f))
     found = lme.preimage(lme.embedding_[:2] + np.array([[0.9], [-0.6]]))
     assert found.reached.all()
     assert (found.X**2).sum(axis=1) == pytest.approx(2, abs=1e-6)

@@ -69,7 +69,7 @@ def test_the_gradient_agrees_with_finite_differences(name, request):
 
 @pytest.fixture(scope="module")
 def on_grid(camel, known):
-    return wp.LME(centres="grid").fit(camel.X, camel.f, **known)
+    return wp.LME(centres="grid").fit(camel, held_out=known["held_out"])
 
 
 @pytest.mark.parametrize("options", [{}, {"centres": "grid"}])
@@ -81,8 +81,16 @@ def test_units_do_not_change_the_picture(lme, on_grid, camel, options, scales, s
     first = on_grid if options else lme
     scale, unit = np.array(scales[:2]), scales[2]
     X, f = (camel.X + shift) * scale, (camel.f + shift) * unit
+    passes = (camel.measured.heights + shift) * unit
+    passes[np.diag_indices(3)] = 0
     moved = wp.LME(**options).fit(
-        X, f, minima=[0, 1, 2], radius=0.4 * scale, basins=camel.basins, held_out=(X, f)
+        X,
+        f,
+        minima=[0, 1, 2],
+        radius=0.4 * scale,
+        basins=camel.basins,
+        passes=passes,
+        held_out=(X, f),
     )
     np.testing.assert_allclose(moved.embedding_, first.embedding_, atol=1e-3)
     np.testing.assert_allclose(moved.predict(X) / unit - shift, first.predict(camel.X), atol=1e-3)
@@ -142,7 +150,7 @@ def test_barriers_stand_at_the_passes_of_an_unlabelled_table():
 
 def test_given_passes_decide_the_order_and_the_peaks(camel, known):
     passes = np.array([[0, np.inf, 2], [np.inf, 0, 0.9], [2, 0.9, 0]])
-    fitted = wp.LME(barriers=True).fit(camel.X, camel.f, passes=passes, **known)
+    fitted = wp.LME().fit(camel, passes=passes, held_out=known["held_out"])
     assert np.argsort(fitted.embedding_[:3, 0])[1] != 0
     np.testing.assert_allclose(np.sort(fitted.g(fitted.peaks_)), [0.9, 2], atol=1e-3)
 
@@ -157,7 +165,7 @@ def test_given_passes_decide_the_order_and_the_peaks(camel, known):
 )
 def test_impossible_passes_are_refused(camel, known, passes, message):
     with pytest.raises(ValueError, match=message):
-        wp.LME(barriers=True).fit(camel.X, camel.f, passes=passes, **known)
+        wp.LME().fit(camel, passes=passes, held_out=known["held_out"])
 
 
 def test_a_linear_embedding_tells_which_input_matters():
@@ -203,7 +211,7 @@ def test_a_failed_first_start_is_followed_by_another(camel, known, monkeypatch):
 
 @pytest.mark.parametrize("solver", ["casadi-ipopt", "uno"])
 def test_other_solvers_draw_the_same_picture(solver, lme, camel, known):
-    other = wp.LME(solver=solver).fit(camel.X, camel.f, **known)
+    other = wp.LME(solver=solver).fit(camel, held_out=known["held_out"])
     assert other.solution_.solver == solver
     assert other.report_.passed
     np.testing.assert_allclose(other.predict(camel.X), lme.predict(camel.X), atol=0.1)

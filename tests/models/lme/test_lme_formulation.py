@@ -13,11 +13,11 @@ from wellposed.models.lme.shape import lme_model
 SMALL = wp.problems.camel(0, n_samples=39)
 LABELS = {"minima": SMALL.minima, "radius": SMALL.radius}
 VARIANTS = {
-    "basins": {},
+    "basins": {"barriers": False},
     "basins in the plane": {"n_components": 2},
-    "barriers": {"barriers": True},
-    "grid": {"centres": "grid"},
-    "samples": {"centres": "samples"},
+    "barriers": {},
+    "grid": {"centres": "grid", "barriers": False},
+    "samples": {"centres": "samples", "barriers": False},
     "samples in the plane": {"centres": "samples", "n_components": 2},
     "linear": {"embedding": "linear"},
 }
@@ -27,8 +27,8 @@ V = np.diag(U.sum(axis=1))
 
 
 def formulate(**options):
-    lme, passes = wp.LME(**options), np.full((3, 3), 0.9) if "barriers" in options else None
-    return lme, lme.formulate(SMALL.X, SMALL.f, passes=passes, **LABELS)
+    lme = wp.LME(**options)
+    return lme, lme.formulate(SMALL, passes=np.full((3, 3), 0.9) if lme.at_passes else None)
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
@@ -79,14 +79,20 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
         np.inf,
         p.parameters,
     )
-    Z = p.start.features.times(w)(SMALL.X)  # the map that `transform` uses
+    # `transform` picks a point's flank by its level, and the model by its true height.
+    Z = rays(p.start.P @ w) if lme.at_passes else p.start.features.times(w)(SMALL.X)
 
     def g_on(centres):
         return lambda A: (kernel(A, centres if p.grid is None else p.grid) @ alpha)[:, 0]
 
     f = (SMALL.f - SMALL.f[0]) / SMALL.f.std() + p.y[0]
-    assert np.all(p.y <= f + 1e-12) if lme.barriers else np.allclose(p.y, f)
+    assert np.allclose(p.y, f)
     cell = np.zeros(39) if rays is None else rays.basin + 0.5 * (rays.direction[:, 0] > 0)
+    cell = (
+        np.searchsorted(layout.g.z, rays(0.5 * rays.rise - rays.shift)[:, 0])
+        if lme.at_passes
+        else cell
+    )
     X = SMALL.X / SMALL.X.std(axis=0) / p.start.sigma_x
     Kx = (kernel(X, X) - np.eye(39)) * (cell[:, None] == cell)
     L = (np.diag(Kx.sum(axis=1)) - Kx) / Kx.sum() / p.start.Z.var(axis=0).sum()
@@ -96,6 +102,8 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
         "ridge": k["mu"] * np.sum((w - p.start.w) ** 2)
         + k["nu"] * np.sum((alpha.T - p.alpha) ** 2),
     }
+    if lme.at_passes:
+        terms["drift"] = np.mean((p.start.P @ (w - p.start.w)) ** 2)
     assert {name: at(term).item() for name, term in model.terms.items()} == pytest.approx(terms)
 
     g, stars, near, home = g_on(z), z[:3], p.neighbour_rows, p.basin_rows
@@ -120,7 +128,7 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
     }
     if p.start.features.pinned:
         rows["positions"] = (stars - layout.positions, 0, 0)
-    if lme.barriers:
+    if lme.at_passes:
         rows["barriers"] = (g(layout.peaks) - f[0] - 0.9 / SMALL.f.std(), 0, 0)
     elif z.shape[1] == 1:
         rows["ceiling"] = (g(layout.peaks), -inf, np.maximum(layout.tops, f.max()))
@@ -161,7 +169,7 @@ def test_structured_derivatives_agree_with_casadi(variant, monkeypatch):
     p = variant[0]._posed[1]
     few = replace(p.start, P=p.start.P[:, -6:], w=p.start.w[-6:] + 0.1)  # CasADi is slow on all
     errors = lme_model(replace(p, start=few)).check_derivatives()
-    assert set(errors) == {"fit", "smoothness"}
+    assert set(errors) == {"fit", "smoothness", *["drift"] * variant[0].at_passes}
     assert max(errors.values()) < 1e-8
 
 
@@ -177,7 +185,8 @@ def test_the_start_satisfies_every_row_and_none_typesets_as_a_raw_kernel(variant
     assert r"(V - U) K_z \alpha" in model.latex()
 
 
-def test_the_fit_term_is_that_of_the_picture_and_the_solver_makes_it(lme):
+def test_the_fit_term_is_that_of_the_picture_and_the_solver_makes_it(plain):
+    lme = plain
     assert lme.solution_.value(lme.model_.terms["fit"]) == pytest.approx(1 - lme.report_.r2)
     assert lme.solution_.history.objective[0] == pytest.approx(1 - lme.report_.start_r2, abs=1e-3)
     assert 1 - lme.report_.r2 < 0.05 * (1 - lme.report_.start_r2)
@@ -203,7 +212,7 @@ def test_dropping_the_rows_on_minima_is_caught_by_the_report():
         "neighbours",
         "curvature",
         "heights",
-        "ceiling",
+        "barriers",
         "peaks",
     ):
         model.remove(name)

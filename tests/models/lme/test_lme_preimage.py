@@ -40,7 +40,8 @@ def test_the_line_search_stops_at_every_turn(lme, camel):
     assert walk.kinds == ("minimum", "maximum", "minimum", "maximum", "minimum")
     np.testing.assert_allclose(walk.X[[0, 1, 3], [0, -1, -1]], camel.X[[1, 0, 2]], atol=1e-5)
     assert walk.residual.max() < 1e-6
-    assert walk.f.max() > 0.85  # any way between two of the camel's basins climbs to 0.877
+    np.testing.assert_allclose(walk.f, walk.g, atol=0.2)
+    assert walk.f.max() == pytest.approx(0.877, abs=0.2)
     with pytest.raises(ValueError, match="rows out of minima_"):
         lme.line_search(0, 50)
 
@@ -66,8 +67,8 @@ def test_discovery_finds_a_minimum_that_was_left_out(three_wells):
     assert len(found.table) == len(found.candidates)
 
 
-def test_discovery_invents_nothing_on_the_camel(camel, known):
-    lme = wp.LME(extra_minima=True, centres="grid").fit(camel.X, camel.f, **known)
+def test_discovery_invents_nothing_on_the_camel(camel):
+    lme = wp.LME(extra_minima=True, centres="grid").fit(camel)
     found = discover(lme, camel.objective)
     assert len(found.candidates) == lme.report_.extra_minima > 0
     assert "new" not in set(found.table.verdict)

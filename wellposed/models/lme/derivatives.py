@@ -1,6 +1,7 @@
 """Exact derivatives of the objective's sums over the samples, as a few matrix products."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -25,7 +26,32 @@ def give_derivatives(m: Model, p: Formulation) -> Model:
     for name, (term, other) in terms.items():
         code = {"value": term.value, "gradient": term.gradient, "hessian": term.hessian}
         m.set_derivatives(name, [m["w"], m[other]], **code)
+    if "drift" in m.terms:
+        drift = Drift(2 * P.T @ P / len(P), p.start.w.ravel())
+        m.set_derivatives(
+            "drift", [m["w"]], value=drift.value, gradient=drift.gradient, hessian=drift.hessian
+        )
     return m
+
+
+@dataclass(frozen=True)
+class Drift:
+    """mean((P (w - first))^2), whose Hessian is H."""
+
+    H: Floats
+    first: Floats
+
+    def value(self, w: Floats) -> float:
+        """Return the term."""
+        return float((w.ravel() - self.first) @ self.gradient(w)) / 2
+
+    def gradient(self, w: Floats) -> Floats:
+        """Return its gradient."""
+        return self.H @ (w.ravel() - self.first)
+
+    def hessian(self, _: Floats) -> Floats:
+        """Return its Hessian."""
+        return self.H
 
 
 class Smoothness:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from sklearn.base import clone
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.landscapes import Landscape
-from wellposed.landscapes.space import MAX_MINIMA, radii
+from wellposed.landscapes.space import MAX_MINIMA, Angles, radii
 from wellposed.models.lme.estimator import LME
 from wellposed.models.lme.picture import Pair
 from wellposed.models.lme.samples import LabelledSamples, label_samples
@@ -101,6 +100,7 @@ def discover(
             found = lme.preimage([z])
             x, f = land.descend(found.X[0]) if found.reached[0] else (found.X[0], np.nan)
             if found.reached[0]:
+                x = samples.folded(x[None])[0]
                 verdict, reason, samples = _judge(samples, land, x, f, real_edges, seed + turn)
             else:
                 verdict, reason = "none", "no point of the box maps to it"
@@ -108,9 +108,9 @@ def discover(
         if len(samples.minima) == before:
             break
         names = getattr(lme, "feature_names_in_", None)
-        lme = clone(lme).set_params(max_minima=MAX_MINIMA if lme.max_minima else None)
-        X = samples.X if names is None else pd.DataFrame(samples.X, columns=names)
-        lme.fit(X, samples.f, held_out=held_out, **_known(samples))
+        lme = clone(lme).fit(samples, held_out=held_out)
+        if names is not None:
+            lme.feature_names_in_ = names
     return Discovery(lme, candidates)
 
 
@@ -137,17 +137,15 @@ def _judge(
     radius = radius * min(1, 0.45 * radii(sites, x, radius, period).min())
     for _ in range(5):
         ball = land.around([x], seed=seed, radius=radius, n_neighbours=_NEIGHBOURS, n_others=0)
-        X, values = np.vstack([samples.X, ball.X]), np.append(samples.f, ball.f)
+        X, values = np.vstack([samples.X, samples.folded(ball.X)]), np.append(samples.f, ball.f)
         inside = values[radii(X, x, radius, period) <= 1 + 1e-9]
         if inside.min() >= ball.f[0] and np.median(inside) > ball.f[0]:
             minima, axes = np.append(samples.minima, len(samples.f)), np.vstack([known, radius])
-            grown = label_samples(X, values, **_known(replace(samples, minima=minima, radius=axes)))
+            turns: Angles = {j: turn for j, turn in enumerate(period) if turn}
+            box = samples.lower, samples.upper
+            grown = label_samples(X, values, minima=minima, radius=axes, periodic=turns, bounds=box)
+            kept = ("complete", "region", "negated", "symmetry", "cover", "names", "thin", "lost")
+            grown = replace(grown, **{name: getattr(samples, name) for name in kept})
             return "new", f"lower than {len(ball.f) - 1} fresh points around it", grown
         radius = radius / 2
     return "none", "a saddle or a plateau: points around it are no higher", samples
-
-
-def _known(s: LabelledSamples) -> dict[str, Any]:
-    """Return the arguments of `fit` that describe these samples."""
-    turns = {j: period for j, period in enumerate(s.period) if period}
-    return {"minima": s.minima, "radius": s.radius, "periodic": turns, "bounds": (s.lower, s.upper)}

@@ -15,6 +15,8 @@ from wellposed._parallel import OneThread, progress_bar
 from wellposed._types import Floats
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
+from wellposed.landscapes.landscape import Samples
+from wellposed.landscapes.passes import Passes
 from wellposed.landscapes.space import Angles
 from wellposed.models.lme import fitting, state
 from wellposed.models.lme.formulation import Formulation
@@ -25,12 +27,14 @@ from wellposed.models.lme.report import Drawing, LMEWarning
 from wellposed.models.lme.samples import (
     LabelledSamples,
     finite_table,
+    from_landscape,
     label_samples,
     points_and_values,
 )
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.shape import lme_model
 
+Table = ArrayLike | Samples | LabelledSamples
 _PATIENCE = 3  # seconds, after which a fit shows its progress
 
 
@@ -38,8 +42,8 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
     """Local Minima Embedding: a picture of a function, in one or two dimensions, with its minima.
 
     It learns a map z(x) and a function g(z) such that g(z(x)) approximates f(x), and every local
-    minimum of f is a local minimum of g at the same height. Shifting or rescaling f or a column
-    of X does not change the picture.
+    minimum of f is a local minimum of g at the same height. A curve's peaks are f's passes.
+    Shifting or rescaling f or a column of X does not change the picture.
 
     Args:
         n_components: The dimension of z, 1 or 2.
@@ -47,9 +51,10 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
             which scales to large data. `"auto"` takes the samples for a small, plain problem.
         embedding: `"basins"` gives each basin its own well, `"kernel"` is the paper's smooth map,
             and `"linear"` is z = B'x, whose B tells which inputs matter. `"auto"` is `"basins"`,
-            or `"kernel"` if `centres`, `sigma_x`, `ridge` or `extra_minima` is set.
+            or `"kernel"` if `centres` or `extra_minima` is set.
         extra_minima: Let g have minima besides the given ones, as leads for `discover`.
-        barriers: Put each peak of g at the height of the pass between its two sides.
+        barriers: Put each peak of g at the height of the pass between its two sides. `"auto"`
+            does so for any curve that is not linear and has no `extra_minima`.
         max_minima: Keep only this many of the deepest (lowest) minima.
         solver: Any name from `wellposed.available_solvers()`.
         sigma_x: The width of the kernel on x, in standard deviations of each input. By default it
@@ -72,13 +77,13 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
     @OneThread.held()  # the BLAS pools of NumPy, SciPy and CasADi take turns, and slow each other
     def fit(
         self,
-        X: ArrayLike,
-        y: ArrayLike,
+        X: Table,
+        y: ArrayLike | None = None,
         *,
         minima: ArrayLike | None = None,
         radius: ArrayLike | None = None,
         bounds: Pair | None = None,
-        passes: ArrayLike | None = None,
+        passes: ArrayLike | Passes | None = None,
         basins: ArrayLike | None = None,
         periodic: Angles = None,
         held_out: Pair | None = None,
@@ -87,11 +92,12 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         """Fit the picture and check it. If it fails or could mislead, warn with `LMEWarning`.
 
         Args:
-            X: The points, (n, p).
+            X: The points, (n, p), or a `Landscape`'s `Samples`. Those bring all that is asked for
+                below, and within their `allowance` the objective is evaluated for `passes` and
+                `held_out`. Only these two may be given beside them.
             y: The value of f at each.
             minima: The rows that are local minima, as row numbers or as a mask. By default they
-                are inferred from a neighbour graph. The `minima` of `Samples` bring their box,
-                basins, angles and constraints along.
+                are inferred from a neighbour graph.
             radius: The size of a minimum's neighbourhood in the units of X: a number, one
                 semi-axis for each input, or (k, 1) or (k, p) of them. By default it is inferred.
             bounds: `(lower, upper)`, the box for pre-images. By default it is the samples' box.
@@ -107,6 +113,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         """
         known = {"bounds": bounds, "passes": passes, "basins": basins, "periodic": periodic}
         settings, samples = self._label(X, y, minima=minima, radius=radius, **known)
+        held_out = X.fresh if held_out is None and isinstance(X, Samples) else held_out
         _check_held_out(held_out, samples)
         with progress_bar(label="LME", show=progress) as bar:
             bar.delay = _PATIENCE
@@ -124,7 +131,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
 
     @interruptible()
     @OneThread.held()
-    def formulate(self, X: ArrayLike, y: ArrayLike, **known: Any) -> Model:
+    def formulate(self, X: Table, y: ArrayLike | None = None, **known: Any) -> Model:
         """Return the model that `fit` would solve first, with its start set.
 
         Add or remove constraints, solve it with any solver, and pass the solution to `adopt`.
@@ -155,8 +162,18 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         tags.target_tags.required = True
         return tags
 
-    def _label(self, X: ArrayLike, f: ArrayLike, **known: Any) -> tuple[Settings, LabelledSamples]:
-        return self.checked(), label_samples(X, f, max_minima=self.max_minima, **known)
+    def _label(
+        self, X: Table, f: ArrayLike | None, **known: Any
+    ) -> tuple[Settings, LabelledSamples]:
+        s = self.checked()
+        if isinstance(X, LabelledSamples):  # as `discover` grows them
+            return s, X
+        if not isinstance(X, Samples):
+            return s, label_samples(X, f, max_minima=s.max_minima, **known)
+        passes = known.pop("passes", None)
+        if extra := [name for name, value in {"y": f, **known}.items() if value is not None]:
+            raise TypeError(f"Samples bring their own {extra[0]}; to give another, fit s.X and s.f")
+        return s, from_landscape(X, passes, measure=s.at_passes, max_minima=s.max_minima)
 
     def _finish(self, solution: Solution, found: Drawing, held_out: Pair | None) -> Self:
         _, problem, header = self._posed
@@ -171,7 +188,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
             warnings.warn(message, LMEWarning, stacklevel=4)
         # A smooth map is known to mix basins up, so only its report and figures say that.
         for topic, text in self.report_.cautions.items():
-            if topic == "passes" or (topic == "agreement" and self.map_ == "basins"):
+            if topic in ("passes", "thin") or (topic == "agreement" and self.map_ == "basins"):
                 warnings.warn(text, LMEWarning, stacklevel=4)
             elif topic == "grid":
                 advice = "To draw them, fit with minima=[*lme.minima_, *lme.report_.unresolved]"
@@ -227,7 +244,8 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
             a: The row of the first minimum, one of `minima_`.
             b: The row of the last.
             points: The number of points from each turning point of g to the next, both included.
-            objective: The true f, to evaluate at the pre-images.
+            objective: The true f. Of each z's many pre-images, one at which f = g(z) is then taken,
+                where one is found.
         """
         return PreImages(self.drawing()).line_search(a, b, points, objective)
 
@@ -254,7 +272,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         return lme
 
 
-def _header(X: ArrayLike, samples: LabelledSamples) -> ArrayLike:
+def _header(X: Table, samples: LabelledSamples) -> ArrayLike:
     """Return one row of X, which is all that scikit-learn needs to note its columns."""
     return X.head(1) if hasattr(X, "head") and hasattr(X, "columns") else samples.X[:1]
 

@@ -10,7 +10,6 @@ from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.models.lme.classifier import left_out
 from wellposed.models.lme.formulation import Formulation, pose, tightened
-from wellposed.models.lme.layout import ceiling
 from wellposed.models.lme.linear import linear_start
 from wellposed.models.lme.report import MARGIN, Drawing, agreement, in_words, inspect, r_squared
 from wellposed.models.lme.samples import LabelledSamples
@@ -32,6 +31,7 @@ _IPOPT_OPTIONS = {
     "mu_init": 1e-5,
     "bound_mult_init_method": "mu-based",
     "slack_bound_push": 1e-8,
+    "tol": 1e-9,  # Ipopt's is absolute, and the objective is a small error
     "mumps_scaling": 0,  # the rows are of like size already
 }
 
@@ -50,6 +50,7 @@ def prepare(samples: LabelledSamples, s: Settings, attempt: int = 0) -> Formulat
     """Choose the start and the hyperparameters. A later attempt starts elsewhere."""
     stretch, rng = _STRETCHES[attempt], np.random.default_rng(s.random_state)
     rng = np.random.default_rng([attempt, int(rng.integers(2**32))])
+    samples = replace(samples, f=samples.clipped(samples.f))
     grid = s.on_grid(samples) or (attempt > 0 and s.centres == "auto")
     if s.map == "basins" and len(samples.f) > _FITTED:
         samples = samples.take(np.append(trial_rows(samples, rng, _FITTED), samples.f.argmax()))
@@ -73,9 +74,8 @@ def read_off(samples: LabelledSamples, p: Formulation, solution: Solution) -> Dr
         embedding,
         g,
         extra_allowed=p.settings.extra_minima,
-        passes=p.passes if p.settings.barriers else None,
+        passes=p.passes if p.settings.at_passes else None,
         cover=p.layout.box if embedding.wells else None,
-        fitted=(p.y * p.samples.f.std() + ceiling(p.samples), p.samples.X),
     )
     first = r_squared(p.samples.f, p.surface(start.w, p.alpha)(start.Z))
     return found.reporting(status=in_words(solution.status), start_r2=first)
@@ -137,7 +137,7 @@ def cross_validate(samples: LabelledSamples, s: Settings, watch: Watch) -> tuple
             break
         p = prepare(rest, s)
         embedding, g = p.picture(run_solver(lme_model(p), s.solver, watch=watch))
-        f = np.append(f, samples.f[out])
+        f = np.append(f, samples.clipped(samples.f[out]))
         predicted = np.append(predicted, g(embedding(samples.X[out])))
     if not len(f) or np.ptp(f) == 0:
         return None, "too few samples to hold any out"

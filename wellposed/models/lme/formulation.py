@@ -1,7 +1,6 @@
 """The numbers that the LME model is declared from, and how rows are added to them on demand."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,7 @@ from wellposed._types import Floats, Indices
 from wellposed.frontend.solution import Solution
 from wellposed.landscapes.space import wrapped
 from wellposed.models.lme.layout import PictureLayout, ceiling, heights
-from wellposed.models.lme.maps import Map, Rays, spread_out
+from wellposed.models.lme.maps import Map, spread_out
 from wellposed.models.lme.report import Drawing
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
@@ -45,7 +44,7 @@ class Formulation:
     def passes(self) -> Floats:
         """The value of f that each peak must have, from left to right, or NaN for any."""
         free = np.full(len(self.layout.peaks), np.nan)
-        return self.samples.tree.known if self.settings.barriers else free
+        return self.samples.tree.known if self.settings.at_passes else free
 
     @property
     def parameters(self) -> dict[str, float | Floats]:
@@ -97,8 +96,6 @@ def pose(samples: LabelledSamples, settings: Settings, start: Start, *, grid: bo
     outermost = by_distance[np.unique(samples.owner[by_distance], return_index=True)[1]]
     rows = outermost if grid else near
     held = rows if wells else _some(samples, by_distance[: max(len(near) // 2, _ROWS_AT_A_TIME)])
-    if wells and settings.barriers:  # a sample above the rim of its well is drawn just below that
-        y = np.minimum(y, layout.g(start.rays(1.5 * cast(Rays, start.rays).rise)))
     L = laplacian(samples, start)
     return Formulation(
         samples, settings, start, layout, y, L, centres if grid else None, alpha, rows, held

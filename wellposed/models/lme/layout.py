@@ -111,11 +111,16 @@ class Curve:
         piece, angle = self._locate(z)
         return (np.diff(self.y) / np.diff(self.z))[piece] * np.pi / 2 * np.sin(angle)
 
-    def climb(self, well: Indices, side: Indices, y: Floats) -> Floats:
-        """Return where a walk from each well, to the side -1 or 1, first reaches the height y."""
+    def first_peak(self, well: Indices, side: Indices, y: Floats) -> Indices:
+        """Return the first knot as high as y, or else the last, from each well to side -1 or 1."""
         peak = 2 * well + 1 + side
         for _ in range(len(self.z) // 2):
-            peak = np.where(self.y[peak] < y, peak + 2 * side, peak)
+            peak = np.where(self.y[peak] < y, (peak + 2 * side).clip(0, len(self.z) - 1), peak)
+        return peak
+
+    def climb(self, well: Indices, side: Indices, y: Floats) -> Floats:
+        """Return where a walk from each well, to the side -1 or 1, first reaches the height y."""
+        peak = self.first_peak(well, side, y)
         foot = peak - side
         share = np.clip((y - self.y[foot]) / (self.y[peak] - self.y[foot]), 0, 1)
         return self.z[foot] + (self.z[peak] - self.z[foot]) * np.arccos(1 - 2 * share) / np.pi

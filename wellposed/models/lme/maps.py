@@ -14,8 +14,6 @@ from wellposed.landscapes.space import lifted
 from wellposed.models.lme.surface import gaussian, in_blocks
 from wellposed.models.lme.symbolic import Operand
 
-_SOFT = (0.01, 0.1)  # the shares of a ray's rise over which its two ends are rounded off
-
 
 class Map(ABC):
     """z(x). A start's map has the identity for w, so that its levels are the features P."""
@@ -124,6 +122,8 @@ class Rays(Direct):
     about the level above the floor.
     """
 
+    soft: ClassVar = (0.01, 0.1)  # the shares of the rise over which the two ends are rounded off
+
     basin: Indices
     origin: Floats
     direction: Floats
@@ -133,17 +133,43 @@ class Rays(Direct):
         share = 2 / np.pi * library.arctan(library.exp(self._odds(levels / self.rise, library) / 2))
         return self.origin + (share @ np.ones((1, self.origin.shape[1]))) * self.direction
 
-    @staticmethod
-    def _odds(t: Operand, library: ModuleType) -> Operand:
-        a, b = _SOFT
+    def _odds(self, t: Operand, library: ModuleType) -> Operand:
+        a, b = self.soft
         return library.arcsinh(t / a) - library.arcsinh((1 - t) / b) + np.log(a / b)
 
     def derivatives(self, levels: Floats) -> tuple[Floats, Floats]:
-        t = levels / self.rise
-        half, low, high = self._odds(t, np) / 2, np.hypot(t, _SOFT[0]), np.hypot(1 - t, _SOFT[1])
+        t, (a, b) = levels / self.rise, self.soft
+        half, low, high = self._odds(t, np) / 2, np.hypot(t, a), np.hypot(1 - t, b)
         slope, common = 1 / low + 1 / high, self.direction / (2 * np.pi * np.cosh(half) * self.rise)
         bend = (1 - t) / high**3 - t / low**3 - np.tanh(half) * slope**2 / 2
         return (common * slope)[None], (common * bend / self.rise)[None]
+
+
+@dataclass(frozen=True)
+class Flanks(Rays):
+    """Rays that climb a curve's flanks, whose feet lie `shift` below the points' own minima."""
+
+    soft: ClassVar = (0.01, 0.01)
+
+    shift: Floats
+
+    def __call__(self, levels: Operand, library: ModuleType = np) -> Operand:
+        return super().__call__(levels + self.shift, library)
+
+    def derivatives(self, levels: Floats) -> tuple[Floats, Floats]:
+        return super().derivatives(levels + self.shift)
+
+    @classmethod
+    def between(
+        cls, knots: Floats, basin: Indices, home: Indices, foot: Indices, peak: Indices
+    ) -> Self:
+        """Return those that run from exactly one knot of a curve, (2, knots), to another."""
+        z, y = knots[:, :, None]
+        short = 2 / np.pi * np.arctan(np.exp(-np.arcsinh(1 / cls.soft[0]) / 2))  # s(0), 1 - s(1)
+        way = (z[peak] - z[foot]) / (1 - 2 * short)
+        return cls(
+            foot + peak, basin, z[foot] - short * way, way, y[peak] - y[foot], y[home] - y[foot]
+        )
 
 
 def nystrom(basis: Kernel) -> KernelMap:

@@ -8,6 +8,7 @@ _LATEX = {
     "fit": r"\tfrac{1}{n} \lVert K_z \alpha - f \rVert^2",
     "smoothness": r"\lambda \operatorname{tr}(\beta^\top K_x L K_x \beta)",
     "ridge": r"\mu \lVert w - w_0 \rVert^2 + \nu \lVert \alpha - \alpha_0 \rVert^2",
+    "drift": r"\tfrac{1}{n} \lVert P (w - w_0) \rVert^2",
     "embedding": r"z = K_x \beta = P w",
     "neighbours": r"(V - U) K_z \alpha \ge -\delta",
     "stationarity": r"\nabla g(z^*_a) = 0" + _EACH_MINIMUM,

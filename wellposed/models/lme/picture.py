@@ -15,7 +15,7 @@ from wellposed.models.lme.classifier import classifier
 from wellposed.models.lme.report import Drawing, LMEWarning, drawn_in, r_squared
 from wellposed.models.lme.samples import finite_table, points_and_values
 from wellposed.models.lme.surface import basins
-from wellposed.models.lme.wells import BasinMap
+from wellposed.models.lme.wells import BasinMap, Profile
 
 Pair = tuple[ArrayLike, ArrayLike]
 _FAR = 0.25  # how far beyond the samples a point is far outside, as a share of their range
@@ -38,7 +38,10 @@ class Picture(BaseEstimator):
         """Become this drawing, and measure its R² on the held-out points, if there are any."""
         if held_out is not None:
             X, f = points_and_values(*held_out)
-            r2, how = r_squared(f, found.g(found.map(X))), f"on {len(f):,} new points"
+            r2, how = (
+                r_squared(found.samples.clipped(f), found.g(found.embed(X))),
+                f"on {len(f):,} new points",
+            )
             found = found.reporting(held_out_r2=r2 if np.isfinite(r2) else None, held_out_by=how)
         self._drawing, self.report_, self.embedding_ = found, found.report, found.Z
         self.samples_, self.minima_ = found.samples, found.samples.minima
@@ -63,6 +66,8 @@ class Picture(BaseEstimator):
 
     def _places(self, Z: ArrayLike) -> Floats:
         q = self.drawing().Z.shape[1]
+        if np.shape(Z) in ((0,), (0, q)):  # such as the peaks of a picture with one minimum
+            return np.empty((0, q))
         places = finite_table(np.atleast_1d(Z) if q == 1 else np.atleast_2d(Z), "Z")
         if places.shape[1] != q:
             raise ValueError(f"Z must have {q} column(s), but its shape is {np.shape(Z)}")
@@ -70,7 +75,7 @@ class Picture(BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the place z of each row of X in the picture, (n, q)."""
-        return self.drawing().map(self._points(X))
+        return self.drawing().embed(self._points(X))
 
     def g(self, Z: ArrayLike) -> Floats:
         """Return g at each row of Z, in the units of f. In one dimension Z may be flat."""
@@ -82,14 +87,17 @@ class Picture(BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Floats:
         """Return g(transform(X)), the picture's estimate of f."""
-        return self.drawing().g(self._drawing.map(self._points(X)))
+        return self.drawing().g(self._drawing.embed(self._points(X)))
 
     def predict_basin(self, X: ArrayLike) -> Indices:
-        """Return the position in `minima_` to which each row of X descends on g, or -1 if none.
+        """Return the position in `minima_` of the minimum to which each row of X descends.
 
-        It warns of rows that lie far outside the samples, where f may have other basins.
+        For a basin map that is its classifier's answer. For any other it is where z descends to
+        on g, or -1 if to none. It warns of rows that lie far outside the samples, where f may have
+        other basins.
         """
         points, homes, s = self._points(X), self.embedding_[self.minima_], self.samples_
+        points = s.folded(points)
         beyond = np.abs(points - points.clip(s.X.min(axis=0), s.X.max(axis=0))) * (s.period == 0)
         if (far := np.flatnonzero((beyond * s.per_side > _FAR).any(axis=1))).size:
             message = (
@@ -97,17 +105,35 @@ class Picture(BaseEstimator):
                 f"first in row {far[0]}; their basins are guesses, since f may have others there"
             )
             warnings.warn(message, LMEWarning, stacklevel=2)
+        if isinstance(self._drawing.map, Profile):
+            return self._drawing.map.classifier(points)
         Z = np.vstack([self._drawing.map(points), homes])
         wells = basins(self._drawing.g, self.extent_, Z)[1]
         return drawn_in(self.samples_, wells[-len(homes) :], wells[: -len(homes)])
 
     @property
     def basin_volumes_(self) -> Floats:
-        """Each basin's share of the box, in the order of `minima_`, by a classifier."""
-        kept = self.drawing().map
-        found = kept.classifier if isinstance(kept, BasinMap) else classifier(self.samples_)
-        counts = np.bincount(found(self.samples_.uniform()), minlength=len(self.minima_))
-        return counts / counts.sum()
+        """The share of the box that descends to each of `minima_`, by a classifier.
+
+        What descends to a minimum that is not drawn is in none. `report_.share_margin` says how
+        far off they may be.
+        """
+        kept, s = self.drawing().map, self.samples_
+        found = kept.classifier if isinstance(kept, BasinMap) else classifier(s)
+        counts = np.bincount(found(s.uniform()), minlength=len(s.minima))
+        own = [
+            s.share(~s.joined, s.basins == a) if s.joined.any() else 1 for a in range(len(counts))
+        ]
+        return counts / counts.sum() * own
+
+    def share_left_of(self, Z: ArrayLike) -> Floats:
+        """Return the share of the box that a curve draws to the left of each z.
+
+        The difference between a well's two sides at some height is the share that lies below it.
+        """
+        if (places := self._places(Z)).shape[1] != 1:
+            raise ValueError("only a curve has a left and a right; fit with n_components=1")
+        return np.searchsorted(self._drawing.spread, places[:, 0]) / len(self._drawing.spread)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Return the R² of `predict(X)` against y, the values of f."""

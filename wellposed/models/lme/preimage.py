@@ -16,6 +16,9 @@ REACHED = 1e-6
 _STEP = 1e-6  # of central differences, as a share of the box's side
 _RESTARTS = 4
 _RAYS = 12
+_LEVEL = 1e-3  # f equals g at a pre-image within this share of the typical rise of f
+
+Objective = Callable[[Floats], float]
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class PreImages:
     """
 
     def __init__(self, found: Drawing) -> None:
-        samples, embedding, Z = found.samples, found.map, found.Z
+        samples, embedding, Z, self.aimed = found.samples, found.embed, found.Z, found.map.aimed
         self.samples, self.embedding, self.g, self.Z = samples, embedding, found.g, Z
         self.region = None if isinstance(samples.region, str) else samples.region
         if self.region is not samples.region:
@@ -118,6 +121,23 @@ class PreImages:
                 break
         return best
 
+    def at_height(self, z: Floats, reference: Floats, objective: Objective) -> Floats:
+        """Return a point that maps to z and at which f is g(z), or as near to that as is found."""
+        height, best = self.g(z[None])[0], self.one(z, reference)
+
+        def gap(x: Floats) -> float:
+            return np.nan_to_num((objective(x) - height) / self.samples.typical_rise, nan=1e3)
+
+        def rank(x: Floats) -> tuple[bool, float, float]:
+            miss = self._miss(x[None], z)[0]
+            return not self._feasible(x[None])[0], miss * (miss > REACHED), abs(gap(x))
+
+        others = sorted(self._on_rays(z, self._inside(reference), best[None]), key=rank)
+        for start in [best, *others[:_RESTARTS]]:
+            if abs(gap(best)) > _LEVEL:
+                best = min(best, start, self._closest(z, reference, start, gap), key=rank)
+        return best
+
     def _on_rays(self, z: Floats, reference: Floats, known: Floats) -> Floats:
         """Return where some rays from the minimum that is nearest to z first get as far as z."""
         homes, sites = self.Z[self.samples.minima], self.samples.X[self.samples.minima]
@@ -125,7 +145,7 @@ class PreImages:
         close = np.argsort(radii(self.pool, reference, self.sides, self.samples.period))[:_RAYS]
         way, ends = unit(z - homes[a]), np.vstack([reference, sites, known, self.pool[close]])
         steps = wrapped(ends - sites[a], self.samples.period)
-        steps = self.embedding.aimed(steps, a, way)
+        steps = self.aimed(steps, a, way)
         room = np.where(steps > 0, self.upper - sites[a], sites[a] - self.lower)
         room = np.where(self.samples.period, self.samples.period / 2, room) + 1e-12 * self.sides
         steps /= np.maximum((np.abs(steps) / room).max(axis=1, keepdims=True), 1e-300)
@@ -140,11 +160,14 @@ class PreImages:
             near = near + length * beyond.argmax(axis=1)[:, None]
         return self._inside(sites[a] + near * steps)
 
-    def _closest(self, z: Floats, reference: Floats, start: Floats) -> Floats:
+    def _closest(
+        self, z: Floats, reference: Floats, start: Floats, gap: Objective | None = None
+    ) -> Floats:
         def rows(U: Floats) -> list[Floats]:
             X = self.lower + U * (self.upper - self.lower)
             zero, positive = self.region.rows(X) if self.region else (X[:, :0], X[:, :0])
-            return [np.hstack([self.embedding(X) - z, zero]), positive]
+            gaps = np.array([[gap(x)] for x in self._inside(X)]) if gap else X[:, :0]
+            return [np.hstack([self.embedding(X) - z, zero, gaps]), positive]
 
         def constraint(i: int) -> dict[str, object]:
             return {
@@ -179,9 +202,7 @@ class PreImages:
     def _miss(self, X: Floats, z: Floats) -> Floats:
         return np.linalg.norm(self.embedding(X) - z, axis=1)
 
-    def line_search(
-        self, a: int, b: int, points: int, objective: Callable[[Floats], float] | None
-    ) -> LineSearch:
+    def line_search(self, a: int, b: int, points: int, objective: Objective | None) -> LineSearch:
         """Map back the straight line between the minima in rows a and b."""
         minima = self.samples.minima
         if a == b or a not in minima or b not in minima:
@@ -210,7 +231,10 @@ class PreImages:
             ahead = np.searchsorted(stops, now)
             goal, part = self.samples.X[rows[ahead]], (now - before) / (stops[ahead] - before)
             reference = path[-1] + part * wrapped(goal - path[-1], self.samples.period)
-            path.append(self.one(origin + now * step, reference))
+            z = origin + now * step
+            path.append(
+                self.at_height(z, reference, objective) if objective else self.one(z, reference)
+            )
         X, Z = np.array(path), origin + np.append(at[0], walk)[:, None] * step
         index = (points - 1) * np.arange(len(at) - 1)[:, None] + np.arange(points)
         return LineSearch(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from wellposed._types import Floats, Indices, Mask
 from wellposed.models.lme.maps import Map
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.surface import SmoothFunction, basins, box_around, turning_points
+from wellposed.models.lme.wells import Profile
 from wellposed.nlp.status import Status
 
 MARGIN = 1.0  # how far beyond the samples g is checked, in kernel widths
@@ -20,7 +22,9 @@ POSITION_TOLERANCE = 0.05  # how far a minimum of g may be from its sample, in k
 HEIGHT_TOLERANCE = 1e-6  # as a share of the typical rise of f
 BARRIER_TOLERANCE = 1e-3  # likewise
 POOR_AGREEMENT = 0.75  # below it, more than one point in four is drawn in a foreign well
-FEW_SAMPLES = 100  # with fewer, a share's 95 % interval can be wider than 0.1 on either side
+RIM_TOLERANCE = 0.01  # how well a curve holds heights above a rim, as a share of f's range
+ROUGH = 0.1  # a share that may be further off than this is shown with its margin, or not at all
+_UNTOLD = "cannot be told"
 _LISTED = 10  # rows that a line of the report names
 
 
@@ -39,7 +43,7 @@ class Report:
         extra_minima: The number of other local minima of g.
         neighbours: The number of samples in the minima's neighbourhoods.
         neighbours_below: How many break their exact row, g(neighbour) >= g(minimum).
-        neighbours_strayed: How many descend on g to somewhere else than their minimum does.
+        neighbours_strayed: How many lie below their rim, and yet outside their minimum's well.
         order_kept: Whether the minima have the same order of height in g as in f.
         barrier_error: With barriers, the largest distance from a peak of g to its pass's height.
         r2: R² of g(z(x)) against f on the samples that were fitted.
@@ -47,8 +51,8 @@ class Report:
         held_out_by: Which points those were.
         status: How the solver ended. No check depends on it.
         attempts: The number of starts that were tried.
-        basin_agreement: The share of the box that is drawn in its own basin, of the part that
-            descends to one of the minima.
+        basin_agreement: The share of the box for which `predict_basin` is right, of the part that
+            descends to one of the minima. It is None if it cannot be told.
         basin_agreement_by: How that was estimated.
         joined_share: The share of the box that descends to a minimum which is not drawn.
         minima_on_wall: The rows of the minima that lie on a wall of the box.
@@ -59,6 +63,11 @@ class Report:
             on. The neighbours stand for only their own small part of the box.
         unresolved: The rows, lowest first, that are below all around them on a grid but are not
             drawn, since noise or a slanting valley could have made them.
+        estimated: Whether each of `passes` is only an estimate.
+        agreement_margin: Half the width of the agreement's 95 % interval.
+        share_margin: The same for `basin_volumes_`, at most; None if they cannot be told.
+        thin: Whether the minima were inferred from too few samples to show them all.
+        ceiling: Where steep walls are cut off, if f has them. Both R² are of the heights so cut.
     """
 
     problems: tuple[str, ...]
@@ -84,6 +93,11 @@ class Report:
     start_r2: float | None = None
     basin_agreement_samples: int | None = None
     unresolved: tuple[int, ...] = ()
+    estimated: tuple[bool, ...] = ()
+    agreement_margin: float | None = None
+    share_margin: float | None = None
+    thin: bool = False
+    ceiling: float | None = None
 
     @property
     def cautions(self) -> dict[str, str]:
@@ -99,11 +113,24 @@ class Report:
             and "the search was incomplete: minima may be missing",
             "grid": self.unresolved
             and f"minima of the grid that are not drawn: {len(self.unresolved):,} (wells or noise)",
+            "thin": self.thin and "the table is too thin for its basins: minima may be missing",
+            "shares": self.basin_agreement_by.startswith(_UNTOLD)
+            and "the basins' shares and the agreement cannot be told",
             "joined": self.joined_share >= 0.005
-            and f"the wells also hold the {self.joined_share:.0%} of the box "
-            "whose own minima are not drawn",
+            and self.basin_agreement is not None
+            and f"{self.joined_share:.0%} of the box descends to minima that are not drawn",
+            "ceiling": self.ceiling is not None
+            and f"steep walls are cut off at a ceiling of {self.ceiling:.4g}",
         }
         return {topic: text for topic, text in said.items() if isinstance(text, str)}
+
+    @property
+    def agreement_text(self) -> str:
+        """The agreement with its margin."""
+        if self.basin_agreement is None:
+            return self.basin_agreement_by.partition(":")[0]
+        margin = "" if self.agreement_margin is None else f" ± {self.agreement_margin:.2f}"
+        return f"{self.basin_agreement:.2f}{margin}"
 
     @property
     def passed(self) -> bool:
@@ -117,7 +144,7 @@ class Report:
 
     def _rows(self, name: Callable[[int], str] = "row {}".format) -> list[tuple[str, str]]:
         held_out = "" if self.held_out_r2 is None else f"{self.held_out_r2:.3f}, "
-        right = "" if self.basin_agreement is None else f"{self.basin_agreement:.3f}, "
+        right = "" if self.basin_agreement is None else f"{self.agreement_text}, "
         start = "" if self.start_r2 is None else f", from {self.start_r2:.3f} at the start"
         n = self.neighbours
         rows = [
@@ -133,6 +160,13 @@ class Report:
         ]
         if self.barrier_error is not None:
             rows.insert(3, ("largest barrier error", f"{self.barrier_error:.2g}"))
+        if self.passes:
+            rough = self.estimated or (False,) * len(self.passes)
+            tops = [
+                "unknown" if h is None else "≈ " * about + f"{h:.4g}"
+                for h, about in zip(self.passes, rough, strict=True)
+            ]
+            rows.insert(3, ("passes", ", ".join(tops[:_LISTED]) + ", ..." * (len(tops) > _LISTED)))
         if self.minima_on_wall:
             rows.insert(2, ("minima on the box's wall", ", ".join(map(name, self.minima_on_wall))))
         if self.unresolved:
@@ -173,6 +207,15 @@ class Drawing:
     misplaced: Indices  # the neighbours that are below their minimum or outside its basin
     drawn: Indices  # the basin in which each sample is drawn
 
+    def embed(self, X: Floats) -> Floats:
+        """Return z for any points, whichever of their copies under a symmetry they are."""
+        return self.map(self.samples.folded(X))
+
+    @cached_property
+    def spread(self) -> Floats:
+        """The first coordinate of z for uniform points of the box, sorted."""
+        return np.sort(self.map(self.samples.uniform())[:, 0])
+
     def reporting(self, **fields: Any) -> Drawing:
         """Return the drawing with some fields of its report set."""
         return replace(self, report=replace(self.report, **fields))
@@ -200,12 +243,30 @@ def agreement(samples: LabelledSamples, right: Mask, how: str) -> dict[str, Any]
     """Return the report's fields on the basin agreement, from the samples that are `right`."""
     count = np.sum(~samples.joined) - len(samples.minima)
     spread = int(np.sum(~samples.joined[samples.others]))
-    few = f"; rough, with only {spread} outside the neighbourhoods" * (spread < FEW_SAMPLES)
-    return {
-        "basin_agreement": samples.share(right, ~samples.joined),
-        "basin_agreement_by": f"{how} {count:,} samples, against {samples.labelled_by}{few}",
-        "basin_agreement_samples": spread,
+    doubts = {
+        "the table is too thin": samples.thin,
+        "the search was incomplete": not samples.complete,
+        f"{samples.lost:.0%} of the samples lead to no known minimum": samples.lost > ROUGH,
     }
+    if why := next((text for text, holds in doubts.items() if holds), None):
+        return {"basin_agreement_by": f"{_UNTOLD}: {why}", "basin_agreement_samples": spread}
+    share = samples.share(right, ~samples.joined)
+    return {
+        "basin_agreement": share,
+        "basin_agreement_by": f"{how} {count:,} samples, against {samples.labelled_by}",
+        "basin_agreement_samples": spread,
+        "agreement_margin": _margin(share, spread),
+    }
+
+
+def _plain(height: float, noise: float) -> float | None:
+    return None if np.isnan(height) else 0.0 if abs(height) < noise else height
+
+
+def _margin(share: float, count: int) -> float:
+    """Return half the width of Agresti and Coull's 95 % interval for a share of some samples."""
+    middle = (share * count + 2) / (count + 4)
+    return round(1.96 * (middle * (1 - middle) / (count + 4)) ** 0.5, 4)
 
 
 def inspect(
@@ -217,19 +278,17 @@ def inspect(
     extra_allowed: bool = False,
     passes: Floats | None = None,
     cover: Floats | None = None,
-    fitted: tuple[Floats, Floats] | None = None,
 ) -> Drawing:
     """Judge the picture g of the embedded samples.
 
     Minima of g are looked for up to `margin` beyond the samples and the points in `cover`.
     `passes` holds the heights that the peaks must have from left to right, or NaN for any.
-    `fitted` holds the heights that g was asked for and their points, if those are not f and X.
     """
     minima, neighbours, Z = samples.minima, samples.neighbours, embedding(samples.X)
     home = minima[samples.owner[neighbours]]
     extent = box_around(Z if cover is None else np.vstack([Z, cover]), margin)
     lows, basin = basins(g, extent, Z)
-    height, f = g(Z), samples.f
+    height, f = g(Z), samples.clipped(samples.f)
     tolerance = HEIGHT_TOLERANCE * samples.typical_rise
 
     settled = minima[basin[minima] >= 0]
@@ -254,7 +313,14 @@ def inspect(
         barrier_error = float(np.nanmax(np.abs(tops - passes), initial=0))
 
     r2, drawn = r_squared(f, height), drawn_in(samples, basin[minima], basin)
-    gain = r2 if fitted is None else r_squared(fitted[0], g(embedding(fitted[1])))
+    if isinstance(embedding, Profile):  # above its rim, a point may lie on any flank at its height
+        tops, give = np.pad(g(peaks[:, None]), 1, constant_values=np.inf), RIM_TOLERANCE * np.ptp(f)
+        well = np.searchsorted(peaks, Z[home, 0])
+        rim = np.minimum(tops[well], tops[well + 1])
+        over = strayed & (np.maximum(f, height)[neighbours] >= rim - give)
+        below &= ~over | (height[neighbours] < height[home] - give)
+        strayed, drawn = strayed & ~over, embedding.classifier(samples.X)
+    told = agreement(samples, drawn == samples.basins, "on the")
     lost = len(minima) - len(kept)
     checks = {
         f"minima that are not a local minimum of g of their own: {lost} of {len(minima)}": lost,
@@ -265,7 +331,7 @@ def inspect(
         f"neighbours outside their minimum's basin: {strayed.sum()}": strayed.any(),
         "a peak of g is not at the height of its pass": (barrier_error or 0)
         > BARRIER_TOLERANCE * samples.typical_rise,
-        "g fits f worse than a constant does": not gain >= 0,
+        "g fits f worse than a constant does": not r2 >= 0,
     }
     report = Report(
         problems=tuple(problem for problem, found in checks.items() if found),
@@ -278,12 +344,16 @@ def inspect(
         order_kept=order_kept,
         barrier_error=barrier_error,
         r2=r2,
-        **agreement(samples, drawn == samples.basins, "on the"),
+        **told,
+        share_margin=_margin(0.5, len(samples.others)) if "basin_agreement" in told else None,
+        thin=samples.thin,
+        ceiling=samples.top,
+        estimated=() if passes is None else tuple(samples.tree.estimated.tolist()),
         joined_share=samples.share(samples.joined),
         minima_on_wall=tuple(minima[samples.on_wall].tolist()),
         unresolved=tuple(samples.unresolved),
         search_complete=samples.complete,
-        passes=() if passes is None else tuple(h if h == h else None for h in passes.tolist()),
+        passes=() if passes is None else tuple(_plain(h, tolerance) for h in passes.tolist()),
     )
     return Drawing(
         samples, embedding, g, Z, report, extent, extra, peaks, neighbours[below | strayed], drawn

@@ -13,14 +13,25 @@ from scipy import sparse
 
 from wellposed._types import Floats, Indices, Mask
 from wellposed.files.trials import search_columns
-from wellposed.landscapes.graph import MergeTree, NeighbourGraph, infer_minima, infer_radius
+from wellposed.landscapes.graph import (
+    MergeTree,
+    NeighbourGraph,
+    infer_minima,
+    infer_radius,
+    through_others,
+    too_thin,
+)
 from wellposed.landscapes.grid import other_grid_minima
+from wellposed.landscapes.landscape import Samples
 from wellposed.landscapes.model import ModelObjective
-from wellposed.landscapes.passes import through_others
+from wellposed.landscapes.passes import Passes
 from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Angles, chosen_inputs, lifted, radii
+from wellposed.landscapes.symmetry import Symmetry
 
 MIN_SAMPLES = 5
 _UNIFORM = 10_000  # points that measure a share of the box, to within 0.005
+_STEEP = 50  # f has steep walls if its highest sample rises this many times as far as its median
+_ABOVE = 10  # heights are then cut off at this many times the rise of the minima and passes
 _WALL = 1e-4  # how close to a wall a minimum on it is, as a share of the side
 _WALL_OF_TABLE = 0.03  # and at most how close, if it is only the lowest sample of its basin
 
@@ -63,6 +74,12 @@ class LabelledSamples:
     region: ModelObjective | str | None = None  # a model's constraints, or "not saved"
     negated: bool = False  # whether f is the negative of what a model maximizes
     unresolved: Sequence[int] = ()  # the minima of a grid that were not inferred to be f's
+    thin: bool = False  # whether the minima were inferred from too few samples to show them all
+    lost: float = 0.0  # the share of the other samples whose label is a guess
+    top: float | None = None  # where steep walls are cut off
+    symmetry: Symmetry | None = None  # by which X has been folded
+    cover: Floats | None = None  # uniform points, if f is sampled on only a part of the box
+    names: Sequence[str] | None = None
 
     @cached_property
     def neighbours(self) -> Indices:
@@ -106,15 +123,27 @@ class LabelledSamples:
     @cached_property
     def typical_rise(self) -> float:
         """How far f typically is above its lowest value, unmoved by a few huge values."""
-        return float(np.median(self.f[self.f > self.f.min()]) - self.f.min())
+        f = self.clipped(self.f)
+        return float(np.median(f[f > f.min()]) - f.min())
+
+    def clipped(self, f: Floats) -> Floats:
+        """Return heights as they are drawn: no higher than where steep walls are cut off."""
+        return f if self.top is None else np.minimum(f, self.top)
+
+    def folded(self, X: Floats) -> Floats:
+        """Return the copies of some points that lie among the samples."""
+        return X if self.symmetry is None else self.symmetry.fold(X)
 
     def uniform(self) -> Floats:
-        """Return points that fill the box, or the other samples if only part of it is feasible."""
+        """Return points that fill the box, or the part of it on which f is sampled."""
+        if self.cover is not None:
+            return self.cover
         if self.region is not None and len(self.others):
             return self.X[self.others]
         lower = np.where(np.isfinite(self.lower), self.lower, self.X.min(axis=0))
         upper = np.where(np.isfinite(self.upper), self.upper, self.X.max(axis=0))
-        return lower + (upper - lower) * np.random.default_rng(0).random((_UNIFORM, len(lower)))
+        shape = _UNIFORM // (10 if self.symmetry else 1), len(lower)  # folding takes time
+        return self.folded(lower + (upper - lower) * np.random.default_rng(0).random(shape))
 
     def share(self, flags: Mask, among: Mask | bool = True) -> float:
         """Estimate the share of the box where a flag holds, although neighbours are oversampled."""
@@ -138,14 +167,48 @@ class LabelledSamples:
         return replace(self, minima=np.searchsorted(rows, self.minima), unresolved=(), **each)
 
 
+def from_landscape(
+    s: Samples, passes: ArrayLike | Passes | None, *, measure: bool, max_minima: int | None
+) -> LabelledSamples:
+    """Label a landscape's samples with all that is known of them, and measure passes if asked."""
+    land, fold = s.landscape, s.symmetry.fold if s.symmetry else np.asarray
+    found = label_samples(
+        fold(s.X),
+        s.f,
+        minima=s.minima,
+        radius=s.radius,
+        bounds=(s.lower, s.upper),
+        passes=s.measured if measure and passes is None else passes,
+        basins=s.basins,
+        periodic=land.periodic,
+        max_minima=max_minima,
+    )
+    partial = land.region or s.failures or land.ceiling < np.inf or s.symmetry
+    joined = False if s.joined is None else s.joined & (found.owner < 0)
+    return replace(
+        found,
+        joined=found.joined | joined,
+        labelled_by=found.labelled_by if s.basins is None else "descents on f",
+        complete=s.complete,
+        region=land.region,
+        negated=land.negated,
+        lost=0.0
+        if s.lost is None
+        else float(s.lost[found.others].sum() / max(len(found.others), 1)),
+        symmetry=s.symmetry,
+        cover=fold(s.fresh[0]) if partial and s.fresh else None,
+        names=s.names,
+    )
+
+
 def label_samples(
     X: ArrayLike,
-    f: ArrayLike,
+    f: ArrayLike | None,
     *,
     minima: ArrayLike | None = None,
     radius: ArrayLike | None = None,
     bounds: tuple[ArrayLike, ArrayLike] | None = None,
-    passes: ArrayLike | None = None,
+    passes: ArrayLike | Passes | None = None,
     basins: ArrayLike | None = None,
     periodic: Angles = None,
     max_minima: int | None = None,
@@ -162,14 +225,6 @@ def label_samples(
     if not np.ptp(X, axis=0).any():
         raise SampleError("every input column is constant: all the samples are the same point")
 
-    source, joined, rest = "the given labels", np.zeros(len(f), dtype=bool), {}
-    if (origin := getattr(minima, "origin", None)) and origin.describes(X, f):
-        land = origin.landscape
-        bounds = (land.lower, land.upper) if bounds is None else bounds
-        periodic = land.periodic if periodic is None else periodic
-        rest = {"complete": origin.complete, "region": land.region, "negated": land.negated}
-        if origin.basins is not None and (basins is None or np.array_equal(basins, origin.basins)):
-            source, basins, joined = "descents on f", origin.basins, origin.joined
     lower, upper = _box(bounds, X)
     names = range(X.shape[1]) if names is None else names
     period = _periods(periodic, names, upper - lower, X if bounds is None else None)
@@ -179,9 +234,13 @@ def label_samples(
     if given is None and labels is not None:
         given = pd.Series(f)[labels >= 0].groupby(labels[labels >= 0]).idxmin().to_numpy()
     graph = NeighbourGraph(X, f, period, keep=given)
+    unresolved, thin = [], False
     if given is None:
         given = infer_minima(graph)
-        rest["unresolved"] = other_grid_minima(X, f, given, period).tolist()
+        unresolved, thin = (
+            other_grid_minima(X, f, given, period).tolist(),
+            too_thin(graph, len(given)),
+        )
     # A minimum that is listed twice, or whose row is repeated, is one minimum.
     spots = lifted(X[given] - X[given[0]], period).round(12) if period.any() else X[given]
     distinct = np.sort(np.unique(spots, axis=0, return_index=True)[1])
@@ -204,16 +263,34 @@ def label_samples(
         ends = np.where(labels >= 0, _ends(labels, every), ends)
     ends = np.where(owner >= 0, rows[owner], ends)  # the row to which each sample descends
     if passes is not None:
-        tree = tree.with_passes(_checked(passes, f, rows), X[rows] / (X.std(axis=0) + 1e-300))
+        heights, exact = _checked(passes, f, given, kept)
+        tree = tree.with_passes(heights, exact, X[rows] / (X.std(axis=0) + 1e-300))
+    if (top := _top(f, rows, owner, tree)) is not None:
+        tree = replace(tree, passes=np.minimum(tree.passes, top), sampled=tree.known < top)
     walled = _at_walls(X, rows, lower, upper, marked=minima is not None)
     return LabelledSamples(
         *(X, f, rows, axes, owner, lower, upper, period, tree),
         basins=tree.basin[ends],
-        joined=(joined & (owner < 0)) | ~np.isin(ends, rows),
-        labelled_by="the neighbour graph" if labels is None else source,
+        joined=~np.isin(ends, rows),
+        labelled_by="the neighbour graph" if labels is None else "the given labels",
         on_wall=(walled & (period == 0)).any(axis=1),
-        **rest,
+        unresolved=unresolved,
+        thin=thin,
+        top=top,
     )
+
+
+def _top(f: Floats, minima: Indices, owner: Indices, tree: MergeTree) -> float | None:
+    """Return the height at which to cut off steep walls, if f has them."""
+    rise, passes = f - f.min(), tree.known - f.min()
+    far = rise[(owner < 0) & (rise > 0)]
+    middle = np.median(far if len(far) > 2 * len(minima) else rise[rise > 0])
+    trusted = ~tree.estimated | (passes <= middle)
+    relief = max(rise[minima].max(), np.nanmax(passes[trusted], initial=0))
+    if tree.estimated.any() or not relief:
+        relief = max(relief, np.quantile(rise[rise > 0], 0.1) if len(passes) else middle)
+    steep = rise.max() > _STEEP * max(middle, relief)
+    return float(f.min() + _ABOVE * relief) if steep else None
 
 
 def _at_walls(X: Floats, minima: Indices, lower: Floats, upper: Floats, *, marked: bool) -> Mask:
@@ -268,21 +345,26 @@ def _ends(labels: Indices, minima: Indices) -> Indices:
     return ends[labels]
 
 
-def _checked(passes: ArrayLike, f: Floats, minima: Indices) -> Floats:
-    floor, tops = f[minima], np.array(passes, dtype=float)
-    if tops.shape != (len(floor),) * 2:
+def _checked(passes: ArrayLike | Passes, f: Floats, given: Indices, kept: Indices) -> Passes:
+    """Return the passes between the minima that are kept, from those between these or all."""
+    if isinstance(passes, Passes):
+        return Passes(passes.heights[np.ix_(kept, kept)], passes.exact[np.ix_(kept, kept)])
+    tops, minima = np.array(passes, dtype=float), given
+    if tops.shape == (len(kept),) * 2 and len(kept) < len(given):
+        minima, kept = given[kept], np.arange(len(kept))
+    if tops.shape != (len(floor := f[minima]),) * 2:
         raise ValueError(f"passes must be {len(floor)} by {len(floor)}, one row for each minimum")
     tops = np.fmin(tops, tops.T)
     np.fill_diagonal(tops, floor)
     if not np.all(tops >= floor):
         a, b = minima[np.argwhere(~(tops >= floor))[0]]
         raise ValueError(f"the pass between the minima in rows {a} and {b} must be above both")
-    if not np.isfinite(tops := through_others(tops)).all():
+    if np.isposinf(tops := through_others(tops)[np.ix_(kept, kept)]).any():
         raise ValueError("the passes do not connect all the minima")
-    return tops
+    return Passes(tops, np.ones(tops.shape, dtype=bool))
 
 
-def points_and_values(X: ArrayLike, f: ArrayLike) -> tuple[Floats, Floats]:
+def points_and_values(X: ArrayLike, f: ArrayLike | None) -> tuple[Floats, Floats]:
     """Return X as an (n, p) array and f as an (n,) array of finite numbers."""
     if search_columns(getattr(X, "columns", X if isinstance(X, Mapping) else ()))[1]:
         raise SampleError(

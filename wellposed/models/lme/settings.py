@@ -22,7 +22,7 @@ class Settings:
     centres: str = "auto"
     embedding: str = "auto"
     extra_minima: bool = False
-    barriers: bool = False
+    barriers: bool | str = "auto"
     max_minima: int | None = None
     solver: str = "ipopt"
     sigma_x: float | None = None
@@ -37,7 +37,7 @@ class Settings:
             "centres": ("auto", "samples", "grid"),
             "embedding": ("auto", "basins", "kernel", "linear"),
             "extra_minima": (False, True),
-            "barriers": (False, True),
+            "barriers": ("auto", False, True),
         }
         for name, allowed in choices.items():
             if (value := getattr(self, name)) not in allowed:
@@ -49,19 +49,27 @@ class Settings:
                 raise ValueError(f"{name} must be None or a positive {word}, not {value!r}")
         if not (isinstance(self.smoothness, Real) and 0 <= self.smoothness < np.inf):
             raise ValueError(f"smoothness must be a number from 0 up, not {self.smoothness!r}")
-        if self.barriers and (self.n_components == 2 or self.embedding == "linear"):
+        if self.at_passes and (self.n_components == 2 or self.embedding == "linear"):
             raise ValueError(
                 "barriers=True needs n_components=1, and an embedding that is not linear"
             )
         if self.embedding == "basins" and (self.extra_minima or self.centres == "samples"):
             raise ValueError('extra_minima=True and centres="samples" need embedding="kernel"')
+        if self.embedding == "linear" and (self.sigma_x or self.ridge):
+            raise ValueError('embedding="linear" has no kernel, so it takes no sigma_x or ridge')
         return Settings(**{field.name: getattr(self, field.name) for field in fields(self)})
 
     @property
     def map(self) -> str:
         """The embedding, with "auto" decided."""
-        tuned = self.centres != "auto" or self.sigma_x or self.ridge or self.extra_minima
-        return self.embedding if self.embedding != "auto" else "kernel" if tuned else "basins"
+        smooth = self.centres != "auto" or self.extra_minima
+        return self.embedding if self.embedding != "auto" else "kernel" if smooth else "basins"
+
+    @property
+    def at_passes(self) -> bool:
+        """`barriers`, with "auto" decided. Extra minima would put peaks where f has no pass."""
+        applies = self.n_components == 1 and self.map != "linear" and not self.extra_minima
+        return applies if self.barriers == "auto" else bool(self.barriers)
 
     def on_grid(self, samples: LabelledSamples) -> bool:
         """Whether g's kernels are centred on a grid, and not on the samples."""
@@ -72,5 +80,5 @@ class Settings:
             )
         if self.centres != "auto":
             return self.centres == "grid"
-        plain = self.n_components == 1 and self.map == "kernel" and not self.barriers
+        plain = self.n_components == 1 and self.map == "kernel" and not self.at_passes
         return not (plain and 12 * len(samples.minima) <= n <= _AUTO_CENTRES)

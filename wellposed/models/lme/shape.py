@@ -14,6 +14,7 @@ from wellposed.models.lme.formulation import Formulation
 from wellposed.models.lme.notation import IN_WELLS, typeset
 from wellposed.models.lme.surface import gaussian
 from wellposed.models.lme.symbolic import KernelSum, Operand, Tall
+from wellposed.models.lme.wells import Profile
 
 _GIVE = 1e-4  # in a start, rows that contradict each other yield by this share
 _MARGIN = 0.2  # by this share, a start is steeper and more curved than it has to be
@@ -35,18 +36,21 @@ def lme_model(p: Formulation, *, structured: bool = True) -> Model:
     )  # then rows are linear in alpha
 
     U, V = (ca.DM(sparse.csc_matrix(A[near][:, p.tracked])) for A in (p.samples.U, p.samples.V))
+    Kx = m.constant("P", P) if P.size < 10**6 else Tall(P)
+    terms = {"ridge": mu * ca.sumsqr(w - start.w) + nu * ca.sumsqr(alpha - p.alpha)}
+    if isinstance(kind, Profile):  # its levels start as heights, and must stay close to them
+        terms["drift"] = ca.sumsqr(Kx @ (w - start.w)) / len(p.y)
     form = Form(
         minima,
         epsilon=None,
         slack=-delta,
         weight=1 / len(p.y),
-        terms={"ridge": mu * ca.sumsqr(w - start.w) + nu * ca.sumsqr(alpha - p.alpha)},
+        terms=terms,
         place=lambda levels: rays(levels, ca),
         centres=p.centres,
         constrained=lambda _: z,
         pinned=lambda _: at,
     )
-    Kx = m.constant("P", P) if P.size < 10**6 else Tall(P)
     equation_11(m, m.constant("f", p.y), Kx, ca.DM(sparse.csc_matrix(p.L)), U, V, w, form)
 
     # The minima keep their places, their neighbours stay close, and g has their shape.
@@ -77,6 +81,7 @@ def _constrain_shape(m: Model, p: Formulation, g: KernelSum, z_star: Operand) ->
     m.constraint("heights", g(z_star) == p.y[p.samples.minima])
     m.constraint("slopes", ca.sum2(g.gradient(probes) * layout.outward) >= layout.slopes)
     peaks, tops, known = layout.peaks, layout.tops, np.isfinite(p.passes)
+    known |= isinstance(p.start.features, Profile)  # which relies on the height of every peak
     if known.any():
         m.constraint("barriers", g(peaks[known]) == tops[known])
     if not known.all():

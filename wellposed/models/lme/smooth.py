@@ -126,7 +126,7 @@ def _on_line(samples: LabelledSamples, s: Settings, stretch: float) -> list[_Ske
     """
     y, tree, rows, k = heights(samples), samples.tree, samples.minima, len(samples.minima)
     basin = samples.basins
-    if s.extra_minima and not s.barriers and not tree.measured:
+    if s.extra_minima and not s.at_passes and not tree.measured:
         rows = np.append(rows, _suspects(samples))
         tree = merge_tree(samples.X, samples.f, rows, period=samples.period)
         basin = np.where(samples.owner >= 0, samples.owner, tree.basin)
@@ -134,7 +134,7 @@ def _on_line(samples: LabelledSamples, s: Settings, stretch: float) -> list[_Ske
     brim = y[rows] + np.pad(depth, (0, len(rows) - k), constant_values=depth.min())
     brim = np.minimum(brim, y.max() / 2)[tree.order]
     tops = np.max([heights(samples, tree.passes), brim[:-1], brim[1:]], axis=0)
-    passes = np.where(s.barriers, tree.known, np.nan)
+    passes = np.where(s.at_passes, tree.known, np.nan)
     curve = plan.curve_through(
         samples, y[rows[tree.order]], tops, passes, 1.25 * HALF_GAP * stretch
     )
@@ -147,7 +147,7 @@ def _on_line(samples: LabelledSamples, s: Settings, stretch: float) -> list[_Ske
     walks += [(well, np.full(len(y), side), 0.03) for side in (1, -1)]
     # Among many wells, a smooth map cannot send the others to theirs, but to an outer flank it can.
     far = (samples.owner < 0) & ~np.isin(np.arange(len(y)), rows)
-    for end, out in () if s.barriers else ((0, -1), (len(rows) - 1, 1)):
+    for end, out in () if s.at_passes else ((0, -1), (len(rows) - 1, 1)):
         walks.append((np.where(far, end, well), np.full(len(y), out), 0.3))
 
     near, sketches, share = samples.neighbours, [], 0.15 / stretch**2

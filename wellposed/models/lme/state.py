@@ -7,18 +7,20 @@ import numpy as np
 
 from wellposed.files.archive import Shapes
 from wellposed.landscapes.graph import MergeTree
+from wellposed.landscapes.symmetry import Symmetry
 from wellposed.models.lme.classifier import Classifier
 from wellposed.models.lme.maps import Kernel, KernelMap, LinearMap, Map
 from wellposed.models.lme.report import Drawing, Report
 from wellposed.models.lme.samples import LabelledSamples, label_samples
 from wellposed.models.lme.surface import Surface
-from wellposed.models.lme.wells import BasinMap
+from wellposed.models.lme.wells import BasinMap, Profile
 
 # The sizes of each saved array: n samples, p inputs, k minima, b passes and q components.
 _SHAPES = (
     "X:np f:n owner:n basins:n joined:n minima:k radius:kp lower:p upper:p period:p on_wall:k "
     "order:k passes:b sampled:b origin:p per_width:tp shares:t landmarks:mp centres:cq weights:c "
-    "sites:kp per_side:p positions:kq axes:kpq reach:k2 rise:k2 own:k51 extent:2q extra_minima:eq"
+    "sites:kp per_side:p positions:kq axes:kpq reach:k2 rise:k2 own:k51 extent:2q extra_minima:eq "
+    "exact:b knots:2j cover:up maps:gii kinds:a"
 )
 
 
@@ -46,7 +48,12 @@ def _check(saved: dict[str, Any], shapes: Shapes) -> None:
     for name, value in saved.items():
         if isinstance(value, dict):
             shapes.sizes.pop("m", None)  # each basis has its own number of landmarks
-            _check(value, shapes)
+            _check(
+                value,
+                Shapes(p=shapes.sizes["i"] - 1, i=shapes.sizes["i"])
+                if name == "symmetry"
+                else shapes,
+            )
         elif name in table and isinstance(value, np.ndarray):
             sizes = [int(size) if size.isdigit() else size for size in table[name]]
             shapes.check(name, value, *sizes, kinds="fiub", finite=name not in ("lower", "upper"))
@@ -58,7 +65,7 @@ def _map(saved: dict[str, Any]) -> Map:
 
     if wells := saved.get("wells"):
         c = wells["classifier"] | {"correction": smooth(wells["classifier"]["correction"])}
-        return BasinMap(
+        return (Profile if "knots" in wells else BasinMap)(
             **wells | {"classifier": Classifier(**c), "shared": smooth(wells["shared"])}
         )
     if (basis := saved["basis"])["landmarks"] is None:
@@ -68,12 +75,14 @@ def _map(saved: dict[str, Any]) -> Map:
 
 def restored(saved: dict[str, Any]) -> Drawing:
     """Return the drawing that was saved, by this release or an earlier one."""
-    _check(saved, Shapes(b=len(saved["samples"]["minima"]) - 1))
+    k, p = len(saved["samples"]["minima"]), len(saved["samples"]["lower"])
+    _check(saved, Shapes(b=k - 1, j=2 * k + 1, i=p + 1))
     if len(saved["peaks"]) < saved["report"]["minima_kept"] - 1 and saved["extent"].shape[1] == 1:
         raise ValueError("peaks are missing")
     s, g = saved["samples"], Surface(**saved["g"])
     if "tree" in s:
-        samples = LabelledSamples(**s | {"tree": MergeTree(**s["tree"])})
+        symmetry = s.get("symmetry") and Symmetry(**s["symmetry"])
+        samples = LabelledSamples(**s | {"tree": MergeTree(**s["tree"]), "symmetry": symmetry})
     else:
         box = s["lower"], s["upper"]
         samples = label_samples(s["X"], s["f"], minima=s["minima"], radius=s["radius"], bounds=box)

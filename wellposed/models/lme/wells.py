@@ -4,10 +4,10 @@ A classifier picks the well, and the way from its minimum to x picks a ray in it
 the *level* P(x) w, which says how far along that ray x goes.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import product
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -15,8 +15,15 @@ from wellposed._types import Floats, Indices
 from wellposed.landscapes.space import unit
 from wellposed.models.lme import start
 from wellposed.models.lme.classifier import Classifier, classifier
-from wellposed.models.lme.layout import WELL_RADIUS, PictureLayout, craters, heights, line_of_wells
-from wellposed.models.lme.maps import Kernel, KernelMap, Map, Rays, nystrom
+from wellposed.models.lme.layout import (
+    WELL_RADIUS,
+    Curve,
+    PictureLayout,
+    craters,
+    heights,
+    line_of_wells,
+)
+from wellposed.models.lme.maps import Flanks, Kernel, KernelMap, Map, Rays, nystrom
 from wellposed.models.lme.samples import LabelledSamples
 from wellposed.models.lme.settings import Settings
 from wellposed.models.lme.start import Start, landmarks, scored, trial_rows
@@ -27,6 +34,7 @@ _WIDTHS = (0.4, 0.8, 1.6)  # sigma_x over the root of the number of inputs
 _MIXES = ((0.003, 0.1), (0.1, 3.0))  # a narrow Gaussian's share, and the size of own features
 _LEAST_RISE = 0.05  # in standard deviations of f; a ray that is shorter in level stalls the solver
 _CORE = 0.1  # within this many radii of a minimum, z closes in on the bottom of the well
+_OVER = 1e-4  # a point goes this share of a flank over its peak, so that the peak has pre-images
 _BORDER = 0.01  # within these log-odds of another basin, z closes in on the rim
 
 
@@ -92,6 +100,34 @@ class BasinMap(Map):
         return steps + (np.linalg.norm(now, axis=1, keepdims=True) * way - now) @ back / scale
 
 
+@dataclass(frozen=True)
+class Profile(BasinMap):
+    """A basin map onto a curve whose peaks are the passes, where a level is a height.
+
+    An inner well has no place above its two passes. A point that is higher goes outward to the
+    first flank that reaches its height: at that height, the basins on its way are one with its own.
+    """
+
+    knots: Floats  # z and the height of the curve's ends, wells and peaks, (2, 2k + 1)
+
+    def __call__(self, X: Floats) -> Floats:
+        def block(X: Floats) -> Floats:
+            levels = self.levels(X, basin := self.classifier(X))
+            return self.flanks(X, basin, levels)(levels)
+
+        return in_blocks(block, X)
+
+    def flanks(self, X: Floats, basin: Indices, levels: Floats) -> Flanks:
+        """Return each point's flank: the one it faces, else its well's other, else one outward."""
+        curve, well = Curve(*self.knots), np.argsort(np.argsort(self.positions[:, 0]))[basin]
+        way = np.einsum("ip,ip->i", self.classifier.steps(X, basin), self.axes[basin, :, 0])
+        home, side = 2 * well + 1, np.where(way > -1e-12, 1, -1)
+        y = curve.y[home] + levels[:, 0] - _OVER * np.abs(np.diff(curve.y)).min()
+        side = np.where((curve.y[home + side] < y) & (y <= curve.y[home - side]), -side, side)
+        peak = curve.first_peak(well, side, y)
+        return Flanks.between(self.knots, basin, home, peak - side, peak)
+
+
 def _own_features(found: Classifier, X: Floats, basin: Indices) -> Floats:
     """Return the distance from the basin's minimum, and Gaussian dips around it."""
     steps = found.steps(X, basin)
@@ -123,9 +159,8 @@ def basin_start(
         shared = nystrom(Kernel(origin, per_width, np.array([1, mix[0]]), sites, samples.period))
         pick = np.eye(shared.beta.shape[1] + k * count)
         own = mix[1] * pick[-k * count :].reshape(k, count, -1)
-        features = BasinMap(
-            found, layout.positions, axes, reach, rise, shared.times(pick[: -k * count]), own
-        )
+        parts = found, layout.positions, axes, reach, rise, shared.times(pick[: -k * count]), own
+        features = BasinMap(*parts)
         P = features.levels(trial.X, basin[rows])
         error, ridge = start.best_ridge(trial, y[rows], P, wanted, ridges)
         ranked.append((error, len(ranked), ridge, width, mix, features, P))
@@ -147,6 +182,13 @@ def basin_start(
     P, rays = features.levels(samples.X, basin), features.rays(samples.X)
     w = np.zeros((P.shape[1], 1))
     w[shape - k * count :: count, 0] = sizes[:, shape] / mix[1]
+    if s.at_passes:
+        curve = cast(Curve, layout.g)
+        own = {field.name: getattr(features, field.name) for field in fields(features)}
+        features = Profile(knots=np.array([curve.z, curve.y]), **own)
+        rays = features.flanks(samples.X, basin, above)
+        # A level picks the flank, so it must be near the height from the start.
+        w += start.regression(P, above - P @ w, ridge)
     return Start(layout, features, P, w, ridge, width, min(error, 1), rays)
 
 
@@ -164,7 +206,7 @@ def _wells(
         layout, plane = craters(samples, rng, stretch)
         both = np.ones((len(floors), 2))
         return layout, np.tile(plane, (len(floors), 1, 1)), WELL_RADIUS * both, -floors * both
-    layout, rims = line_of_wells(samples, basin, barriers=s.barriers, stretch=stretch)
+    layout, rims = line_of_wells(samples, basin, barriers=s.at_passes, stretch=stretch)
     order, axes = samples.tree.order, np.zeros_like(found.sites)
     # The right of a well is the half of its basin that faces the next well, and not the last.
     axes[order[:-1]] += (onward := unit(found.steps(found.sites[order[1:]], order[:-1]) * scale))
