@@ -1,6 +1,6 @@
 """Symmetry, the cost of passes, and `discover` beside random restarts.
 
-python benchmarks/lme_studies.py clusters|passes|discover [--seeds 3]
+python benchmarks/lme_studies.py clusters|passes|discover|figure [--seeds 3]
 """
 
 import argparse
@@ -9,9 +9,11 @@ import warnings
 import numpy as np
 from _report import table, target
 from lme_truth import BUILT_IN, CLASSIC, cluster, nearest, sample
+from scipy.special import logsumexp
 
 import wellposed as wp
 from wellposed.models.lme import discover
+from wellposed.plots import style
 
 
 class Counted:
@@ -49,6 +51,24 @@ def clusters(seeds: int) -> None:
             })  # fmt: skip
     table(rows)
     target("share of runs with all minima", np.mean([row["right"] for row in rows]), at_least=1)
+
+
+def figure(seed: int) -> None:
+    """Write symmetry.png: three means of a Gaussian mixture, and seven atoms."""
+    rng = np.random.default_rng(seed)
+    data = np.concatenate(
+        [rng.normal(m, 0.7, n) for m, n in [(-6, 40), (-2, 25), (2, 30), (6, 20)]]
+    )
+
+    def loss(means):
+        return -logsumexp(-((data[:, None] - means[:, None]) ** 2), axis=2).mean(axis=1)
+
+    mixture = wp.Landscape(loss, [-7] * 3, 7, vectorized=True)
+    drawn, axes = style.panels(1, 2, figsize=(11.5, 4.8))
+    for ax, land, name in zip(axes, [mixture, cluster(7)], ["loss", "energy"], strict=True):
+        lme = wp.LME().fit(land.sample(seed, symmetric=True, progress=False), progress=False)
+        wp.plots.lme_embedding(lme, target=name, legend=False, ax=ax)
+    style.save(drawn, "symmetry.png")
 
 
 def passes(_: int) -> None:
@@ -94,7 +114,7 @@ def restarts(seeds: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"clusters": clusters, "passes": passes, "discover": restarts}
+    parts = {"clusters": clusters, "passes": passes, "discover": restarts, "figure": figure}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seeds", type=int, default=3)
