@@ -57,7 +57,7 @@ def figure(seed: int) -> None:
     """Write symmetry.png: three means of a Gaussian mixture, and seven atoms."""
     rng = np.random.default_rng(seed)
     data = np.concatenate(
-        [rng.normal(m, 0.7, n) for m, n in [(-6, 40), (-2, 25), (2, 30), (6, 20)]]
+        [rng.normal(m, 0.7, n) for m, n in [(-5, 45), (-2.5, 30), (2, 20), (5, 15)]]
     )
 
     def loss(means):

@@ -165,7 +165,7 @@ def lme_embedding(
         return np.column_stack([Z, lme.g(Z) - floor])[:, :2]
 
     if len(left) == 1:
-        z = np.linspace(left, right, 600 + 150 * len(samples.minima))
+        z = np.linspace(left, right, max(1000, int(25 * (right - left)[0])))
         z, g = on_g(np.union1d(z, lme.embedding_[samples.minima])[:, None]).T
         ax.plot(z, g, color=_INK, linewidth=1.3, label="g(z)", zorder=2.8)
         if held_out is not None:
@@ -187,7 +187,7 @@ def lme_embedding(
             filled = np.mean(
                 lme.g(lme.drawing().spread) - floor < min(wide, 0.9 * high + 0.1 * low)
             )
-            high = min(high, wide if filled > 5 * LEAST_SHARE else close)
+            high = min(high, wide if filled > LEAST_SHARE else close)
         ax.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
         ax.set(xlabel="z", ylabel=f"g(z) and {target}{above}", xlim=lme.extent_[:, 0])
         if log_height:

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from wellposed._types import Floats
 from wellposed.models.lme.picture import Picture
 
-LEAST_SHARE = 0.02  # of the box; less is too few points to give wells their widths
+LEAST_SHARE = 0.1  # of the box; in less, the errors of predicted heights would set the widths
 _STEP = 0.02  # in kernel widths, as is the next
 _BLUR = 0.2  # keeps the chance gaps between a few thousand points from rippling the curve
 _PLAIN = 0.1  # room spread evenly along z, which rounds the curve's turns, for each unit of share

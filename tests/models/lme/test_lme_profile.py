@@ -48,6 +48,15 @@ def test_keeping_fewer_minima_keeps_their_passes(camel):
         assert lme.g(lme.peaks_) == pytest.approx([0.8774], abs=1e-4)
 
 
+@pytest.mark.parametrize("depth", [1e-2, 1e-3])
+def test_shallow_wells_beside_high_walls_converge(depth):
+    land = wp.Landscape(lambda x: (x[0] ** 2 - depth**0.5) ** 2 + x[1] ** 2, [-1.5, -1], [1.5, 1])
+    lme = wp.LME().fit(land.around([[depth**0.25, 0], [-(depth**0.25), 0]], n_others=100))
+    assert (lme.report_.passed, lme.report_.status) == (True, "converged")
+    assert lme.g(lme.peaks_) == pytest.approx([depth], rel=1e-3)
+    assert lme.report_.held_out_r2 > 0.97
+
+
 def test_one_minimum_has_no_peaks():
     lme = wp.LME().fit(wp.Landscape(lambda x: x @ x, [-1, -1], 1).around([[0, 0]], n_others=30))
     assert lme.g(lme.peaks_).shape == (0,)

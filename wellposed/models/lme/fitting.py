@@ -31,7 +31,7 @@ _IPOPT_OPTIONS = {
     "mu_init": 1e-5,
     "bound_mult_init_method": "mu-based",
     "slack_bound_push": 1e-8,
-    "tol": 1e-9,  # Ipopt's is absolute, and the objective is a small error
+    "tol": 1e-10,  # Ipopt's is absolute, and the objective is a small error
     "mumps_scaling": 0,  # the rows are of like size already
 }
 

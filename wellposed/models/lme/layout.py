@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from scipy.spatial.distance import cdist, pdist
 
 from wellposed._types import Floats, Indices, Mask
@@ -19,6 +20,7 @@ from wellposed.models.lme.surface import box_around, lattice
 HALF_GAP = 2.0  # the least distance from a minimum to a peak
 WELL_RADIUS = 4.0  # of a basin's well in the plane
 _PROBE_STEP = 0.33
+_EVEN = 100  # the ratio of two adjoining flanks' rises up to which they need no extra length
 _RINGS = ((0.45, 8), (0.9, 12), (1.35, 12))  # the radius of each ring of probes, and their number
 _GENTLE = 0.02  # the least slope that is asked of g where it had an extra minimum in the plane
 
@@ -145,7 +147,10 @@ def lay_out(curve: Curve, wells: Indices, *, share: float, extra_minima: bool) -
     curvature = share * (rise * np.pi**2 / (2 * room**2)).min(axis=0)
 
     walls = np.abs(reach) + 0.2 if extra_minima else np.abs(room) - 0.2
-    steps = np.maximum(np.ceil(walls / _PROBE_STEP).astype(int), 2)
+    # Beside a far steeper flank, g ripples between probes that are not closer.
+    steepest = maximum_filter1d(np.abs(np.diff(y)), 3)[[knot - 1, knot]]
+    spacing = np.where(steepest > _EVEN / 2 * rise, _PROBE_STEP / 4, _PROBE_STEP)
+    steps = np.maximum(np.ceil(walls / spacing).astype(int), 2)
     probes = np.concatenate(
         [
             z[at] + sign * walls[side, a] * np.arange(1, steps[side, a] + 1) / steps[side, a]
@@ -185,6 +190,10 @@ def curve_through(
     lengths = np.full(2 * len(floors), inner)
     # The outer flanks are longer, so that they curve about as much as the wells.
     lengths[[0, -1]] = np.maximum(inner, 1.6 * inner * np.sqrt(-floors[[0, -1]]))
+    if not np.isnan(passes).all():  # Gaussians need room to go from a steep flank to a flat one
+        rises = np.abs(np.diff(knots))
+        ratio = maximum_filter1d(rises, 3) / minimum_filter1d(rises, 3)
+        lengths *= np.clip((ratio / _EVEN) ** 0.2, 1, 4)
     return Curve(np.append(0, np.cumsum(lengths)), knots)
 
 

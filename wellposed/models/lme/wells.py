@@ -187,6 +187,10 @@ def basin_start(
         own = {field.name: getattr(features, field.name) for field in fields(features)}
         features = Profile(knots=np.array([curve.z, curve.y]), **own)
         rays = features.flanks(samples.X, basin, above)
+        # On a flank too low to matter to the fit, a sample stays at its true height.
+        low = rays.rise < _LEAST_RISE
+        origin, rise = np.where(low, rays(above), rays.origin), np.maximum(rays.rise, _LEAST_RISE)
+        rays = replace(rays, origin=origin, direction=rays.direction * ~low, rise=rise)
         # A level picks the flank, so it must be near the height from the start.
         w += start.regression(P, above - P @ w, ridge)
     return Start(layout, features, P, w, ridge, width, min(error, 1), rays)
