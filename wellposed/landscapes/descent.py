@@ -11,6 +11,7 @@ from wellposed._types import Floats
 from wellposed.landscapes.probe import OutOfBudgetError, Probe
 
 SAME = 2e-3  # two minima closer than this are one
+_CELLS = 2_000_000  # of an array of nudged points, beyond which it is made in parts
 _FIRST_MOVE = 0.01  # short, so that a descent stays in the basin where it starts
 
 
@@ -71,6 +72,9 @@ def gradients(probe: Probe, U: Floats) -> tuple[Floats, Floats]:
         if (defined := np.isfinite(f)).any():
             G[defined] = probe.slopes(U[defined], probe.gradient)
         return f, G
+    if n > 1 and n * p * p > _CELLS:
+        halves = [gradients(probe, half) for half in np.array_split(U, 2)]
+        return np.concatenate([f for f, _ in halves]), np.vstack([G for _, G in halves])
     points = probe.box.clip(U[:, None] + probe.step * np.vstack([0 * U[0], np.eye(p), -np.eye(p)]))
     f = probe.in_bulk(points.reshape(-1, p)).reshape(n, -1)
     usable = np.isfinite(f[:, 1:]) & np.isfinite(f[:, :1])

@@ -53,7 +53,7 @@ def find_passes(terrain: Terrain, minima: list[End], copies: Copies | None) -> P
             tops = np.maximum(f.max(axis=1), floors[*pairs.T])
             np.minimum.at(walked, tuple(pairs.T), tops)
             for i in np.argsort(tops, kind="stable"):
-                if doubtful(np.full((k, k), tops[i]))[*pairs[i]] and not network.rough:
+                if doubtful(np.full((k, k), tops[i]))[*pairs[i]] and not network.futile:
                     for j in find_peaks(f[i], prominence=_SLACK * (tops[i] - floors[*pairs[i]]))[0]:
                         network.climb(paths[i, j], unit(paths[i, j + 1] - paths[i, j - 1]))
             lowest = through_others(np.minimum(walked, walked.T))
@@ -133,6 +133,8 @@ def _walked(terrain: Terrain, strings: Floats) -> tuple[Floats, Floats]:
 
 def _explore(network: Network) -> None:
     """Climb from each minimum along its modes, the softest first, and then along mixes of them."""
+    if network.futile:
+        return
     given = network.minima[: network.given]
     modes, rng = [network.modes(end.u) for end in given], np.random.default_rng(0)
     for turn in range(min(2 * max(map(len, modes)) - 1, _ROUNDS)):
@@ -142,7 +144,7 @@ def _explore(network: Network) -> None:
             mix = rng.standard_normal(len(own)) / (1 + np.arange(len(own)))
             way = unit(mix @ own) if turn % 2 else own[turn // 2 % len(own)]
             for side in (way, -way):
-                if network.rough:
+                if network.futile:
                     return
                 network.climb(network.terrain.moved(end.u, 10 * SAME * side[None], own.T)[0], side)
 

@@ -13,7 +13,8 @@ from wellposed.landscapes.terrain import Terrain
 _STRIDE = 0.03  # the longest step in the cube; a longer one may jump a small basin
 _SETTLED = 3e-5  # a Newton step this short changes f by a billionth of its curvature
 _STEPS = 60
-_FAILURES = 8
+_FAILURES = 8  # in a row, after which f seems to have no smooth saddles
+_MOST_INPUTS = (50, 200)  # for dense Hessians, without a gradient and with one
 _REFRESH = 8  # steps between two Hessians, which Bofill's update bridges
 _FLAT = 1e-4  # a curvature below this share of the largest has no sign to be trusted
 
@@ -39,9 +40,11 @@ class Network:
         return through_others(heights)[: self.given, : self.given]
 
     @property
-    def rough(self) -> bool:
-        """Whether so many climbs have failed that f seems to have no smooth saddles."""
-        return self.failures >= _FAILURES + 2 * len(self.saddles)
+    def futile(self) -> bool:
+        """Whether climbs are no use: so many have failed, or a Hessian costs so much."""
+        inputs, cost = len(self.box.width), self.terrain.probe.gradient_cost
+        dear = inputs > _MOST_INPUTS[cost == 2]
+        return dear or self.failures >= _FAILURES + 2 * len(self.saddles)
 
     def modes(self, u: Floats) -> Floats:
         """Return the Hessian's eigenvectors at a point, one a row, the softest first."""

@@ -149,7 +149,7 @@ class Rays(Direct):
 class Flanks(Rays):
     """Rays that climb a curve's flanks, whose feet lie `shift` below the points' own minima."""
 
-    soft: ClassVar = (0.01, 0.01)
+    soft: ClassVar = (0.003, 0.003)
 
     shift: Floats
 

@@ -114,8 +114,7 @@ class PreImages:
             return reference
         known = self.pool[np.argsort(np.linalg.norm(self.pool_z - z, axis=1))[:_RESTARTS]]
         best = min([*self._on_rays(z, reference, known), known[0]], key=rank)
-        # Along a curve the rays reach whatever can be reached, and other starts only cost time.
-        for start in [best] if len(z) == 1 and not self.region else [best, reference, *known]:
+        for start in [best, reference, *known]:
             best = min(best, self._closest(z, reference, start), key=rank)
             if rank(best)[1] == 0:
                 break
