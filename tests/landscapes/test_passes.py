@@ -59,6 +59,12 @@ def test_the_top_of_a_kink_is_only_an_estimate():
     assert wp.LME().fit(s).report_.estimated == (True,)
 
 
+def test_minima_that_undefined_ground_parts_have_no_pass():
+    s = around(lambda x: bent(x) if abs(x[0]) > 0.1 else np.nan)
+    with pytest.warns(UserWarning, match="1 of 1 passes unknown"):
+        assert wp.LME().fit(s).report_.passes == (None,)
+
+
 @pytest.mark.parametrize("kind", ["on", "outside"])
 @pytest.mark.parametrize("tilt", [0.3, -0.3])
 def test_passes_lead_the_lower_way_round_a_constraint(kind, tilt):

@@ -200,7 +200,7 @@ class Landscape:
             samples = self._around(
                 probe, rng, kept, None, depth, (n_neighbours, n_others), symmetry
             )
-            rest, hidden = ends[len(kept) :], symmetric or not exhausted
+            rest, hidden = ends[len(kept) :], not exhausted
             samples = self._labelled(samples, probe, rest, survey, hidden=hidden)
             bar.total = probe.used
         if samples.failures:
@@ -255,9 +255,7 @@ class Landscape:
         U = U[:0] if undrawn is None or not len(undrawn) else self._box.to_unit(self._rows(undrawn))
         rest = [End(u, probe.at(u), True) for u in U]
         probe.limit = probe.used + (_BUDGET * U.shape[1] if label_budget is None else label_budget)
-        return self._labelled(
-            samples, probe, rest, (U[:0], np.empty(0)), hidden=bool(rest or symmetry)
-        )
+        return self._labelled(samples, probe, rest, (U[:0], np.empty(0)), hidden=bool(rest))
 
     def _labelled(
         self, s: Samples, probe: Probe, rest: list[End], survey: tuple[Floats, Floats], hidden: bool
@@ -276,9 +274,10 @@ class Landscape:
             return box.to_unit(s.symmetry.fold(box.from_unit(U))) if s.symmetry else U
 
         basins, joined, lost = label(probe, U, f, minima, reach, drawn=k, samples=n, fold=fold)
-        if hidden:  # the merge tree does not hold the minimum that a lost sample descends to
-            basins = np.where(lost, box.apart(fold(U[:n]), U[:k, None]).argmin(axis=0), basins)
-        s = replace(s, undrawn=box.from_unit(U[n : n + len(rest)]), lost=lost & hidden)
+        # The merge tree may lack the minimum, or the copy of one, that a lost sample descends to.
+        lost &= hidden or s.symmetry is not None
+        basins = np.where(lost, box.apart(fold(U[:n]), U[:k, None]).argmin(axis=0), basins)
+        s = replace(s, undrawn=box.from_unit(U[n : n + len(rest)]), lost=lost)
         return replace(s, basins=basins, joined=joined | (lost & hidden), evaluations=probe.used)
 
     def _around(

@@ -171,6 +171,7 @@ def from_landscape(
     s: Samples, passes: ArrayLike | Passes | None, *, measure: bool, max_minima: int | None
 ) -> LabelledSamples:
     """Label a landscape's samples with all that is known of them, and measure passes if asked."""
+    passes = s.measured if measure and passes is None else passes
     land, fold = s.landscape, s.symmetry.fold if s.symmetry else np.asarray
     found = label_samples(
         fold(s.X),
@@ -178,11 +179,18 @@ def from_landscape(
         minima=s.minima,
         radius=s.radius,
         bounds=(s.lower, s.upper),
-        passes=s.measured if measure and passes is None else passes,
+        passes=passes,
         basins=s.basins,
         periodic=land.periodic,
         max_minima=max_minima,
     )
+    if isinstance(passes, Passes) and (land.region or s.failures):
+        # The neighbour graph jumps over ground on which f is undefined, so it is no stand-in.
+        rows = found.minima[found.tree.order]
+        walked = np.isfinite(passes.heights[rows[:-1], rows[1:]])
+        found = replace(
+            found, tree=replace(found.tree, sampled=walked & ~np.isnan(found.tree.known))
+        )
     partial = land.region or s.failures or land.ceiling < np.inf or s.symmetry
     joined = False if s.joined is None else s.joined & (found.owner < 0)
     return replace(
