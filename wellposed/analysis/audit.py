@@ -22,11 +22,12 @@ from wellposed.frontend.display import summary
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import curved_rows
-from wellposed.modeling.examining import Examined, examined, kinks_near, own_entries, source
+from wellposed.modeling.examining import Examined, examined, kinks_near, own_entries
 from wellposed.nlp.point import Point, ratio
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import CLEAR, ROUNDING, TOLERANCE, reach
+from wellposed.reductions.reformulation import source
 from wellposed.verify import integers
 from wellposed.verify.conflict import relax
 from wellposed.verify.constraint_qualification import classify

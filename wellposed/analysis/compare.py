@@ -23,7 +23,7 @@ from wellposed.nlp import sizes
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import ROUNDING
-from wellposed.reductions.kinks.smooth import smoothed
+from wellposed.reductions.chain import reformulated
 from wellposed.solvers import registry
 from wellposed.solvers.run import Run
 from wellposed.verify.dual_bound import DualBound, margin
@@ -164,7 +164,7 @@ def _forms(model: Model, settings: Mapping[str, Any]) -> list[Problem]:
     if declared.dynamics is not None:
         declared, start = discretized(declared, settings.get("intervals"), start, p), None
     problem = declared.problem(declared.flat_point(start), p)
-    smooth = smoothed(declared, p) if settings.get("reformulate", True) else None
+    smooth = reformulated(declared, p) if settings.get("reformulate", True) else None
     return [problem] if smooth is None else [problem, smooth.reduction(problem).problem]
 
 

@@ -23,7 +23,7 @@ from wellposed.modeling.comparisons import expression_of, is_comparison
 from wellposed.modeling.examining import Examined
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
-from wellposed.reductions.kinks.smooth import Smooth
+from wellposed.reductions.reformulation import Reformulated
 from wellposed.verify.constraint_qualification import activity
 
 MAX_VARIABLES = 5000  # The linear algebra is dense, and takes a minute or two at this size.
@@ -131,8 +131,8 @@ def _free_directions(examined: Examined, tolerance: float, lengths: Floats) -> _
     """The moves that keep each binding row. One whose multiplier is zero holds nothing back."""
     at, active, weak = activity(examined.found, tolerance)
     held, m, seen = active & ~weak | at.equal, at.problem.m, lengths > 0
-    if isinstance(smooth := examined.declared, Smooth):  # A kink of the objective is no constraint.
-        held[smooth.source.rows.size : m] &= ~smooth.rewriting.of_objective
+    if isinstance(examined.declared, Reformulated):  # A kink of the objective is no constraint.
+        held[:m] &= ~examined.declared.of_objective
     # A variable that no residual sees is scaled by its size, to weigh as much as the others.
     typical = np.median((lengths * at.size)[seen]) if seen.any() else 1.0
     lengths = np.where(seen, lengths, typical / at.size)

@@ -23,9 +23,9 @@ from wellposed.expressions.differentiate import gradient, jtimes
 from wellposed.frontend.display import summary
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import QuadraticModel
-from wellposed.modeling.examining import source
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import TOLERANCE
+from wellposed.reductions.reformulation import source
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.verdict import Verdict
 

@@ -14,6 +14,8 @@ from wellposed.expressions.bridge import Compiled
 # From this many numbers on, a raw buffer is quicker than a Python list.
 _BUFFER_FROM = 1000
 
+# Given a node and its new operands: its results, or None to apply the same operation to them.
+Edit = Callable[[ca.MX, list[ca.MX]], list[ca.MX] | None]
 Item = TypeVar("Item")
 NAMES = {code: name[3:].lower() for name, code in vars(ca).items() if name.startswith("OP_")}
 
@@ -24,6 +26,7 @@ def codes(names: str) -> frozenset[int]:
 
 _SELECTING = codes("PARAMETER GETNONZEROS RESHAPE TRANSPOSE VERTSPLIT HORZSPLIT VERTCAT HORZCAT")
 _GROWING = codes("ADD TWICE MUL DIV MTIMES GETNONZEROS RESHAPE TRANSPOSE PROJECT VERTCAT HORZCAT")
+_NOTABLE = codes("FLOOR CEIL SQRT HYPOT NORMF")
 _WHOLE = codes("SOLVE INVERSE DETERMINANT EINSTEIN BSPLINE FIND LOW CALL")
 
 
@@ -85,6 +88,46 @@ def nodes(expressions: Sequence[ca.MX], only: Collection[int] | None = None) -> 
     function = as_function(expressions)
     found = operations(function)
     wanted = found != ca.OP_OUTPUT if only is None else among(found, only)
+    return [function.instruction_MX(k) for k in np.flatnonzero(wanted).tolist()]
+
+
+def edited(expressions: Sequence[ca.MX], ops: Collection[int], edit: Edit) -> list[ca.MX]:
+    """The expressions after `edit` has seen each node of these operations, operands first.
+
+    What uses no edited node stays the very same object.
+    """
+    changed: dict[int, ca.MX] = {}  # by slot
+    pieces: dict[int, dict[int, ca.MX]] = {}  # CasADi takes an output apart where it is a stack.
+    for op, inputs, outputs, node in steps(as_function(expressions)):
+        touched = any(slot in changed for slot in inputs)
+        if op == ca.OP_OUTPUT:
+            if touched:
+                info = node.info()
+                pieces.setdefault(info["ind"], {})[info["segment"]] = changed[inputs[0]]
+            continue
+        results = None
+        if touched or op in ops:
+            operands = [changed[s] if s in changed else node.dep(k) for k, s in enumerate(inputs)]
+            results = edit(node, operands) if op in ops else None
+            if results is None and touched:
+                results = node.eval_mx(operands)
+        for k, slot in enumerate(outputs):
+            if results is None:
+                changed.pop(slot, None)
+            elif slot >= 0:
+                changed[slot] = results[k]
+    whole = list(expressions)
+    for k, new in pieces.items():
+        old = whole[k].primitives()
+        whole[k] = whole[k].join_primitives([new.get(j, piece) for j, piece in enumerate(old)])
+    return whole
+
+
+def notable(expressions: Sequence[ca.MX]) -> list[ca.MX]:
+    """The nodes that may be marked, or a rounding, or a 2-norm, operands first."""
+    function = as_function(expressions)
+    found = operations(function)
+    wanted = among(found, _NOTABLE | {ca.OP_SUB} if (found == ca.OP_NOT).any() else _NOTABLE)
     return [function.instruction_MX(k) for k in np.flatnonzero(wanted).tolist()]
 
 

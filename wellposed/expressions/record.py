@@ -64,7 +64,7 @@ def _unmarked(tape: Tape) -> Tape:
     own, starts = which[tape.operand(sums, 1)], tape.starts[sums]
     kept = np.ones(len(tape.operands), bool)
     for tag in np.unique(tags[own]).tolist():
-        if (operation := BY_TAG.get(tag)) is not None:
+        if (operation := BY_TAG.get(tag)) is not None and not operation.is_note:
             arity = operation.arity
             fits = (tags[own] == tag) & (length[own] == arity + 1)
             fits &= links[arity][own] == tape.operands[starts]

@@ -13,7 +13,7 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.frontend import display
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.builder import Builder
-from wellposed.reductions.kinks.smooth import smoothed
+from wellposed.reductions.chain import reformulated
 from wellposed.strategy.outcome import Outcome
 from wellposed.typeset.page import Page
 from wellposed.typeset.solution_page import solution_page
@@ -94,7 +94,7 @@ class Solution(Answer, Generic[Solved]):
 
         Where kinks were rewritten, they are those of `Model.reformulated`, which has gradients.
         """
-        smooth, inner = smoothed(self.declaration, self._p), self.outcome.inner
+        smooth, inner = reformulated(self.declaration, self._p), self.outcome.inner
         if smooth is None or inner is None:
             return solution_page(self)
         tight = replace(inner, x=smooth.point(self.outcome.x), finding=None)

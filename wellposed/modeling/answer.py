@@ -184,6 +184,8 @@ class Answer:
         violation counts as it did for the status, against its row's own size. A `tolerance` is an
         amount in the rows' own units.
         """
+        if tolerance is None and self.status is Status.CONVERGED:
+            return {}
         at, declared, limit = Point(self.problem, self.outcome.x), self.declaration, tolerance or 0
         with np.errstate(all="ignore"):
             amounts = at.violation

@@ -11,8 +11,9 @@ from wellposed.modeling import own_derivatives
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
+from wellposed.reductions.chain import reformulated
 from wellposed.reductions.kinks.advice import advice
-from wellposed.reductions.kinks.smooth import Smooth, smoothed
+from wellposed.reductions.reformulation import Reformulated, source
 from wellposed.strategy.outcome import Outcome
 from wellposed.verify.constraint_qualification import activity
 from wellposed.verify.finding import Finding, Reason
@@ -25,11 +26,6 @@ class Examined(NamedTuple):
 
     declared: Declaration
     found: Finding
-
-
-def source(declared: Declaration) -> Declaration:
-    """The model that the user declared."""
-    return declared.source if isinstance(declared, Smooth) else declared
 
 
 def own_entries(declared: Declaration) -> Mask:
@@ -49,7 +45,7 @@ def kinks_near(examined: Examined, tolerance: float) -> str:
 def _through(
     declared: Declaration, problem: Problem, x: Floats, y: Floats | None, tolerance: float
 ) -> Examined:
-    if not isinstance(declared, Smooth):
+    if not isinstance(declared, Reformulated):
         return Examined(declared, examine(problem, x, y, tolerance))
     found = examine(declared.reduction(problem).problem, declared.point(x), y, tolerance)
     return Examined(declared, replace(found, convex="") if declared.skips_nan else found)
@@ -59,7 +55,7 @@ def examined_outcome(
     declared: Declaration, problem: Problem, outcome: Outcome, tolerance: float
 ) -> Examined:
     """Examine where a solve ended, unless it has done so itself."""
-    known = tolerance == outcome.tolerance and smoothed(declared, problem.p) is None
+    known = tolerance == outcome.tolerance and reformulated(declared, problem.p) is None
     if known and outcome.finding is not None:
         return Examined(declared, outcome.finding)
     y = np.append(outcome.y, outcome.z)
@@ -80,7 +76,7 @@ def examined(
 ) -> Examined:
     """Examine x, with the multipliers `y` of the declared rows and bounds if there are any."""
     declared, problem = own_derivatives.trusted(declared, problem, x)
-    if (smooth := smoothed(declared, problem.p)) is None:
+    if (smooth := reformulated(declared, problem.p)) is None:
         return _through(declared, problem, x, y, tolerance)
     inner = outcome.inner if outcome else None
     if inner and inner.finding and inner.finding.isolated and tolerance == inner.tolerance:

@@ -16,8 +16,10 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.modeling import integrality, own_derivatives
 from wellposed.nlp.problem import Problem, UnsupportedModelError
 from wellposed.nlp.status import Status
+from wellposed.reductions.chain import reformulated
 from wellposed.reductions.kinks.advice import advice
-from wellposed.reductions.kinks.smooth import Smooth, is_stale, smoothed
+from wellposed.reductions.kinks.smooth import is_stale
+from wellposed.reductions.reformulation import Reformulated
 from wellposed.solvers import registry
 from wellposed.solvers.lock import turn
 from wellposed.solvers.run import Run, measure
@@ -128,7 +130,7 @@ def solve(
             stacklevel=5,
         )
     earlier = start.outcome if isinstance(start, Earlier) else None
-    smooth = smoothed(declared, problem.p) if reformulate else None
+    smooth = reformulated(declared, problem.p) if reformulate else None
     reduction = smooth.reduction(problem, earlier.inner_y if earlier else None) if smooth else None
     loading = time.perf_counter()
     solver = None if choice is None else registry.resolve(choice)
@@ -178,5 +180,5 @@ def _gets_smooth(solver: registry.Solver, smooth: Problem, declared: Problem) ->
 
 
 def _on_kinks(declared: Declaration, posed: Problem) -> str:
-    rewrote = isinstance(declared, Smooth) or smoothed(declared, posed.p) is None
+    rewrote = isinstance(declared, Reformulated) or reformulated(declared, posed.p) is None
     return advice(declared, posed.p, posed.lower, posed.upper, rewrote=rewrote)

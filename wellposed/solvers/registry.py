@@ -155,9 +155,8 @@ def check(solver: Solver, problem: Problem) -> None:
     if reason := solver.traits.refusal(problem):
         ours = [n for n in available_solvers() if n not in _registered and n != "auto"]
         able = [name for name in ours if not built_in(name).traits.refusal(problem)]
-        raise UnsupportedModelError(
-            f"{solver.name} cannot take this model: {reason}. These can: {', '.join(able)}."
-        )
+        others = f"These can: {', '.join(able)}." if able else "No other solver can."
+        raise UnsupportedModelError(f"{solver.name} cannot take this model: {reason}. {others}")
 
 
 def call(solver: Solver, problem: Problem, run: Run, reduction: Reduction | None = None) -> Result:

@@ -15,7 +15,8 @@ def _for_integers(problem: Problem) -> Iterator[Solver]:
     """The installed solvers that can take a model with integers, the best first."""
     installed = registry.available_solvers()
     solvers = (registry.built_in(name) for name in ("highs", "scip", "bonmin") if name in installed)
-    return (solver for solver in solvers if not solver.traits.refusal(problem))
+    able = [solver for solver in solvers if not solver.traits.refusal(problem)]
+    return iter(able or [registry.built_in("bonmin")])  # whose refusal then says why
 
 
 def default_solver(problem: Problem, has_options: bool) -> Solver:

@@ -47,6 +47,8 @@ def entrywise(op: Operation, shape: fm.Size, args: list[Formula]) -> Formula:
     match op.name:
         case "mul":
             return fm.product(args)
+        case "shared" | "spread":
+            return args[0]
         case "neg":
             return fm.negated(args[0])
         case "twice":

@@ -11,9 +11,10 @@ import numpy as np
 from casadi import if_else as where
 from scipy import special
 
+from wellposed._types import Mask
 from wellposed.expressions.operations import interval_forms as ranges
 from wellposed.expressions.operations import shapes
-from wellposed.expressions.operations.ball_forms import Ball, Jet, exactly, smooth
+from wellposed.expressions.operations.ball_forms import Ball, Jet, exactly, floor, smooth
 from wellposed.expressions.operations.interval_forms import has_zero, monotone
 from wellposed.expressions.operations.shapes import Shape, always, arch, growth, line, sigmoid
 from wellposed.expressions.operations.table import Library, Operation, define
@@ -140,6 +141,24 @@ def _entr(a: ca.MX) -> ca.MX:
     return where(a < 0, -math.inf, 0) - a * ca.log(where(a <= 0, _TINY, a))
 
 
+def _mod(a: ca.MX, b: ca.MX) -> ca.MX:
+    rest = ca.fmod(a, b)
+    return rest + b * (rest * b < 0)
+
+
+def _floor_divide(a: ca.MX, b: ca.MX) -> ca.MX:
+    return ca.floor((a - where(b == 0, 0, _mod(a, b))) / b + 0.5)
+
+
+def _mod_jet(a: Ball, b: Ball, *moving: bool) -> Jet:
+    k = floor(a / b, any(moving))
+    return Jet(a - k * b, exactly(1, a), -k)
+
+
+def _wraps(a: ranges.Range, b: ranges.Range) -> Mask:
+    return ranges.wraps(a, b, nearest=False)
+
+
 # fmt: off
 define(
     _logarithm(2),
@@ -191,5 +210,16 @@ define(
         ball=smooth(lambda u: u if u.is_zero() else -u * u.log(), lambda u, f: -1 - u.log(),
             lambda u, f, d: -1 / u),
         pyomo=lambda m, a: -a * m.log(m.if_else(a == 0, 1, a)), repeats=True),
+    Operation("mod", 2, "remainder", "a remainder (%)", body=_mod, ball=_mod_jet,
+        fails=lambda a, b: has_zero(b), kink=_wraps, kink_name="rounding",
+        interval=lambda a, b: ranges.choose((a[0] == a[1]) & (b[0] == b[1]), (a[0] % b[0],) * 2,
+            (np.minimum(b[0], 0), np.maximum(b[1], 0)))),
+    Operation("floor_divide", 2, "floor_divide", "a whole quotient (//)", body=_floor_divide,
+        latex=r"\operatorname{div}", ball=lambda a, b, *moving: Jet(floor(a / b, any(moving))),
+        fails=lambda a, b: has_zero(b), kink=_wraps, kink_name="rounding",
+        interval=lambda a, b: ranges.choose(has_zero(b), (np.nan, np.nan),
+            ranges.hull(*(u // v for u in a for v in b)))),
+    # A running sum, and a long sum in a function that is not linear or in very many entries.
+    *(Operation(name, is_note=True) for name in ("cumsum", "shared", "spread")),
 )
 # fmt: on

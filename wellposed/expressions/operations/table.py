@@ -72,6 +72,7 @@ class Operation:
     logarithm: bool = False  # It is a positive multiple of log a, or of a log b.
     extreme: int = 0  # It is the larger (1) or the smaller (-1) of a and b, or of a and -a.
     selects: bool = False  # It is b where a holds, and else 0.
+    is_note: bool = False  # It only names its body for a reduction, and a tape reads the body.
     boolean: bool = False  # It is 0 or 1.
     # The weight of a where b is a number, and of b where a is; NaN where it is not linear in that.
     slopes: Callable[[Range, Range], tuple[Floats | float, Floats | float]] | None = None
@@ -104,12 +105,16 @@ class Operation:
         # These take a tenth of the time of CasADi's overloaded operators.
         return partial(ca.MX.unary if self.arity == 1 else ca.MX.binary, self.codes[0])
 
+    def noted(self, value: ca.MX, *operands: ca.MX) -> ca.MX:
+        """A value that is known to be this operation of these operands."""
+        return graph.mark(ca.densify(value), self.tag, operands)
+
     def _marked(self, *operands: ca.MX) -> ca.MX:
         assert self.body is not None
         if self.needs_body and not self.needs_body(*operands):
             return (ca.MX.unary if self.arity == 1 else ca.MX.binary)(self.codes[0], *operands)
         operands = tuple(map(ca.densify, operands))
-        return graph.mark(ca.densify(self.body(*operands)), self.tag, operands)
+        return self.noted(self.body(*operands), *operands)
 
     def at(self, *operands: Floats | float) -> Floats:
         """Its values, as CasADi computes them."""

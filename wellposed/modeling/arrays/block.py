@@ -30,13 +30,14 @@ class Block:
     left out, as by `np.nansum`, and until then repeat another entry.
     """
 
-    __slots__ = ("_mx", "_places", "axes", "boolean", "gaps", "shape", "value")
+    __slots__ = ("_mx", "_places", "axes", "boolean", "gaps", "shape", "summed", "value")
 
     def __init__(
         self, content: ca.MX | np.ndarray, shape: Shape, axes: Axes = (), boolean: bool = False
     ) -> None:
         self.shape, self.axes, self.boolean = shape, axes, boolean
         self._places: np.ndarray | None = None
+        self.summed = 0  # If each entry is a long sum, its length.
         self.gaps: np.ndarray | None = None
         self.value: Any = None
         self._mx: ca.MX = None
@@ -96,7 +97,7 @@ class Block:
     def labelled(self, axes: Sequence[pd.Index | None]) -> Block:
         content = self._mx if self.value is None else self.value
         found = Block(content, self.shape, labels.kept(axes), self.boolean)
-        found.gaps = self.gaps
+        found.gaps, found.summed = self.gaps, self.summed
         return found
 
 

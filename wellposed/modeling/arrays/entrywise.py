@@ -33,11 +33,6 @@ _erfc, _logaddexp, _power, _gammaln = (
 )
 
 
-def _modulo(a: ca.MX, b: ca.MX) -> ca.MX:
-    rest = ca.fmod(a, b)
-    return rest + b * (rest * b < 0)
-
-
 def _rounded(a: ca.MX) -> ca.MX:
     return a - ca.remainder(a, 1)
 
@@ -61,8 +56,6 @@ _COMPOSED: dict[str, Callable[..., ca.MX]] = {
     "exp10": lambda a: _power(ca.MX(10), a),
     "rint": _rounded,
     "trunc": lambda a: a - ca.fmod(a, 1),
-    "remainder": _modulo,
-    "floor_divide": lambda a, b: _rounded((a - _modulo(a, b)) / b),
     "heaviside": lambda a, b: (a > 0) + (a == 0) * b,
     "ldexp": lambda a, b: a * 2**b,
     "logaddexp2": lambda a, b: _logaddexp(_LOG_2 * a, _LOG_2 * b) / _LOG_2,
@@ -76,6 +69,21 @@ _COMPOSED: dict[str, Callable[..., ca.MX]] = {
 # What these mean where every operand is Boolean.
 _ON_BOOLEANS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 _ON_BOOLEANS |= {"bitwise_or": "or", "bitwise_and": "and", "bitwise_xor": "xor", "invert": "not"}
+# From this length on, a sum can make derivatives dense; from the second figure, far too dense.
+LONG, _DENSE = 200, 1_000_000
+_SPARSE = [
+    "add",
+    "subtract",
+    "negative",
+    "positive",
+    "absolute",
+    "fabs",
+    "maximum",
+    "minimum",
+    "less_equal",
+    "greater_equal",
+    "equal",
+]
 
 
 def has_ufunc(name: str) -> bool:
@@ -142,12 +150,31 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
             check_finite(factor)
     elif name in ("power", "float_power") and not blocks[1].shape and blocks[1].value == 0.5:
         build, blocks = BY_NAME["sqrt"].build, blocks[:1]  # as CasADi would, but with its domain
+    if any(block.summed for block in blocks):
+        return _of_sums(ufunc, blocks, shape, axes)
     mx = build(*[block.mx for block in spread(blocks, shape)])
     if not shape and mx.is_dense():
         return Block(mx, (), (), boolean)
     if mx.is_scalar():
         return broadcast(symbolic(mx, (), (), boolean), shape).labelled(axes)
     return symbolic(mx, shape, axes, boolean)
+
+
+def _of_sums(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:
+    """A long sum gets a note where it would make a derivative dense, so that it can be named."""
+    scaled = ufunc is np.multiply and not all(block.summed for block in blocks)
+    scaled |= ufunc is np.divide and not blocks[1].summed
+    plain, summed = [], 0
+    for block in blocks:
+        mx, copies = block.mx if block.summed else None, math.prod(shape) // max(block.size, 1)
+        if block.summed and (copies >= LONG or not (scaled or ufunc.__name__ in _SPARSE)):
+            mx = BY_NAME["spread" if copies * block.summed >= _DENSE else "shared"].noted(mx, mx)
+        else:
+            summed = max(summed, block.summed)
+        plain.append(block if mx is None else Block(mx, block.shape, block.axes))
+    found = combine(ufunc, plain, shape, axes)
+    found.summed = 0 if found.boolean else summed
+    return found
 
 
 def _around_gaps(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:

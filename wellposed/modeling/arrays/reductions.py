@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wellposed.declaration import labels
 from wellposed.declaration.shapes import to_casadi
-from wellposed.expressions.operations import is_a
+from wellposed.expressions.graph import is_sum_of_squares
+from wellposed.expressions.operations import BY_NAME, is_a
 from wellposed.modeling.arrays.block import (
     Block,
     concatenate,
@@ -21,7 +22,7 @@ from wellposed.modeling.arrays.block import (
     symbolic,
     transposed,
 )
-from wellposed.modeling.arrays.entrywise import apply
+from wellposed.modeling.arrays.entrywise import LONG, apply
 
 _REORDERABLE = (np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp)
 _REORDERABLE += (np.logical_and, np.logical_or, np.hypot)  # type: ignore[assignment]
@@ -58,6 +59,14 @@ def _total(mx: ca.MX) -> ca.MX:
 
 def reduce(ufunc: np.ufunc, block: Block, axis: Any = None, keepdims: bool = False) -> Block:
     """`ufunc.reduce`. The axes that remain keep their labels."""
+    found = _reduced(ufunc, block, axis, keepdims)
+    if ufunc is np.add and found.value is None and (count := block.size // found.size) >= LONG:
+        # A sum of squares is left for what looks for norms and for fits.
+        found.summed = 0 if is_sum_of_squares(block.mx) else count
+    return found
+
+
+def _reduced(ufunc: np.ufunc, block: Block, axis: Any, keepdims: bool) -> Block:
     every = range(block.ndim)
     whole = axis is None or (not block.ndim and axis in (0, -1))
     gone = tuple(every) if whole else normalize_axis_tuple(axis, block.ndim)
@@ -97,7 +106,10 @@ def accumulate(ufunc: np.ufunc, block: Block, axis: int) -> Block:
     if ufunc is np.add and count <= _TRIANGLE:
         table = symbolic(ca.sparsify(to_casadi(np.tri(count)).to_DM()) @ table.mx, table.shape)
     else:
+        terms = table
         while step < count:  # Each pass doubles the reach of every entry.
             joined = apply(ufunc, _rows(table, slice(-step)), _rows(table, slice(step, None)))
             table, step = concatenate([_rows(table, slice(step)), joined], 0), 2 * step
+        if ufunc is np.add and count >= LONG:
+            table = symbolic(BY_NAME["cumsum"].noted(table.mx, terms.mx), table.shape)
     return transposed(table, np.argsort(order).tolist()).labelled(block.axes)

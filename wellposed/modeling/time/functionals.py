@@ -9,8 +9,7 @@ import casadi as ca
 
 from wellposed._types import Floats
 from wellposed.declaration.parts import FUNCTIONALS
-from wellposed.expressions.graph import codes, nodes, numbers
-from wellposed.reductions.kinks.editing import edited
+from wellposed.expressions.graph import codes, edited, nodes, numbers
 
 _CALL = codes("CALL")
 

@@ -1,6 +1,6 @@
 """Finding nodes in CasADi graphs, and building the graphs again around other nodes."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import casadi as ca
 import numpy as np
@@ -16,9 +16,6 @@ _NORMS = ca.OP_NORM1, ca.OP_NORMINF
 
 # A call is written out if that adds no more operations than this, which takes a few seconds.
 MAX_INLINED = 200_000
-
-# Given a node and its new operands: its results, or None to apply the same operation to them.
-Edit = Callable[[ca.MX, list[ca.MX]], list[ca.MX] | None]
 
 
 def _has_kinks(function: ca.Function) -> bool:
@@ -39,38 +36,6 @@ def located(expressions: Sequence[ca.MX], ops: Collection[int]) -> Iterator[tupl
     for k in np.flatnonzero(graph.among(found, ops)).tolist():
         end = function.instruction_MX(int(ends[ends.searchsorted(k)]))
         yield function.instruction_MX(k), end.info()["ind"]
-
-
-def edited(expressions: Sequence[ca.MX], ops: Collection[int], edit: Edit) -> list[ca.MX]:
-    """The expressions after `edit` has seen each node of these operations, operands first.
-
-    What uses no edited node stays the very same object.
-    """
-    changed: dict[int, ca.MX] = {}  # by slot
-    pieces: dict[int, dict[int, ca.MX]] = {}  # CasADi takes an output apart where it is a stack.
-    for op, inputs, outputs, node in graph.steps(graph.as_function(expressions)):
-        touched = any(slot in changed for slot in inputs)
-        if op == ca.OP_OUTPUT:
-            if touched:
-                info = node.info()
-                pieces.setdefault(info["ind"], {})[info["segment"]] = changed[inputs[0]]
-            continue
-        results = None
-        if touched or op in ops:
-            operands = [changed[s] if s in changed else node.dep(k) for k, s in enumerate(inputs)]
-            results = edit(node, operands) if op in ops else None
-            if results is None and touched:
-                results = node.eval_mx(operands)
-        for k, slot in enumerate(outputs):
-            if results is None:
-                changed.pop(slot, None)
-            elif slot >= 0:
-                changed[slot] = results[k]
-    whole = list(expressions)
-    for k, new in pieces.items():
-        old = whole[k].primitives()
-        whole[k] = whole[k].join_primitives([new.get(j, piece) for j, piece in enumerate(old)])
-    return whole
 
 
 def column(expression: ca.MX) -> ca.MX:
@@ -119,5 +84,7 @@ def plain(expressions: Sequence[ca.MX]) -> list[ca.MX]:
         return [ca.mmax(sizes) if op == ca.OP_NORMINF and first.nnz() > 1 else ca.sum1(sizes)]
 
     ops = (ca.OP_CALL, ca.OP_MMAX, ca.OP_MMIN, *_NORMS)
-    found = edited(expressions, ops, edit) if graph.nodes(expressions, ops) else list(expressions)
+    found = (
+        graph.edited(expressions, ops, edit) if graph.nodes(expressions, ops) else list(expressions)
+    )
     return plain(found) if inlined else found

@@ -16,6 +16,7 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.parts import Constraint, Variable
 from wellposed.declaration.shapes import shape_of
 from wellposed.declaration.symbols import new_symbol
+from wellposed.expressions import graph
 from wellposed.expressions.bridge import Compiled
 from wellposed.reductions.kinks import editing
 from wellposed.reductions.kinks.sites import Site, Sites
@@ -52,7 +53,7 @@ class Rewriting:
         self.values = Compiled([declared.x, declared.p], ca.veccat(*self._values))
         self._by_node = {hash(site.node): site for site in sites.sites}
         self._bounded: dict[tuple[int, str, int], list[tuple[Indices, ca.MX]]] = defaultdict(list)
-        new = editing.edited([*sites.bodies, *sites.sides], editing.EXTREMES, self._replace)
+        new = graph.edited([*sites.bodies, *sites.sides], editing.EXTREMES, self._replace)
         self.bodies, self.sides = new[: len(sites.bodies)], new[len(sites.bodies) :]
         self._bound()
 

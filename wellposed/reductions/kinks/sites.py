@@ -8,13 +8,14 @@ import casadi as ca
 import numpy as np
 
 from wellposed._types import Floats, Indices, Mask
-from wellposed.declaration.declaration import Declaration, join
+from wellposed.declaration.declaration import Declaration
 from wellposed.expressions import intervals
 from wellposed.expressions.operations import Operation
 from wellposed.expressions.operations.table import LAST
 from wellposed.expressions.record import record
 from wellposed.reductions.kinks import editing
 from wellposed.reductions.kinks.positions import LARGER, SMALLER, Positions
+from wellposed.reductions.reformulation import wishes
 
 
 class Piece(NamedTuple):
@@ -63,11 +64,7 @@ class Sites:
         self.bodies, self.sides = plain[: len(self.names)], plain[len(self.names) :]
         nodes = editing.located(self.bodies, editing.EXTREMES)
         self._record(declared, [pair for pair in nodes if pair[0].nnz()])
-        free, flags = np.full(self.terms, np.inf), np.full(self.terms, declared.sign > 0)
-        lower = join([-free, *(part.lower for part in rows.values())])
-        upper = join([free, *(part.upper for part in rows.values())])
-        self._roots = np.isfinite([upper, lower])
-        self._roots[:, : self.terms] = flags, ~flags
+        self._roots = wishes(declared)
 
     def _record(self, declared: Declaration, nodes: list[tuple[ca.MX, int]]) -> None:
         groups = [[node, *map(_operand, [node] * 2, range(node.n_dep()))] for node, _ in nodes]

@@ -3,57 +3,36 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from wellposed._types import Floats, Mask
 from wellposed.declaration.declaration import Declaration, join
 from wellposed.declaration.parts import Parts
-from wellposed.nlp.problem import Problem
-from wellposed.nlp.reduction import Reduction
 from wellposed.reductions.kinks import editing
 from wellposed.reductions.kinks.rewriting import Rewriting
 from wellposed.reductions.kinks.sites import Sites
+from wellposed.reductions.reformulation import Reformulated, kept
 
-_KEPT = 4  # rewritings of one model, each with its derivatives
 
-
-class Smooth(Declaration):
-    """Its variables and rows are those of `source`, and then the new ones.
-
-    `skips_nan` says that the source may be a number at points where this is not.
-    """
+class Smooth(Reformulated):
+    """The model in which the `chosen` kinks have become variables."""
 
     def __init__(self, source: Declaration, p: Floats, chosen: Mask, skips_nan: bool) -> None:
-        known = source.built.setdefault("rewritings", {})
-        if (key := chosen.tobytes()) not in known:
-            if len(known) == _KEPT:
-                del known[next(iter(known))]
-            known[key] = Rewriting(source, source.built["kinks"], chosen), {}
-        self.rewriting, built = known[key]
-        super().__init__(Parts(**self.rewriting.parts(source, p)))
-        self.source, self.skips_nan, self.built, self._p = source, skips_nan, built, p
+        def build() -> tuple[Rewriting, dict[object, object]]:
+            return Rewriting(source, source.built["kinks"], chosen), {}
 
-    def point(self, x: Floats) -> Floats:
-        """The point that stands for one of the source."""
-        return np.asarray(self.rewriting.tight(x, self._p))
+        self.rewriting, built = kept(source, "rewritings", chosen.tobytes(), build)
+        parts = Parts(**self.rewriting.parts(source, p))
+        super().__init__(source, parts, partial(self.rewriting.tight, p=p))
+        self.skips_nan, self.built, self._p = skips_nan, built, p
 
-    def reduction(self, source: Problem, inner_y: Floats | None = None) -> Reduction:
-        """From a standard form of the source to one of this model, warm if `multipliers` are."""
-        posed = self.problem(self.point(source.x0), source.p)
-        multipliers = self.multipliers(source.multipliers, inner_y)
-        return Reduction.extension(source, replace(posed, multipliers=multipliers))
-
-    def multipliers(self, both: Floats | None, inner_y: Floats | None) -> Floats | None:
-        """Those of the source's rows and bounds, with the new rows' from a solve of this model."""
-        m = self.source.rows.size
-        if both is None or inner_y is None or len(inner_y) != self.rows.size:
-            return None
-        unbounded = np.zeros(self.columns.size - self.source.columns.size)
-        return np.concatenate([both[:m], inner_y[m:], both[m:], unbounded])
+    @property
+    def of_objective(self) -> Mask:
+        return np.append(np.zeros(self.source.rows.size, bool), self.rewriting.of_objective)
 
     def narrowed(self, holding: Mask) -> Declaration:
-        """With only those kinks rewritten that one of these rows bounds."""
         rewriting, m = self.rewriting, self.source.rows.size
         needed = rewriting.row_roots[holding[m : self.rows.size]]
         chosen = rewriting.chosen & np.isin(rewriting.root, needed)

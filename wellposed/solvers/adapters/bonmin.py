@@ -32,7 +32,7 @@ from wellposed.solvers.adapters.nlpsol import QUIET, Expressions, naming_options
 from wellposed.solvers.run import Run
 from wellposed.solvers.traits import Traits
 
-TRAITS = Traits(integers=True, searches=True, iterates=False)
+TRAITS = Traits(integers=True, searches=True, iterates=False, formulas=branching.jumps)
 
 _STATUS = {
     "SUCCESS": Status.CONVERGED,

@@ -13,6 +13,7 @@ from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import Units
 from wellposed.solvers.run import Run
 
+_JUMPS = "rounding", "condition", "sign"
 # Above the first, rounding hides nothing from them; the second is their own default.
 _TIGHTEST, _LOOSEST = 1e-9, 1e-6
 # Quantities of at least this size lose little to those tolerances, and keep the user's units.
@@ -77,6 +78,19 @@ def _least(matrix: SparseMatrix, extent: Floats) -> Floats:
     least = np.full(matrix.shape[0], np.inf)
     np.minimum.at(least, rows[matters], matrix.data[matters])
     return least
+
+
+def jumps(problem: Problem) -> str | None:
+    """Why slopes say nothing of the integers: a jump depends on one."""
+    if not problem.functions.has_kinks:
+        return None
+    tape = problem.functions.tape
+    moved = np.append(problem.discrete, np.zeros(len(tape) - problem.n, bool))
+    for stage in tape.stages:
+        moved[stage.entries] = stage.any(moved[stage.operands])
+        if stage.operation.kink_name in _JUMPS and moved[stage.entries].any():
+            return f"it would take the {stage.operation.kink_name} of an integer for smooth"
+    return None
 
 
 def algebra(problem: Problem) -> Algebra:
