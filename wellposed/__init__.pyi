@@ -44,6 +44,7 @@ from .nlp.problem import Result as Result
 from .nlp.problem import UnsupportedModelError as UnsupportedModelError
 from .nlp.residuals import Residuals as Residuals
 from .nlp.status import Status as Status
+from .plots.sliders import explore as explore
 from .solvers.registry import available_solvers as available_solvers
 from .solvers.registry import register_solver as register_solver
 from .solvers.run import Run as Run

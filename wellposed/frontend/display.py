@@ -186,3 +186,9 @@ def solution_text(solution: Answer) -> str:
 def solution_html(solution: Answer) -> str:
     first, *others = _solution_tables(solution)
     return html_table(*first, caption=_title(solution)) + "".join(html_table(*t) for t in others)
+
+
+def headline(solution: Answer) -> str:
+    """The verdict, and the objective if the point is feasible, in one line."""
+    shown = solution.status is not Status.UNBOUNDED and not solution.violations()
+    return _plainly(solution) + f", objective {solution.objective:.6g}" * shown

@@ -1,3 +1,4 @@
+from .animation import animate as animate
 from .compare import convergence as convergence
 from .compare import performance_profile as performance_profile
 from .duality import dual_function as dual_function

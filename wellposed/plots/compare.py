@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from wellposed.analysis.comparison import Comparison
-from wellposed.plots.style import COLORS, axes, plain
+from wellposed.plots.style import COLORS, axes, palette, plain
 
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 _FLOOR = 1e-16
@@ -20,7 +20,7 @@ def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:
         raise TypeError(f"Pass the result of wp.compare, not a {type(comparison).__name__}.")
     solvers: Iterable[str] = comparison.table.solver.unique()
     return {
-        solver: {"color": COLORS[i % len(COLORS)], "linestyle": _DASHES[i % len(_DASHES)]}
+        solver: {"color": palette()[i % len(COLORS)], "linestyle": _DASHES[i % len(_DASHES)]}
         for i, solver in enumerate(solvers)
     }
 

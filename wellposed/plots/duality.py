@@ -16,7 +16,7 @@ from wellposed.nlp.tolerances import CANCELLING, CLEAR, TOLERANCE
 from wellposed.plots import region
 from wellposed.plots.paths import distinct, solved
 from wellposed.plots.plane import Limits, Plane, checked_limits
-from wellposed.plots.style import COLORS, axes, panels, plain
+from wellposed.plots.style import COLORS, axes, ink, panels, paper, plain
 from wellposed.teaching.dual_function import DualFunction, Row
 
 _MULTIPLIERS = 25  # at which the dual function is drawn by default: odd, to have a middle
@@ -115,20 +115,20 @@ def dual_function(
     ]:
         if mask.any():
             level = np.full(mask.sum(), 0.03 if sign > 0 else 0.97)
-            look: dict[str, Any] = {"color": "0.3", "ms": 4, "label": label}
+            look: dict[str, Any] = {"color": ink(0.7), "ms": 4, "label": label}
             ax.plot(multipliers[mask], level, marker, transform=ax.get_xaxis_transform(), **look)
     finding = "no finite bound at these multipliers"
     if finite.any():
         k = int(np.nanargmax(heights))
         top, gap = np.array([multipliers[k], curve[k]]), primal.outcome.objective - heights[k]
         label = f"best bound{'' if peaked else ' shown'}: {top[1]:.6g}, at {letter} = {top[0]:.4g}"
-        ax.plot(*top, "o", color=COLORS[0], mfc="white", zorder=5, label=label)
+        ax.plot(*top, "o", color=COLORS[0], mfc=paper(), zorder=5, label=label)
         finding = "no duality gap" if peaked else "the bound may improve at other multipliers"
         if peaked and gap > q.noise:
             apparent = "" if q.is_global and q.primal_is_global else "apparent "
             finding = f"{apparent}duality gap: {gap:.4g}"
             region.draw_arrow(
-                ax, top, np.array([top[0], primal.objective]), "black", finding, "<|-|>"
+                ax, top, np.array([top[0], primal.objective]), ink(), finding, "<|-|>"
             )
     if doubt and not peaked:
         finding += f"{doubt}\nThen q may near its best value without ever reaching it."
@@ -228,11 +228,11 @@ def saddle(
     else:
         filled = drawn.contourf(x, multipliers, surface, 24, **look)
         drawn.figure.colorbar(filled, ax=drawn, label="Lagrangian L")
-    for (line, label), colour in zip(lines, (COLORS[6], COLORS[2]), strict=True):
+    for (line, label), colour in zip(lines, (ink(), COLORS[2]), strict=True):
         drawn.plot(*line[:count], color=colour, lw=2.2, label=label, zorder=4)
     point = [best], [row.multiplier], [solution.objective]
     label = f"x* = {best:.4g}, {letter}* = {row.multiplier:.4g}"
-    drawn.plot(*point[:count], "*", ms=15, color="black", mfc="white", label=label, zorder=5)
+    drawn.plot(*point[:count], "*", ms=15, color=ink(), mfc=paper(), label=label, zorder=5)
     drawn.set(xlabel=plain(plane.labels[0]), ylabel=name)
     finding = "a saddle point of what is shown" if is_saddle else "a KKT point, but no saddle point"
     drawn.set_title(plain(f"{plane.title}\n{finding}{_doubt(solution, row)}"), fontsize=11)

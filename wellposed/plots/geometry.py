@@ -18,8 +18,8 @@ from wellposed.nlp.tolerances import reach
 from wellposed.plots import region
 from wellposed.plots.lattice import draw_lattice
 from wellposed.plots.no_optimum import draw_conflict, draw_ray
-from wellposed.plots.plane import Limits, Plane, chosen
-from wellposed.plots.style import COLORS, plain
+from wellposed.plots.plane import Limits, Plane, chosen, iterates
+from wellposed.plots.style import COLORS, ink, palette, paper, plain
 from wellposed.teaching.dual import as_written
 from wellposed.teaching.dual_function import GlobalSearch
 
@@ -58,13 +58,13 @@ def _draw_balance(ax: Axes, plane: Plane, window: Floats, colours: dict[int, str
     longest = max(np.linalg.norm(pull), lengths.max())
     if longest <= 100 * outcome.tolerance * span.max():
         return  # Nothing is active, and the gradient is zero.
-    arrows = [(pull, "black", "−∇f" if declared.sign > 0 else "∇f")]
+    arrows = [(pull, ink(), "−∇f" if declared.sign > 0 else "∇f")]
     for k in np.argsort(-lengths)[: region.MAX_NAMED]:
         if lengths[k] > 1e-3 * longest:
             bound = k >= problem.m
             name = f"{plane.labels[k - problem.m]} (bound)" if bound else declared.rows.label(k)
             label = f"{'−' if against[k] else '+'}dual × ∇ {name}"
-            arrows.append((pushes[k], colours.get(rows[k], "0.25"), label))
+            arrows.append((pushes[k], colours.get(rows[k], ink(0.75)), label))
     origin = plane.heights(plane.point[None, plane.columns])[0]
     for vector, colour, label in arrows:
         tip = origin + np.pad(0.2 * span * vector / longest, (0, 2 - count))
@@ -80,28 +80,34 @@ def label_along(ax: Axes, labelled: list[tuple[Floats, str]], avoid: Floats) -> 
     for point, text in labelled:
         if (np.linalg.norm((np.array(taken) - point) / span, axis=1) > _APART).all():
             taken.append(point)
-            box = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1}
+            for other in [t for t in ax.texts if t.get_gid() == region.LEVEL]:
+                if (np.abs((other.get_position() - point) / span - (0.07, 0)) < _APART).all():
+                    other.remove()
+            box = {"fc": paper(), "ec": "none", "alpha": 0.8, "pad": 1}
             ax.annotate(text, (*point,), (5, -13), textcoords="offset points", bbox=box)
 
 
 def _draw_paths(ax: Axes, plane: Plane, solutions: list[Solution], steps: bool = True) -> None:
     frame = np.array([ax.get_xlim(), ax.get_ylim()])
     paths = [plane.heights(plane.path(solution)) for solution in solutions]
-    styles = zip(cycle([COLORS[k] for k in (0, 6, 4, 5, 3)]), cycle(_MARKERS), strict=False)
+    styles = zip(cycle([palette()[k] for k in (0, 6, 4, 5, 3)]), cycle(_MARKERS), strict=False)
     for solution, path, (colour, marker) in zip(solutions, paths, styles, strict=False):
         label = f"{solution.solver}: {counted(solution.iterations, 'iteration')}"
+        if not (recorded := bool(iterates(solution))):
+            label = f"{solution.solver}: no iterates recorded"
         if solution.status is not Status.CONVERGED:
             label += f",\n{solution.status}"
         look: dict[str, Any] = {"color": colour, "marker": marker, "ms": 3.5, "lw": 1, "zorder": 4}
         dashes = "-" if len(plane.columns) == 2 else ":"
-        if steps:
+        if steps and recorded:
             ax.plot(*path.T, label=plain(label), ls=dashes, **look)
         else:
             ax.plot([], [], " ", label=plain(label))
     for end, marker, size, label in [(0, "o", 8, "start"), (-1, "*", 14, "end")]:
         points = np.array([path[end] for path in paths])
+        points = points[[bool(end or not steps or iterates(s)) for s in solutions]]
         if ((frame[:, 0] <= points) & (points <= frame[:, 1])).all(axis=1).any():
-            ax.plot(*points.T, marker, ms=size, color="black", mfc="white", label=label, zorder=7)
+            ax.plot(*points.T, marker, ms=size, color=ink(), mfc=paper(), label=label, zorder=7)
     ax.set(xlim=frame[0], ylim=frame[1])
     if steps and len(solutions) == 1:
         taken = zip(paths[0][1:], solutions[0].outcome.steps, strict=False)
@@ -133,27 +139,23 @@ def _draw_integer(
     plane = Plane(main, columns, (found or [main])[0].outcome.x)
     ends = np.array([x[columns] for x in (main.problem.x0, *(s.outcome.x for s in found))])
     window = plane.window([ends[[0, k]] for k in range(len(ends))], limits)
-    if limits is None:  # Little room goes to the whole numbers below a lower bound.
-        window += np.maximum(plane.lower - _APART * np.diff(window).ravel() - window[:, 0], 0)[
-            :, None
-        ]
     ax, grid = region.draw_objective(ax, plane, window)
     region.draw_region(ax, plane, grid)
     draw_lattice(ax, plane, window)
     for solution, marker, size, colour, label in [
         (relaxed, "D", 7, COLORS[7], name),
-        (main, "*", 15, "white", "integer" + ", best found" * unproved),
+        (main, "*", 15, paper(), "integer" + ", best found" * unproved),
     ]:
         if solution in found:
             at = plane.heights(solution.outcome.x[None, columns])[0]
             label += f": {solution.objective:.6g}"
-            ax.plot(*at, marker, ms=size, color="black", mfc=colour, label=label, zorder=7)
+            ax.plot(*at, marker, ms=size, color=ink(), mfc=colour, label=label, zorder=7)
         else:
             ax.plot([], [], " ", label=f"{label}: {solution.status}")
     return ax
 
 
-def _solutions(
+def solutions_of(
     subject: Model | Solution | Sequence[Solution], solvers: str | Sequence[str] | None
 ) -> list[Solution]:
     if isinstance(subject, Model):
@@ -189,7 +191,20 @@ def contours(
     right). An infeasible model shows the constraints that conflict and the gap between them, an
     unbounded one its ray, and an integer one its lattice and its relaxation.
     """
-    solutions = _solutions(subject, solvers)
+    ax = draw(solutions_of(subject, solvers), coordinates, limits, ax)
+    region.legend_beside(ax)
+    return ax
+
+
+def draw(
+    solutions: list[Solution],
+    coordinates: Sequence[str] | None,
+    limits: Limits | None,
+    ax: Axes | None,
+    *,
+    paths: bool = True,
+) -> Axes:
+    """The picture of `contours`, without its legend."""
     main = next((s for s in solutions if s.status is Status.CONVERGED), solutions[0])
     discrete = main.problem.discrete
     columns = chosen(main.declaration.columns, coordinates, discrete.astype(float))
@@ -212,8 +227,11 @@ def contours(
         window = plane.window([plane.path(solution) for solution in solutions], limits)
         ax, grid = region.draw_objective(ax, plane, window)
         colours = region.draw_region(ax, plane, grid)
-        _draw_paths(ax, plane, solutions)
+        if paths or main.status is not Status.CONVERGED:
+            _draw_paths(ax, plane, solutions)
+        else:
+            end = plane.heights(plane.point[None, columns])[0]
+            ax.plot(*end, "*", ms=14, color=ink(), mfc=paper(), label="solution", zorder=7)
         if main.status is Status.CONVERGED:
             _draw_balance(ax, plane, window, colours)
-    region.legend_beside(ax)
     return ax

@@ -17,7 +17,7 @@ from wellposed.nlp.point import Point
 from wellposed.nlp.status import Status
 from wellposed.plots import region
 from wellposed.plots.plane import Grid, Limits, Plane, chosen
-from wellposed.plots.style import COLORS, plain
+from wellposed.plots.style import COLORS, ink, plain
 from wellposed.verify.conflict import Relaxation, relax
 
 
@@ -113,7 +113,7 @@ def draw_conflict(
             near[1] = far[1] = np.mean(ax.get_ylim())
         width = np.linalg.norm(pair[1] - pair[0])
         label = f"the gap: {width:.3g}" if ends is not None else f"the gap: about {width:.1g}"
-        region.draw_arrow(ax, near, far, "black", label, "<|-|>")
+        region.draw_arrow(ax, near, far, ink(), label, "<|-|>")
     where = " near here" * bool(curved_rows(problem)[members].any())
     finding = (
         f"{len(members):,} constraints cannot all hold"
@@ -164,8 +164,8 @@ def draw_ray(
         f"{value + 0.0:.3g}" for value in np.round(heading / np.abs(heading).max(), 9)
     )
     region.draw_arrow(
-        ax, start, tip, "black", "a feasible ray" + f", along ({direction})" * (len(columns) == 2)
+        ax, start, tip, ink(), "a feasible ray" + f", along ({direction})" * (len(columns) == 2)
     )
-    ax.plot(*start, "o", color="black", zorder=6)
+    ax.plot(*start, "o", color=ink(), zorder=6)
     _retitle(ax, plane, f"unbounded: the objective {verb} without limit along the ray")
     return ax, plane

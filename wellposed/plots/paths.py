@@ -17,7 +17,7 @@ from wellposed.nlp.status import Status
 from wellposed.plots import region
 from wellposed.plots.geometry import label_along
 from wellposed.plots.plane import Limits, Plane, chosen
-from wellposed.plots.style import COLORS, axes, plain
+from wellposed.plots.style import COLORS, axes, ink, paper, plain
 from wellposed.plots.what_if import mark_failures
 
 
@@ -89,7 +89,7 @@ def central_path(
     region.draw_region(ax, plane, grid)
     path = plane.heights(path)
     ax.plot(*path.T, color=COLORS[0], marker="o", ms=3.5, label="central path", zorder=4)
-    ax.plot(*path[0], "*", ms=14, color="black", mfc="white", label="optimum, μ → 0", zorder=7)
+    ax.plot(*path[0], "*", ms=14, color=ink(), mfc=paper(), label="optimum, μ → 0", zorder=7)
     points = sorted(zip(found, path[1:], strict=True), key=lambda p: (not _is_decade(p[0]), p[0]))
     label_along(ax, [(point, f"μ = {float(f'{mu:.2g}'):g}") for mu, point in points], path[0])
     region.legend_beside(ax)

@@ -16,7 +16,7 @@ from wellposed.nlp.tolerances import CLEAR, ROUNDING, TOLERANCE
 from wellposed.plots import region
 from wellposed.plots.paths import solved
 from wellposed.plots.plane import Limits, Plane, chosen
-from wellposed.plots.style import COLORS, panels, plain
+from wellposed.plots.style import COLORS, ink, panels, paper, plain
 from wellposed.solvers.outer_step import OuterStep
 
 _SHOWN_AT = 1e-2  # The subproblems are drawn once this share of the first violation is left.
@@ -85,8 +85,8 @@ def _draw_subproblem(
     )
     ax.contour(*grid.mesh, above, unit * _LEVELS, colors=colour, linewidths=0.5)
     for row, limit in region.edges(plane, grid)[: region.MAX_NAMED]:
-        region.draw_edge(ax, grid, row, limit, "0.2", 0.7, "dashed")
-    ax.plot(*plane.point[plane.columns], "*", ms=11, color="black", mfc="white")
+        region.draw_edge(ax, grid, row, limit, ink(0.8), 0.7, "dashed")
+    ax.plot(*plane.point[plane.columns], "*", ms=11, color=ink(), mfc=paper())
     ax.set(xlim=window[0], ylim=window[1], box_aspect=1)
     ax.set(xlabel=plain(plane.labels[0]), ylabel=plain(plane.labels[1]))
 

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import casadi as ca
 import numpy as np
 from numpy.typing import NDArray
 
 from wellposed._types import Floats
 from wellposed.declaration.layout import Layout
+from wellposed.expressions.bridge import Compiled
 from wellposed.frontend.solution import Solution
 
 Limits = Sequence[Any]
 _GRID_SECONDS = 2.0
+_SMALL = 50  # variables and rows of a model whose whole mesh fits in memory at once
 _FEWEST, _MOST = (200, 25), (801, 141)  # mesh points along each axis, of a line and of a plane
 
 
@@ -23,6 +26,12 @@ def checked_limits(limits: Limits, count: int, form: str) -> Floats:
     if window.shape != (count, 2) or not (np.diff(window) > 0).all() or np.isinf(window).any():
         raise ValueError(f"limits must be {form}, not {limits!r}.")
     return window
+
+
+def iterates(solution: Solution) -> list[Floats]:
+    """The iterates that a solver recorded. Some record none."""
+    steps = [x for _, x, _ in solution.outcome.steps if isinstance(x, np.ndarray)]
+    return steps if len(steps) > 1 else []
 
 
 def chosen(
@@ -86,8 +95,8 @@ class Plane:
         return self.declared.name + f": a slice, with {others:,} more {self.held}" * bool(others)
 
     def path(self, solution: Solution) -> Floats:
-        """A solve's iterates on the plane, from its start to its end."""
-        steps = [x for _, x, _ in solution.outcome.steps if isinstance(x, np.ndarray)]
+        """A solve's start, the iterates that it recorded, and its end."""
+        steps = iterates(solution)
         return np.array(
             [x[self.columns] for x in (solution.problem.x0, *steps, solution.outcome.x)]
         )
@@ -114,6 +123,11 @@ class Plane:
         alike = len({self.declared.columns.owner(column) for column in self.columns}) == 1
         if half.max() <= (10 if alike else 3) * half.min():
             half[:] = half.max()
+        # Little room goes to what lies beyond a bound, unless a path does.
+        low = np.fmin(self.lower, near[0].min(axis=0, initial=np.inf)) - 0.2 * half
+        high = np.fmax(self.upper, near[0].max(axis=0, initial=-np.inf)) + 0.2 * half
+        up, down = np.maximum(low - middle + half, 0), np.maximum(middle + half - high, 0)
+        middle += (up - down) / np.where(up * down > 0, 2, 1)
         return np.column_stack([middle - half, middle + half])
 
     def embedded(self, at: Floats) -> Floats:
@@ -125,16 +139,30 @@ class Plane:
     def _evaluate(self, at: Floats) -> Floats:
         x, problem = self.embedded(at), self.problem
         values = np.concatenate([problem.constraints(x), x])[self.varying]
-        return np.concatenate([[self.declared.sign * problem.objective(x)], values])
+        return np.concatenate([[problem.objective(x)], values])
 
+    def _evaluate_all(self, points: Floats) -> Floats:
+        """A row for each point: in one call if the model is small, and else point by point."""
+        functions, count = self.problem.functions, len(points)
+        if self.problem.n + self.problem.m > _SMALL or functions.as_declared[2] is None:
+            return np.array([self._evaluate(at) for at in points])
+        x = self.point + (points - self.point[self.columns]) @ self.basis
+        x[:, self.columns] = points
+        if (key := f"mesh of {count}") not in functions.cache:
+            one = functions.function
+            xs, p = ca.MX.sym("x", functions.n * count), ca.MX.sym("p", len(self.problem.p))
+            values = one.map(count)(ca.reshape(xs, functions.n, count), p)
+            functions.cache[key] = Compiled([xs, p], ca.vec(ca.vertcat(*values)))
+        values = functions.cache[key](x.ravel(), self.problem.p).reshape(count, -1)
+        return np.hstack([values, x])[:, np.append(0, 1 + self.varying)]
+
+    @np.errstate(all="ignore")
     def on(self, mesh: list[Floats]) -> Grid:
         """The model at each point of a mesh."""
-        with np.errstate(all="ignore"):
-            values = np.array(
-                [self._evaluate(at) for at in np.column_stack([m.flat for m in mesh])]
-            )
+        values = self._evaluate_all(np.column_stack([m.flat for m in mesh]))
         objective, *others = values.T.reshape(-1, *mesh[0].shape)
-        return Grid(mesh, objective, dict(zip(self.varying.tolist(), others, strict=True)))
+        rows = dict(zip(self.varying.tolist(), others, strict=True))
+        return Grid(mesh, self.declared.sign * objective, rows)
 
     def grid(self, window: Floats) -> Grid:
         """A mesh as fine as can be evaluated in about two seconds."""

@@ -4,37 +4,59 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.ticker import MaxNLocator
 
 from wellposed._types import Floats
 from wellposed.modeling.examining import own_entries
 from wellposed.nlp.status import Status
 from wellposed.plots.plane import Grid, Plane
-from wellposed.plots.style import COLORS, panels, plain
+from wellposed.plots.style import COLORS, ink, panels, paper, plain
 from wellposed.verify.constraint_qualification import activity
 
 MAX_NAMED = 8
-CONTOUR = "#64748b"
+CONTOUR = "#74849b"
+LEVEL = "level"  # marks the label of a contour
 _MAX_EDGES = 100
+
+
+def _round_levels(values: Floats) -> Floats:
+    """Evenly spaced if that fills the picture, and else spread by quantiles over a steep one."""
+    spread = np.unique(np.quantile(values, np.linspace(0.06, 0.99, 14) ** 1.5))
+    gaps = np.gradient(spread) if len(spread) > 1 else np.array([np.ptp(values)])
+    if gaps.max() <= 5 * gaps.min():
+        return np.asarray(MaxNLocator(14, steps=[1, 2, 5]).tick_values(values.min(), values.max()))
+    decade = 10 ** np.floor(np.log10(gaps))
+    step = decade * np.where(gaps >= 5 * decade, 5, 1)
+    return np.unique([float(f"{level:.15g}") for level in np.round(spread / step) * step])
 
 
 def draw_levels(ax: Axes, mesh: list[Floats], values: Floats, label: str) -> None:
     """Labelled contours."""
     finite = values[np.isfinite(values)]
     if len(finite) and np.ptp(finite) > 0:
-        # Quantiles spread the contours evenly over the picture, however steep its corners are.
-        levels = np.unique(np.quantile(finite, np.linspace(0.06, 0.99, 14) ** 1.5))
-        digits = 1 - np.floor(np.log10(np.gradient(levels))) if len(levels) > 1 else [9]
-        levels = np.unique([round(v, int(k)) for v, k in zip(levels, digits, strict=True)])
+        levels = _round_levels(finite)
         style: dict[str, Any] = {"colors": CONTOUR, "linewidths": 0.6, "linestyles": "solid"}
         lines = ax.contour(*mesh, np.ma.masked_invalid(values), levels + 0.0, **style)
-        ax.clabel(lines, levels[::2], fmt="%g", fontsize=8)
+        low, span = np.min(mesh, axis=(1, 2)), np.ptp(mesh, axis=(1, 2))
+        look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "color": CONTOUR}
+        look |= {"bbox": {"fc": paper(), "ec": "none", "pad": 0.5, "alpha": 0.7}, "gid": LEVEL}
+        taken = [np.full(2, np.inf)]
+        for level, path in list(zip(lines.levels, lines.get_paths(), strict=True))[::2]:
+            # Labels keep near the frame, and leave the middle to the paths and the arrows.
+            places = (np.asarray(path.vertices) - low) / span
+            out = np.abs(places - 0.5).max(axis=1)
+            free = np.abs(places[:, None] - taken).max(axis=2).min(axis=1) > 0.07
+            if (free := free & (out < 0.46)).any():
+                taken.append(places[np.where(free, out, -1).argmax()])
+                ax.text(*(low + span * taken[-1]), f"{level:.10g}", **look)
         ax.plot([], [], color=CONTOUR, linewidth=0.6, label=label)
 
 
 def _draw_graph(ax: Axes, grid: Grid, marked: Floats) -> None:
     """The objective of one variable. A pole or a steep end must not flatten the rest."""
     values = np.where(np.isfinite(grid.objective), grid.objective, np.nan)
-    ax.plot(grid.mesh[0], values, color="0.15", linewidth=1.6, label="objective")
+    ax.plot(grid.mesh[0], values, color=ink(0.85), linewidth=1.6, label="objective")
     if np.isfinite(values).any():
         low, high = np.nanquantile(values, [0.15, 0.85])
         usual = values[np.abs(values - (low + high) / 2) <= 1.5 * (high - low)]
@@ -121,7 +143,7 @@ def draw_region(ax: Axes, plane: Plane, grid: Grid) -> dict[int, str]:
         if row < m and declared.rows.axes[name] and m <= MAX_NAMED:
             name = declared.rows.label(row)
         if name not in named:
-            named[name] = COLORS[1:6][len(named) % 5] if row < m else "0.25"
+            named[name] = COLORS[1:6][len(named) % 5] if row < m else ink(0.75)
         colour = colours[row] = named[name]
         width, dashes = (1.1, "dashed") if inactive else (1.6 if active is None else 2.4, "solid")
         draw_edge(ax, grid, row, limit, colour, width, dashes)
@@ -137,7 +159,8 @@ def draw_objective(ax: Axes | None, plane: Plane, window: Floats) -> tuple[Axes,
     if ax is None:
         ax = panels(1, 1, figsize=(8.2, 5.2 if len(window) == 2 else 4.2), layout="compressed")[1]
     grid = plane.grid(window)
-    ax.set(xlim=window[0], xlabel=plain(plane.labels[0]))
+    ax.set_xlim(*window[0])
+    ax.set_xlabel(plain(plane.labels[0]))
     ax.set_title(plain(plane.title), fontsize=11)
     if len(window) == 2:
         ax.set(ylim=window[1], ylabel=plain(plane.labels[1]), box_aspect=1)
@@ -149,8 +172,8 @@ def draw_objective(ax: Axes | None, plane: Plane, window: Floats) -> tuple[Axes,
     return ax, grid
 
 
-def legend_beside(ax: Axes) -> None:
-    ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize=9)
+def legend_beside(ax: Axes) -> Legend:
+    return ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize=9)
 
 
 def draw_arrow(

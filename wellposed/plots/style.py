@@ -4,7 +4,9 @@ import os
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from wellposed.files.atomic import replacing
@@ -14,13 +16,29 @@ COLORS = ["#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#00
 CMAP = "viridis"
 
 
+def ink(strength: float = 1.0) -> str:
+    """The style's foreground colour, or a weaker mix of it with the background."""
+    front, back = (np.array(to_rgb(c)) for c in (plt.rcParams["text.color"], paper()))
+    return to_hex(tuple(back + strength * (front - back)))
+
+
+def paper() -> str:
+    """The style's background colour."""
+    return to_hex(plt.rcParams["axes.facecolor"])
+
+
+def palette() -> list[str]:
+    """`COLORS`, with the style's foreground in place of black."""
+    return [*COLORS[:6], ink(), COLORS[7]]
+
+
 def panels(rows: int, cols: int, **options: Any) -> tuple[Figure, Any]:
     """A new figure, as `plt.subplots` gives it, in the shared style."""
     options.setdefault("figsize", (5.6 * cols, 4.2 * rows))
     options.setdefault("layout", "constrained")
     figure, grid = plt.subplots(rows, cols, **options)
     for ax in figure.axes:
-        ax.set_prop_cycle(color=COLORS)
+        ax.set_prop_cycle(color=palette())
         if ax.name == "rectilinear":
             ax.spines[["top", "right"]].set_visible(False)
     return figure, grid
