@@ -69,7 +69,7 @@ def test_the_wheel_runs_outside_the_checkout_without_extras_or_cyipopt(tmp_path)
     report = json.loads((tmp_path / "camel" / "report.json").read_text())
     assert (report["minima_kept"], report["extra_minima"]) == (3, 0)
     refused = run(command, "lme", "camel", "--out", "camel", "--scheduler", "unused")
-    assert refused.returncode == 2 and 'pip install ".[dask]"' in refused.stderr
+    assert refused.returncode == 2 and 'pip install "dask' in refused.stderr
 
 
 def test_results_errors_and_the_version_have_public_names():

@@ -1,12 +1,15 @@
 """Small tables for terminals and notebooks. Every cell stays text."""
 
 import html
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import TypeVar, overload
 
 MAX_ROWS = 30
 Cells = Sequence[Sequence[object]]
+Captioned = tuple[str, Sequence[str], Cells]
 Item = TypeVar("Item")
+_NUMBER = re.compile(r"([-+]?(\d[\d,]*\.?\d*(e[-+]\d+)?|inf|nan))?")
 
 
 def some(items: Sequence[str], shown: int = 4) -> str:
@@ -27,11 +30,18 @@ def _cells(header: Sequence[str], rows: Cells) -> list[list[str]]:
     return [list(header), *cells] if header else cells
 
 
+def _numeric(header: Sequence[str], cells: list[list[str]]) -> list[bool]:
+    """Which columns hold only numbers under their heading. These align to the right."""
+    columns = zip(*cells[1:], strict=True) if header and cells[1:] else zip(*cells, strict=True)
+    return [bool(header) and all(map(_NUMBER.fullmatch, column)) for column in columns]
+
+
 def text_table(header: Sequence[str], rows: Cells) -> str:
     """Aligned columns, indented by two. The header may be empty; a long table is cut."""
     cells = _cells(header, rows)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    forms = [f"{'<>'[right]}{n}" for right, n in zip(_numeric(header, cells), widths, strict=True)]
+    return "\n".join("  " + "  ".join(map(format, row, forms)).rstrip() for row in cells)
 
 
 def html_text(text: str) -> str:
@@ -46,29 +56,43 @@ def html_table(header: Sequence[str], rows: Cells, *, caption: str = "") -> str:
     """The same table as `text_table`, in HTML."""
     parts = ['<table class="tex2jax_ignore mathjax_ignore">']
     if caption:
-        style = "caption-side:top;text-align:left;font-weight:bold"
+        style = "caption-side:top;text-align:left;font-weight:bold;color:inherit;white-space:nowrap"
         parts.append(f'<caption style="{style}">{html_text(caption)}</caption>')
-    for number, row in enumerate(_cells(header, rows)):
+    table = _cells(header, rows)
+    sides = ["right" if right else "left" for right in _numeric(header, table)]
+    for number, row in enumerate(table):
         tag = "th" if header and number == 0 else "td"
-        cells = (f'<{tag} style="text-align:left">{html_text(cell)}</{tag}>' for cell in row)
+        pairs = zip(sides, map(html_text, row), strict=True)
+        cells = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
         parts.append(f"<tr>{''.join(cells)}</tr>")
     return "".join([*parts, "</table>"])
 
 
+def tables_text(tables: Iterable[Captioned]) -> str:
+    parts = ((caption, text_table(header, rows)) for caption, header, rows in tables)
+    return "\n\n".join("\n".join(filter(None, part)) for part in parts)
+
+
+def tables_html(tables: Iterable[Captioned]) -> str:
+    return "".join(html_table(header, rows, caption=caption) for caption, header, rows in tables)
+
+
 class Tabulated:
-    """A result that shows as one table, with a title above it and a remark below."""
+    """A result that shows as a table with a title, then any further tables, and a remark."""
 
     title = remark = ""
 
     def _table(self) -> tuple[Sequence[str], Cells]:
         raise NotImplementedError
 
+    def _tables(self) -> list[Captioned]:
+        return [(self.title, *self._table())]
+
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [self.title, text_table(*self._table()), self.remark]))
+        return "\n".join(filter(None, [tables_text(self._tables()), self.remark]))
 
     def _repr_html_(self) -> str:
-        remark = f"<p>{html_text(self.remark)}</p>" if self.remark else ""
-        return html_table(*self._table(), caption=self.title) + remark
+        return tables_html(self._tables()) + f"<p>{html_text(self.remark)}</p>" * bool(self.remark)
 
 
 class Enumerated(Tabulated, Sequence[Item]):

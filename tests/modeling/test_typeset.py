@@ -33,6 +33,7 @@ class Arrays(ast.NodeTransformer):
 def evaluate(source, values):
     """Formulas are printed as Python, so Python can tell whether they were read right."""
     names = vars(ca) | {"ones": ca.DM.ones, "reshape": lambda a, r, c: ca.reshape(a, r, c)}
+    names["sum"] = lambda a, axis=None: ca.sum1(a) if axis is None else ca.vec(ca.sum(a, axis))
     source = ast.unparse(Arrays().visit(ast.parse(source)))
     return ca.DM(eval(source, names | {key: ca.DM(value) for key, value in values.items()})).full()
 
@@ -65,7 +66,7 @@ def check_reading(source):
     [
         "x.T @ x",
         "sumsqr(A @ x - u)",
-        "sum1(x * log(x))",
+        "sum(x * log(x))",
         "A.T @ u",
         "-A @ x",
         "diff(x)",

@@ -18,8 +18,9 @@ from wellposed.analysis.naming import named_dual, row_labels
 from wellposed.analysis.scaling import assumed_sizes, scaling_remarks
 from wellposed.analysis.subject import Subject
 from wellposed.declaration.declaration import Declaration
-from wellposed.frontend.display import summary
+from wellposed.frontend.display import errors, summary
 from wellposed.frontend.model import Model
+from wellposed.frontend.rounding import Rounded
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import curved_rows
 from wellposed.modeling.examining import Examined, examined, kinks_near, own_entries
@@ -75,7 +76,11 @@ class Audit:
         tolerance: float,
         search: bool,
         claim: DualBound | None = None,
+        solved: Solution | None = None,
     ) -> None:
+        self._unbounded = solved is not None and solved.status is Status.UNBOUNDED
+        converged = solved is not None and solved.status is Status.CONVERGED
+        self._shown = Rounded(solved).objective if solved and converged else None
         self._declared, self._y = declared, found.y
         self._hopeless = bool(claim and claim.bound == np.inf and not claim.refuted)
         self._own, columns = own_entries(declared), source(declared).columns
@@ -137,6 +142,8 @@ class Audit:
             sentences += wording.qualification(found, self.vanishing, self.dependent)
         if constant:
             sentences.append(f"No variable appears in {wording.listing(constant)}: leave them out.")
+        if self._unbounded and self.verdict is not Verdict.INFEASIBLE:
+            sentences, self.scaling = [wording.UNBOUNDED], []
         self._sentences = sentences + self.scaling
         self.summary = " ".join(self._sentences)
 
@@ -216,31 +223,29 @@ class Audit:
         return first | content | first | {"residuals": asdict(self.residuals)}
 
     def _facts(self) -> list[list[Any]]:
-        r = self.residuals
-        residuals = (
-            f"primal {r.primal:.1e}, dual {r.dual:.1e}, complementarity {r.complementarity:.1e}"
-        )
         moves = [(name, d) for name, d in (self.direction or {}).items() if np.asarray(d).any()]
         moves.sort(key=lambda move: -np.abs(np.asarray(move[1])).max())
         facts = {
-            "objective": f"{self.objective:.10g}",
-            "residuals": residuals + (" (multipliers estimated)" if self.estimated else ""),
+            "objective": f"{self.objective if self._shown is None else self._shown:.10g}",
+            "KKT errors": errors(self.residuals) + " (multipliers estimated)" * self.estimated,
             "violated": wording.listing(list(self.violated)),
             "conflict": wording.listing(self.conflict),
             "active": wording.listing(self.active) or "none",
-            "weakly active": wording.listing(self.weakly_active),
-            "dependent": wording.listing(self.dependent),
-            "vanishing": wording.listing(self.vanishing),
-            "curvature": "" if self.curvature is None else f"{self.curvature + 0.0:.4g}",
+            "active, with a dual of 0": wording.listing(self.weakly_active),
+            "dependent gradients": wording.listing(self.dependent),
+            "zero gradient": wording.listing(self.vanishing),
+            "least curvature": "" if self.curvature is None else f"{self.curvature + 0.0:.4g}",
             "improving direction": "; ".join(f"{name}: {summary(d)}" for name, d in moves[:4])
             + ("; ..." if len(moves) > 4 else ""),
         }
         return [[key, value] for key, value in facts.items() if value]
 
     def _title(self) -> str:
-        wide = ", and global" if self.scope == "global" else ""
-        wide += f" by the bound of {self._claimant}" if self._claimant else ""
-        return f"Audit of {self._declared.name!r}: {self.verdict}{wide}"
+        found = f"unbounded ({self.verdict})" if self._unbounded else str(self.verdict)
+        if self.scope == "global":
+            by = f", by the bound of {self._claimant}" * bool(self._claimant)
+            found = f"global optimum{by} ({found})"
+        return f"Audit of {self._declared.name!r}: {found}"
 
     def __repr__(self) -> str:
         sentences = textwrap.fill(self.summary, 96, initial_indent="  ", subsequent_indent="  ")
@@ -274,8 +279,9 @@ def audit(
     no say in the verdict. A constraint that is left out has a zero, and a bound what it needs.
     """
     given = Subject.of("audit", subject, point, parameters, tolerance)
-    search, claim, tolerance = True, None, given.tolerance
+    search, claim, solved, tolerance = True, None, None, given.tolerance
     if isinstance(subject, Solution):
+        solved = subject if tolerance == subject.outcome.tolerance else None
         declared, found = subject.examined(tolerance)
         claim = subject.outcome.claim
         # A re-solve would take longer than the limit that was set on this large model.
@@ -284,7 +290,7 @@ def audit(
     else:
         declared, found = examined(given.declared, given.problem, given.x, None, tolerance)
     with np.errstate(all="ignore"):
-        result = Audit(declared, found, tolerance, search, claim)
+        result = Audit(declared, found, tolerance, search, claim, solved)
     if duals is not None:
         if declared is not source(declared):
             raise ValueError(

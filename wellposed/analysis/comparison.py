@@ -1,12 +1,11 @@
 """The result of `compare`."""
 
-from textwrap import shorten
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wellposed._display import MAX_ROWS, html_table, text_table
+from wellposed._display import MAX_ROWS, Captioned, Tabulated
 from wellposed.frontend.display import count
 from wellposed.frontend.solution import Solution
 
@@ -25,7 +24,16 @@ _METRICS = ("solve_time", "total_time", "iterations", "evaluations")
 Table = tuple[list[str], list[list[Any]]]
 
 
-class Comparison:
+def _sentences(message: str, room: int = 200) -> str:
+    """The first sentences of a message that fit, or else its first words."""
+    text = " ".join(message.split())
+    if len(text) <= room:
+        return text
+    whole = text[:room].rpartition(". ")[0]
+    return f"{whole}." if whole else f"{text[:room].rsplit(' ', 1)[0]} ..."
+
+
+class Comparison(Tabulated):
     """How each solver did on each model.
 
     Attributes:
@@ -90,7 +98,7 @@ class Comparison:
         first = int(len(self.best) == 1)
         return header[first:], [row[first:] for row in rows]
 
-    def _tables(self) -> list[tuple[str, Table]]:
+    def _tables(self) -> list[Captioned]:
         """All runs if they fit; otherwise the counts, and the runs that fell short."""
         table = self.table
         subject = repr(next(iter(self.best))) if len(self.best) == 1 else f"{len(self.best)} models"
@@ -102,19 +110,20 @@ class Comparison:
         else:
             counts = self.summary()
             header, rows = self._runs(table[table.outcome != "best"])
+            medians = table[table.outcome.isin(SOLVED)].groupby("solver")
+            for name, column, factor in [
+                ("iterations", "iterations", 1),
+                ("ms", "solve_time", 1e3),
+            ]:
+                found = (factor * medians[column].median()).astype(float).reindex(counts.index)
+                counts[f"median {name}"] = [f"{v:,.1f}" if v >= 0 else "" for v in found]
             tables = [
                 (title, (["solver", *counts], [list(row) for row in counts.itertuples()])),
                 ("Runs that missed the best optimum", (header[:6], [row[:6] for row in rows])),
             ]
         raised = table[table.verdict.isna()]
-        errors = [[run.model, run.solver, shorten(run.message, 200)] for run in raised.itertuples()]
+        errors = [[run.model, run.solver, _sentences(run.message)] for run in raised.itertuples()]
         tables.append(
             ("Refusals and errors", ([], errors[:5] if len(table) > MAX_ROWS else errors))
         )
-        return [(caption, content) for caption, content in tables if content[1]]
-
-    def __repr__(self) -> str:
-        return "\n\n".join(f"{title}\n{text_table(*table)}" for title, table in self._tables())
-
-    def _repr_html_(self) -> str:
-        return "".join(html_table(*table, caption=title) for title, table in self._tables())
+        return [(caption, *content) for caption, content in tables if content[1]]

@@ -30,22 +30,22 @@ _FAILURES = {
     Cause.NOT_OPTIMUM: "The audit finds better feasible points beside this one.",
     Cause.ROUGH: f"The point may lie on a kink or a domain's edge of {{rows}}. {_RESTATE}",
     Cause.OPAQUE: "An operation in {rows} cannot be evaluated in interval arithmetic: {operation}.",
-    Cause.KINK: "The box holds a kink or a jump of {operation} in {rows}, where there are no "
-    f"derivatives to bound. {_RESTATE}",
-    Cause.EDGE: "The box reaches the edge of the domain of {operation} in {rows}, where a value "
-    "or a derivative is not finite.",
+    Cause.KINK: "Right beside the point lies a kink or a jump of {operation} in {rows}, "
+    f"where there are no derivatives to bound. {_RESTATE}",
+    Cause.EDGE: "Right beside the point lies the edge of the domain of {operation} in {rows}, "
+    "where a value or a derivative is not finite.",
     Cause.DEPENDENT: "The gradients of {rows} are linearly dependent, or too nearly so to tell. "
-    "Then the multipliers are not unique, and no box holds exactly one KKT point.",
-    Cause.FLAT: "The curvature is zero, or too close to it to tell, along a direction that moves "
-    "{names}. An optimum here is degenerate, or one of many.",
+    "Then the multipliers are not unique, and the proof needs them to be.",
+    Cause.FLAT: "The second derivative is zero, or too close to it to tell, along a direction "
+    "that moves {names}. An optimum here is degenerate, or one of many.",
     Cause.ZERO_MULTIPLIER: "The multiplier of {rows} is zero, or too close to it to prove its "
-    "sign: the constraint is active, but does not push.",
-    Cause.TOUCHING: "The point lies on {rows}, so no box shows whether that holds. It is active, "
-    "but does not push or depends on other active constraints.",
+    "sign: the constraint is active, but loosening it gains nothing.",
+    Cause.TOUCHING: "The point lies on {rows}, so rounding hides whether that holds. It is active, "
+    "but has a zero multiplier or depends on other active constraints.",
     Cause.WRONG_SIGN: "In exact arithmetic the multiplier of {rows} has the wrong sign, so the "
     "objective improves away from it.",
     Cause.VIOLATED: "In exact arithmetic the stationary point violates {rows}, if only slightly.",
-    Cause.CURVATURE: "In exact arithmetic the objective curves the wrong way along the active "
+    Cause.CURVATURE: "In exact arithmetic the Lagrangian curves the wrong way along the active "
     "constraints: the KKT point beside this one is a saddle.",
     Cause.FAR: "Newton's method leads away from this point, so it is not beside an optimum that "
     "can be proved. Solve with a smaller tol.",
@@ -97,15 +97,18 @@ def _optimum(declared: Declaration) -> str:
 
 def claim(proof: Proof, declared: Declaration, fixed: Sequence[str]) -> str:
     optimum = _optimum(declared)
-    text = f"box holds exactly one KKT point, and it is a strict local {optimum}"
+    text = (
+        "tiny box of values around the answer (the digits below, and `.box`) holds exactly one "
+        f"KKT point, and it is a strict local {optimum}"
+    )
     if fixed:
         return (
-            f"With the integer variables ({listing(fixed)}) fixed at their values, the {text} of "
+            f"With the integer variables ({listing(fixed)}) fixed at their values, a {text} of "
             "the model that is left. Other whole numbers may be better."
         )
     if proof.convex:
-        return f"The {text}. The model is convex, so it is the only global one."
-    return f"The {text}. The model is not proved to be convex, so a better one may lie elsewhere."
+        return f"A {text}. The model is convex, so it is the only global one."
+    return f"A {text}. The model is not proved to be convex, so a better one may lie elsewhere."
 
 
 def steps(proof: Proof, declared: Declaration, fixed: Sequence[str]) -> list[str]:

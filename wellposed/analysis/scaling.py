@@ -31,13 +31,13 @@ def scaling_remarks(found: Finding, declared: Declaration, vanishing: Mask) -> l
     if odd:
         remarks.append(
             f"Constraint gradients are far from 1 in {some(odd)}: "
-            "solvers may do better with those rows rescaled."
+            "solvers may do better if you divide each by a typical size of its terms."
         )
     if (size := np.abs(at.x).max()) > SPREAD:
         name = declared.columns.label(int(np.abs(at.x).argmax()))
         remarks.append(
-            f"Variable {name!r} is of size {size:.0e}: solvers may do better with larger units, or "
-            "with its offset taken out."
+            f"Variable {name!r} is of size {size:.0e}: solvers may do better if you measure it in "
+            "larger units, or from a value nearby."
         )
     if found.local is None:
         return remarks

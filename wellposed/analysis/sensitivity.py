@@ -11,7 +11,7 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
-from wellposed._display import MAX_ROWS, Cells, Tabulated
+from wellposed._display import MAX_ROWS, Captioned, Tabulated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, tabled
@@ -24,12 +24,13 @@ from wellposed.frontend.display import summary
 from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import jitter
-from wellposed.nlp.tolerances import TOLERANCE
+from wellposed.nlp.tolerances import EXACT, TOLERANCE
 from wellposed.reductions.reformulation import source
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.verdict import Verdict
 
 MAX_ENTRIES = 100_000_000  # in the derivatives with respect to one parameter
+_COLUMNS = 6
 _REGULAR = (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE, Reason.RIGID)
 
 
@@ -174,22 +175,42 @@ class Sensitivity(Tabulated):
         bounds = declared.columns.labels(np.flatnonzero(mask[m:]))
         return listing(declared.rows.labels(np.flatnonzero(mask[:m])) + bounds)
 
-    def _table(self) -> tuple[list[str], Cells]:
+    def _tables(self) -> list[Captioned]:
+        """A table with a row for each entry where that is short, and else a summary."""
         declared = source(self._declared)
-        names = list(islice(declared.parameters, 6))
+        columns, inputs = declared.columns, declared.inputs
+        names = list(islice(declared.parameters, _COLUMNS))
+        if 0 < inputs.size <= _COLUMNS and columns.size < MAX_ROWS:
+            by, own = inputs.positions(names), columns.positions(declared.variables)
+            slopes = [np.ravel(self.objective[name], order="F") for name in names]
+            table = [["objective", *_rounded(np.concatenate(slopes)[by]).tolist()]]
+            try:
+                moves = np.hstack([self._move(name)[0] for name in names])[own][:, by]
+                cells = _rounded(moves).tolist()
+            except ValueError:
+                cells = [["not unique"] * len(by)] * len(own)
+            table += [[name, *row] for name, row in zip(columns.labels(own), cells, strict=True)]
+            return [(self.title, ["derivative of", *(f"by {n}" for n in inputs.labels(by))], table)]
         rows = [["objective", *(summary(self.objective[name]) for name in names)]]
 
         def cell(variable: str, parameter: str) -> str:
             if declared.parameters[parameter].symbol.numel() > 100:
                 return "..."
             try:
-                return summary(np.round(self[variable, parameter], 12))
+                return summary(_rounded(self[variable, parameter]))
             except ValueError:
                 return "not unique"
 
         for i, variable in enumerate(declared.variables):
             rows.append([variable, *(cell(variable, p) if i < MAX_ROWS else "" for p in names)])
-        return ["derivative of", *(f"by {name}" for name in names)], rows
+        return [(self.title, ["derivative of", *(f"by {name}" for name in names)], rows)]
+
+
+def _rounded(values: Any) -> Any:
+    """Zero for what is rounding error beside the largest value in its column."""
+    return (
+        values * (abs(values) > EXACT * np.abs(np.atleast_1d(values)).max(axis=0, initial=0)) + 0.0
+    )
 
 
 @interruptible()

@@ -20,61 +20,67 @@ AT_A_KINK = (
     "may still be an optimum."
 )
 ONE_OF_MANY = "It is one of many: other feasible points beside it are exactly as good."
-RESTATE = "Restate the kink with constraints."
+RESTATE = "Restate the kink with constraints: for |x|, minimize t with t >= x and t >= -x."
 STOPPED_EARLY = (
     "The solver was stopped by a limit. To look for conflicting constraints all the same, call "
     "audit(model, solution.values)."
 )
 
+UNBOUNDED = (
+    "The model is unbounded: the objective improves without limit along feasible points. Look for "
+    "a missing bound or constraint, or a wrong sign."
+)
 ROUNDED = "If the point was rounded to a few digits, raise the tolerance."
 
 _GROUNDS = {
     Reason.VERTEX: "This is a {scope} {optimum}: the active constraints leave no direction in "
     "which to improve.",
-    Reason.CURVED: "This is a {scope} {optimum}: the first-order conditions hold, and the "
-    "objective curves {worse} along every direction that the active constraints allow.",
-    Reason.CURVED_ON_CONE: "This is a {scope} {optimum}: the objective curves {worse} along every "
-    "direction that the active constraints allow, the weakly active ones included.",
-    Reason.CONVEX: "This is a {scope} {optimum}: the first-order conditions hold, and that is "
-    "enough, since the objective and the constraints that hold it form a convex problem. Other "
-    "points may be just as good.",
+    Reason.CURVED: "This is a {scope} {optimum}: the KKT conditions hold, and the {curved} curves "
+    "{worse} along every direction that the active constraints allow.",
+    Reason.CURVED_ON_CONE: "This is a {scope} {optimum}: the KKT conditions hold, and the {curved} "
+    "curves {worse} along every direction that the active constraints allow, even where one with "
+    "a dual of zero is left.",
+    Reason.CONVEX: "This is a {scope} {optimum}: the KKT conditions hold, and that is enough, "
+    "since the objective and the active constraints form a convex problem. Other points may be "
+    "just as good.",
     Reason.FLOOR: "This is a {scope} {optimum}: second derivatives cannot tell, but the objective "
     "has the best value that its form allows, as a sum of even powers has at zero.",
-    Reason.MANIFOLD: "This is a {scope} {optimum}, and one of many: equally good stationary points "
-    "go on in every flat direction, and the objective curves {worse} across them.",
-    Reason.VALLEY: "This is a {scope} {optimum}: it is flat in one direction, and the best points "
-    "to either side along that are worse.",
-    Reason.ILL_CONDITIONED: "The residuals are small, but the model is too ill-conditioned to tell "
-    "whether this is a {optimum}: along some direction the curvature is lost to rounding, and a "
-    "slope may be left. Restate it, as by centring the data of a fit.",
-    Reason.NEGATIVE: "This is not a {optimum}: the first-order conditions hold, but the objective "
-    "curves {better} along a feasible direction. Solve again from a little way along it.",
-    Reason.FLAT: "The first-order conditions hold, but the point is degenerate: second derivatives "
-    "cannot tell whether it is a {optimum}.",
-    Reason.PLATEAU: "The first-order conditions hold, but only because a variable has gone so far "
-    "that its effect underflows to zero, as that of k does in exp(-k). This is probably no "
-    "{optimum}: bound it, or call solve() with no solver.",
-    Reason.KINK: "The model is not smooth here (abs, fmin, fmax, if_else or the like), so its "
-    "derivatives cannot tell whether this is a {optimum}.",
-    Reason.FAR: "The residuals are small, but only because the model is nearly flat or badly "
+    Reason.MANIFOLD: "This is a {scope} {optimum}, and one of many: it lies on a curve or surface "
+    "of equally good points, and the {curved} curves {worse} away from that.",
+    Reason.VALLEY: "This is a {scope} {optimum}: the second derivative is zero in one direction, "
+    "but the best points to either side along it are worse.",
+    Reason.ILL_CONDITIONED: "The KKT errors are small, but the model is too ill-conditioned to "
+    "tell whether this is a {optimum}: in some direction, rounding errors hide the second "
+    "derivative. Restate the model, as by subtracting the mean from the data of a fit.",
+    Reason.NEGATIVE: "This is not a {optimum}: the KKT conditions hold, but the {curved} curves "
+    "{better} along a direction that the active constraints allow. Solve again from a little way "
+    "along it.",
+    Reason.FLAT: "The KKT conditions hold, but the second derivative is zero in some direction, as "
+    "that of x**3 is at 0. So derivatives cannot tell whether this is a {optimum}.",
+    Reason.PLATEAU: "The KKT conditions hold, but only because a variable has gone so far that "
+    "its effect rounds to zero, as that of k does in exp(-k). This is probably no {optimum}: "
+    "bound it, or call solve() with no solver.",
+    Reason.KINK: "The model is not smooth here, so its derivatives cannot tell whether this is a "
+    "{optimum}.",
+    Reason.FAR: "The KKT errors are small, but only because the model is nearly flat or badly "
     "scaled: Newton's method still has a way to go, most of all in {variable}. Solve with a "
     "smaller tol.",
-    Reason.CONE_TOO_LARGE: "The first-order conditions hold, but there are too many weakly active "
-    "rows to check the curvature along every direction that they allow.",
-    Reason.UNCONFIRMED: "The first-order conditions hold and the objective curves {better} along "
-    "a tangent, but no better feasible point was found that way.",
+    Reason.CONE_TOO_LARGE: "The KKT conditions hold, but too many active constraints have a dual "
+    "of zero to check the second derivative along every direction that they allow.",
+    Reason.UNCONFIRMED: "The KKT conditions hold and the {curved} curves {better} along a tangent "
+    "to the active constraints, but no better feasible point was found that way.",
 }
 
 
 def listing(labels: Sequence[str]) -> str:
-    """A few labels, or how many rows each name has among them."""
+    """A few labels, or how many entries each name has among them."""
     if len(labels) <= _SHOWN:
         return ", ".join(labels)
     groups: dict[str, list[str]] = {}
     for label in labels:
         groups.setdefault(_ENTRY.sub("", label, count=1), []).append(label)
     parts = [
-        group[0] if len(group) == 1 else f"{name} ({len(group):,} rows, first {group[0]})"
+        group[0] if len(group) == 1 else f"{name} ({len(group):,} entries, first {group[0]})"
         for name, group in sorted(groups.items(), key=lambda item: -len(item[1]))
     ]
     return some(parts, _SHOWN)
@@ -85,7 +91,7 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
     at, sign = found.at, declared.sign
     if found.verdict is Verdict.INFEASIBLE:
         (worst, amount), others = next(iter(violated.items())), len(violated) - 1
-        more = f", and {count(others, 'other row')} by less" if others else ""
+        more = f", and {count(others, 'other constraint')} by less" if others else ""
         return f"The point is infeasible: it violates {worst} by {amount:.3g}{more}."
     if found.reason is Reason.COARSE_MESH:
         return found.remark
@@ -110,8 +116,9 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
         farthest = np.fmax(found.near.distances, found.near.harms).argmax()
         variable = declared.columns.label(int(farthest))
     scope = "global" if found.convex else "local"
+    curved = "Lagrangian" if at.problem.m else "objective"
     text = _GROUNDS[found.reason].format(
-        optimum=optimum, worse=worse, better=better, scope=scope, variable=variable
+        curved=curved, optimum=optimum, worse=worse, better=better, scope=scope, variable=variable
     )
     if found.convex:
         text += f" No point anywhere is better, because the model is {found.convex}."
@@ -125,7 +132,7 @@ def excused(violations: dict[str, float]) -> str:
     worst, amount = next(iter(violations.items()))
     return (
         f"The point is {amount:.3g} outside {worst}, which is within the tolerance for terms of "
-        "that row's size. If so little matters, lower the tolerance."
+        "that constraint's size. If so little matters, lower the tolerance."
     )
 
 
@@ -138,8 +145,9 @@ def left_to_gain(amount: float) -> str:
 
 def narrow_miss(amount: float, share: float) -> str:
     return (
-        f"The model misses feasibility by very little: those rows can hold to within {amount:.2g}, "
-        f"which is {share:.0e} of their terms. Look for rounded data or a limit that is just short."
+        f"The model misses feasibility by very little: those constraints can hold to within "
+        f"{amount:.2g}, which is {share:.0e} of their terms. Look for rounded data or a limit that "
+        "is just short."
     )
 
 
@@ -158,7 +166,7 @@ def qualification(found: Finding, vanishing: Sequence[str], dependent: Sequence[
         effect = (
             "Solvers tend to stall at such points, and even an optimum may have no multipliers."
         )
-    return [f"The constraint qualification fails: {'; '.join(causes)}. {effect}"]
+    return [f"The constraint qualification (LICQ) fails: {'; '.join(causes)}. {effect}"]
 
 
 def relaxation(found: Relaxation | None, conflict: Sequence[str], linear: bool) -> str:

@@ -37,6 +37,13 @@ class Variable:
     original: Variable | None = None
     integer: Mask | None = None
 
+    @property
+    def kind(self) -> str:
+        """'binary', 'integer', 'partly integer', or nothing for a continuous variable."""
+        if self.integer is None or not self.integer.all():
+            return "" if self.integer is None else "partly integer"
+        return "binary" if (self.lower == 0).all() and (self.upper == 1).all() else "integer"
+
 
 @dataclass(frozen=True, eq=False)
 class Parameter:

@@ -63,14 +63,6 @@ def to_casadi(array: np.ndarray) -> ca.MX:
     return ca.MX(column if array.ndim == 1 else column.reshape(matrix_size(array.shape)))
 
 
-def brief(expression: ca.MX) -> str:
-    """An expression as CasADi prints it, if that is short."""
-    if ca.n_nodes(expression) > 60 or expression.numel() > 1000:
-        return "an expression"
-    text = str(expression)
-    return text if len(text) <= 80 else f"{text[:77]}..."
-
-
 def shape_of(expression: ca.MX) -> Shape:
     """The shape in which an expression's value comes back: a column is a vector."""
     rows, columns = expression.shape

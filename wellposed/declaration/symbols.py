@@ -8,6 +8,8 @@ from typing import Any
 
 import casadi as ca
 
+from wellposed.declaration.labels import Axes, Shape
+
 _by_node: weakref.WeakValueDictionary[int, ca.MX] = weakref.WeakValueDictionary()
 _by_token: weakref.WeakValueDictionary[str, ca.MX] = weakref.WeakValueDictionary()
 
@@ -23,13 +25,18 @@ def uses_ours(expression: ca.MX) -> bool:
     return any(hash(symbol) in _by_node for symbol in ca.symvar(expression))
 
 
-def note_labels(symbol: ca.MX) -> None:
-    vars(_by_node.get(hash(symbol), symbol))["labelled"] = True
+def note_layout(symbol: ca.MX, shape: Shape, axes: Axes) -> None:
+    vars(_by_node.get(hash(symbol), symbol))["layout"] = shape, axes
+
+
+def layout_of(symbol: ca.MX) -> tuple[Shape, Axes]:
+    """The shape and the labels that a symbol was declared with. Both are empty if unknown."""
+    return vars(_by_node.get(hash(symbol), symbol)).get("layout", ((), ()))
 
 
 def uses_labelled(expression: ca.MX) -> bool:
     """Whether an expression depends on a variable or data that has labels."""
-    return any("labelled" in vars(_by_node.get(hash(s), s)) for s in ca.symvar(expression))
+    return any(layout_of(symbol)[1] for symbol in ca.symvar(expression))
 
 
 def same_graph(first: ca.MX, second: ca.MX) -> bool:

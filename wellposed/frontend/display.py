@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wellposed._display import MAX_ROWS, html_table, text_table
+from wellposed._display import MAX_ROWS, Captioned, Cells, text_table
 from wellposed.declaration import labels
 from wellposed.declaration.declaration import Declaration
-from wellposed.declaration.parts import Constraint
 from wellposed.declaration.shapes import unflatten
-from wellposed.modeling import integrality
+from wellposed.frontend.rounding import Rounded
 from wellposed.modeling.answer import Answer
+from wellposed.nlp.residuals import Residuals
 from wellposed.nlp.status import Status
 from wellposed.typeset.formula import Formula
 from wellposed.typeset.statement import Statement
@@ -23,7 +23,7 @@ from wellposed.verify.finding import Reason
 from wellposed.verify.uniqueness import is_one_of_many
 from wellposed.verify.verdict import Verdict
 
-Table = tuple[list[str], list[list[Any]]]
+_ENTRIES = 12  # of an array that is shown entry by entry
 _WIDTH = 140
 
 
@@ -31,6 +31,8 @@ def summary(value: Any) -> str:
     """A number, a short array, or the range of a long one."""
     if isinstance(value, pd.Series) and value.size <= 8:
         return ", ".join(f"{labels.text(key)}: {number + 0.0:.6g}" for key, number in value.items())
+    if isinstance(value, pd.DataFrame) and value.size <= 8:
+        return "; ".join(f"{labels.text(key)} ({summary(row)})" for key, row in value.iterrows())
     array = np.asarray(value) + 0.0
     if array.ndim == 0:
         return f"{array:.6g}"
@@ -71,7 +73,7 @@ def model_text(model: Declaration) -> str:
         if time and name == time.time:
             ends = (text(statement.formula(name, end)) for end in (time.begin, time.end))
             return ["time", f"from {' to '.join(ends)}"]
-        kind = integrality.kind(part) if name in model.variables else ""
+        kind = part.kind if name in model.variables else ""
         bounds = _line(chain) if len(chain) > 1 and kind != "binary" else ""
         if time and name in time.varying:
             kind = "state" if name in time.states else "control"
@@ -85,66 +87,110 @@ def model_text(model: Declaration) -> str:
         ),
         "subject to": _rows(model.constraints, condition),
         "variables": _rows(model.variables, condition),
-        "parameters": _rows(model.parameters, lambda name, p: [_size(p.shape), value(name, p)]),
     }
+    for title, is_array in [("data", True), ("parameters", False)]:
+        parts = {name: p for name, p in model.parameters.items() if p.is_array == is_array}
+        sections[title] = _rows(parts, lambda name, p: [_size(p.shape), value(name, p)])
     whole = "" if model.integer is None else f" ({model.integer.sum():,} integer)"
     sizes = f"{count(model.columns.size, 'variable')}{whole}, "
-    sizes += count(model.rows.size, "constraint row")
+    sizes += count(model.rows.size, "constraint")
     lines = [f"Model {model.name!r}: {sizes}"]
     lines += [f"{title}\n{text_table([], rows)}" for title, rows in sections.items() if rows]
     return "\n".join(lines)
 
 
 def _advice(s: Answer) -> str:
+    if s.status is Status.LOCALLY_INFEASIBLE and _is_infeasible(s):
+        return "No point meets all the constraints. wp.audit(s) names those that conflict."
     if s.outcome.automatic or s.status in (Status.UNBOUNDED, Status.TIME_LIMIT):
         return s.status.explain()
     return f"{s.status.explain()} Or call solve() with no solver, which tries other ways by itself."
 
 
-def _solution_tables(s: Answer) -> list[Table]:
+def _is_infeasible(s: Answer) -> bool:
+    """Linear constraints that cannot hold near one point cannot hold anywhere."""
+    linear = (s.problem.functions.degrees[1] <= 1).all() and not s.problem.discrete.any()
+    return bool(s.status is Status.LOCALLY_INFEASIBLE and linear)
+
+
+def _facts(s: Answer, shown: Rounded) -> Cells:
     r, declared = s.residuals, s.declaration
     facts: list[list[Any]] = [["verdict", s.verdict], ["status", s.status]]
-    facts.append(["objective", f"{s.objective:.10g}"])
+    facts.append(["objective", f"{shown.objective:.10g}"])
     if len(declared.terms) > 1:
-        facts += [[f"· {name}", value] for name, value in list(s.terms.items())[:12]]
+        facts += [[f"· {name}", value] for name, value in islice(shown.terms().items(), _ENTRIES)]
     if s.bound is not None:
         facts.append(["bound", f"{s.bound:.10g}, as {s.solver} claims; gap {s.gap:.3g}"])
     facts += [
-        [
-            "residuals",
-            f"primal {r.primal:.1e}, dual {r.dual:.1e}, complementarity {r.complementarity:.1e}",
-        ],
+        ["KKT errors", errors(r)],
         ["solver", f"{s.solver}, {count(s.iterations, 'iteration')}: {s.message}"],
         ["time", f"{s.build_time:.3f} s to build, {s.solve_time:.3f} s to solve"],
     ]
     if len(s.attempts) > 1:
-        facts.append(["attempts", f"{len(s.attempts)}, which `attempts` lists"])
+        facts.append(["attempts", f"{len(s.attempts)}; see s.attempts"])
     if s.status is not Status.CONVERGED:
         facts.append(["advice", _advice(s)])
-    violated = s.violations(by_label=False)
+    return facts
 
-    def constraint(name: str, part: Constraint) -> list[str]:
-        state = f"violated by {violated[name]:.3g}" if name in violated else "holds"
-        return [part.kind, state, summary(s.dual(name))]
 
-    # Violated constraints come first, so that they are never among those cut.
-    ordered = {
-        name: declared.constraints[name] for name in violated if name in declared.constraints
-    }
-    tables: list[Table] = [
-        ([], facts),
-        (["variable", "value"], _rows(declared.variables, lambda name, _: [summary(s[name])])),
-        (
-            [
-                "constraint",
-                "kind",
-                "state",
-                "dual" + ", integers fixed" * (declared.integer is not None),
-            ],
-            _rows(ordered | declared.constraints, constraint),
-        ),
+def errors(r: Residuals) -> str:
+    """The residuals, under the names of the conditions that they measure."""
+    found = {"feasibility": r.primal, "stationarity": r.dual, "complementarity": r.complementarity}
+    return ", ".join(
+        f"{name} {value:.1e}" if value else f"{name} 0" for name, value in found.items()
+    )
+
+
+def _grid(name: str, value: Any) -> Captioned:
+    table = pd.DataFrame(value)
+    rows = [[labels.text(key), *row] for key, row in zip(table.index, table.values, strict=True)]
+    return "", [name, *map(labels.text, table.columns)], rows
+
+
+def _constraints(s: Answer, shown: Rounded) -> Captioned:
+    """A row for each entry if they are few. Violated constraints come first, and are never cut."""
+    declared, violated = s.declaration, s.violations(by_label=False)
+    names = [name for name in violated if name in declared.constraints]
+    names += [name for name in declared.constraints if name not in violated]
+    rows: list[list[Any]] = []
+    for name in names[:MAX_ROWS]:
+        part, places = declared.constraints[name], declared.rows.positions([name])
+        duals = unflatten(shown.duals(name), part.shape, part.axes)
+        if 0 < len(places) <= _ENTRIES and declared.rows.size <= MAX_ROWS:
+            states = map(shown.state, places)
+            rows += map(
+                list, zip(declared.rows.labels(places), states, np.ravel(duals), strict=True)
+            )
+        elif name in violated:
+            rows.append([name, f"violated by {violated[name]:.3g}", summary(duals)])
+        else:
+            tight = f"{shown.active[places].sum():,} of {len(places):,} active"
+            rows.append([name, "holds" if part.kind == "equality" else tight, summary(duals)])
+    rows += rows[:1] * (len(names) - MAX_ROWS)
+    header = ["constraint", "state", "dual" + ", integers fixed" * (declared.integer is not None)]
+    # Without an optimum, a solver's multipliers mean nothing.
+    width = 3 if s.status is Status.CONVERGED else 2
+    return "", header[:width], [row[:width] for row in rows]
+
+
+def solution_tables(s: Answer) -> list[Captioned]:
+    shown, declared = Rounded(s), s.declaration
+    grids: list[Captioned] = []
+
+    def variable(name: str, part: Any) -> list[str]:
+        value, shape = declared.columns.take(shown.x, name), part.shape
+        if len(shape) == 2 and 0 < shape[0] <= _ENTRIES and 0 < shape[1] <= 8 and len(grids) < 4:
+            grids.append(_grid(name, value))
+            return [f"{_size(shape)}, below"]
+        return [summary(value)]
+
+    tables: list[Captioned] = [
+        (_title(s), [], _facts(s, shown)),
+        ("", ["variable", "value"], _rows(declared.variables, variable)),
+        *grids,
+        _constraints(s, shown),
     ]
-    return [table for table in tables if table[1]]
+    return [table for table in tables if table[2]]
 
 
 def _plainly(s: Answer) -> str:
@@ -155,6 +201,8 @@ def _plainly(s: Answer) -> str:
         return f"no {optimum}, since the objective improves without limit"
     if s.status is Status.EVALUATION_ERROR and found.reason is Reason.NOT_A_NUMBER:
         return "a value or a derivative is not a number here"
+    if _is_infeasible(s):
+        return "infeasible"
     if found.convex:
         return f"a global {optimum}"
     if claim and found.meets(claim) and found.direction is None:
@@ -178,17 +226,7 @@ def _title(solution: Answer) -> str:
     return f"Solution of {declared.name!r}: {_plainly(solution)}" + ", one of many" * many
 
 
-def solution_text(solution: Answer) -> str:
-    tables = "\n\n".join(text_table(*table) for table in _solution_tables(solution))
-    return f"{_title(solution)}\n{tables}"
-
-
-def solution_html(solution: Answer) -> str:
-    first, *others = _solution_tables(solution)
-    return html_table(*first, caption=_title(solution)) + "".join(html_table(*t) for t in others)
-
-
 def headline(solution: Answer) -> str:
     """The verdict, and the objective if the point is feasible, in one line."""
     shown = solution.status is not Status.UNBOUNDED and not solution.violations()
-    return _plainly(solution) + f", objective {solution.objective:.6g}" * shown
+    return _plainly(solution) + f", objective {Rounded(solution).objective:.6g}" * shown

@@ -235,6 +235,9 @@ class Model(DynamicBuilder):
         self.declaration.check_static()
         return kkt_page(self.declaration)
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return [*self.variables, *self.parameters, *self.declaration.constants]
+
     def _repr_latex_(self) -> str:
         return model_page(self.declaration)._repr_latex_()
 

@@ -7,16 +7,17 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from wellposed._display import tables_html, tables_text
 from wellposed._types import Floats
 from wellposed.declaration import export
 from wellposed.declaration.declaration import Declaration
 from wellposed.frontend import display
+from wellposed.frontend.solution_page import solution_page
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.builder import Builder
 from wellposed.reductions.chain import reformulated
 from wellposed.strategy.outcome import Outcome
 from wellposed.typeset.page import Page
-from wellposed.typeset.solution_page import solution_page
 
 Solved = TypeVar("Solved", bound=Builder)
 
@@ -100,8 +101,11 @@ class Solution(Answer, Generic[Solved]):
         tight = replace(inner, x=smooth.point(self.outcome.x), finding=None)
         return solution_page(Answer(smooth, smooth.point(self._x0), self._p, tight, 0.0))
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return [*self.model.variables, *self.model.parameters]
+
     def __repr__(self) -> str:
-        return display.solution_text(self)
+        return tables_text(display.solution_tables(self))
 
     def _repr_html_(self) -> str:
-        return display.solution_html(self)
+        return tables_html(display.solution_tables(self))

@@ -17,7 +17,7 @@ from wellposed.declaration.conditions import Indicator
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Axes, Axis, Numbers, Shape
 from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
-from wellposed.declaration.symbols import new_symbol, note_labels, same_graph
+from wellposed.declaration.symbols import new_symbol, note_layout, same_graph
 from wellposed.modeling import bounding, integrality, logic
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
@@ -129,7 +129,7 @@ class Builder:
 
         `shape` is one axis or a tuple of axes, and an axis is a length, a pandas Index or a list of
         labels. Bounds and the start broadcast as in NumPy; a Series, DataFrame or dict is matched
-        by label. The default start is the point of the box nearest to zero.
+        by label. The default start is the value nearest to zero within the bounds.
         """
         new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
         return self._declare_variable(name, new, replace)
@@ -188,8 +188,8 @@ class Builder:
     ) -> ca.MX:
         """Add a scalar, vector or matrix unknown, and return its CasADi symbol.
 
-        Bounds and the start broadcast as in NumPy. The default start is the point of the box
-        nearest to zero.
+        Bounds and the start broadcast as in NumPy. The default start is the point within the
+        bounds nearest to zero.
         """
         size = shapes.as_shape(shape, f"variable {name!r}")
         new = new_variable(name, size, (), lower, upper, start, is_array=False)
@@ -239,7 +239,7 @@ class Builder:
     def constraint(
         self,
         name: str,
-        expression: Any,
+        expression: Any = None,
         *,
         lower: Numbers | None = None,
         upper: Numbers | None = None,
@@ -255,6 +255,9 @@ class Builder:
         variables then need bounds, from which every solve works out the parameter 'NAME.M'. An
         equality or a range becomes the two constraints 'NAME.lower' and 'NAME.upper'.
         """
+        if expression is None:
+            missing = "expression" if isinstance(name, str) else "name"
+            raise TypeError(f"The constraint has no {missing}. Write constraint('limit', x <= 1).")
         old, what = self._earlier(name, "constraint"), f"Constraint {name!r}"
         if isinstance(expression, np.ndarray) and expression.dtype == object:
             expression = expression.tolist()
@@ -389,8 +392,7 @@ class Builder:
     def __setstate__(self, declared: Declaration) -> None:
         self._parts, self._frozen = Parts(**declared.copied()), declared
         for part in (declared.variables | declared.parameters).values():
-            if part.axes:
-                note_labels(part.symbol)
+            note_layout(part.symbol, part.shape, part.axes)
 
     @property
     def declaration(self) -> Declaration:
@@ -460,8 +462,7 @@ class Builder:
         how = "" if kept else " in its shape, its labels or their order (see reindex)"
         self._check_free(name, kind, replace, how)
         symbol = old.symbol if kept else new_symbol(name, shapes.matrix_size(new.shape))
-        if new.axes:
-            note_labels(symbol)
+        note_layout(symbol, new.shape, new.axes)
         getattr(self._parts, f"{kind}s")[name] = dataclasses.replace(new, symbol=symbol)
         if kept:
             self._renumbered()

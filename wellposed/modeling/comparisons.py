@@ -10,11 +10,12 @@ from wellposed._types import Floats
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
 from wellposed.declaration.parts import Constraint
-from wellposed.declaration.shapes import bounds, brief, matrix_size, shape_of, uncrossed
+from wellposed.declaration.shapes import bounds, matrix_size, shape_of, uncrossed
 from wellposed.expressions.operations import BY_NAME
 from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.arrays.array import sides_of
 from wellposed.modeling.arrays.casadi_hooks import COMPARISONS, TWO_SIDED
+from wellposed.typeset.expression import brief
 
 Sides = tuple[ca.MX, str, ca.MX]
 

@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike
 from wellposed._types import Floats
 from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.differentiate import gradient, hessian
+from wellposed.expressions.graph import nodes
+from wellposed.expressions.operations import TABLE
 from wellposed.nlp.problem import Problem
 
 _ORDERS = ("value", "gradient", "Hessian")
+_SEARCHED = 200  # operations, for one that is outside its domain
 
 
 def _finite(values: ArrayLike) -> bool:
@@ -54,6 +57,19 @@ def _culprits(declared: Declaration, problem: Problem, x: Floats, order: int) ->
         yield f"constraint {list(declared.constraints)[at]!r}"
 
 
+def _beyond_domain(declared: Declaration, x: Floats, p: Floats) -> str:
+    """A sentence on the first function whose operand is at or past an end of its domain."""
+    bodies = [*declared.terms.values(), *(part.body for part in declared.constraints.values())]
+    edged = {code: op for op in TABLE if op.edge and op.arity == 1 for code in op.codes}
+    found = nodes(bodies, edged)[:_SEARCHED]
+    operands = declared.evaluate([node.dep(0) for node in found], x, p) if found else []
+    for node, values in zip(found, operands, strict=True):
+        op = edged[node.op()]
+        if (outside := values[(values <= op.domain[0]) | (values >= op.domain[1])]).size:
+            return f" There the model takes {op.name}({outside[0] + 0.0:.3g})."
+    return ""
+
+
 def not_a_number(declared: Declaration, problem: Problem, x: Floats, *, hessians: bool) -> str:
     """A sentence on the first part that cannot be evaluated at x or at the start; else ''."""
     for point, where in [(x, "where the solver stopped"), (problem.x0, "at the start")]:
@@ -61,7 +77,8 @@ def not_a_number(declared: Declaration, problem: Problem, x: Floats, *, hessians
             where = "at the start" if np.array_equal(point, problem.x0) else where
             for order, what in enumerate(_ORDERS[: 2 + hessians]):
                 for culprit in _culprits(declared, problem, point, order):
-                    return f"The {what} of {culprit} is NaN or infinite {where}."
+                    cause = _beyond_domain(declared, point, problem.p)
+                    return f"The {what} of {culprit} is NaN or infinite {where}.{cause}"
     return ""
 
 

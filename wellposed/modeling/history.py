@@ -10,7 +10,7 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.nlp.problem import Problem
 from wellposed.solvers.run import Step, measure
 
-_DUALS_SHOWN = 3
+_DUALS_SHOWN = _VARIABLES_SHOWN = 3
 
 
 class History(Tabulated):
@@ -55,6 +55,9 @@ class History(Tabulated):
 
     def _table(self) -> tuple[list[str], Cells]:
         columns: dict[str, Any] = {"iterate": range(len(self))}
+        if self._columns.size <= _VARIABLES_SHOWN and len(self._points) == len(self):
+            for k, values in enumerate(np.transpose(self._points)):
+                columns[f"{self._columns.label(k)} "] = values + 0.0
         columns |= {"objective": self.objective, "violation": self.violation}
         if staged := next(filter(None, self._stages), None):
             columns[staged.symbol] = [s.parameter if s else "" for s in self._stages]
@@ -64,5 +67,5 @@ class History(Tabulated):
                 estimates = duals[:, row - self._declared.rows.slices[name].start]
                 shown = ["" if np.isnan(estimate) else estimate for estimate in estimates]
                 columns[f"dual of {self._declared.rows.label(row)}"] = shown
-        columns["seconds"] = self.seconds
-        return list(columns), list(zip(*columns.values(), strict=True))
+        columns["seconds"] = [f"{seconds:.4f}" for seconds in self.seconds]
+        return [name.strip() for name in columns], list(zip(*columns.values(), strict=True))

@@ -45,13 +45,6 @@ def declared(name: str, part: Variable, start: Numbers | None) -> Variable:
     return part if start is not None else replace(part, start=nearest)
 
 
-def kind(part: Variable) -> str:
-    """'binary', 'integer', 'partly integer', or nothing for a continuous variable."""
-    if part.integer is None or not part.integer.all():
-        return "" if part.integer is None else "partly integer"
-    return "binary" if (part.lower == 0).all() and (part.upper == 1).all() else "integer"
-
-
 def check_solver(parts: Parts, solver: registry.Solver, problem: Problem) -> None:
     """Refuse, by their names, integer variables that a solver would take for continuous ones."""
     if problem.discrete.any() and not solver.traits.integers:

@@ -25,9 +25,9 @@ class Status(StrEnum):
 
 
 _EXPLANATIONS = {
-    Status.CONVERGED: "The first-order conditions hold. Saddles and maxima meet them too: "
+    Status.CONVERGED: "The KKT conditions hold. Saddles and maxima meet them too: "
     "solution.verdict tells which this is.",
-    Status.LOCALLY_INFEASIBLE: "No feasible point was found near here. That is a local finding: "
+    Status.LOCALLY_INFEASIBLE: "No feasible point was found near here. There may be one elsewhere: "
     "try another start, or ask wp.audit(solution) which constraints conflict.",
     Status.UNBOUNDED: "The objective improves without limit along feasible points. Look for a "
     "missing bound or constraint, or a wrong sign.",
@@ -37,6 +37,6 @@ _EXPLANATIONS = {
     "start=solution.",
     Status.EVALUATION_ERROR: "A value or derivative was NaN or infinite. Try another start, or "
     "add bounds that keep every function inside its domain.",
-    Status.FAILED: "The solver stopped where the first-order conditions do not hold. Try another "
+    Status.FAILED: "The solver stopped where the KKT conditions do not hold. Try another "
     "start or solver, or ask wp.audit(solution) what is wrong there.",
 }

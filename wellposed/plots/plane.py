@@ -127,7 +127,7 @@ class Plane:
         low = np.fmin(self.lower, near[0].min(axis=0, initial=np.inf)) - 0.2 * half
         high = np.fmax(self.upper, near[0].max(axis=0, initial=-np.inf)) + 0.2 * half
         up, down = np.maximum(low - middle + half, 0), np.maximum(middle + half - high, 0)
-        middle += (up - down) / np.where(up * down > 0, 2, 1)
+        middle += np.where(up > 0, up, -down)
         return np.column_stack([middle - half, middle + half])
 
     def embedded(self, at: Floats) -> Floats:

@@ -49,7 +49,8 @@ def draw_levels(ax: Axes, mesh: list[Floats], values: Floats, label: str) -> Non
             free = np.abs(places[:, None] - taken).max(axis=2).min(axis=1) > 0.07
             if (free := free & (out < 0.46)).any():
                 taken.append(places[np.where(free, out, -1).argmax()])
-                ax.text(*(low + span * taken[-1]), f"{level:.10g}", **look)
+                x, y = low + span * taken[-1]
+                ax.text(x, y, f"{level:.10g}", **look)
         ax.plot([], [], color=CONTOUR, linewidth=0.6, label=label)
 
 

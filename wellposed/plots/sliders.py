@@ -19,6 +19,7 @@ from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.nlp.status import Status
 from wellposed.plots import geometry, region
+from wellposed.plots.over_time import trajectories
 from wellposed.plots.plane import Limits, Plane, checked_limits
 from wellposed.plots.style import COLORS, panels, plain
 
@@ -91,6 +92,7 @@ class Explorer:
         limits: Limits | None,
     ) -> None:
         declared = model.declaration
+        draw = draw or (trajectories if declared.dynamics else None)
         self._model, self._solver, self._draw, self._limits = model.copy(), solver, draw, limits
         self._ranges: dict[str, tuple[float, float, float]] = {}
         self.values: dict[str, float] = {}
@@ -116,8 +118,8 @@ class Explorer:
 
     def _around_the_ends(self) -> Any:
         """A window that stands still: it holds the solutions at both ends of each slider."""
-        ends = [{}] + [{name: end} for name, span in self._ranges.items() for end in span[:2]]
-        found = [self._solve(self.values | end) for end in ends]
+        ends = [{name: end} for name, span in self._ranges.items() for end in span[:2]]
+        found = [self._solve(self.values | end) for end in [self.values, *ends]]
         if not (found := [s for s in found if s.status is Status.CONVERGED]):
             return None
         plane = Plane(found[0], list(range(found[0].problem.n)))
@@ -159,7 +161,7 @@ class Explorer:
         except ImportError as error:
             display(picture(), {"text/plain": f"No sliders. {error}"}, raw=True)
             return
-        trouble, sliders = widgets.HTML(), {}
+        trouble, sliders = widgets.HTML(), dict[str, Any]()
 
         def moved(_: object) -> None:
             try:
@@ -200,7 +202,8 @@ def explore(
         ranges: (low, high) or (low, high, step) by name, such as {"need[Topeka]": (200, 400)}.
         solver: The solver's name. By default `solve` chooses.
         draw: Takes a Solution and draws a new figure. The default is `plots.contours` for one or
-            two variables, and else a bar for each value.
+            two variables, `plots.trajectories` for differential equations, and else a bar
+            for each value.
         limits: The window of the contours, ((left, right), (bottom, top)).
         **named: More ranges, as in `volume=(100, 500)`.
     """

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wellposed._display import html_table, text_table
+from wellposed._display import Tabulated
 from wellposed._types import Floats
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.reduction import Reduction
@@ -45,7 +45,7 @@ class Attempt:
         return f"{self.solver}, {self.reason}: {self.verdict or self.status}"
 
 
-class Attempts(tuple[Attempt, ...]):
+class Attempts(Tabulated, tuple[Attempt, ...]):
     """The attempts of one solve, in order."""
 
     def _table(self) -> tuple[list[str], list[list[Any]]]:
@@ -62,12 +62,6 @@ class Attempts(tuple[Attempt, ...]):
             for a in self
         ]
         return ["", "solver", "status", "verdict", "iterations", "seconds", "why"], rows
-
-    def __repr__(self) -> str:
-        return text_table(*self._table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
 
 
 @dataclass(frozen=True, eq=False)

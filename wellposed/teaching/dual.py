@@ -94,8 +94,8 @@ def dual(model: Model, *, parameters: Values | None = None) -> Model:
         raise ValueError(f"{model.name!r} has no constraints, so its dual has no variables.")
     if kept:
         x = ca.vertcat(*(piece.column for piece in kept))
-        columns = np.concatenate([piece.places for piece in kept]) - m - n
-        form = shapes.constant(qp.P[columns][:, columns], "The Hessian")
+        inner = np.concatenate([piece.places for piece in kept]) - m - n
+        form = shapes.constant(qp.P[inner][:, inner], "The Hessian")
         gains.append(-sense / 2 * ca.bilin(form, x, x))
     constant = sense * problem.objective(np.zeros(n))
     (result.maximize if sense > 0 else result.minimize)(sum(gains, ca.MX(0)) + constant)
@@ -107,8 +107,9 @@ def dual(model: Model, *, parameters: Values | None = None) -> Model:
     edges = np.cumsum([0, *(len(piece.places) for piece in pieces)])
     for name, part in declared.variables.items():
         where = declared.columns.slices[name]
-        body = _combination(pulls[where], signs, [piece.column for piece in pieces], edges)
-        block = Block(ca.reshape(body, *shapes.matrix_size(part.shape)), part.shape, part.axes)
+        columns = [piece.column for piece in pieces]
+        body = _combination(pulls[where], signs, columns, edges, shapes.matrix_size(part.shape))
+        block = Block(body, part.shape, part.axes)
         cost = shapes.unflatten(sense * qp.q[where] + 0.0, part.shape)
         direction = sense * _sign_condition(part)
         label = f"{name}.stationarity" if name in result.variables else name
@@ -188,24 +189,50 @@ def _times(matrix: sp.csr_array, signs: Floats, column: ca.MX) -> ca.MX:
     return ca.densify(product if sign > 0 else -product)
 
 
+def _spread(block: sp.csr_array, column: ca.MX, size: tuple[int, int]) -> ca.MX | None:
+    """block @ column as a matrix, if each row or each column of that is one of its entries."""
+    if min(size) > 1 and block.nnz == block.shape[0] and (block.data == block.data[0]).all():
+        across, down = np.divmod(np.arange(block.shape[0]), size[0])
+        if (np.diff(block.indptr) == 1).all():
+            if column.numel() == size[0] and (block.indices == down).all():
+                return float(block.data[0]) * ca.mtimes(column, ca.DM.ones(1, size[1]))
+            if column.numel() == size[1] and (block.indices == across).all():
+                return float(block.data[0]) * ca.mtimes(ca.DM.ones(size[0]), column.T)
+    return None
+
+
 def _combination(
-    rows: sp.csr_array, signs: Floats, columns: list[ca.MX], edges: np.ndarray
+    rows: sp.csr_array,
+    signs: Floats,
+    columns: list[ca.MX],
+    edges: np.ndarray,
+    size: tuple[int, int],
 ) -> ca.MX:
-    """rows @ (signs * columns), as a sum over the columns that take part."""
+    """rows @ (signs * columns) in this size, as a sum over the columns that take part."""
     used = np.unique(np.searchsorted(edges, rows.indices[rows.data != 0], "right") - 1)
     groups = [used] if len(used) > _WRITTEN_OUT else used[:, None]
-    total = ca.MX.zeros(rows.shape[0])
+    total = ca.MX.zeros(*size)
     for group in groups:
         where = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in group])
-        total += _times(rows[:, where], signs[where], ca.vertcat(*(columns[k] for k in group)))
+        column = ca.vertcat(*(columns[k] for k in group))
+        term = _spread(sp.csr_array(rows[:, where] * signs[where]), column, size)
+        if term is None:
+            term = ca.reshape(_times(rows[:, where], signs[where], column), *size)
+        total += term
     return total
 
 
 def _name_data(result: Model, model: Model, p: Floats) -> None:
     """Arrays that have a name in the primal keep it when the dual is typeset."""
     declared = model.declaration
-    arrays = {name: declared.inputs.array(p, name) for name in declared.parameters}
-    named = {name: value for name, value in arrays.items() if 0 < np.ndim(value) <= 2}
-    constants = {name: shapes.constant(value, name) for name, value in named.items()}
-    constants |= {name: value for name, value in declared.constants.items() if value.numel() > 1}
+    parts: list[Variable | Constraint] = [*result.variables.values(), *result.constraints.values()]
+    orders = {frozenset(axis): axis for part in parts for axis in part.axes if axis is not None}
+    constants = {name: value for name, value in declared.constants.items() if value.numel() > 1}
+    for name, part in declared.parameters.items():
+        if 0 < len(part.shape) <= 2:
+            value = declared.inputs.array(p, name)
+            for k, axis in enumerate(part.axes):  # The dual has them in its multipliers' order.
+                if axis is not None:
+                    value = value.take(axis.get_indexer(orders.get(frozenset(axis), axis)), k)
+            constants[name] = shapes.constant(value, name)
     result.edit().constants |= {k: v for k, v in constants.items() if not result.kind_of(k)}

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import linprog
 
-from wellposed._display import Cells, Enumerated
+from wellposed._display import Captioned, Enumerated
 from wellposed._interrupt import interruptible
 from wellposed._types import Floats
 from wellposed.analysis.naming import named_dual, row_labels
@@ -84,11 +84,14 @@ class KKTPoints(Enumerated[Candidate]):
         self.unsolved, self.complete, self.note = unsolved, complete, note
         self.title = f"{count(len(self), 'KKT point')} of {name!r}"
         self.remark = textwrap.fill(note, 96, initial_indent="  ", subsequent_indent="  ")
-        self._rows = [cells for rows in groups for _, cells in rows]
-        self._rows += [[", ".join(active) or "none", "", "", "", _NOTHING] for active in unsolved]
+        self._rows = [[cells for _, cells in rows] for rows in groups]
+        self._rows[2] += [[", ".join(case) or "none", "", "", "", _NOTHING] for case in unsolved]
 
-    def _table(self) -> tuple[list[str], Cells]:
-        return ["active", "point", "multipliers", "objective", "conclusion"], self._rows
+    def _tables(self) -> list[Captioned]:
+        header = ["active", "point", "multipliers", "objective", "conclusion"]
+        titles = self.title, "Feasible points without multipliers", "Cases that give no KKT point"
+        tables = zip(titles, self._rows, strict=True)
+        return [(t, header * bool(rows), rows) for t, rows in tables if rows or t == self.title]
 
 
 @interruptible()

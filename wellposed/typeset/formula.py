@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
+
+from wellposed.declaration.labels import Axes
 
 Size = tuple[int, int]
 SCALAR = (1, 1)
@@ -26,6 +29,7 @@ class Formula:
     shape: Size = SCALAR
     args: tuple[Formula, ...] = ()
     data: Any = None
+    axes: Axes = field(default=(), compare=False)  # the labels of a name
 
     @cached_property
     def weight(self) -> int:
@@ -36,6 +40,15 @@ class Formula:
     def kinds(self) -> set[str]:
         """The kinds of all its nodes."""
         return {self.kind}.union(*(arg.kinds for arg in self.args))
+
+    def nodes(self) -> Iterator[Formula]:
+        yield self
+        for arg in self.args:
+            yield from arg.nodes()
+
+    def subscripts(self) -> Iterator[tuple[Any, Any]]:
+        """Of an index: for each axis what is taken, and that axis's labels or None."""
+        return zip_longest(self.data, self.args[0].axes)
 
     @property
     def scalar(self) -> bool:

@@ -12,7 +12,6 @@ import numpy as np
 
 from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.differentiate import gradient
-from wellposed.modeling import integrality
 from wellposed.typeset import formula as fm
 from wellposed.typeset.formula import Formula
 from wellposed.typeset.model_page import Typesetter, listed
@@ -78,7 +77,7 @@ class Lagrangian(Typesetter):
     def continuous(self, names: Iterable[str]) -> list[str]:
         """These variables, without those that are whole numbers throughout."""
         parts = self.declared.variables
-        return [n for n in names if integrality.kind(parts[n]) not in ("binary", "integer")]
+        return [n for n in names if parts[n].kind not in ("binary", "integer")]
 
     def _named(self, latex: str, shape: fm.Size = fm.SCALAR) -> Formula:
         key = f"\t{latex}"  # unlike any name of the user's

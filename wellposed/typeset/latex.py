@@ -2,11 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, starmap
+from numbers import Integral
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from wellposed.declaration import labels
+from wellposed.declaration.labels import Axes
 from wellposed.expressions.operations import BY_NAME
 from wellposed.typeset.formula import Formula, negated
 from wellposed.typeset.symbols import decimal, symbol, word
@@ -51,19 +57,45 @@ def _number(value: float) -> str:
     return decimal(value)
 
 
-def _axis(axis: Any) -> str:
+def label(key: Hashable) -> str:
+    return str(key) if isinstance(key, Integral) else word(labels.text(key))
+
+
+def _axis(axis: Any, index: pd.Index | None) -> str:
+    def entry(k: int) -> str:
+        return str(k) if index is None else label(index[k])
+
     if axis is None or isinstance(axis, str):
         return r"\bullet" if axis is None else symbol(axis)
     if len(axis) == 1:
-        return str(axis[0])
+        return entry(axis[0])
     if isinstance(axis, range) and axis.step == 1:
-        return rf"{axis[0]}{{..}}{axis[-1]}"
-    listed = axis if len(axis) <= 6 else [axis[0], axis[1], r"\dots", axis[-1]]
-    return f"({','.join(map(str, listed))})"
+        return rf"{entry(axis[0])}{{..}}{entry(axis[-1])}"
+    listed = (
+        map(entry, axis) if len(axis) <= 6 else [*map(entry, axis[:2]), r"\dots", entry(axis[-1])]
+    )
+    return f"({','.join(listed)})"
 
 
 def bracket(rows: Iterable[str]) -> str:
     return r"\begin{bmatrix} " + r" \\ ".join(rows) + r" \end{bmatrix}"
+
+
+def tupled(entries: Iterable[str], axes: Axes) -> str:
+    """A vector in one line, with its labels."""
+    if axes and axes[0] is not None:
+        entries = (rf"{label(k)}\colon {entry}" for k, entry in zip(axes[0], entries, strict=True))
+    return "(" + r",\; ".join(entries) + ")"
+
+
+def matrix(rows: list[list[str]], axes: Axes) -> str:
+    """A matrix, or a table if it has labels."""
+    if not axes:
+        return bracket(map(" & ".join, rows))
+    down, across = (range(n) if a is None else a for a, n in zip(axes, np.shape(rows), strict=True))
+    head = " & ".join(["", *map(label, across)])
+    body = r" \\ ".join(" & ".join([label(k), *row]) for k, row in zip(down, rows, strict=True))
+    return rf"\begin{{array}}{{l|{'r' * len(across)}}} {head} \\ \hline {body} \end{{array}}"
 
 
 class Writer:
@@ -170,9 +202,11 @@ class Writer:
                 return rf"{self.operand(args[0], _ATOM)}^{{\top}}"
             case "index":
                 base = self.operand(args[0], _ATOM)
+                if set(data) <= {"i", "j"} and (own := re.fullmatch(r"([^_]+_\{[^_^]*)\}", base)):
+                    return f"{own[1]},{','.join(data)}}}"
                 if args[0].kind in ("name", "index") and re.search(r"(?<!\\)_", base):
                     base = f"({base})"
-                return f"{base}_{{{','.join(map(_axis, data))}}}"
+                return f"{base}_{{{','.join(starmap(_axis, formula.subscripts()))}}}"
             case "relation":
                 return f" {SIGNS[data]} ".join(self.operand(arg, _SUM) for arg in args)
             case "keyword":

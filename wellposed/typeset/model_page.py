@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from wellposed.declaration.declaration import Declaration
-from wellposed.modeling import integrality
-from wellposed.typeset.latex import SIGNS, Writer
+from wellposed.declaration.labels import Axes
+from wellposed.typeset.latex import SIGNS, Writer, matrix, tupled
 from wellposed.typeset.page import MAX_ROWS, Page, Row, limited, wrapped
 from wellposed.typeset.statement import Statement
-from wellposed.typeset.symbols import word
+from wellposed.typeset.subscripts import by_entry
+from wellposed.typeset.symbols import decimal, word
 
+_SHORT = 4  # entries along an axis of data whose values are written out
 _SPACES = {"integer": r"\mathbb{Z}", "binary": r"\{0, 1\}"}
 
 
@@ -64,19 +68,20 @@ class Typesetter(Statement):
         if name in self.declared.constraints and name in self.declared.latex:
             return self.declared.latex[name]
         pieces, relation = [], ""
-        for item in self.condition(name).chain():
+        entries = by_entry(chain := self.condition(name).chain())
+        for item in entries or chain:
             if isinstance(item, str):
                 relation = f"{SIGNS[item]} "
             else:
                 first, *others = self.writer.terms(item)
                 pieces += [relation + first, *others]
-        return wrapped(pieces)
+        return wrapped(pieces + [r"\quad \text{for all } i, j"] * bool(entries))
 
     def condition_rows(self) -> list[Row]:
         names = list(self.declared.constraints)
         rows = limited(names, lambda name: [(self.condition_latex(name), self.note(name))])
         variables = self.declared.variables
-        bounded = [n for n in self.bounded() if integrality.kind(variables[n]) != "binary"]
+        bounded = [n for n in self.bounded() if variables[n].kind != "binary"]
         rows += limited(bounded, lambda name: [(self.condition_latex(name), "")])
         whole = [name for name, part in variables.items() if part.integer is not None]
         return rows + limited(whole, lambda name: [(self._whole(name), "")])
@@ -92,7 +97,7 @@ class Typesetter(Statement):
         """`x ∈ ℝ^{3×2}`; a shape that ends in 0 marks a list of indices."""
         space = r"\mathbb{R}" if all(shape) else r"\mathbb{N}"
         if part := self.declared.variables.get(name):
-            space = _SPACES.get(integrality.kind(part), space)
+            space = _SPACES.get(part.kind, space)
         time = self.declared.dynamics
         if time and name == time.time:
             ends = (self.writer.write(self.formula(name, end)) for end in (time.begin, time.end))
@@ -107,25 +112,31 @@ class Typesetter(Statement):
         """The sizes and values of the symbols. Invented names count only if `shown` uses them."""
         declared, source = self.declared, " ".join(formula for formula, _ in shown)
 
-        def described(name: str, shape: Sequence[int], value: object = None) -> str:
-            if value is None or any(size != 1 for size in shape):
+        def described(name: str, shape: Sequence[int], value: Any = None, axes: Axes = ()) -> str:
+            shape = [size for k, size in enumerate(shape) if size != 1 or k == 0 or len(shape) > 2]
+            if value is None or len(shape) > 2 or not all(0 < size <= _SHORT for size in shape):
                 return self.member(name, shape)
-            return f"{self.writer.name(name)} = {self.writer.write(self.reader.array(value))}"
+            table = np.reshape(
+                value.to_DM() if name in declared.constants else value, shape, order="F"
+            )
+            if table.size == 1:
+                shown = self.writer.write(self.reader.array(table))
+            elif table.ndim == 1:
+                shown = tupled(map(decimal, table), axes)
+            else:
+                shown = matrix([list(map(decimal, row)) for row in table], axes)
+            return f"{self.writer.name(name)} = {shown}"
 
+        def used(name: str) -> bool:
+            return self.writer.name(name) in source
+
+        given = [(n, p.shape, p.value, p.axes, p.is_array) for n, p in declared.parameters.items()]
         groups: dict[str, list[Any]] = {
             "variables": [(name, part.shape) for name, part in declared.variables.items()],
-            "parameters": [(name, p.shape, p.value) for name, p in declared.parameters.items()],
-            "data": [
-                *(
-                    (name, value.shape, value.to_DM().full() if value.is_scalar() else None)
-                    for name, value in declared.constants.items()
-                ),
-                *(
-                    item
-                    for item in self.reader.unnamed.items()
-                    if self.writer.name(item[0]) in source
-                ),
-            ],
+            "data": [item[:-1] for item in given if item[-1]],
+            "parameters": [item[:-1] for item in given if not item[-1]],
+            "constants": [(name, value.shape, value) for name, value in declared.constants.items()]
+            + [item for item in self.reader.unnamed.items() if used(item[0])],
         }
         rows = []
         for title, items in groups.items():

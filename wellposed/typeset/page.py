@@ -26,7 +26,7 @@ def limited(items: Sequence[Item], rows: Callable[[Item], Iterable[Row]]) -> lis
 def _width(source: str) -> int:
     """Roughly how many characters wide a formula comes out."""
     widest = re.sub(
-        r"\\begin\{bmatrix\}(.*?)\\end\{bmatrix\}",
+        r"\\begin\{(?:b?matrix|array)\}(.*?)\\end\{\w+\}",
         lambda found: max(found[1].split(r"\\"), key=len),
         source,
     )

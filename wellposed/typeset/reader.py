@@ -13,11 +13,13 @@ import numpy as np
 
 from wellposed._types import Expression
 from wellposed.declaration.parts import FUNCTIONALS, Parts
+from wellposed.declaration.symbols import layout_of
 from wellposed.expressions.graph import NAMES, positions
 from wellposed.expressions.operations import is_a, operation_at
 from wellposed.typeset import formula as fm
 from wellposed.typeset.formula import Formula
 from wellposed.typeset.idioms import RENAMED, entrywise, paired, unfilled
+from wellposed.typeset.subscripts import unshuffled
 
 MAX_WEIGHT = 300  # nodes of a formula that is still written out
 MAX_TERMS = 16
@@ -54,17 +56,20 @@ def _is_sum(node: ca.MX) -> bool:
 class Reader:
     """Reads the expressions of one model. `unnamed` gets the shape of each name that it invents."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, symbols: Sequence[ca.MX] = ()) -> None:
         self.unnamed: dict[str, fm.Size] = {}
         self._dynamics = parts.dynamics
-        self._taken = {*parts.variables, *parts.parameters, *parts.constants}
+        named: dict[str, Any] = {**parts.variables, **parts.parameters}
+        layouts = {symbol.name(): layout_of(symbol) for symbol in symbols}
+        layouts |= {name: (part.shape, part.axes) for name, part in named.items()}
+        self._axes = {name: axes for name, (_, axes) in layouts.items()}
+        self._taken = {*layouts, *parts.constants}
         self._constants = dict(parts.constants)
         self._known: dict[int, tuple[Expression, Formula]] = {
             hash(value): (value, Formula("name", value.shape, data=name))
             for name, value in parts.constants.items()
         }
-        named: dict[str, Any] = {**parts.variables, **parts.parameters}
-        self._folded = {name: part.shape for name, part in named.items() if len(part.shape) > 2}
+        self._folded = {name: shape for name, (shape, _) in layouts.items() if len(shape) > 2}
         self._index_sets: dict[tuple[int, ...], str] = {}
 
     def read(self, expression: Expression) -> Formula | None:
@@ -75,6 +80,22 @@ class Reader:
             except Unreadable:
                 continue
         return None
+
+    def summary(self, name: str, expression: Expression) -> Formula:
+        """An expression as a function of the symbols that it uses."""
+        used = {symbol.name() for symbol in ca.symvar(expression)}
+        names = [n for n in self._axes if n in used]
+        args = [Formula("name", data=name) for name in names[: MAX_STACK + 1]]
+        if len(args) > MAX_STACK:
+            args[2:] = fm.dots(), Formula("name", data=names[-1])
+        return fm.call(name, expression.shape, *args)
+
+    def matched(self, *sides: Formula) -> list[Formula]:
+        """The sides of a relation, without the subscripts that only pair equal labels."""
+        nodes = [node for side in sides for node in side.nodes()]
+        if not any(n.kind == "index" and not n.scalar and n.args[0].axes for n in nodes):
+            return list(sides)
+        return unshuffled(sides, {name: axis for axis, name in self._index_sets.items()})
 
     def array(self, values: Any) -> Formula:
         """Numbers as one number if they are all alike, else written out or by name."""
@@ -157,7 +178,7 @@ class Reader:
         if e.is_constant():
             return fm.number(float(e)) if isinstance(e, ca.SX) else self._constant(e)
         if e.is_symbolic():
-            return Formula("name", e.shape, data=e.name())
+            return Formula("name", e.shape, data=e.name(), axes=self._axes.get(e.name(), ()))
         if isinstance(e, ca.SX) and (e.is_output() or e.is_call()):
             raise Unreadable  # Entry by entry, a call has lost the shapes of its arguments.
         if e.is_output():

@@ -11,7 +11,7 @@ import numpy as np
 from wellposed.declaration.declaration import Declaration
 from wellposed.typeset import formula as fm
 from wellposed.typeset.formula import Formula
-from wellposed.typeset.reader import MAX_STACK, Reader
+from wellposed.typeset.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,9 @@ class Statement:
     def __init__(self, declared: Declaration) -> None:
         self.declared, self.reader = declared, Reader(declared)
 
-    def summary(self, name: str, expression: Any) -> Formula:
-        """An expression as a function of the symbols that it uses."""
-        used = {symbol.name() for symbol in ca.symvar(expression)}
-        names = [n for n in (*self.declared.variables, *self.declared.parameters) if n in used]
-        args = [Formula("name", data=name) for name in names[: MAX_STACK + 1]]
-        if len(args) > MAX_STACK:
-            args[2:] = fm.dots(), Formula("name", data=names[-1])
-        return fm.call(name, expression.shape, *args)
-
     def formula(self, name: str, expression: Any) -> Formula:
-        return self.reader.read(expression) or self.summary(name, expression)
+        found = self.reader.read(expression)
+        return self.reader.matched(found)[0] if found else self.reader.summary(name, expression)
 
     def term(self, name: str) -> Formula:
         return self.formula(name, self.declared.terms[name])
@@ -68,12 +60,15 @@ class Statement:
             left, relation, right = right, ">=", left
         limit = self.reader.read(right)
         if limit is None:
-            gap = self.summary(name, left - right)
+            gap = self.reader.summary(name, left - right)
             return Condition(name, gap, {relation: fm.ZERO})
         if right.is_constant() and limit.kind in ("ones", "product"):
             limit = self.reader.array(right.to_DM().full())
         numbers = {relation: right.to_DM().full().ravel("F")} if right.is_constant() else {}
-        return Condition(name, self.formula(name, left), {relation: limit}, numbers)
+        body, limit = self.reader.matched(
+            self.reader.read(left) or self.reader.summary(name, left), limit
+        )
+        return Condition(name, body, {relation: limit}, numbers)
 
     def _varies(self, expression: Any) -> bool:
         return any(symbol.name() in self.declared.variables for symbol in ca.symvar(expression))

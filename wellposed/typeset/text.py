@@ -1,7 +1,11 @@
 """Formulas as the Python that would declare them."""
 
+from itertools import starmap
 from typing import Any
 
+import pandas as pd
+
+from wellposed.declaration import labels
 from wellposed.typeset.formula import Formula, negated
 
 _RELATION, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
@@ -14,12 +18,18 @@ def _operand(formula: Formula, least: int) -> str:
     return text(formula) if binding >= least else f"({text(formula)})"
 
 
-def _axis(axis: Any) -> str:
-    if isinstance(axis, range) and len(axis) > 1:
-        return f"{axis.start or ''}:{axis.stop}{f':{axis.step}' if axis.step > 1 else ''}"
+def _axis(axis: Any, index: pd.Index | None) -> str:
+    if axis is None or isinstance(axis, str):
+        return axis or ":"
+    step = f":{axis.step}" if isinstance(axis, range) and axis.step > 1 else ""
+    if index is not None:
+        run = isinstance(axis, range)
+        keys = index[[axis[0], axis[-1]] if run and len(axis) > 1 else list(axis)].tolist()
+        keys = [repr(labels.text(key) if isinstance(key, pd.Timestamp) else key) for key in keys]
+        return ":".join(keys) + step if run else f"[{', '.join(keys)}]"
     if isinstance(axis, range):
-        return str(axis.start)
-    return ":" if axis is None else axis if isinstance(axis, str) else str(list(axis))
+        return f"{axis.start or ''}:{axis.stop}{step}" if len(axis) > 1 else str(axis.start)
+    return str(list(axis))
 
 
 def _cells(row: Formula) -> tuple[Formula, ...]:
@@ -51,7 +61,10 @@ def text(formula: Formula) -> str:
             least = _PRODUCT if len(args) == 1 else _POWER
             return factor + " * ".join(_operand(arg, least) for arg in args)
         case "matmul" if len(args) == 2 and args[0].kind == "ones" and args[0].shape[0] == 1:
-            return f"sum1({text(args[1])})"
+            return f"sum({text(args[1])})"
+        case "matmul" if len(args) == 2 and args[1].kind == "ones" and args[1].shape[1] == 1:
+            turned = args[0].kind == "transpose"
+            return f"sum({text(args[0].args[0] if turned else args[0])}, axis={int(not turned)})"
         case "matmul":
             return " @ ".join(_operand(arg, _POWER) for arg in args)
         case "divide":
@@ -61,7 +74,11 @@ def text(formula: Formula) -> str:
         case "transpose":
             return f"{_operand(args[0], _ATOM)}.T"
         case "index":
-            return f"{_operand(args[0], _ATOM)}[{', '.join(map(_axis, data))}]"
+            labelled = any(index is not None for index in args[0].axes)
+            where = ", ".join(starmap(_axis, formula.subscripts()))
+            return (
+                f"{_operand(args[0], _ATOM)}{'.loc' * (labelled and not formula.scalar)}[{where}]"
+            )
         case "stack" if data == "rows" and all(c.scalar for row in args for c in _cells(row)):
             rows = (text(r) if r.scalar else f"[{', '.join(map(text, _cells(r)))}]" for r in args)
             return f"[{', '.join(rows)}]"

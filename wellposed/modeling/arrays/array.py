@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from wellposed.declaration import labels as labelling
 from wellposed.declaration import symbols
-from wellposed.declaration.shapes import MASKED, XARRAY, brief
+from wellposed.declaration.shapes import MASKED, XARRAY
 from wellposed.modeling.arrays import entrywise, indexing, instead, products, reductions, views
 from wellposed.modeling.arrays.block import (
     Block,
@@ -28,6 +28,7 @@ from wellposed.modeling.arrays.block import (
     transposed,
 )
 from wellposed.modeling.arrays.groups import GroupBy
+from wellposed.typeset.expression import brief, typeset
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions; functions/ fills this in.
 RELATIONS = {np.less_equal: "<=", np.greater_equal: ">=", np.equal: "=="}
@@ -568,11 +569,20 @@ class Array(Holder):
         state = (content, block.shape, block.axes, block.boolean), self._frozen, sides, relation
         return _restore, symbols.dumps(state)
 
+    def _written(self) -> list[ca.MX | str]:
+        """The expression, or a comparison's sides and sign as the user wrote them."""
+        parts = self._sides or [self._block]
+        return [part if isinstance(part, str) else part.with_gaps(None).mx for part in parts]
+
+    def _repr_latex_(self) -> str | None:
+        block = self._block
+        if block.value is not None or not block.size:
+            return None
+        return typeset(self._written(), block.shape, block.every_axis)
+
     def __repr__(self) -> str:
         block = self._block
-        content = (
-            brief(block.with_gaps(None).mx) if block.value is None else np.array2string(block.value)
-        )
+        content = brief(*self._written()) if block.value is None else np.array2string(block.value)
         axes = "".join(
             f"\n  axis {k}: {labelling.listing(axis)}"
             for k, axis in enumerate(block.axes)

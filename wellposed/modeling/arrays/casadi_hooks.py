@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 
 from wellposed.declaration import labels
-from wellposed.declaration.shapes import brief, check_plain
+from wellposed.declaration.shapes import check_plain
 from wellposed.declaration.symbols import uses_ours
 from wellposed.expressions.operations import TABLE
 from wellposed.modeling.arrays.array import Array, ChainedComparisonError, call
 from wellposed.modeling.arrays.block import axes_of, check_labels
+from wellposed.typeset.expression import brief
 
 COMPARISONS = {op.codes[0]: op.relation for op in TABLE if op.relation}
 TWO_SIDED = "For two sides, write model.constraint(name, expression, lower=a, upper=b)."
@@ -133,11 +134,19 @@ def _guarded(function: Callable[..., ca.MX], *, entrywise: bool = True) -> Calla
     return guarded
 
 
+def _sum_method(self: ca.MX) -> Callable[..., ca.MX]:
+    """`.sum()` for a model's CasADi symbols, as its Arrays have it."""
+    if not uses_ours(self):
+        raise AttributeError("'MX' object has no attribute 'sum'")
+    return lambda axis=None, out=None: {0: ca.sum1, 1: ca.sum2, None: ca.sum}[axis](self)
+
+
 _BARE = frozenset([ca.MX, ca.SX, ca.DM, float, int, np.float64, np.ndarray])
 _FUNCTIONS = "plus minus times rdivide power fmin fmax fmod atan2 hypot copysign dot if_else mtimes"
 _OPERATORS = "add sub mul truediv pow matmul le lt ge gt ne"
 ca.MX.__bool__, ca.MX.__eq__ = _explained_truth, _guarded(_ordered_equal)
 ca.MX.__getitem__, ca.MX.__setitem__, ca.MX.nz = _masked_get, _masked_set, property(_Nonzeros)
+ca.MX.sum = property(_sum_method)
 for _name in _FUNCTIONS.split():
     setattr(ca, _name, _guarded(getattr(ca, _name), entrywise=_name != "mtimes"))
 for _name in _OPERATORS.split():

@@ -132,6 +132,8 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
     name = ufunc.__name__
     if blocks[0].boolean and blocks[-1].boolean and name in _ON_BOOLEANS:
         name = f"logical_{_ON_BOOLEANS[name]}"
+    if name == "bitwise_xor":
+        raise TypeError("In Python, ^ is not a power. Write x**2.")
     if not has_ufunc(name):
         raise TypeError(
             f"{name} has no form for unknowns. Write it with arithmetic, np.where, and functions "

@@ -14,6 +14,7 @@ _ADVICE = {
     "apply map agg transform pipe": "the function of the whole Array, such as np.exp(x)",
     "rolling": "np.lib.stride_tricks.sliding_window_view(x, n).sum(axis=-1)",
     "resample": "x.groupby(function_of_a_label).sum()",
+    "value X varValue solution_value": "s.value(x) or s['x'], for a solution s = m.solve()",
     "flat": "x.ravel()",
     "numel size1 size2 is_scalar": "x.size or x.shape, or casadi.MX(x) for CasADi's own object",
 }

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.declaration.labels import Axes
 from wellposed.modeling.answer import Answer
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.residuals import Balance, infeasibility
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import CLEAR
 from wellposed.typeset.kkt_page import Lagrangian, Side, held_row
-from wellposed.typeset.latex import SIGNS, bracket
+from wellposed.typeset.latex import SIGNS, bracket, matrix, tupled
 from wellposed.typeset.page import Page, Row, limited, wrapped
 from wellposed.typeset.symbols import decimal, word
 from wellposed.verify.constraint_qualification import activity
@@ -65,15 +66,18 @@ class _Filled:
     def column(self, values: Any) -> str:
         return self.number(values[0]) if len(values) == 1 else bracket(map(self.number, values))
 
-    def equals(self, name: str, value: Any) -> str:
-        """`x = (1, 2)`, or the range of the entries of a long vector or a matrix."""
+    def equals(self, name: str, value: Any, axes: Axes) -> str:
+        """`x = (1, 2)`, a table with its labels, or the range of the entries of a large array."""
         array = np.asarray(value)
         if array.size == 1:
             return f"{name} = {self.number(array.item())}"
         if array.ndim == 1 and array.size <= _SHORT:
-            return f"{name} = ({', '.join(map(self.number, array))})"
+            return f"{name} = {tupled(map(self.number, array), axes)}"
+        if array.ndim == 2 and max(array.shape) <= _SHORT:
+            return f"{name} = {matrix([list(map(self.number, row)) for row in array], axes)}"
         low, high = self.number(array.min()), self.number(array.max())
-        return rf"{name} \in [{low}, {high}]^{{{array.size}}}"
+        within = f"= {low}" if low == high else rf"\in [{low}, {high}]"
+        return rf"{name} {within} \text{{ in all {array.size:,} entries}}"
 
     def dual(self, side: Side) -> Any:
         which = {">=": "lower", "<=": "upper"}.get(side.relation)
@@ -102,11 +106,17 @@ class _Filled:
         shape = self.declared.variables[name].shape
         value = self.cleaned(self.at.x[where], self.at.size[where]).reshape(shape, order="F")
         if value.size:
-            yield self.equals(self.lagrangian.writer.name(name), value), ""
+            yield (
+                self.equals(
+                    self.lagrangian.writer.name(name), value, self.declared.columns.axes[name]
+                ),
+                "",
+            )
 
     def multiplier(self, side: Side) -> Iterable[Row]:
         if np.size(dual := self.dual(side)):
-            yield self.equals(self.lagrangian.writer.write(side.multiplier), dual), ""
+            axes = self.declared.dual_of(side.name)[0].axes
+            yield self.equals(self.lagrangian.writer.write(side.multiplier), dual, axes), ""
 
     def stationarity(self, name: str) -> Iterable[Row]:
         declared, m = self.declared, self.problem.m
@@ -124,6 +134,12 @@ class _Filled:
             yield rf"{norm} = {size} " + (r"\approx 0" if holds else r"\ne 0"), label
             return
         pieces = [rf"\underbrace{{{self.column(gradient)}}}_{{{word('objective')}}}"]
+        if len(gradient) > 1 and (
+            declared.columns.axes[name] or len(declared.columns.shapes[name]) > 1
+        ):
+            entries = declared.columns.labels(np.arange(where.start, where.stop))
+            names = r" \\ ".join(word(entry[len(name) + 1 : -1]) for entry in entries)
+            pieces[0] = rf"\begin{{matrix}} {names} \end{{matrix}} \;\; {pieces[0]}"
         for row_name, rows in declared.rows.slices.items():
             if block[rows].nnz:
                 weights, normals = y[rows], block[rows].toarray()
@@ -158,6 +174,16 @@ class _Filled:
             (relation,) = self.lagrangian.condition(name).limits
             left, right = (left, right) if relation == part.sides[1] else (right, left)
             text = rf"{self.number(left)} {SIGNS[relation]} {self.number(right)} \quad {text}"
+        rows = np.arange(len(self.active))[self.rows(name)]
+        if name not in self.violated and not self.at.equal[rows].all():
+            tight = rows[self.active[rows]] - (0 if part else self.problem.m)
+            names = (self.declared.rows if part else self.declared.columns).labels(tight[:_SHORT])
+            text += r"\text{, active}" if len(tight) else r"\text{, inactive}"
+            if 0 < len(tight) < len(rows):
+                keys = [f"[{word(entry[len(name) + 1 : -1])}]" for entry in names]
+                more = [rf"\text{{ in {len(tight):,} of {len(rows):,} entries}}"]
+                listed = [r"\text{ in }", *keys] if len(tight) <= _SHORT else more
+                text = wrapped([text, *listed], r"\,")
         yield text, self.lagrangian.note(name)
 
     def complementarity(self, side: Side) -> Iterable[Row]:
