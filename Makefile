@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # Without cached bytecode, each of the many processes that the tests start compiles every import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors floors dev cyipopt types suite
+.PHONY: demo test test-browser test-floors floors dev cyipopt types suite
 
 demo: $(VENV)/.installed
 	$(BIN)/python tools/install_cyipopt.py
@@ -16,6 +16,11 @@ test: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(MAKE) --no-print-directory --jobs=2 types suite
+
+# Opens a lesson in JupyterLab and moves a slider. It needs chromium on the PATH, or in $CHROMIUM.
+test-browser: $(VENV)/.installed
+	$(INSTALL) --editable ".[browser]"
+	$(BIN)/pytest tests/browser
 
 dev: $(VENV)/.installed-dev
 

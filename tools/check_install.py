@@ -2,7 +2,8 @@
 
 The committed HEAD goes into two new environments without extras: once as a wheel, and once from a
 git URL. In each, `wellposed lme camel` and `wellposed solve` on an .nl file must give the right
-answer. It needs the package index and takes a few minutes, so the tests leave it out.
+answer. Then the README's commands for the course must lead to a first lesson that runs, in
+a real kernel. It needs the package index and takes a few minutes, so the tests leave it out.
 """
 
 import json
@@ -23,6 +24,7 @@ NL = (
 
 def run(*command: str | Path, folder: Path) -> str:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
+    environment["PATH"] = f"{folder / 'env/bin'}{os.pathsep}{environment['PATH']}"
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
@@ -39,7 +41,18 @@ def check(source: str | Path, folder: Path) -> None:
     report = json.loads((folder / "camel/report.json").read_text())
     (folder / "bowl.nl").write_text(NL)
     solved = json.loads(run(command, "solve", "bowl.nl", "--json", folder=folder))
+    version = run(command, "--version", folder=folder)
+    extra = f"wellposed[notebook] @ {source.as_uri() if isinstance(source, Path) else source}"
+    run(python, "-m", "pip", "install", "--no-compile", extra, folder=folder)
+    run(command, "course", "lessons", folder=folder)
+    jupyter, lesson = folder / "env/bin/jupyter", folder / "lessons/01-first-model.ipynb"
+    run(jupyter, "lab", "--version", folder=folder)
+    run(jupyter, "execute", "--inplace", lesson, folder=folder)
+    shown = lesson.read_text(encoding="utf-8")
     passed = {
+        "it tells its version": version.startswith("wellposed 0"),
+        "the first lesson runs": "a global minimum" in shown and "image/png" in shown,
+        "it has sliders": "application/vnd.jupyter.widget-view" in shown,
         "it is imported from the new environment": Path(where).is_relative_to(folder),
         "LME draws the 3 minima": (report["minima_kept"], report["extra_minima"]) == (3, 0),
         "the .nl file is solved": math.isclose(solved["objective"], 4, rel_tol=1e-6),

@@ -1,9 +1,20 @@
 """Optional dependencies."""
 
 import importlib
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, requires
+from importlib import metadata
 from types import ModuleType
+
+
+def how_to_install(extra: str) -> str:
+    """The command for an extra's own packages, which works with or without a checkout."""
+    try:
+        lines = metadata.requires("wellposed") or []
+    except metadata.PackageNotFoundError:
+        lines = []
+    packages = [f'"{line.split(";")[0]}"' for line in lines if f"'{extra}'" in line]
+    if not packages:
+        return f'In a checkout of wellposed, run: pip install ".[{extra}]"'
+    return f"Run: pip install {' '.join(packages)}"
 
 
 def require(module: str, *, extra: str) -> ModuleType:
@@ -11,10 +22,5 @@ def require(module: str, *, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        needed = []
-        with suppress(PackageNotFoundError):
-            needed = [line for line in requires("wellposed") or () if f"'{extra}'" in line]
-        packages = " ".join(f'"{line.split(";")[0]}"' for line in needed) or module
-        raise ImportError(
-            f"This needs the '{extra}' extra ({error}). Run: pip install {packages}"
-        ) from error
+        needs = f"This needs the '{extra}' extra ({error})."
+        raise ImportError(f"{needs} {how_to_install(extra)}") from error

@@ -87,7 +87,7 @@ def test_many_weak_rows_give_a_direction_or_an_honest_undecided(model):
     copositive = model(lambda x: ca.sum1(x) ** 2 - 0.5 * ca.sumsqr(x), n=40, lower=0)
     a = wp.audit(copositive, {"x": 0})
     assert a.verdict == "UNDECIDED"
-    assert "too many weakly active" in a.summary
+    assert "too many active constraints have a dual of zero" in a.summary
 
 
 @pytest.mark.parametrize("x", [0, 1e-12, 1e-8, 1e-4])
@@ -276,7 +276,7 @@ def test_names_stay_text_and_a_long_list_is_summarized():
     a = wp.audit(m.solve())
     html = a._repr_html_()
     assert not any(tag in html for tag in ("<b>", "<i>", "<script>", "$x$"))
-    assert "<script> (500 rows" in repr(a)
+    assert "<script> (500 entries" in repr(a)
     assert len(html) < 2000
     assert json.loads(to_json(a.to_dict()))["verdict"] == "LOCAL_OPTIMUM"
     assert pickle.loads(pickle.dumps(a)).active == a.active

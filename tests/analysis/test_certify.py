@@ -85,7 +85,7 @@ def test_a_rounded_point_needs_a_tolerance():
         ("(x + y)**2 - 1e-20 * (x - y)**2", [], "saddle"),
         ("x**2 + y**4", [], "moves v[1]."),
         ("(x - 1)**2 + y**2", [], "not stationary"),
-        ("x**2 + y**2", ["x >= 0"], "does not push"),
+        ("x**2 + y**2", ["x >= 0"], "gains nothing"),
         ("x + y**2", ["x >= 0", "2 * x >= 0"], "c0, c1 are linearly dependent"),
         ("x + y**2", ["x**3 >= 0"], "not stationary"),
         ("x + y**2", ["x >= 1"], "violates c0"),

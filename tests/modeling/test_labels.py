@@ -34,7 +34,7 @@ def test_results_come_back_under_the_labels():
     )
     pd.testing.assert_series_equal(s.value(s.model["ship"].stack()), expected.stack())
     assert s.dual("ship").loc["Seattle", "Topeka"] == pytest.approx(0.5)
-    assert s["demand"].equals(DEMAND) and "Chicago: 1.8" in repr(s)
+    assert s["demand"].equals(DEMAND) and "need[Chicago]      active     1.8" in repr(s)
     assert {"need[Chicago]", "ship[Seattle, Topeka] >= 0"} <= set(wp.audit(s).active)
 
 

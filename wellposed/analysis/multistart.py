@@ -78,7 +78,7 @@ class Optima(Enumerated[Solution]):
             remarks.append(f"Left out: {left}.")
         if copies:
             remarks.append(
-                f"{copies:,} look like turned, mirrored or relabelled copies of others: "
+                f"Turned, mirrored or relabelled copies seem to make up {copies:,} of these: "
                 "symmetric=True counts each kind once."
             )
         elif once := self.counts.count(1):

@@ -180,7 +180,11 @@ class Sensitivity(Tabulated):
         declared = source(self._declared)
         columns, inputs = declared.columns, declared.inputs
         names = list(islice(declared.parameters, _COLUMNS))
-        if 0 < inputs.size <= _COLUMNS and columns.size < MAX_ROWS:
+        if (
+            0 < inputs.size <= 2 * _COLUMNS
+            and len(names) == len(declared.parameters)
+            and columns.size < MAX_ROWS
+        ):
             by, own = inputs.positions(names), columns.positions(declared.variables)
             slopes = [np.ravel(self.objective[name], order="F") for name in names]
             table = [["objective", *_rounded(np.concatenate(slopes)[by]).tolist()]]

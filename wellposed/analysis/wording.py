@@ -166,7 +166,7 @@ def qualification(found: Finding, vanishing: Sequence[str], dependent: Sequence[
         effect = (
             "Solvers tend to stall at such points, and even an optimum may have no multipliers."
         )
-    return [f"The constraint qualification (LICQ) fails: {'; '.join(causes)}. {effect}"]
+    return [f"The constraint qualification fails: {'; '.join(causes)}. {effect}"]
 
 
 def relaxation(found: Relaxation | None, conflict: Sequence[str], linear: bool) -> str:

@@ -3,11 +3,13 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from wellposed._version import __version__
 from wellposed.cli.apply import apply
+from wellposed.cli.course import course
 from wellposed.cli.images import images
 from wellposed.cli.lcc import lcc
 from wellposed.cli.lme import lme
@@ -20,6 +22,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"wellposed {__version__}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", help="Show the version.", callback=_show_version)
+
+
+@app.callback()
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    pass
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -46,5 +62,5 @@ def _reporting(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (solve, compare, solvers, lme, lcc, images, apply):
+for _command in (solve, compare, solvers, course, lme, lcc, images, apply):
     app.command()(_reporting(_command))

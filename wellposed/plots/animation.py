@@ -27,6 +27,12 @@ _ICONS |= {"play fa-flip-horizontal": "rewind", "step-forward": "next", "fast-fo
 class Film(FuncAnimation):
     """A matplotlib animation. A notebook shows a player, or else the last frame."""
 
+    def __del__(self) -> None:
+        """Unlike a window's animation, it need not be kept to be seen."""
+
+    def __repr__(self) -> str:
+        return "An animation of solvers' iterates. .save('a.gif') writes it to a file."
+
     def _repr_png_(self) -> bytes:
         self._func(list(self.new_frame_seq())[-1])  # type: ignore[attr-defined]
         self._fig.savefig(file := io.BytesIO(), format="png", dpi=_DPI)  # type: ignore[attr-defined]

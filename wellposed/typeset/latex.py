@@ -83,9 +83,10 @@ def bracket(rows: Iterable[str]) -> str:
 
 def tupled(entries: Iterable[str], axes: Axes) -> str:
     """A vector in one line, with its labels."""
-    if axes and axes[0] is not None:
-        entries = (rf"{label(k)}\colon {entry}" for k, entry in zip(axes[0], entries, strict=True))
-    return "(" + r",\; ".join(entries) + ")"
+    if not axes or axes[0] is None:
+        return f"({', '.join(entries)})"
+    pairs = (rf"{label(key)}\colon {entry}" for key, entry in zip(axes[0], entries, strict=True))
+    return "(" + r",\; ".join(pairs) + ")"
 
 
 def matrix(rows: list[list[str]], axes: Axes) -> str:

@@ -117,7 +117,7 @@ class Typesetter(Statement):
             if value is None or len(shape) > 2 or not all(0 < size <= _SHORT for size in shape):
                 return self.member(name, shape)
             table = np.reshape(
-                value.to_DM() if name in declared.constants else value, shape, order="F"
+                value.to_DM().full() if name in declared.constants else value, shape, order="F"
             )
             if table.size == 1:
                 shown = self.writer.write(self.reader.array(table))

@@ -74,11 +74,10 @@ def text(formula: Formula) -> str:
         case "transpose":
             return f"{_operand(args[0], _ATOM)}.T"
         case "index":
-            labelled = any(index is not None for index in args[0].axes)
+            axes = [index for index in args[0].axes if index is not None]
+            plain = not axes or (formula.scalar and all(a.inferred_type == "string" for a in axes))
             where = ", ".join(starmap(_axis, formula.subscripts()))
-            return (
-                f"{_operand(args[0], _ATOM)}{'.loc' * (labelled and not formula.scalar)}[{where}]"
-            )
+            return f"{_operand(args[0], _ATOM)}{'' if plain else '.loc'}[{where}]"
         case "stack" if data == "rows" and all(c.scalar for row in args for c in _cells(row)):
             rows = (text(r) if r.scalar else f"[{', '.join(map(text, _cells(r)))}]" for r in args)
             return f"[{', '.join(rows)}]"
