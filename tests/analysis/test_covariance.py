@@ -4,8 +4,10 @@ import casadi as ca
 import numpy as np
 import pytest
 from scipy.optimize import curve_fit
+from scipy.signal import lfilter
 
 import wellposed as wp
+from wellposed.kkt import least_squares
 
 T = np.linspace(0, 4, 40)
 SIGMA = 0.02 + 0.02 * T
@@ -105,3 +107,52 @@ def test_a_kink_of_the_objective_is_not_taken_for_a_constraint():
         assert (np.diag(wp.covariance(m.solve(), residuals)) > 0).all()
     m.constraint("size", abs(p).sum() <= 0.1)
     assert abs(fitted(m, residuals).to_numpy()).max() < 1e-20
+
+
+def tracked(n, idle=False):
+    """A decaying state with a known start, whose rate, offset and pushes are all fitted."""
+    rng, m = np.random.default_rng(0), wp.Model()
+    rate, level = m.continuous("rate", start=0.5), m.continuous("level", 1 + idle).sum()
+    x, push = m.continuous("x", n + 1), m.continuous("push", n)
+    drive = np.sin(np.arange(n) / 3)
+    m.constraint("motion", x[1:] == rate * x[:-1] + drive + push)
+    m.constraint("start", np.stack([x[0], 2 * x[0]]) == 0)
+    data = lfilter([0, 1], [1, -0.8], np.append(drive, 0)) + 1 + 0.1 * rng.normal(size=n + 1)
+    residuals = np.concatenate([x + level - data, 2 * push])
+    m.minimize((residuals**2).sum())
+    return m, residuals
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot determine level")
+@pytest.mark.parametrize("idle", [False, True])
+def test_sparse_factors_agree_with_the_svd(idle, monkeypatch):
+    m, residuals = tracked(150, idle)
+    s = m.solve()
+    with monkeypatch.context() as patch:
+        patch.delattr(least_squares, "_dense")
+        found = wp.covariance(s, residuals)
+    monkeypatch.setattr(least_squares, "_sparse", lambda *_: None)
+    np.testing.assert_allclose(found, wp.covariance(s, residuals), rtol=1e-7, atol=1e-13)
+    assert np.isinf(found.loc["level[0]", "level[0]"]) == idle
+    part = wp.covariance(s, residuals, of=[m["x"][[7, 2]], "rate", m["x"][2]])
+    assert part.index.tolist() == ["x[7]", "x[2]", "rate"]
+    np.testing.assert_allclose(part, found.loc[part.index, part.index], rtol=1e-7)
+
+
+def test_a_large_fit_gives_the_variables_that_are_asked_for():
+    m, residuals = tracked(3000)
+    s = m.solve()
+    assert (
+        abs(s["rate"] - 0.8) < 3 * wp.covariance(s, residuals, of="rate").iloc[0, 0] ** 0.5 < 0.01
+    )
+    with pytest.raises(ValueError, match="of="):
+        wp.covariance(s, residuals)
+
+
+def test_a_direction_that_is_barely_determined_is_left_to_the_svd():
+    m = wp.Model()
+    x = m.continuous("x", 300)
+    residuals = np.concatenate([np.diff(x), 1e-8 * x[:1]])
+    m.minimize((residuals**2).sum())
+    found = wp.covariance(m.solve(), residuals, absolute=True, of=x[0])
+    assert found.iloc[0, 0] == pytest.approx(1e16, rel=1e-4)

@@ -4,38 +4,47 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import casadi as ca
 import numpy as np
 import pandas as pd
-import scipy.linalg
 import scipy.sparse as sp
 
-from wellposed._interrupt import checkpoint, interruptible
-from wellposed._types import Floats, Mask
+from wellposed._interrupt import interruptible
+from wellposed._types import Floats, Indices, Mask
 from wellposed.analysis.wording import listing
+from wellposed.declaration.labels import numpy_order
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
 from wellposed.expressions.graph import pattern
 from wellposed.frontend.solution import Solution
+from wellposed.kkt.least_squares import inverse
+from wellposed.kkt.reduced_hessian import scaled
+from wellposed.modeling.arrays import Array
+from wellposed.modeling.bounding import selection
 from wellposed.modeling.builder import Term
 from wellposed.modeling.comparisons import expression_of, is_comparison
 from wellposed.modeling.examining import Examined
+from wellposed.nlp.point import positive
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
 from wellposed.reductions.reformulation import Reformulated
 from wellposed.verify.constraint_qualification import activity
 
-MAX_VARIABLES = 5000  # The linear algebra is dense, and takes a minute or two at this size.
-_CHUNK = 5_000_000  # entries of the Jacobian that are dense at one time
-_EPSILON = np.finfo(float).eps
-_NOISE = 50 * _EPSILON  # in a singular value, once every column has length 1
+MAX_CHOSEN = 5000  # rows of the table, which has their square in entries
 _OFF_CENTRE = 0.1  # A fit may miss its optimum by this many standard errors without a warning.
+
+Chosen: TypeAlias = str | Array | ca.MX
 
 
 @interruptible()
 def covariance(
-    solution: Solution, residuals: Term | Sequence[Term], *, absolute: bool = False
+    solution: Solution,
+    residuals: Term | Sequence[Term],
+    *,
+    absolute: bool = False,
+    of: Chosen | Sequence[Chosen] | None = None,
 ) -> pd.DataFrame:
     """The covariance of the variables of a fit that minimized the sum of squares of `residuals`.
 
@@ -43,24 +52,30 @@ def covariance(
     sum of squares per degree of freedom, as in SciPy's `curve_fit`. With `absolute`, the residuals
     are divided by their known standard deviations already, and s² is 1. A variable that the data
     cannot determine is named in a warning; its variance is infinite, and its covariances are NaN.
+
+    `of` keeps the table to some variables: a name, a variable, a selection such as `x[:3]`, or a
+    list of those. The others still count as fitted, and there can be any number of them.
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"covariance takes a Solution, not a {type(solution).__name__}.")
     declared = solution.declaration
     if solution.status not in (Status.CONVERGED, Status.FAILED) or solution.violations():
         raise ValueError(f"The solve ended as {solution.status}, so its point is no fit.")
-    _check_size(declared.columns.size)
+    chosen = _chosen(solution, of)
     r, J = _linearized(solution, residuals)
-    examined = solution.examined()
-    found = examined.found
-    _check_size(len(found.at.x))  # Kinks add variables.
-    J.resize(len(r), len(found.at.x))
-    R, projected = _triangle(J, r)
-    basis = _free_directions(examined, solution.outcome.tolerance, np.linalg.norm(R, axis=0))
-    U, sizes, Vt = np.linalg.svd(R @ basis.scaled)
-    noise = max(_NOISE, _EPSILON * np.sqrt(len(r))) * max(sizes.max(initial=0), 1)
-    rank, own = int((sizes > noise).sum()), slice(declared.columns.size)
-    spread = basis.scaled[own] @ (Vt[:rank].T / sizes[:rank])
+    examined, tolerance = solution.examined(), solution.outcome.tolerance
+    size = examined.found.at.size
+    J.resize(len(r), len(size))  # Kinks add variables.
+    lengths = np.sqrt(np.bincount(J.indices, J.data**2, len(size)))
+    # A variable that no residual sees is scaled by its size, to weigh as much as the others.
+    typical = np.median((lengths * size)[seen]) if (seen := lengths > 0).any() else 1.0
+    units = np.where(seen, 1 / positive(lengths), size / typical)
+    free, A = _binding(examined, tolerance, units)
+    moving = free[chosen]
+    found = inverse(
+        scaled(J, np.ones(len(r)), units)[:, free], A, r, free.cumsum()[chosen[moving]] - 1
+    )
+    rank = found.rank
     if not absolute and len(r) <= rank:
         raise ValueError(
             f"{len(r)} residuals leave no degree of freedom beside {rank} fitted numbers, so their "
@@ -68,23 +83,33 @@ def covariance(
             "divided by known standard deviations, pass absolute=True."
         )
     variance = 1.0 if absolute else r @ r / (len(r) - rank)
-    miss = U[:, :rank].T @ projected
-    moves = np.abs(spread @ miss) > reach(solution.outcome.tolerance) * found.at.size[own]
-    if miss @ miss > _OFF_CENTRE**2 * variance and moves.any():
+    own = np.flatnonzero(free[: declared.columns.size])
+    moves = np.abs(found.step[: len(own)]) * units[own] > reach(tolerance) * size[own]
+    if found.gain > _OFF_CENTRE**2 * variance and moves.any():
         warnings.warn(
             "The solution does not minimize the sum of squares of these residuals, so this is not "
             "its covariance. Check that they are the objective's, with its weights and penalties.",
             stacklevel=3,
         )
-    # Rounding tilts an undetermined direction by this much towards the determined ones.
-    tilt = np.clip(noise / sizes[:rank].min(initial=1), np.sqrt(_EPSILON), 1e-3)
-    loose = np.linalg.norm(basis.unit[own] @ Vt[rank:].T, axis=1) > tilt
-    return _table(solution, variance * (spread @ spread.T), loose)
+    matrix, loose = np.zeros((len(chosen), len(chosen))), np.zeros(len(chosen), bool)
+    matrix[np.ix_(moving, moving)], loose[moving] = found.matrix, found.loose
+    matrix *= variance * units[chosen] * units[chosen, None]
+    return _table(declared.columns.labels(chosen), matrix, loose)
 
 
-def _check_size(count: int) -> None:
-    if count > MAX_VARIABLES:
-        raise ValueError(f"The fit has {count:,} variables, and the limit is {MAX_VARIABLES:,}.")
+def _chosen(solution: Solution, of: Chosen | Sequence[Chosen] | None) -> Indices:
+    """The entries, each variable's in NumPy's order."""
+    declared, parts = solution.declaration, [np.zeros(0, np.intp)]
+    for given in declared.variables if of is None else of if isinstance(of, list | tuple) else [of]:
+        found = selection(declared, given)
+        start = declared.columns.slices[found.name].start
+        parts.append(start + found.places[numpy_order(found.shape)])
+    if len(chosen := pd.unique(np.concatenate(parts))) > MAX_CHOSEN:
+        raise ValueError(
+            f"The table would have {len(chosen):,} rows, and the limit is {MAX_CHOSEN:,}. "
+            "Choose the variables of interest with of=."
+        )
+    return np.asarray(chosen)
 
 
 def _linearized(
@@ -108,49 +133,18 @@ def _linearized(
     return r, sp.csr_array((entries, pattern(slopes)), slopes.shape)
 
 
-def _triangle(J: sp.csr_array, r: Floats) -> tuple[Floats, Floats]:
-    """R and Qᵀr of J = QR. JᵀJ is never formed, since that would square the condition number."""
-    n = J.shape[1]
-    both, step = np.zeros((0, n + 1)), max(_CHUNK // n, n)
-    for start in range(0, len(r), step):
-        checkpoint()
-        rows = slice(start, start + step)
-        more = np.column_stack([J[rows].toarray(), r[rows]])
-        both = np.asarray(np.linalg.qr(np.vstack([both, more]), "r"))
-    return both[:n, :n], both[:n, n]
-
-
-class _Basis:
-    """Orthonormal columns `unit` in scaled variables, and the same as moves of x, `scaled`."""
-
-    def __init__(self, unit: Floats, lengths: Floats) -> None:
-        self.unit, self.scaled = unit, unit / lengths[:, None]
-
-
-def _free_directions(examined: Examined, tolerance: float, lengths: Floats) -> _Basis:
-    """The moves that keep each binding row. One whose multiplier is zero holds nothing back."""
+def _binding(examined: Examined, tolerance: float, units: Floats) -> tuple[Mask, sp.csr_array]:
+    """The variables that are free, and the rows on them. A zero multiplier holds nothing back."""
     at, active, weak = activity(examined.found, tolerance)
-    held, m, seen = active & ~weak | at.equal, at.problem.m, lengths > 0
+    held, m = active & ~weak | at.equal, at.problem.m
     if isinstance(examined.declared, Reformulated):  # A kink of the objective is no constraint.
         held[:m] &= ~examined.declared.of_objective
-    # A variable that no residual sees is scaled by its size, to weigh as much as the others.
-    typical = np.median((lengths * at.size)[seen]) if seen.any() else 1.0
-    lengths = np.where(seen, lengths, typical / at.size)
-    free = ~held[m:]
-    rows = (at.normals[np.flatnonzero(held[:m])][:, free] / lengths[free]).toarray()
-    rows = rows[rows.any(axis=1)]
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    inner = scipy.linalg.null_space(rows) if len(rows) else np.eye(free.sum())
-    unit = np.zeros((len(free), inner.shape[1]))
-    unit[free] = inner
-    return _Basis(unit, lengths)
+    rows = scaled(at.normals[:m], np.ones(m), units)[held[:m]][:, free := ~held[m:]]
+    lengths = np.sqrt(rows.power(2).sum(axis=1))
+    return free, scaled(rows, 1 / positive(lengths), np.ones(rows.shape[1]))[lengths > 0]
 
 
-def _table(solution: Solution, matrix: Floats, loose: Mask) -> pd.DataFrame:
-    """Entries are named as in `Solution.to_frame`, and are in its order."""
-    layout = solution.declaration.columns
-    order = layout.positions(layout.slices)
-    names, matrix, loose = layout.labels(order), matrix[np.ix_(order, order)], loose[order]
+def _table(names: list[str], matrix: Floats, loose: Mask) -> pd.DataFrame:
     if loose.any():
         matrix[loose], matrix[:, loose] = np.nan, np.nan
         matrix[loose, loose] = np.inf
