@@ -1,4 +1,4 @@
-"""Large models, each written once for any tool: `m` is a `Declared` of large_models.py."""
+"""Large models, each written once for any tool: `m` is `Ours` or `Opti` of large_models.py."""
 
 import numpy as np
 import scipy.sparse as sp

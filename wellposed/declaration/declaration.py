@@ -18,6 +18,7 @@ from wellposed.declaration.labels import Values
 from wellposed.declaration.layout import Layout
 from wellposed.declaration.parts import Constraint, Derivatives, Parts, Variable
 from wellposed.declaration.shapes import flatten
+from wellposed.expressions.bridge import dense_values
 from wellposed.nlp.evaluators import UserTerm, column
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem, UnsupportedModelError
@@ -252,5 +253,5 @@ class Declaration(Parts):
 
     def evaluate(self, expressions: list[ca.MX], x: Floats, p: Floats) -> list[Floats]:
         """The dense values of expressions in this model's symbols."""
-        function = ca.Function("evaluate", [self.x, self.p], expressions)
-        return [value.full() for value in function.call([x, p])]
+        function = ca.Function("evaluate", [self.x, self.p], [*map(ca.densify, expressions)])
+        return dense_values(function, x, p)

@@ -48,6 +48,18 @@ class Buffered:
             self.buffer.set_res(index, array.data)
 
 
+def dense_values(function: ca.Function, *values: np.ndarray) -> list[Floats]:
+    """One call of a function with dense outputs. CasADi's own converts each number in turn."""
+    own = Buffered(function)
+    for array, value in zip(own.inputs, values, strict=True):
+        array[:] = value
+    own.call()
+    raise_pending()
+    if own.failed():
+        raise RuntimeError("The expression cannot be evaluated at this point.")
+    return [flat.reshape(function.size_out(k), order="F") for k, flat in enumerate(own.outputs)]
+
+
 class Compiled:
     """A CasADi expression as a NumPy function that returns the expression's nonzeros."""
 

@@ -12,6 +12,7 @@ from wellposed.declaration import shapes
 from wellposed.declaration.labels import Axes, Shape
 from wellposed.declaration.parts import Parts, Variable
 from wellposed.expressions import graph
+from wellposed.expressions.bridge import dense_values
 from wellposed.modeling import integrality
 from wellposed.modeling.arrays.block import Holder, as_block
 
@@ -42,8 +43,8 @@ def selection(parts: Parts, given: str | Holder | ca.MX) -> Selection:
         used = parts.symbols_in(block.mx, "The selection")
         selects = graph.only_selects(block.mx)
         if selects and len(used) == 1 and isinstance(own := used[0], Variable):
-            numbered = np.arange(len(own.start)).reshape(own.symbol.shape, order="F")
-            places = ca.Function("places", [own.symbol], [block.mx])(numbered).full().ravel("F")
+            function = ca.Function("places", [own.symbol], [ca.densify(block.mx)])
+            places = dense_values(function, np.arange(len(own.start)))[0].ravel("F")
             return Selection(
                 own.symbol.name(), own, places.astype(np.intp), block.shape, block.axes
             )
