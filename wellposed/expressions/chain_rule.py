@@ -30,7 +30,7 @@ from wellposed.expressions.dense import SparseFunction
 from wellposed.expressions.differentiate import jtimes
 from wellposed.expressions.graph import spans
 from wellposed.expressions.linear import TooLarge
-from wellposed.expressions.operations.table import BY_CODE, TABLE
+from wellposed.expressions.operations.table import BY_NAME, TABLE
 from wellposed.expressions.tape import CONSTANT, SUM, Stage, Tape
 
 # A product may have this many terms for each operand of the tape, and this many in all (1 GB).
@@ -39,7 +39,7 @@ _TERMS_EACH, _TERMS = 12, 20_000_000
 
 Rule = Callable[..., Sequence[Floats | float] | Floats]
 
-_MUL, _DIV, _SQ = (BY_CODE[code].number for code in (ca.OP_MUL, ca.OP_DIV, ca.OP_SQ))
+_MUL, _DIV, _SQ, _POW = (BY_NAME[name].number for name in ("mul", "div", "sq", "pow"))
 # For f(a, b): f, its derivatives by a and by b, and those by a and b and twice by b.
 _BINARY: dict[int, Rule] = {
     _MUL: lambda a, b: (a * b, b, a, 1.0, 0.0),
@@ -47,8 +47,15 @@ _BINARY: dict[int, Rule] = {
 }
 
 
-def _rule(op: int, size: int, curved: bool) -> Rule:
-    """An operation's values and, if `curved`, its first and second derivatives by its arguments."""
+def _rule(op: int, last: Floats, curved: bool) -> Rule:
+    """An operation's values and, if `curved`, its first and second derivatives by its arguments.
+
+    `last` has the last operand's values, where they are constants.
+    """
+    size, power = len(last), float(last[0])
+    if op == _POW and (last == power).all() and power not in (0, 1):
+        factors = enumerate([1, power, power * (power - 1)])
+        return lambda a, _, terms=tuple(factors): [c * a ** (power - k) for k, c in terms]
     if op in _BINARY:
         return _BINARY[op] if curved else lambda a, b: [a * b if op == _MUL else a / b]
     if op == _SQ:
@@ -209,9 +216,8 @@ class ChainRule:
         tape, counts = self._tape, self._tape.counts[entries]
         if op != SUM:
             operands = [_run(tape.operand(entries, side)) for side in range(counts[0])]
-            return _Step(
-                _rule(op, len(entries), bool(arguments)), _run(entries), operands, arguments
-            )
+            last = tape.values[operands[-1]]
+            return _Step(_rule(op, last, bool(arguments)), _run(entries), operands, arguments)
         edges = spans(tape.starts[entries], counts)
         sums = _matrix(tape.weights[edges], tape.operands[edges], _starts(counts), len(tape))
         return _Step(lambda values: [sums @ values], _run(entries), [slice(None)], [])

@@ -1,9 +1,11 @@
 """The tables of a MATPOWER case (format 2), read as text. No MATLAB code is run."""
 
 import gzip
+import io
 import os
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +19,7 @@ _WIDTHS = {"bus": 13, "gen": 10, "branch": 11, "gencost": 4}
 # Parts that would change the optimal power flow.
 _UNSUPPORTED = {"dcline": "DC lines", "A": "extra constraints", "N": "extra costs"}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[Ii]nf)", re.ASCII)
-_DIGITS = str.maketrans("", "", "0123456789+-.eE,; \t\n")
-_ASSIGNMENT = re.compile(r"mpc\.([\w.]+)\s*=\s*(\[[^\]]*\]|\{[^}]*\}|[^;\n]*)")
+_ASSIGNMENT = re.compile(r"mpc\.([\w.]+)\s*=[ \t]*(\[[^\]]*\]|\{[^}]*\}|[^;\n]*)")
 _FRAME = re.compile(r"^\s*(function\b.*|end|endfunction|return)[ \t;]*$", re.MULTILINE)
 
 
@@ -44,25 +45,30 @@ def _text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
     wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
-    text = re.sub(r"(?ms)^[ \t]*%\{[ \t]*$.*?^[ \t]*%\}[ \t]*$", "", text)
+    encoding = "utf-16" if wide else "utf-8-sig"
+    text = io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read()
+    if "%{" in text:
+        text = re.sub(r"(?ms)^[ \t]*%\{[ \t]*$.*?^[ \t]*%\}[ \t]*$", "", text)
     # Quoted names go with the comments, since they may hold any character.
-    text = re.sub(r"%.*|'[^'\n]*'", lambda found: "''" * (found[0][0] == "'"), text)
+    text = re.sub(r"%.*|'[^'\n]*'", "", text)
     return re.sub(r"\.\.\..*\n", " ", text)
 
 
 def _table(name: str, text: str) -> Floats:
-    rows = [line.split() for line in re.split(r"[;\n]", text.strip("[]").replace(",", " "))]
-    if not (rows := [row for row in rows if row]):
+    lines = text.strip("[]").replace(",", " ").replace(";", "\n").splitlines()
+    if not (lines := [line for line in lines if line.strip()]):
         raise ValueError(f"mpc.{name} is empty")
-    width = max(len(rows[0]), _WIDTHS.get(name, 1))
-    plain = not text.strip("[]").translate(_DIGITS)
-    for number, row in enumerate(rows, 1):
+    width = max(len(lines[0].split()), _WIDTHS.get(name, 1))
+    with suppress(ValueError):
+        table = np.loadtxt(lines, comments=None, ndmin=2)
+        if table.shape[1] == width and not np.isnan(table).any():
+            return table
+    for number, row in enumerate(map(str.split, lines), 1):
         if len(row) != width:
             raise ValueError(f"row {number} of mpc.{name} has {len(row)} entries, not {width}")
-        if not plain and (odd := [word for word in row if not _NUMBER.fullmatch(word)]):
+        if odd := [word for word in row if not _NUMBER.fullmatch(word)]:
             raise ValueError(f"row {number} of mpc.{name} has {odd[0][:40]!r}, which is no number")
-    return np.array(rows, float)
+    raise ValueError(f"mpc.{name} is no table of numbers")
 
 
 def _case(text: str) -> Case:

@@ -17,6 +17,7 @@ DENSE_SIZE = 200  # Up to this many free variables, an SVD is as quick as a spar
 _FULL = 0.2  # A matrix with this share of nonzeros gains nothing from being sparse.
 _PIN = 1e-3  # A row of one entry below this is too weak to eliminate its variable with.
 _PASSES = 6  # of a filter, each of which gains the ratio of a shift to the least true eigenvalue
+_UNSEEN = 1e-5  # A shift that changes a solution by less than this share is not taken out again.
 _REFINABLE = 1e-2  # A shift that changes a solution by less than this share met nothing singular.
 
 
@@ -155,10 +156,15 @@ class Sparse(Reduced):
     def _factors(self) -> Factors:
         return self._factorized(self._shift(self._flat, self._row_shift))
 
+    @cached_property
+    def _is_regular(self) -> bool:
+        """Whether the shift is so far below every eigenvalue that nothing needs filtering."""
+        return bool(np.linalg.norm(self._factors.null(jitter(self._n + self._rows, 8))) <= _UNSEEN)
+
     def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:
         factors = self._factors
         w = factors.solve(-np.concatenate([g, c]))
-        for _ in range(_PASSES):
+        for _ in range(0 if self._is_regular else _PASSES):
             effect = factors.null(w)
             if np.abs(effect).max() <= _REFINABLE * np.abs(w).max():
                 w += effect
@@ -166,11 +172,15 @@ class Sparse(Reduced):
             w -= factors.null(effect)
         return w[: self._n], w[self._n :]
 
+    def _null(self, *parts: Floats) -> Floats:
+        w = np.concatenate(parts)
+        return 0 * w if self._is_regular else self._factors.null(w, _PASSES)
+
     def flat_part(self, v: Floats) -> Floats:
-        return self._factors.null(np.concatenate([v, np.zeros(self._rows)]), _PASSES)[: self._n]
+        return self._null(v, np.zeros(self._rows))[: self._n]
 
     def torn_part(self, c: Floats) -> Floats:
-        return self._factors.null(np.concatenate([np.zeros(self._n), c]), _PASSES)[self._n :]
+        return self._null(np.zeros(self._n), c)[self._n :]
 
     def exceeds(self, floor: float, tilt: float = 0.0) -> bool:
         """Whether H + A'A / r - c I is positive definite, which suffices whatever A's rank.

@@ -30,7 +30,8 @@ Evaluate = Callable[..., Floats]
 # Up to this many variables and rows, a graph with no product of matrices is light.
 _LIGHT = 500
 # A stage of a tape costs as much to start as this many of its entries do, and a tape as the second.
-_STAGE, _TAPE = 60, 3000
+_STAGE, _TAPE = 300, 3000
+_SCALARS = 4  # CasADi evaluates the derivatives of scalars this many times as fast as of arrays.
 
 
 class Derivative(NamedTuple):
@@ -173,7 +174,8 @@ class Staged(Symbolic):
     def _rule(self) -> ChainRule | None:
         graph = self._graph
         tape, objective, rows = graph.tape, *graph.degrees
-        wide = len(tape.operands) > _TAPE + _STAGE * len(tape.stages)
+        stage = _STAGE * (_SCALARS if isinstance(graph.x, ca.SX) else 1)
+        wide = len(tape.operands) > _TAPE + stage * len(tape.stages)
         constant = self._read and objective <= 2 and (rows <= 1).all()
         if wide and not constant and is_differentiable(tape, graph.varies):
             with suppress(TooLarge), np.errstate(all="ignore"):

@@ -75,6 +75,7 @@ _USUAL_TOL, _NOISY = 1e-8, 4
 # Options that choose or tune a linear solver, or change which of its rows are constraints.
 _LINEAR = re.compile(r"linear_s|hsllib|mumps|ma\d\d|pardiso|spral|wsmp|fixed_var|dependency")
 _FEWEST = 300  # variables and rows. Below that, calling Python costs more than MUMPS does.
+_KEPT = 20_000  # Up to this size, its ordering is worth the memory that keeping it takes.
 # QDLDL has no dense kernels. It loses past this many operations for each nonzero of its factor.
 _DENSE = 200
 
@@ -109,11 +110,15 @@ def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Re
         with run.building():
             if _has_little_fill(problem, settings["hessian_approximation"] == "exact"):
                 soon = {"acceptable_iter": _NOISY} if settings["tol"] >= _USUAL_TOL else {}
-                settings, session = _QDLDL | soon | settings, ipopt_ldl.Session(problem.m)
+                # It is taken out while in use, since a callback may solve the same model.
+                session = ipopt_ldl.Session(problem.m, problem.functions.cache.pop("qdldl", None))
+                settings = _QDLDL | soon | settings
     with ipopt_ldl.serving(library, session):
         found = call(settings)
     if session is None:
         return replace(found, linear_solver=str(settings.get("linear_solver", "mumps")))
+    if problem.n + problem.m <= _KEPT:
+        problem.functions.cache["qdldl"] = session.system
     if session.gave_up and found.status is not Status.CONVERGED:
         found = Result(run.last_point(problem.x0), Status.FAILED, "QDLDL lost its accuracy")
     return replace(found, linear_solver="qdldl")

@@ -22,7 +22,7 @@ from wellposed._types import Floats, Indices
 # The shifts of the variables' diagonal and of the rows', against sums of 1. A row's pivot is
 # often the shift alone, and costs the entries after it the digits that it lacks of 1.
 _SHIFTS = 1e-13, -1e-8
-_SWEEPS = 3  # of equilibration
+_SWEEPS = 2  # of equilibration
 # Refinement ends at this residual or after so many steps, and has failed above the last residual.
 _GOAL, _STEPS, _POOR = 1e-7, 12, 1e-3
 _PATIENCE = 6  # It gives up once the failures outnumber the successes since by this many.
@@ -39,33 +39,35 @@ class System:
     """Symmetric matrices with one pattern, whose last `rows` pivots should be negative."""
 
     def __init__(self, i: Indices, j: Indices, size: int, rows: int) -> None:
-        every = np.arange(size)
+        self._given, every = (i, j, size), np.arange(size)
         keys = np.append(np.maximum(i, j) * size + np.minimum(i, j), every * (size + 1))
         keys, places = np.unique(keys, return_inverse=True)
         self._places, self._diagonal = places[: len(i)], places[len(i) :]
         columns, within = np.divmod(keys, size)
         pattern = within, np.searchsorted(columns, np.arange(size + 1))
-        self._upper = sp.csc_matrix((np.zeros(len(keys)), *pattern), (size, size))
-        self._lower = self._upper.T
+        # Each entry's number, from 1, tells where it lies once both triangles are written out.
+        self._upper = sp.csc_matrix((np.arange(1.0, len(keys) + 1), *pattern), (size, size))
+        self._matrix = sp.csr_array(self._upper.T.maximum(self._upper))
+        self._sources = self._matrix.data.astype(np.intp) - 1
+        self._sizes = self._matrix.copy()
         self._shift, self._scale = np.where(every < size - rows, *_SHIFTS), np.ones(size)
         self._factors: qdldl.Solver | None = None
 
-    def _times(self, x: Floats) -> Floats:
-        """The product with the matrix, whose diagonal is kept halved in both triangles."""
-        return np.asarray(self._upper @ x + self._lower @ x)
+    def has_pattern(self, i: Indices, j: Indices, size: int) -> bool:
+        return all(map(np.array_equal, self._given, (i, j, size)))
 
     def factorize(self, entries: Floats) -> int | None:
         """The number of negative pivots, or None if one is zero."""
-        values = np.asarray(np.bincount(self._places, entries, self._upper.nnz), float)
-        diagonal = values[self._diagonal]
+        values = np.asarray(np.bincount(self._places, entries, len(self._upper.data)), float)
+        np.abs(values.take(self._sources, out=self._matrix.data, mode="clip"), out=self._sizes.data)
         # Scaling changes no digit of the factors. It only tells each row's shift and weight.
-        self._upper.data = self._lower.data = np.abs(values)
-        self._scale = np.ones(len(diagonal))
+        scale = np.ones(len(self._diagonal))
         for _ in range(_SWEEPS):
-            sums = self._times(self._scale)
-            self._scale = np.sqrt(self._scale / np.where(sums > 0, sums, 1 / self._scale))
-        values[self._diagonal] += self._shift / self._scale**2
-        self._upper.data = self._lower.data = values
+            sums = self._sizes @ scale
+            sums[sums == 0] = 1
+            np.sqrt(scale / sums, out=scale)
+        values[self._diagonal] += self._shift / (scale * scale)
+        self._upper.data, self._scale = values, scale
         if self._factors is None:
             try:
                 self._factors = qdldl.Solver(self._upper, upper=True)
@@ -73,7 +75,6 @@ class System:
                 return None
         else:
             self._factors.update(self._upper, upper=True)  # At a zero pivot it stops in silence.
-        values[self._diagonal] = diagonal / 2
         pivots = self._factors.factors()[1]
         return int(np.count_nonzero(pivots < 0)) if np.abs(pivots).min() > 0 else None
 
@@ -84,7 +85,7 @@ class System:
         first = now = float(left @ left)
         while now > _GOAL**2 * first and len(taken) < _STEPS:
             step = self._factors.solve(left / self._scale)
-            effect = self._times(step) * self._scale
+            effect = (self._matrix @ step) * self._scale
             for earlier, known in taken:
                 share = (effect @ known) / (known @ known)
                 step -= share * earlier
@@ -100,10 +101,13 @@ class System:
 
 
 class Session:
-    """One run of Ipopt on a problem with so many rows. `gave_up` if its solutions were too poor."""
+    """One run of Ipopt on a problem with so many rows. It `gave_up` if its solutions were poor.
 
-    def __init__(self, rows: int) -> None:
-        self._rows, self._failures = rows, 0
+    `system` is its last, whose ordering the next run on that problem can start with.
+    """
+
+    def __init__(self, rows: int, system: System | None = None) -> None:
+        self._rows, self._failures, self.system = rows, 0, system
         self._systems: dict[int, System] = {}  # by the address of their settings
         self.error: BaseException | None = None
 
@@ -114,7 +118,10 @@ class Session:
     def analyse(self, n: int, count: int, i: int, j: int, *rest: int) -> None:
         (steps, _, settings, _, info), size = rest[4:9], _number(count)
         rows, columns = (_integers(part, size).astype(np.intp) - 1 for part in (i, j))
-        self._systems[settings] = System(rows, columns, _number(n), self._rows)
+        pattern = rows, columns, _number(n)
+        if self._systems or not (self.system and self.system.has_pattern(*pattern)):
+            self.system = System(*pattern, self._rows)
+        self._systems[settings] = self.system
         # Ipopt sizes its work arrays by these.
         _integers(steps)[0], _integers(info, 6)[:] = 1, (0, 0, 0, 0, 1, 1)
 
