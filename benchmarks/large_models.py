@@ -3,8 +3,8 @@
     python benchmarks/large_models.py FOLDER [NAME ...]
 
 The folder holds cases of PGLib-OPF, and optima.csv with the columns file, buses and ac_objective.
-Opti detects simple bounds, and counts with the better of expanded or not. POUNCE, if installed, gets
-our derivatives, and has no audit. Times are CPU seconds: the tools take turns, and each counts its best.
+Opti detects simple bounds, and counts with the better of expanded or not. POUNCE, if installed,
+gets our derivatives and has no audit. The tools take turns, and each counts its least CPU time.
 """
 
 import importlib.util

@@ -64,7 +64,7 @@ _WARM = {
 # A row is dense from this length, if that is also this many times the mean.
 _LONG, _LONGER = 2000, 100
 # From this many inequalities on, each gap must fall to this share of `tol`, or to the last figure.
-_MANY, _GAP, _LEAST_GAP = 500, 1e-3, 1e-12
+_MANY, _GAP, _LEAST_GAP = 500, 1e-4, 1e-12
 _EXPLODED = 1e12  # a multiplier that no ordinary model needs
 
 # Ipopt takes QDLDL for MA27, and would otherwise want HSL's scaling too.
@@ -128,7 +128,7 @@ def _small_barrier(problem: Problem, run: Run) -> Options:
     """Each inequality keeps a gap of the last barrier parameter, so many need a smaller one.
 
     Their gaps add up, and some then leave it open whether they are active. Going on costs a few
-    iterations, which are won back by solving each barrier problem less exactly.
+    iterations. The barrier falls a little faster, or it would pause where rounding can jam it.
     """
     lower, upper = problem.all_bounds()
     if np.count_nonzero((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))) < _MANY:
@@ -141,7 +141,7 @@ def _small_barrier(problem: Problem, run: Run) -> Options:
     return {
         "compl_inf_tol": gap,
         "acceptable_compl_inf_tol": 100 * gap,
-        "barrier_tol_factor": 100.0,
+        "mu_superlinear_decrease_power": 1.6,
     }
 
 

@@ -39,7 +39,7 @@ class System:
     """Symmetric matrices with one pattern, whose last `rows` pivots should be negative."""
 
     def __init__(self, i: Indices, j: Indices, size: int, rows: int) -> None:
-        self._given, every = (i, j, size), np.arange(size)
+        self._given, every = (i, j), np.arange(size)
         keys = np.append(np.maximum(i, j) * size + np.minimum(i, j), every * (size + 1))
         keys, places = np.unique(keys, return_inverse=True)
         self._places, self._diagonal = places[: len(i)], places[len(i) :]
@@ -54,7 +54,7 @@ class System:
         self._factors: qdldl.Solver | None = None
 
     def has_pattern(self, i: Indices, j: Indices, size: int) -> bool:
-        return all(map(np.array_equal, self._given, (i, j, size)))
+        return size == len(self._diagonal) and all(map(np.array_equal, self._given, (i, j)))
 
     def factorize(self, entries: Floats) -> int | None:
         """The number of negative pivots, or None if one is zero."""
