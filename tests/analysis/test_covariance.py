@@ -133,7 +133,7 @@ def test_sparse_factors_agree_with_the_svd(idle, monkeypatch):
         found = wp.covariance(s, residuals)
     monkeypatch.setattr(least_squares, "_sparse", lambda *_: None)
     np.testing.assert_allclose(found, wp.covariance(s, residuals), rtol=1e-7, atol=1e-13)
-    assert np.isinf(found.loc["level[0]", "level[0]"]) == idle
+    assert np.isinf(found.loc["level[0]", "level[0]"]) == idle and (np.diag(found) >= 0).all()
     part = wp.covariance(s, residuals, of=[m["x"][[7, 2]], "rate", m["x"][2]])
     assert part.index.tolist() == ["x[7]", "x[2]", "rate"]
     np.testing.assert_allclose(part, found.loc[part.index, part.index], rtol=1e-7)

@@ -111,6 +111,8 @@ def _sparse(J: sp.csr_array, A: sp.csr_array, r: Floats, chosen: Indices) -> Inv
         right[chosen[part], np.arange(len(part))] = 1
         if len(part):
             matrix[:, part] = refined(right, np.zeros_like(right), chosen[firm])[chosen]
+    fixed = matrix.diagonal() <= 0  # What the constraints alone determine is left with rounding.
+    matrix[fixed], matrix[:, fixed] = 0, 0
     # Each independent row of A, and each direction that J leaves free, is a negative eigenvalue.
     rank = n - (factorized(-_SHIFT).negative - rows.shape[0] if loose.any() else 0)
     if A.shape[0]:

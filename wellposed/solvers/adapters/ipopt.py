@@ -105,8 +105,9 @@ def _has_little_fill(problem: Problem, exact: bool) -> bool:
 def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Result]) -> Result:
     """Have `call` run the Ipopt that `library` is linked with, on the better linear solver."""
     settings, session = options(problem, run), None
-    large = problem.n + problem.m >= _FEWEST
-    if large and not any(map(_LINEAR.match, run.options)) and ipopt_ldl.setter(library):
+    usual = "ma27" if ipopt_ldl.has_hsl(library) else "mumps"
+    worth = usual == "mumps" and problem.n + problem.m >= _FEWEST
+    if worth and not any(map(_LINEAR.match, run.options)) and ipopt_ldl.setter(library):
         with run.building():
             if _has_little_fill(problem, settings["hessian_approximation"] == "exact"):
                 soon = {"acceptable_iter": _NOISY} if settings["tol"] >= _USUAL_TOL else {}
@@ -116,7 +117,7 @@ def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Re
     with ipopt_ldl.serving(library, session):
         found = call(settings)
     if session is None:
-        return replace(found, linear_solver=str(settings.get("linear_solver", "mumps")))
+        return replace(found, linear_solver=str(settings.get("linear_solver", usual)))
     if problem.n + problem.m <= _KEPT:
         problem.functions.cache["qdldl"] = session.system
     if session.gave_up and found.status is not Status.CONVERGED:

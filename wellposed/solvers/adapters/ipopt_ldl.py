@@ -8,7 +8,7 @@ matrix as it was given. Its inertia may be wrong, so it steers Ipopt and decides
 import ctypes
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -184,6 +184,14 @@ _ROUTINES = (
     ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(lambda *_: None),
 )
 _NONE = (None,) * len(_ROUTINES)
+
+
+@cache
+def has_hsl(library: str) -> bool:
+    """Whether this library is linked with HSL's own MA27, which is then Ipopt's default."""
+    with suppress(OSError):
+        return hasattr(ctypes.CDLL(library), "ma27ad_")
+    return False
 
 
 @cache
