@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # Without cached bytecode, each of the many processes that the tests start compiles every import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-browser test-floors floors dev cyipopt types suite
+.PHONY: demo docs test test-browser test-floors floors dev cyipopt types suite
 
 demo: $(VENV)/.installed
 	$(BIN)/python tools/install_cyipopt.py
@@ -21,6 +21,10 @@ test: dev
 test-browser: $(VENV)/.installed
 	$(INSTALL) --editable ".[browser]"
 	$(BIN)/pytest tests/browser
+
+# Any warning, such as one for a broken link, fails it.
+docs: dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/sphinx-build --quiet --fail-on-warning --jobs auto docs build/site
 
 dev: $(VENV)/.installed-dev
 

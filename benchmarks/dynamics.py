@@ -28,6 +28,7 @@ POINTS = ca.collocation_points(3, "radau")
 SLOPES, _, WEIGHTS = (np.array(part) for part in ca.collocation_coeff(POINTS))
 QUIET = {"expand": True, "print_time": False, "detect_simple_bounds": True}
 IPOPT = {"print_level": 0, "sb": "yes", "max_cpu_time": 60.0}
+SHARP = {"tol": 1e-10, "bound_relax_factor": 0.0}  # or its own tolerance would limit its accuracy
 
 
 def by_hand(m, intervals):
@@ -85,7 +86,7 @@ def by_hand(m, intervals):
 
 def with_opti(m, intervals):
     opti, _ = by_hand(m, intervals)
-    opti.solver("ipopt", QUIET, IPOPT)
+    opti.solver("ipopt", QUIET, IPOPT | SHARP)
     try:
         return m.declaration.sign * opti.solve().value(opti.f)
     except RuntimeError:

@@ -150,7 +150,7 @@ def test_a_stiff_fit_of_two_experiments_has_scipys_standard_errors():
     s = m.solve()
     assert s.verdict == "LOCAL_OPTIMUM" and s["p"] == pytest.approx(best, rel=1e-5)
     assert list(s["b"].columns) == ["low", "high"]
-    errors = np.sqrt(np.diag(wp.covariance(s, residuals)))[-2:]
+    errors = np.sqrt(np.diag(wp.covariance(s, residuals, of=["p"])))
     assert errors == pytest.approx(np.sqrt(np.diag(spread)), rel=1e-3)
 
 
