@@ -338,3 +338,10 @@ def test_bonmin_can_be_interrupted_at_any_moment(monkeypatch, last):
     monkeypatch.setattr(wp.Run, "should_stop", should_stop)
     with pytest.raises(KeyboardInterrupt):
         market_split().solve("bonmin")
+
+
+def test_a_nonlinear_search_that_runs_out_of_time_keeps_its_bound():
+    m = market_split()
+    m.minimize(m.terms["objective"] + np.exp(m.continuous("extra", lower=0, upper=1)))
+    s = m.solve("scip", time_limit=0.5)
+    assert s.status is wp.Status.TIME_LIMIT and s.bound is not None

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed._interrupt import interruptible, pressed
+from wellposed._interrupt import deadline, interruptible, pressed
 from wellposed._types import Floats
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
@@ -155,7 +155,8 @@ def solve(problem: Problem, run: Run) -> Result:
             worker.retire()
             return Result(run.last_point(problem.x0), Status.TIME_LIMIT)
         freed.result()
-    return _trusted(search.result(), problem, given)
+    with deadline(math.inf):  # A search that used up its time has a bound all the same.
+        return _trusted(search.result(), problem, given)
 
 
 def _trusted(found: Result, problem: Problem, given: Translation) -> Result:
