@@ -57,11 +57,11 @@ def lab(tmp_path):
 def test_the_first_lesson_runs_and_its_slider_redraws(lab):
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert chromium, "Install Chromium, or set CHROMIUM to its path."
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
         page.goto(lab)
-        expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_attached()
+        expect(page.get_by_text("| Idle")).to_be_visible()
         page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
         expect(page.get_by_text("Not answered").nth(1)).to_be_attached()
         assert page.locator(".jp-OutputArea mjx-container").count() >= 4
@@ -72,7 +72,7 @@ def test_the_first_lesson_runs_and_its_slider_redraws(lab):
         picture = cell.locator(".jp-RenderedImage img")
         before = picture.get_attribute("src")
         cell.locator(".noUi-handle").first.press("End")
-        expect(cell.locator(".widget-readout").first).to_have_text("1.6")
+        expect(cell.locator(".widget-readout").first).to_have_text("1.600")
         expect(picture).not_to_have_attribute("src", before)
         # The notebook holds the new picture, with the optimum for a river that is out of the way.
         page.wait_for_function(

@@ -1,7 +1,9 @@
 """Sliders, animations, and what they need of the contours."""
 
 import io
+from types import SimpleNamespace
 
+import ipywidgets
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -39,6 +41,20 @@ def test_a_slider_solves_again_and_its_picture_does_not_depend_on_the_way_there(
     assert "objective" not in repr(moved)
     moved.update(volume=330)
     assert moved.png == first and can.solve()["volume"] == 330
+
+
+def test_a_notebook_gets_sliders_and_a_picture_that_outlives_them(monkeypatch):
+    shown, made, slider = [], [], ipywidgets.FloatSlider
+    handle = SimpleNamespace(update=lambda bundle, raw: shown.append(bundle))
+    monkeypatch.setattr("IPython.display.display", lambda b, **_: shown.append(b) or handle)
+    monkeypatch.setattr(
+        ipywidgets, "FloatSlider", lambda *a, **k: made.append(slider(*a, **k)) or made[-1]
+    )
+    wp.explore(plan(), hours=(6, 24))._ipython_display_()
+    made[0].value = 12
+    assert "application/vnd.jupyter.widget-view+json" in shown[0]
+    assert [bundle["text/plain"][-2:] for bundle in shown[1:]] == ["36", "30"]
+    assert all(bundle["image/png"].startswith(b"\x89PNG") for bundle in shown[1:])
 
 
 def test_a_slider_on_one_entry_and_ones_own_picture():

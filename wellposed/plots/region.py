@@ -136,15 +136,18 @@ def draw_region(ax: Axes, plane: Plane, grid: Grid) -> dict[int, str]:
     shade(ax, grid, outside, "0.5", 0.3, "outside the relaxation" if whole else "infeasible")
     colours: dict[int, str] = {}
     named: dict[str, str] = {}
+    # A constraint keeps its colour when it becomes active, as long as there are colours enough.
+    own = list(declared.constraints) if m == len(declared.constraints) <= 5 else []
     drawn = [
         (active is not None and active[r] != limit, r, limit) for r, limit in edges(plane, grid)
     ]
     for inactive, row, limit in sorted(drawn)[:_MAX_EDGES]:
         name = declared.rows.owner(row) if row < m else "bounds"
-        if row < m and declared.rows.axes[name] and m <= MAX_NAMED:
+        if row < m and not own and declared.rows.axes[name] and m <= MAX_NAMED:
             name = declared.rows.label(row)
         if name not in named:
-            named[name] = COLORS[1:6][len(named) % 5] if row < m else ink(0.75)
+            number = own.index(name) if name in own else len(named)
+            named[name] = COLORS[1:6][number % 5] if row < m else ink(0.75)
         colour = colours[row] = named[name]
         width, dashes = (1.1, "dashed") if inactive else (1.6 if active is None else 2.4, "solid")
         draw_edge(ax, grid, row, limit, colour, width, dashes)

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from PIL import Image
 
 from wellposed._display import html_text
@@ -55,7 +56,9 @@ class _Board:
             artist.remove()
         geometry.draw([solution], None, limits, ax, paths=False)
         handles, labels = ax.get_legend_handles_labels()
-        colours = [str(getattr(handle, "get_color", str)()) for handle in handles]
+        colours = [
+            h.get_color() for h in handles if isinstance(h, Line2D) and h.get_linestyle() != "None"
+        ]
         key = (*labels, *colours, *ax.viewLim.bounds, ax.get_title())
         moving = [*ax.collections, *ax.lines, *ax.patches, *ax.texts]
         if key not in self._frames:
@@ -104,7 +107,8 @@ class Explorer:
                 ((low, high),) = checked_limits(given[:2], 1, "").tolist()
             except ValueError:
                 raise ValueError(f"{name} needs finite ends with low < high: {given!r}.") from None
-            self._ranges[name] = low, high, given[2] if len(given) > 2 else (high - low) / 100
+            step = given[2] if len(given) > 2 else 10 ** np.floor(np.log10((high - low) / 50))
+            self._ranges[name] = low, high, float(step)
             known = declared.parameters[declared.inputs.owner(place)].value
             first = declared.inputs.slices[declared.inputs.owner(place)].start
             present = (low + high) / 2 if known is None else known[place - first]
@@ -123,7 +127,7 @@ class Explorer:
         if not (found := [s for s in found if s.status is Status.CONVERGED]):
             return None
         plane = Plane(found[0], list(range(found[0].problem.n)))
-        return plane.window([s.outcome.x[None] for s in found], None)
+        return plane.window([np.array([s.problem.x0, s.outcome.x]) for s in found], None)
 
     def update(self, values: Mapping[str, float] | None = None, /, **named: float) -> None:
         """Solve and redraw as a slider does, with `values` or keywords for the data to change."""
@@ -173,7 +177,7 @@ class Explorer:
                 shown.update(picture(), raw=True)
 
         for name, (low, high, step) in self._ranges.items():
-            look = {"readout_format": ".4~g", "style": {"description_width": "initial"}}
+            look = {"readout_format": ".4g", "style": {"description_width": "initial"}}
             sliders[name] = widgets.FloatSlider(
                 self.values[name], min=low, max=high, step=step, description=name, **look
             )
