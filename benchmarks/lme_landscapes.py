@@ -102,7 +102,7 @@ def run(part: str, name: str, seed: int, truth: tuple) -> list[dict]:
         else sample(name, seed)
     )
     side, sites = s.upper - s.lower, s.X[s.minima]
-    basin = true_basins(ends, sites, side)
+    basin = true_basins(s.symmetry.fold(ends) if s.symmetry else ends, sites, side)
     lme, began = wp.LME(**OPTIONS.get(part, {})), time.process_time()
     if part == "tables":
         lme.fit(*s.held_out(3000), held_out=(X, f), progress=False)
