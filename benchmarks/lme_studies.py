@@ -96,7 +96,11 @@ def restarts(seeds: int) -> None:
             lme = wp.LME(extra_minima=True).fit(
                 land.around(sites[:given], seed=seed), progress=False
             )
-            leads = [c for c in discover(lme, land, seed=seed, held_out=s.fresh).candidates if np.isfinite(c.f)]
+            leads = [
+                c
+                for c in discover(lme, land, seed=seed, held_out=s.fresh).candidates
+                if np.isfinite(c.f)
+            ]
             starts = np.random.default_rng(seed).uniform(
                 s.lower, s.upper, (len(leads), len(s.lower))
             )
