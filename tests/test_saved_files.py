@@ -71,7 +71,7 @@ def test_a_stored_solution_is_a_point_in_any_order_of_labels():
     found = wp.audit(m, stored)
     assert found.verdict == "LOCAL_OPTIMUM"
     assert found.objective == pytest.approx(300 * 2.5 + 25 * 2.6 + 275 * 1.4)
-    assert m.solve(start=stored).history["ship"][0][1, 0] == pytest.approx(300)
+    assert m.solve("ipopt", start=stored).history["ship"][0][1, 0] == pytest.approx(300)
 
 
 def test_a_solution_is_still_written_with_the_stored_keys_and_numbers():
