@@ -68,7 +68,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
         commit = run("git", "rev-parse", "HEAD", folder=ROOT).strip()
-        url = f"git+{ROOT.as_uri()}@{commit}"
+        url = f"git+{ROOT.as_uri()}@{commit}".replace("///", "//localhost/")  # pip wants a host
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", url, folder=scratch)
         check(next(scratch.glob("wellposed-*.whl")), scratch / "wheel")
         check(url, scratch / "git")

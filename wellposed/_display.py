@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar, overload
 
 MAX_ROWS = 30
+_HEADING = 30  # characters of a first column that stays on one line
 Cells = Sequence[Sequence[object]]
 Captioned = tuple[str, Sequence[str], Cells]
 Item = TypeVar("Item")
@@ -60,6 +61,8 @@ def html_table(header: Sequence[str], rows: Cells, *, caption: str = "") -> str:
         parts.append(f'<caption style="{style}">{html_text(caption)}</caption>')
     table = _cells(header, rows)
     sides = ["right" if right else "left" for right in _numeric(header, table)]
+    if table and all(len(row[0]) <= _HEADING for row in table):
+        sides[0] += ";white-space:nowrap"
     for number, row in enumerate(table):
         tag = "th" if header and number == 0 else "td"
         pairs = zip(sides, map(html_text, row), strict=True)

@@ -61,6 +61,7 @@ def test_matching_labels_is_no_subscript_but_another_pairing_is(count):
     x, need = m.continuous("x", names), m.data("need", pd.Series(range(count), names[::-1]))
     assert repr(x >= need).startswith("Array(x >= need,")
     assert "x.loc[" in repr(x.values >= x.values[::-1] + 1)
+    assert "need.loc[" in repr(np.diff(need.reindex(x.index).values - x.values) >= 0)
     assert "need.loc[" in repr(x + need >= m.continuous("plain", count))
 
 
@@ -76,6 +77,16 @@ def test_the_dual_of_a_transport_problem_reads_as_in_a_book():
     row = r"{\lambda}_{\mathrm{demand},j} - {\lambda}_{\mathrm{supply},i} \le \mathrm{cost}_{i,j}"
     assert row in dual.latex() and r"\mathrm{need}^{\top}" in dual.latex()
     assert dual.solve().objective == pytest.approx(shipping().solve().objective)
+
+
+def test_a_rate_and_an_unnamed_matrix_can_be_read():
+    m = wp.Model()
+    m.time(0, 1)
+    m.ode(angle := m.state("angle"), -angle)
+    assert r"\frac{d\,\mathrm{angle}}{dt}" in m.latex()
+    m = wp.Model()
+    m.constraint("c", m.continuous("X", (5, 2)) >= m.continuous("y", 2) - np.eye(5, 2))
+    assert r"(A_{1})_{i,j}" in m.latex() and r"A_{1} \in" in m.latex()
 
 
 def test_expressions_print_and_typeset_as_models_do():

@@ -98,7 +98,7 @@ def _optimum(declared: Declaration) -> str:
 def claim(proof: Proof, declared: Declaration, fixed: Sequence[str]) -> str:
     optimum = _optimum(declared)
     text = (
-        "tiny box of values around the answer (the digits below, and `.box`) holds exactly one "
+        "tiny box of values around the answer, given by its .box, holds exactly one "
         f"KKT point, and it is a strict local {optimum}"
     )
     if fixed:

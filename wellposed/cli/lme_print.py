@@ -38,10 +38,10 @@ def results(job: Job, lme: LME, details: dict[str, Any]) -> None:
         table.insert(shown, "...", "...", allow_duplicates=True)
     told = [shares(lme)[a] or "?" for a in np.argsort(ranks(samples))]
     told = [share + ", on a wall" * m["on_wall"] for share, m in zip(told, minima, strict=True)]
-    table.insert(len(table.columns), "of the box", told, allow_duplicates=True)
+    table.insert(len(table.columns), "basin's share", told, allow_duplicates=True)
     if job.lines is not None:
         table.insert(0, "line", [m["line"] for m in minima], allow_duplicates=True)
-    text = table.to_string(col_space=dict.fromkeys(table.columns, 8))
+    text = table.to_string(col_space={name: max(8, len(name) + 2) for name in table.columns})
     _section(f"Minima ({job.origin}), lowest first", text)
 
     if job.samples is None and job.known["minima"] is None:

@@ -44,7 +44,7 @@ class Film(FuncAnimation):
         with plt.rc_context({"savefig.dpi": _DPI}):
             player = self.to_jshtml(default_mode="once").replace("<img ", still, 1)
         # The buttons' icons would come from the internet.
-        player = re.sub(r"<link [^>]*>", "", player)
+        player = re.sub(r"<link [^>]*>|width: 36px;", "", player)
         return re.sub(r'<i class="fa fa-([^"]*)">\s*</i>', lambda i: _ICONS.get(i[1], i[1]), player)
 
 
@@ -71,7 +71,7 @@ def animate(
     window = plane.window([plane.path(solution) for solution in solutions], limits)
     across = min(len(solutions), 3)
     down = -(-len(solutions) // across)
-    figure, grid = panels(down, across, figsize=(4 * across, 4.2 * down), squeeze=False)
+    figure, grid = panels(down, across, figsize=(4 * across, 4.4 * down), squeeze=False)
     tracks = []
     for ax, solution in zip(grid.flat, solutions, strict=False):
         region.draw_region(ax, plane, region.draw_objective(ax, plane, window)[1])

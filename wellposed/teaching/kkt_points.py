@@ -250,7 +250,8 @@ def _conclusion(found: Finding, sign: int, falls: bool) -> str:
     if found.verdict is Verdict.LOCAL_OPTIMUM:
         return f"a global {optimum}: the model is convex" if found.convex else f"a local {optimum}"
     if found.verdict is Verdict.NOT_OPTIMUM:
-        return f"no {optimum}: the objective curves {better} along a feasible direction"
+        curved = "Lagrangian" if found.y.any() else "objective"
+        return f"no {optimum}: the {curved} curves {better} along an allowed direction"
     if falls:
         return f"no {optimum}: the objective is flat here, but goes {better} along a feasible line"
     hint = ", but better points lie nearby" * (found.direction is not None)

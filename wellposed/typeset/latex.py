@@ -203,7 +203,7 @@ class Writer:
                 return rf"{self.operand(args[0], _ATOM)}^{{\top}}"
             case "index":
                 base = self.operand(args[0], _ATOM)
-                if set(data) <= {"i", "j"} and (own := re.fullmatch(r"([^_]+_\{[^_^]*)\}", base)):
+                if set(data) <= {"i", "j"} and (own := re.fullmatch(r"(\{[^_]+_\{[^_^]*)\}", base)):
                     return f"{own[1]},{','.join(data)}}}"
                 if args[0].kind in ("name", "index") and re.search(r"(?<!\\)_", base):
                     base = f"({base})"
@@ -218,7 +218,7 @@ class Writer:
                 test, then, otherwise = map(self.write, args)
                 branches = rf"{then} & \text{{if }} {test} \\ {otherwise} & \text{{otherwise}}"
                 return rf"\begin{{cases}} {branches} \end{{cases}}"
-            case "rate" if args[0].kind == "name":
+            case "rate" if args[0].kind == "name" and r"\mathrm" not in self.write(args[0]):
                 return rf"\dot{{{self.write(args[0])}}}"
             case "rate":
                 return rf"\frac{{d\,{self.operand(args[0])}}}{{d{self.write(args[1])}}}"

@@ -130,12 +130,14 @@ class Typesetter(Statement):
         def used(name: str) -> bool:
             return self.writer.name(name) in source
 
+        own = declared.latex.keys() - declared.variables.keys()  # which may spell them otherwise
+        constants = {n: v for n, v in declared.constants.items() if own or used(n) or v.is_scalar()}
         given = [(n, p.shape, p.value, p.axes, p.is_array) for n, p in declared.parameters.items()]
         groups: dict[str, list[Any]] = {
             "variables": [(name, part.shape) for name, part in declared.variables.items()],
             "data": [item[:-1] for item in given if item[-1]],
             "parameters": [item[:-1] for item in given if not item[-1]],
-            "constants": [(name, value.shape, value) for name, value in declared.constants.items()]
+            "constants": [(name, value.shape, value) for name, value in constants.items()]
             + [item for item in self.reader.unnamed.items() if used(item[0])],
         }
         rows = []

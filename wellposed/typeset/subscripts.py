@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
+from wellposed.expressions.operations import BY_NAME
 from wellposed.typeset import formula as fm
 from wellposed.typeset.formula import Formula
 
@@ -44,8 +45,10 @@ def unshuffled(sides: Sequence[Formula], sets: Mapping[str, tuple[int, ...]]) ->
     paired = {order for own, order in seen if own and rivals.count(frozenset(order)) == 1}
 
     def plain(f: Formula) -> Formula:
-        if f.kind != "index" or f.scalar:
-            return replace(f, args=tuple(map(plain, f.args))) if f.kind != "index" else f
+        if f.kind == "call" and f.data not in BY_NAME and not f.scalar:
+            return f  # The order matters to it, as to diff.
+        if f.kind != "index":
+            return replace(f, args=tuple(map(plain, f.args)))
         kept = tuple(None if order in paired else axis for axis, order in orders(f))
         return f.args[0] if all(axis is None for axis in kept) else replace(f, data=kept)
 

@@ -31,7 +31,7 @@ def test_the_reported_agreement_is_that_of_true_descents(lme, plane, smooth, tru
         right = np.mean(picture.predict_basin(X) == basin)
         assert picture.report_.basin_agreement == pytest.approx(right, abs=0.17)
         assert right > 0.82 or picture not in (lme, plane)
-        assert "descents on f" in picture.report_.basin_agreement_by
+        assert "going downhill on f" in picture.report_.basin_agreement_by
     assert lme.basin_volumes_ == pytest.approx(np.bincount(basin) / len(X), abs=0.08)
 
 

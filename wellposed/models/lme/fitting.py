@@ -128,7 +128,7 @@ def cross_validate(samples: LabelledSamples, s: Settings, watch: Watch) -> tuple
     """
     folds, which = samples.folds(s.random_state), "samples"
     if len(np.unique(samples.X[samples.others], axis=0)) >= 10:
-        folds[:, samples.neighbours], which = False, "samples outside the neighbourhoods"
+        folds[:, samples.neighbours], which = False, "samples away from the minima"
     s, f, predicted = replace(s, centres="grid", embedding=s.map), np.empty(0), np.empty(0)
     enough = len(np.unique(samples.X[folds.any(axis=0)], axis=0)) >= 10
     for out in filter(np.any, folds) if enough else ():

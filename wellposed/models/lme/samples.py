@@ -196,7 +196,7 @@ def from_landscape(
     return replace(
         found,
         joined=found.joined | joined,
-        labelled_by=found.labelled_by if s.basins is None else "descents on f",
+        labelled_by=found.labelled_by if s.basins is None else "where going downhill on f ends",
         complete=s.complete,
         region=land.region,
         negated=land.negated,
