@@ -20,7 +20,7 @@ test: dev
 # Opens a lesson in JupyterLab and moves a slider. It needs chromium on the PATH, or in $CHROMIUM.
 test-browser: $(VENV)/.installed
 	$(INSTALL) --editable ".[browser]"
-	$(BIN)/pytest tests/browser
+	$(BIN)/pytest --noconftest tests/browser
 
 # Any warning, such as one for a broken link, fails it.
 docs: dev

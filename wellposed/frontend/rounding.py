@@ -40,8 +40,9 @@ class Rounded:
                 idle |= (np.abs(found.local.y) <= found.local.noise)[own] & at.equal
             self._y = np.where(idle, 0, self._y)
         self._at = Point(problem, self.x, at)
-        if not np.isfinite(np.append(self._at.values, self._at.objective)).all():
-            self.x, self._at = outcome.x, at  # Zero is outside a function's domain.
+        allowed = tolerance * max(1, problem.magnitude(at.objective))
+        if not abs(self._at.objective - at.objective) <= allowed or np.isnan(self._at.values).any():
+            self.x, self._at = outcome.x, at  # That was more than noise, or left a domain.
         objective, moved = self._at.objective, abs(self._at.objective - at.objective)
         lost = ROUNDING * (np.abs(at.gradient) @ np.abs(self.x))
         is_zero = solution.status is Status.CONVERGED and abs(objective) <= max(lost, moved / CLEAR)
