@@ -212,7 +212,7 @@ class Audit:
         return sentences
 
     def dual(self, name: str) -> Any:
-        """The multiplier behind `residuals`, with the signs and shapes of `Solution.dual`."""
+        """The multiplier of `name` behind `residuals`, signed and shaped as `Solution.dual`."""
         return named_dual(self._declared, self._y, np.sign(self._y), name)
 
     def to_dict(self) -> dict[str, Any]:
@@ -269,7 +269,9 @@ def audit(
     tolerance: float | None = None,
     duals: Mapping[Any, Any] | None = None,
 ) -> Audit:
-    """Judge a Solution, or a Model at a `point` that gives every variable's value by name.
+    """Judge `subject`: a Solution, or a Model at a `point` that gives every variable by name.
+
+    `parameters` changes a Model's data, as in `Model.solve`.
 
     `tolerance` bounds the scaled residuals. It is 1e-6, or for a Solution the one that decided its
     status. `LOCAL_OPTIMUM` means that an optimum lies within its square root, relative to each
@@ -277,6 +279,9 @@ def audit(
 
     `duals` are multipliers to be checked, by name and with the signs of `Solution.dual`. They have
     no say in the verdict. A constraint that is left out has a zero, and a bound what it needs.
+
+    >>> print(wp.audit(wp.problems.tin_can().solve()).verdict)
+    LOCAL_OPTIMUM
     """
     given = Subject.of("audit", subject, point, parameters, tolerance)
     search, claim, solved, tolerance = True, None, None, given.tolerance

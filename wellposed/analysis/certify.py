@@ -126,8 +126,12 @@ def certify(
 ) -> Certificate:
     """Prove, in interval arithmetic, that a strict optimum lies in a tiny box beside an answer.
 
-    The arguments are those of `audit`. `tolerance` only says how far from the box the answer may
-    lie; the proof has none. It holds for the model's double-precision constants, taken as exact.
+    `subject` is a Solution, or a Model with a `point` and `parameters`, as for `audit`.
+    `tolerance` only says how far from the box the answer may lie. The proof holds for the model's
+    double-precision constants, taken as exact.
+
+    >>> wp.certify(wp.problems.tin_can().solve()).proved
+    True
     """
     if isinstance(subject, Trajectory):
         raise UnsupportedModelError(

@@ -71,7 +71,11 @@ def compare(
             the textbook methods never are.
         optima: Known optimal values by model, to measure against.
         n_jobs: Parallel jobs, on joblib's active back end. They share cores, which skews times.
+        progress: Show a progress bar.
         settings: `tol`, `time_limit`, `start` and the other arguments of `Model.solve`.
+
+    >>> wp.compare(wp.problems.hs(71), ["ipopt", "slsqp"], progress=False).table.outcome.tolist()
+    ['best', 'best']
     """
     named = _models(models)
     problems = [_forms(model, settings) for model in named.values()]

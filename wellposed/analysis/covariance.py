@@ -46,7 +46,7 @@ def covariance(
     absolute: bool = False,
     of: Chosen | Sequence[Chosen] | None = None,
 ) -> pd.DataFrame:
-    """The covariance of the variables of a fit that minimized the sum of squares of `residuals`.
+    """The covariance of the variables of a `solution` that minimizes the squares of `residuals`.
 
     It is s² (JᵀJ)⁻¹ within the directions that the binding constraints leave free, where s² is the
     sum of squares per degree of freedom, as in SciPy's `curve_fit`. With `absolute`, the residuals
@@ -55,6 +55,12 @@ def covariance(
 
     `of` keeps the table to some variables: a name, a variable, a selection such as `x[:3]`, or a
     list of those. The others still count as fitted, and there can be any number of them.
+
+    >>> m = wp.Model()
+    >>> errors = m.continuous("mean") - [1, 2, 3]
+    >>> m.minimize((errors**2).sum())
+    >>> print(wp.covariance(m.solve(), errors).round(3).loc["mean", "mean"])
+    0.333
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"covariance takes a Solution, not a {type(solution).__name__}.")

@@ -99,6 +99,9 @@ def diagnose(model: Model, *, parameters: Values | None = None) -> Diagnosis:
     Args:
         model: The model.
         parameters: Values of data, as for `Model.solve`. A coefficient of zero counts as none.
+
+    >>> wp.diagnose(wp.problems.hs(71)).degrees_of_freedom  # 4 variables, 1 equality
+    3
     """
     if not isinstance(model, Model):
         raise TypeError(f"diagnose takes a Model, not a {type(model).__name__}.")

@@ -114,6 +114,7 @@ def multistart(
     Every end is audited, and saddles, maxima and failed solves are left out.
 
     Args:
+        model: The model, which is not changed.
         starts: How many starts to try, or the starts themselves. The first is the declared start,
             unless `box` leaves that out, and the others are drawn as a Latin hypercube.
         seed: The same seed gives the same result, whatever `n_jobs` is.
@@ -124,7 +125,11 @@ def multistart(
         symmetric: Count as one the copies of an optimum under a rotation, reflection or
             relabelling. They are told by their equal objective and Hessian's eigenvalues.
         n_jobs: Parallel jobs, on joblib's active back end; -1 uses every core.
+        progress: Show a progress bar.
         settings: `parameters`, `tol`, `max_iter` and the other arguments of `Model.solve`.
+
+    >>> [round(s.objective) for s in wp.multistart(wp.problems.hs(44), 20, progress=False)]
+    [-15, -13]
     """
     if not isinstance(model, Model):
         raise TypeError(f"multistart takes a Model, not a {type(model).__name__}.")

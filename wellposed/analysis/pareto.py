@@ -131,6 +131,12 @@ def pareto(
         n_jobs, progress: As for `sweep`.
         settings: `solver`, `parameters` and the other arguments of `Model.solve`. The front of a
             model that is not convex is made of local optima, unless the solver is a global one.
+
+    >>> m = wp.Model()
+    >>> x = m.continuous("x", lower=0, upper=1)
+    >>> m.minimize({"cost": x, "waste": 2 - 2 * x})
+    >>> wp.pareto(m, "cost", "waste", points=3, progress=False).table["waste"].round().tolist()
+    [2.0, 1.0, 0.0]
     """
     if not isinstance(model, Model):
         raise TypeError(f"pareto takes a Model, not a {type(model).__name__}.")

@@ -76,7 +76,7 @@ class Sensitivity(Tabulated):
         return tabled(block, declared.variables[variable], declared.parameters[parameter])
 
     def dual(self, name: str, parameter: str) -> Any:
-        """The derivative of `solution.dual(name)`."""
+        """The derivative of `solution.dual(name)` with respect to `parameter`."""
         dy, by = self._move(parameter)[1], self._declared.parameters[parameter]
         return named_dual(self._declared, dy, self._local.side, name, by)
 
@@ -222,8 +222,11 @@ def sensitivity(solution: Solution) -> Sensitivity:
     """The derivatives of the optimal value, the variables and the duals by each parameter.
 
     They hold while the active set stays the same, and a warning says where it is about to change.
-    The solution must be an optimum; if it is not a unique one, only the value has derivatives.
+    `solution` must be an optimum; if it is not a unique one, only the value has derivatives.
     Integer variables stay fixed, so the derivatives hold while the same whole numbers are best.
+
+    >>> print(round(wp.sensitivity(wp.problems.tin_can().solve()).objective["volume"], 3))
+    0.534
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"sensitivity takes a Solution, not a {type(solution).__name__}.")

@@ -116,6 +116,10 @@ def sweep(
         n_jobs: Parallel jobs, on joblib's active back end. Each takes one stretch of the values.
         progress: Show a progress bar.
         settings: `parameters`, `start`, `tol` and the other arguments of `Model.solve`.
+
+    >>> found = wp.sweep(wp.problems.tin_can(), {"volume": [330, 500]}, progress=False)
+    >>> found.table["objective"].round().tolist()
+    [264.0, 349.0]
     """
     if not isinstance(model, Model):
         raise TypeError(f"sweep takes a Model, not a {type(model).__name__}.")

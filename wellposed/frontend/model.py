@@ -29,18 +29,25 @@ from wellposed.typeset.page import Page
 
 
 class Model(DynamicBuilder):
-    """A constrained optimization problem with named parts.
+    """A constrained optimization problem with named parts. Its own `name` is a title for displays.
 
     `continuous` and `data` return Arrays, which follow NumPy and pandas. `variable` and `parameter`
     return CasADi symbols, which follow CasADi. A name is used once among variables, parameters,
     constants and constraints; the objective's terms have names of their own. Declaring the same
     thing again changes nothing, and `replace=True` declares another under a taken name.
+
+    >>> m = wp.Model("fence")
+    >>> side = m.continuous("side", 2, lower=0, start=1)
+    >>> m.maximize(side.prod())
+    >>> m.constraint("length", 2 * side.sum() <= 40)
+    >>> m.solve()["side"].round(6)
+    array([10., 10.])
     """
 
     @classmethod
     @interruptible()
     def from_pyomo(cls, model: Any, *, labels: bool = True) -> Model:
-        """Translate a Pyomo model, keeping its names.
+        """Translate a Pyomo `model`, keeping its names.
 
         Mutable parameters and fixed variables become parameters, and integer variables stay
         integer. Pyomo's indices become the labels of Arrays. With `labels=False`, entries go by
@@ -56,7 +63,7 @@ class Model(DynamicBuilder):
     def to_pyomo(self, *, parameters: Values | None = None) -> Any:
         """This model as a Pyomo ConcreteModel, with the same names and labels.
 
-        Parameters become mutable ones. `read_point` brings a solution back.
+        Data become mutable, with any values in `parameters`. `read_point` brings a solution back.
         """
         self.declaration.check_static()
         from wellposed.interchange.pyomo_export import export
@@ -67,10 +74,10 @@ class Model(DynamicBuilder):
 
     @interruptible()
     def write(self, path: str | PathLike[str], *, parameters: Values | None = None) -> None:
-        """Write an .nl file with its .row and .col names, or an .mps or .lp file.
+        """Write to `path` an .nl file with its .row and .col names, or an .mps or .lp file.
 
         The last two take linear constraints and a linear or quadratic objective. Parameters are
-        written as their values. `read_point` brings a solution back.
+        written as their values, or those in `parameters`. `read_point` brings a solution back.
         """
         self.declaration.check_static()
         from wellposed.interchange.writing import write
@@ -107,7 +114,10 @@ class Model(DynamicBuilder):
         *,
         parameters: Values | None = None,
     ) -> dict[str, float]:
-        """For each term with its own derivatives, their largest relative error against CasADi's."""
+        """For each term with its own derivatives, their largest relative error against CasADi's.
+
+        They are compared at `point`, by default the start, with any data changed by `parameters`.
+        """
         declared = self.declaration
         x, p = declared.flat_point(point), declared.flat_parameters(parameters)
         return {name: derivative_error(declared, name, x, p) for name in declared.derivatives}
@@ -131,20 +141,25 @@ class Model(DynamicBuilder):
     ) -> Solution:
         """Solve, and return a Solution however the solver ended.
 
-        Without a `solver`, it chooses one, audits the answer, and tries other ways until the audit
-        is satisfied. A named solver runs alone. So does Ipopt if there are `options` and no name
-        or, with integers, the first of HiGHS, SCIP and Bonmin that can take the model.
+        Without a `solver`, or with "auto", it chooses one, audits the answer, and tries other ways
+        until the audit is satisfied. A named solver runs alone. So does Ipopt if there are
+        `options` and no name or, with integers, the first of HiGHS, SCIP and Bonmin that fits.
 
         `start` and `parameters` map names to values and hold for this solve only; `start` can also
         be an earlier Solution, whose duals are then used too. `time_limit` is in seconds. `hessian`
         is "exact" or "limited-memory". `options` are the solver's own. `callback` sees each
         iterate, and stops the solve by returning True. A wrong model or call raises.
+        `tol` is the solver's tolerance, `max_iter` its most iterations; `verbose` shows its log.
 
         A built-in solver gets the model of `reformulated` if it takes that, unless `reformulate`
         is False. The Solution is in this model's terms either way.
 
         With differential equations, the mesh is refined until it passes our checks, unless
         `intervals` fixes it at so many even ones.
+
+        >>> s = wp.problems.tin_can().solve(parameters={"volume": 500})
+        >>> print(s.verdict, round(s["r"], 2))
+        LOCAL_OPTIMUM 4.3
         """
         settings: dict[str, Any] = {
             "tol": tol,
@@ -222,7 +237,7 @@ class Model(DynamicBuilder):
         return self._of(Declaration(parts))
 
     def latex(self, *, document: bool = False) -> str:
-        """The model as LaTeX: display mathematics for amsmath, or a whole document."""
+        """The model as LaTeX: display mathematics for amsmath, or a whole `document`."""
         return model_page(self.declaration).source(document=document)
 
     def lagrangian(self) -> Page:

@@ -43,11 +43,15 @@ def _content(path: Path) -> bytes:
 
 @interruptible()
 def read(path: str | PathLike[str], *, objective: str | int | None = None) -> Model:
-    """The model in an .nl, .mps or .lp file, which may be packed as .gz.
+    """The model in the .nl, .mps or .lp file at `path`, which may be packed as .gz.
 
     Each name in the file becomes a variable or a constraint. An .nl file has its names in the .col
     and .row files beside it. Without those, the variable is the vector `x`, and the constraints
     are `nonlinear` and `linear`. `objective` picks one of several, by name or position.
+
+    >>> wp.problems.hs(71).write("hs71.nl")
+    >>> print(round(wp.read("hs71.nl").solve().objective, 3))
+    17.014
     """
     path = Path(path)
     plain = _unpacked(path)

@@ -82,7 +82,7 @@ class Solution(Answer, Generic[Solved]):
         )
 
     def to_pyomo(self, model: Any) -> None:
-        """Write the values into the Pyomo model that `Model.from_pyomo` translated.
+        """Write the values into the Pyomo `model` that `Model.from_pyomo` translated.
 
         If that model has a `dual` Suffix, it is filled too, with Pyomo's signs.
         """

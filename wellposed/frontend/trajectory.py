@@ -75,7 +75,7 @@ class Trajectory(Solution[Solved]):
         )
 
     def examined(self, tolerance: float | None = None) -> Examined:
-        """As for any solution, but an optimum counts only if the mesh is fine enough."""
+        """As for any solution at this `tolerance`, but an optimum needs a fine enough mesh."""
         declared, found = super().examined(tolerance)
         if found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED) or not found.at.finite:
             remark = f"This is about the mesh of {self.on_mesh.model.mesh.intervals} intervals."
@@ -175,7 +175,7 @@ class Trajectory(Solution[Solved]):
         return model.collocation.translated(expression)
 
     def value(self, expression: Any) -> Any:
-        """Any expression, evaluated here. One that depends on time is a table indexed by time."""
+        """Any `expression`, evaluated here. One that depends on time is a table indexed by time."""
         if isinstance(expression, str | Mapping):
             return super().value(expression)
         given = Array(expression) if not isinstance(expression, ca.MX) else expression
@@ -186,7 +186,7 @@ class Trajectory(Solution[Solved]):
         return super().value(given)
 
     def dual(self, name: str, *, side: str | None = None) -> Any:
-        """As for any solution. What holds at all times has a table of its dual per unit of time.
+        """As `Solution.dual(name, side=)`. What holds at all times has a table, per unit of time.
 
         The dual of `NAME.ode` is the costate: how much the objective improves per unit of that
         state that is added at each time.

@@ -62,9 +62,9 @@ class MergeTree:
         return np.full(len(self.passes), not self.measured) if self.exact is None else ~self.exact
 
     def with_passes(self, given: Floats, exact: Mask, points: Floats) -> MergeTree:
-        """Return the tree that a (k, k) matrix of passes implies, for minima at these points.
+        """Return the tree that the (k, k) passes `given` imply, for minima at `points`.
 
-        Minima that it does not connect join as they do in this tree.
+        `exact` marks those that are no estimates. Unconnected minima join as they do in this tree.
         """
         seen, heights = replace(self, passes=self.known).heights, given
         if (missing := np.isposinf(given)).any():
@@ -160,7 +160,7 @@ def infer_radius(
 def merge_tree(
     X: ArrayLike, f: ArrayLike, minima: ArrayLike, *, period: Floats | float = 0
 ) -> MergeTree:
-    """Return the merge tree of the given minima (row numbers), with its pass heights.
+    """Return the merge tree of the rows `minima` of the points `X`, whose heights are `f`.
 
     A pass is the highest sample on the lowest path through the graph, so it is as accurate as
     the samples near it are dense. `period` gives the period of each input that is an angle, and

@@ -55,6 +55,11 @@ class Landscape:
         vectorized: Whether the function takes an (n, p) array and returns n values.
         ceiling: Leave out points higher than this, where steep walls would dwarf the basins.
         periodic: The inputs, by position or name, whose two bounds are the same angle.
+
+    >>> land = wp.Landscape(lambda x: (x[0] ** 2 - 1) ** 2 + 0.1 * x[0], [-2], [2])
+    >>> s = land.sample(progress=False)
+    >>> s.X[s.minima, 0].round(2).tolist()
+    [-1.01, 0.99]
     """
 
     def __init__(
@@ -113,12 +118,12 @@ class Landscape:
         return float(self.evaluate(x)[0])
 
     def evaluate(self, X: ArrayLike) -> Floats:
-        """Return the objective at each row of X, with NaN where it fails."""
+        """Return the objective at each row of `X`, with NaN where it fails."""
         f = self.probe().in_box(self._rows(X))
         return np.where(np.isfinite(f), f, np.nan)
 
     def descend(self, x: ArrayLike) -> tuple[Floats, float]:
-        """Go downhill from x, inside the box, and return the minimum and its height."""
+        """Go downhill from `x`, inside the box, and return the minimum and its height."""
         start = self._box.to_unit(self._rows(x))[0]
         if self._model is not None:
             return self._model.descend(self._box.from_unit(start[None])[0])
@@ -227,7 +232,7 @@ class Landscape:
         undrawn: Floats | None = None,
         symmetry: Symmetry | None = None,
     ) -> Samples:
-        """Sample around and between minima that are already known, one a row.
+        """Sample around and between `minima` that are already known, one a row.
 
         For a model they may be Solutions, such as the result of `multistart`. `radius` is a number
         or one semi-axis for each input. By default it is chosen as in `sample`. Labelling the
@@ -235,6 +240,7 @@ class Landscape:
         `undrawn` holds other minima, whose basins are to join these by the merge tree, and
         `symmetry` is that of earlier samples. If `label_budget` is given, a fit takes at most as
         many again for passes and held-out points.
+        `seed`, `n_neighbours`, `n_others` and `n_jobs` are as in `sample`.
         """
         _check_counts(n_neighbours, n_others)
         points = self._rows(minima)
@@ -334,17 +340,17 @@ class Landscape:
         )
 
     def probe(self, **options: Any) -> Probe:
-        """Return the objective on the unit cube, with a count of its own."""
+        """Return the objective on the unit cube, with its own count. `options` go to `Probe`."""
         explain = self._model.broken if self._model else None
         known = self._objective, self._box, self._vectorized
         return Probe(*known, explain=explain, gradient=self._gradient, **options)
 
     def terrain(self, probe: Probe) -> Terrain:
-        """Return the objective's slopes along the walls and constraints."""
+        """Return the slopes of a `probe` along the walls and constraints."""
         return Terrain(probe, self.region.linearized if self.region else None)
 
     def sampler(self, probe: Probe, rng: np.random.Generator) -> Sampler:
-        """Return a source of feasible points below the ceiling."""
+        """Return a source of feasible points below the ceiling of a `probe`, drawn by `rng`."""
         return Sampler(probe, rng, self.ceiling, self._model.place if self._model else None)
 
     def _rows(self, X: Points) -> Floats:
@@ -425,9 +431,9 @@ class Samples:
     def held_out(
         self, n: int = 1000, *, seed: int | None = None, n_jobs: int | None = None
     ) -> tuple[Floats, Floats]:
-        """Return fresh points, uniform over the whole box, and the objective at each.
+        """Return `n` fresh points, uniform over the whole box, and the objective at each.
 
-        They take new evaluations. By default they depend on these samples alone.
+        They take new evaluations, on `n_jobs` workers. Without a `seed`, these samples fix them.
         """
         return self._uniform(n, seed, n_jobs=n_jobs)
 

@@ -57,7 +57,7 @@ class Answer:
             self.message = f"{self.message.rstrip('.')}. Violated: {', '.join(worst)}{more}."
 
     def examined(self, tolerance: float | None = None) -> Examined:
-        """What `verdict` and `wp.audit` rest on, by default at the tolerance of the status."""
+        """What `verdict` and `wp.audit` rest on, by default at the `tolerance` of the status."""
         tolerance = tolerance or self.outcome.tolerance
         if self._examined is None or self._examined[0] != tolerance:
             with interruptible():
@@ -125,12 +125,12 @@ class Answer:
         return History(self.declaration, self.problem, self.outcome.steps)
 
     def own(self, expression: ca.MX, what: str) -> ca.MX:
-        """An expression of the model, in the symbols of what was solved."""
+        """An `expression` in the symbols of what was solved. Errors call it `what`."""
         self.declaration.symbols_in(expression, what)
         return expression
 
     def value(self, expression: Any) -> Any:
-        """Any expression in the model's symbols, evaluated here. A CasADi column comes back 1-D."""
+        """Any `expression` in the model's symbols, evaluated here. A CasADi column is 1-D."""
         if isinstance(expression, str):
             return self[expression]
         if isinstance(expression, Mapping):
@@ -150,7 +150,7 @@ class Answer:
         return unflatten(value.ravel(order="F"), shape_of(expression))
 
     def dual(self, name: str, *, side: str | None = None) -> Any:
-        """The dual of a constraint, or of a variable's bounds, in its shape.
+        """The dual (shadow price) of the constraint `name`, or of that variable's bounds.
 
         An inequality's dual is >= 0: how much the objective improves per unit that it is
         loosened. For `lhs == rhs` it is how much the objective improves per unit that `rhs` rises;
@@ -158,6 +158,9 @@ class Answer:
         active one, and `side="lower"` or `"upper"` picks one.
 
         With integer variables, duals are those of the model with the integers fixed.
+
+        >>> print(round(wp.problems.tin_can().solve().dual("capacity"), 3))  # tin per millilitre
+        0.534
         """
         declared, outcome = self.declaration, self.outcome
         part = declared.constraints.get(name) or declared.variables.get(name)

@@ -125,11 +125,18 @@ class Builder:
         start: Numbers | None = None,
         replace: bool = False,
     ) -> Array:
-        """Add an array of real unknowns.
+        """Add an array of real unknowns, and return it.
 
-        `shape` is one axis or a tuple of axes, and an axis is a length, a pandas Index or a list of
-        labels. Bounds and the start broadcast as in NumPy; a Series, DataFrame or dict is matched
-        by label. The default start is the value nearest to zero within the bounds.
+        Args:
+            name: What solutions and displays call it.
+            shape: One axis or a tuple of axes. An axis is a length, a pandas Index or a list of
+                labels.
+            lower, upper, start: Numbers, which broadcast as in NumPy, or a Series, DataFrame or
+                dict, which is matched by label. The default start is the allowed value nearest 0.
+            replace: Whether it may replace a different declaration of this name.
+
+        >>> wp.Model().continuous("ship", (["Seattle", "Austin"], 3), lower=0).shape
+        (2, 3)
         """
         new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
         return self._declare_variable(name, new, replace)
@@ -144,7 +151,10 @@ class Builder:
         start: Numbers | None = None,
         replace: bool = False,
     ) -> Array:
-        """Add an array of whole numbers, declared as for `continuous`. It has no default bounds."""
+        """Add an array of whole numbers. It has no default bounds.
+
+        `name`, `shape`, `lower`, `upper`, `start` and `replace` are as for `continuous`.
+        """
         new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
         return self._declare_variable(name, integrality.declared(name, new, start), replace)
 
@@ -156,7 +166,7 @@ class Builder:
         start: Numbers | None = None,
         replace: bool = False,
     ) -> Array:
-        """Add an array of unknowns that are 0 or 1, declared as for `continuous`."""
+        """Add 0-or-1 unknowns. `name`, `shape`, `start` and `replace` are as for `continuous`."""
         new = new_variable(name, *_axes(shape, f"variable {name!r}"), 0, 1, start)
         return self._declare_variable(name, integrality.declared(name, new, start), replace)
 
@@ -171,6 +181,12 @@ class Builder:
         """Add a number, array, Series, DataFrame or dict that `solve(parameters=...)` can change.
 
         It has the shape and the labels of `value`, unless `shape` gives axes as for `continuous`.
+        `name` and `replace` are as there too.
+
+        >>> m = wp.Model()
+        >>> m.minimize((m.continuous("x") - m.data("target", 3)) ** 2)
+        >>> print(round(m.solve(parameters={"target": 5})["x"], 6))
+        5.0
         """
         if shape is None:
             shape = () if value is None else shapes.axes_of(value, f"The value of {name!r}")
@@ -188,8 +204,8 @@ class Builder:
     ) -> ca.MX:
         """Add a scalar, vector or matrix unknown, and return its CasADi symbol.
 
-        Bounds and the start broadcast as in NumPy. The default start is the point within the
-        bounds nearest to zero.
+        `name`, `shape`, `lower`, `upper`, `start` and `replace` are as for `continuous`, but there
+        are no labels and at most two axes.
         """
         size = shapes.as_shape(shape, f"variable {name!r}")
         new = new_variable(name, size, (), lower, upper, start, is_array=False)
@@ -205,7 +221,7 @@ class Builder:
     ) -> ca.MX:
         """Add a number or array that `solve(parameters=...)` can change, as a CasADi symbol.
 
-        Its shape is that of `value` unless given.
+        Its `shape` is that of `value` unless given. `name` and `replace` are as for `continuous`.
         """
         if shape is None:
             shape = () if value is None else shapes.numbers(value, f"The value of {name!r}").shape
@@ -215,7 +231,7 @@ class Builder:
     def constant(
         self, name: str, value: ArrayLike | SparseMatrix, *, replace: bool = False
     ) -> ca.MX:
-        """Name a dense or SciPy sparse array of data, which then typesets under that name.
+        """Give `value`, a dense or SciPy sparse array, a `name` under which it typesets.
 
         Expressions keep its numbers, so after `replace=True` what uses it must be declared again.
         """
@@ -229,11 +245,11 @@ class Builder:
         return noting_labels(self[name], value)
 
     def minimize(self, objective: Term | Mapping[str, Term]) -> None:
-        """Set or replace the objective: a scalar, or a dict of named terms to be summed."""
+        """Set or replace the `objective`: a scalar, or a dict of named terms to be summed."""
         self._set_objective(objective, 1)
 
     def maximize(self, objective: Term | Mapping[str, Term]) -> None:
-        """Set or replace the objective: a scalar, or a dict of named terms to be summed."""
+        """Set or replace the `objective`: a scalar, or a dict of named terms to be summed."""
         self._set_objective(objective, -1)
 
     def constraint(
@@ -249,11 +265,18 @@ class Builder:
         """Add `lhs <= rhs`, `lhs >= rhs` or `lhs == rhs`, or `lower <= expression <= upper`.
 
         Arrays are constrained entry by entry. A dict or a list of these is one family of
-        constraints, labelled by its keys.
+        constraints, labelled by its keys. `name` and `replace` are as for `continuous`.
 
         With `when`, a binary variable or 1 minus one, each entry holds only where that is 1. The
         variables then need bounds, from which every solve works out the parameter 'NAME.M'. An
         equality or a range becomes the two constraints 'NAME.lower' and 'NAME.upper'.
+
+        >>> m = wp.Model()
+        >>> x = m.continuous("x", 2)
+        >>> m.minimize(x @ x)
+        >>> m.constraint("total", x.sum() >= 4)
+        >>> m.solve()["x"].round(6)
+        array([2., 2.])
         """
         if expression is None:
             missing = "expression" if isinstance(name, str) else "name"
@@ -311,14 +334,14 @@ class Builder:
         parts.conditions[name] = new
 
     def fix(self, variable: str | Array | ca.MX, value: Numbers) -> None:
-        """Hold a variable at a value until `unfix`. No derivative is built again.
+        """Hold a variable at `value` until `unfix`. No derivative is built again.
 
         `variable` is a name, a variable, or a selection from one such as `x[0]` or `x.loc["a"]`.
         """
         self._rebound(bounding.fixed, variable, value)
 
     def unfix(self, variable: str | Array | ca.MX) -> None:
-        """Give a variable, or a selection from one, its bounds back."""
+        """Give a `variable`, or a selection from one, its bounds back."""
         self._rebound(bounding.unfixed, variable)
 
     def set_bounds(
@@ -328,7 +351,7 @@ class Builder:
         lower: Numbers | None = _KEEP,
         upper: Numbers | None = _KEEP,
     ) -> None:
-        """Change the bounds of a variable, or of a selection from one, and keep the derivatives.
+        """Set the `lower` and `upper` bounds of a `variable` or a selection. Derivatives stay.
 
         A side that is not given stays, and None removes one. Fixed entries stay fixed.
         """
@@ -338,7 +361,7 @@ class Builder:
         )
 
     def remove(self, name: str) -> None:
-        """Drop a constraint or, if no constraint has this name, a term of the objective."""
+        """Drop the constraint `name` or, if there is none, that term of the objective."""
         parts = self.edit()
         if name in parts.conditions:
             logic.drop(parts, name)
@@ -349,7 +372,7 @@ class Builder:
         parts.latex.pop(name, None)
 
     def set_latex(self, name: str, latex: str) -> None:
-        """Typeset a term, constraint, variable, parameter or constant with this LaTeX."""
+        """Typeset the term, constraint, variable, parameter or constant `name` as `latex`."""
         if name not in self.terms and self.kind_of(name) is None:
             raise ValueError(f"Model {self.name!r} has nothing named {name!r}.")
         if self._parts.latex.get(name) != str(latex):
@@ -365,7 +388,7 @@ class Builder:
         gradient: Callable[..., ArrayLike],
         hessian: Callable[..., ArrayLike],
     ) -> None:
-        """Give a term NumPy code that solvers run in place of CasADi's differentiation.
+        """Give a `term` NumPy functions for its `value`, `gradient` and `hessian`.
 
         Each function receives the values of `symbols`, as NumPy arrays of their declared shapes.
         The gradient and the dense Hessian run over the variables among them, in that order, each
@@ -424,7 +447,7 @@ class Builder:
         self._renumbered()
 
     def add(self, name: str, part: Part) -> None:
-        """For code that translates a model: add a finished part, whose rows may be constant."""
+        """For code that translates a model: add `part` as `name`. Its rows may be constant."""
         if taken := self.kind_of(name):
             raise ValueError(f"Model {self.name!r} already has a {taken} named {name!r}.")
         if isinstance(part, Constraint):
@@ -433,7 +456,7 @@ class Builder:
             self._place(name, None, part, False)
 
     def kind_of(self, name: str) -> str | None:
-        """'variable', 'parameter', 'constant' or 'constraint'; None if the name is free."""
+        """'variable', 'parameter', 'constant' or 'constraint'; None if `name` is free."""
         kinds = ("variable", "parameter", "constant", "constraint")
         return next((kind for kind in kinds if name in getattr(self._parts, f"{kind}s")), None)
 

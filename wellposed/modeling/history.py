@@ -44,7 +44,7 @@ class History(Tabulated):
         return np.reshape(values, (len(values), *self._columns.shapes[name]))
 
     def dual(self, name: str) -> Floats:
-        """The estimates of a constraint's or a variable's dual, signed as `Solution.dual`."""
+        """The estimates of the dual of `name`, signed as `Solution.dual`."""
         part, where = self._declared.dual_of(name)
         raw = np.full((len(self), len(part.lower)), np.nan)
         for row, stage in zip(raw, self._stages, strict=True):

@@ -18,7 +18,7 @@ _MODULES = {
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator atomically, as versioned arrays and JSON with no pickle."""
+    """Write a fitted `estimator` to `path` atomically, as versioned arrays and JSON, not pickle."""
     kind = type(estimator).__name__
     if kind not in _MODULES:
         raise TypeError(f"Cannot save a {kind}. save(estimator, path) takes {', '.join(_MODULES)}.")
@@ -26,7 +26,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote. A damaged, foreign or newer file is a ValueError."""
+    """Read what `save` wrote to `path`. A damaged, foreign or newer file is a ValueError."""
     kind, state = read_archive(path)
     if kind not in _MODULES:
         raise ValueError(f"{path} holds a {kind!r}, which needs a newer wellposed.")

@@ -25,6 +25,13 @@ class Problem:
     A maximized objective arrives negated, and a missing bound is infinite. `x0` is the start and
     `p` holds the parameters' values. Multipliers belong to the Lagrangian f + y'g + z'x, so they
     are positive at an upper bound and negative at a lower one.
+
+    Attributes:
+        functions: The evaluators behind the methods below.
+        lower, upper, row_lower, row_upper: The bounds on x and on g(x).
+
+    `multipliers` (of a warm start), `origin` (the declared start), `nominal` (the variables'
+    sizes), `stages` (their intervals in time) and `integer` (a mask) may be None.
     """
 
     functions: Functions
@@ -70,33 +77,33 @@ class Problem:
         return self.functions.constant(self.p)
 
     def magnitude(self, objective: float) -> float:
-        """The size of a value of f, for a relative gap. A constant in f does not enlarge it."""
+        """The size of a value `objective` of f, for a relative gap. A constant does not count."""
         return min(abs(objective), abs(objective - self.constant))
 
     def objective(self, x: Floats) -> float:
-        """f(x)."""
+        """`f(x)`."""
         return float(self.functions.evaluator.value(x, self.p)[0])
 
     def gradient(self, x: Floats) -> Floats:
-        """The gradient of f, shape (n,)."""
+        """The gradient of f at `x`, shape (n,)."""
         return self.functions.evaluator.gradient(x, self.p)
 
     def constraints(self, x: Floats) -> Floats:
-        """g(x), shape (m,)."""
+        """`g(x)`, shape (m,)."""
         return self.functions.evaluator.rows(x, self.p)
 
     def jacobian(self, x: Floats) -> sp.csc_array:
-        """The Jacobian of g, sparse (m, n)."""
+        """The Jacobian of g at `x`, sparse (m, n)."""
         values = self.functions.evaluator.jacobian.evaluate(x, self.p)
         return sp.csc_array((values, self.functions.jacobian_pattern), shape=(self.m, self.n))
 
     def hessian(self, x: Floats, y: Floats, sigma: float = 1.0) -> sp.csc_array:
-        """The Hessian of sigma f + y'g, sparse and symmetric (n, n)."""
+        """The Hessian of `sigma f + y'g` at `x`, sparse and symmetric (n, n)."""
         values = self.functions.evaluator.hessian.evaluate(x, self.p, sigma, y)
         return self.functions.symmetric(values).T
 
     def violation(self, x: Floats) -> Floats:
-        """How far each row, then each variable, lies outside its bounds: shape (m + n,)."""
+        """How far each row, then each variable, is outside its bounds at `x`: shape (m + n,)."""
         values = np.concatenate([self.constraints(x), x])
         lower, upper = self.all_bounds()
         with np.errstate(invalid="ignore"):
@@ -112,12 +119,13 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Where a solver stopped, and what it claims. The claim is checked before a user sees it.
+    """The point `x` where a solver stopped, and the `status` that it claims, which we then check.
 
     `y` and `z` are the multipliers of the rows and of the bounds, with `Problem`'s signs. Those
     left out are estimated. `evaluations` counts evaluations of the objective. A solver that
     searches the whole model gives a `bound`, below which it claims that f has no feasible value,
     and the `resolution` below which it cannot tell two values of f apart.
+    `message`, `iterations` and `linear_solver` are passed on to the user.
     """
 
     x: Any

@@ -32,10 +32,11 @@ def convergence(
     against: str = "iterations",
     ax: Axes | None = None,
 ) -> Axes:
-    """Each solver's error on one model, against 'iterations' or 'seconds'.
+    """Each solver's error in a `comparison`, on one `model`, `against` 'iterations' or 'seconds'.
 
     The error is the larger of the violation and |f - best| / max(1, |best|), so a solver that
     finds another optimum levels off. Where no optimum is known, it is the violation alone.
+    It draws on `ax`, or in a new figure.
     """
     styles, names = _styles(comparison), list(comparison.best)
     if model is None and len(names) == 1:
@@ -89,6 +90,7 @@ def performance_profile(
 
     This is Dolan and Moré's profile of `comparison.ratios(metric, best_only=best_only)`. The left
     edge shows how often a solver is the cheapest, and the right edge how often it succeeds.
+    It draws on `ax`, or in a new figure.
     """
     styles, ratios = _styles(comparison), comparison.ratios(metric, best_only=best_only)
     ax, values = axes(ax), ratios.to_numpy()

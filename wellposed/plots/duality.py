@@ -79,6 +79,7 @@ def dual_function(
     solved with all its other constraints, bounds and integers. `constraint` names one row, such as
     "demand[Chicago]"; the default has the largest dual. The figure says so if a minimum may not be
     global, which it is known to be by convexity or by a global solver's bound.
+    `subject` is a Model or a Solution. It draws on `ax`, or in a new figure.
     """
     given = solved(subject)
     q = DualFunction(given, _row(given, constraint))
@@ -171,11 +172,12 @@ def saddle(
     limits: Limits | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the Lagrangian as a surface over one scalar variable and one multiplier.
+    """Draw the Lagrangian as a surface over one `coordinate` and the multiplier of a `constraint`.
 
     The other variables and multipliers stay at the solution, and the variable within its bounds.
     The figure says whether the solution is a saddle point of what is drawn. `limits` is ((left,
     right), (lowest multiplier, highest)). An `ax` that is not 3-D gets contours.
+    `subject` is a Model or a Solution.
     """
     solution = solved(subject)
     declared, at = solution.declaration, Point(solution.problem, solution.outcome.x)

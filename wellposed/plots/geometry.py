@@ -183,6 +183,7 @@ def contours(
 ) -> Axes:
     """Draw contours, the feasible region, solvers' paths and the gradients that balance at the end.
 
+    `subject` is a Model, or Solutions of one. It draws on `ax`, or in a new figure.
     A Model is first solved with each of `solvers`. `coordinates` names two scalars, such as
     ("x[0]", "x[2]"); the default is the first two. A larger model is sliced through the first
     solution that converged, and paths are projected. `limits` is ((left, right), (bottom, top)).

@@ -17,7 +17,7 @@ def _names(classes: Iterable[object]) -> list[str]:
 
 
 def confusion_matrix(counts: ArrayLike, classes: Sequence[object], ax: Axes | None = None) -> Axes:
-    """Draw counts with a row for each true class, shaded by their share of that row."""
+    """Draw `counts` on `ax`, a row for each of the true `classes`, shaded by their share of it."""
     table, n = np.asarray(counts), len(classes)
     if table.shape != (n, n):
         raise ValueError(f"{n} classes need {n} by {n} counts, not the shape {table.shape}.")

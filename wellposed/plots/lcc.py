@@ -54,7 +54,7 @@ def _roll(
 
 
 def lcc_swiss_roll(clean: RollStudy, noisy: RollStudy) -> np.ndarray:
-    """The paper's eight panels: the target, and seven predictions of it. Returns the Axes."""
+    """The paper's eight panels, from a `clean` and a `noisy` `compare_on_swiss_roll`."""
     grid, colors = _rolls(2, 4), {"cmap": style.CMAP, "vmin": -1, "vmax": 1}
     dots = _roll(grid[0], clean.test.X, clean.test.y, "(1) the target\n", **colors)
     for number, (ax, (name, noise)) in enumerate(zip(grid[1:], _PANELS, strict=True), 2):
@@ -106,9 +106,10 @@ def lcc_locality(
     columns: tuple[int, int] = (0, -1),
     image_shape: tuple[int, int] | None = None,
 ) -> np.ndarray:
-    """How near the anchors of a code are, with a row of two Axes for each fitted coder.
+    """How near the anchors of a code are, with a row of two Axes for each of the fitted `coders`.
 
-    On the left are the anchors of one row of X, in two columns or as images. On the right are the
+    On the left are the anchors of one `row` of `X`, in two `columns` or as images of
+    `image_shape`. On the right are the
     coefficients of many rows against distance. Sparse coding's anchors are only directions, so
     they are drawn at the typical length of a point.
     """
@@ -143,7 +144,7 @@ def lcc_quality(
     ax: Axes | None = None,
     **settings: Any,
 ) -> Axes:
-    """The coding quality Q against the number of anchors, for each named array of points.
+    """Draw on `ax` the quality Q for `sizes` anchors, for each named array of points in `data`.
 
     The slope is -2/m on a manifold of dimension m. `settings` go to `quality_curve`.
     """
@@ -160,7 +161,7 @@ def lcc_quality(
 
 
 def lcc_history(estimator: BaseEstimator, *, ax: Axes | None = None) -> Axes:
-    """The objective in each round of a fitted LCC, regressor or classifier."""
+    """Draw on `ax` the objective in each round of a fitted LCC `estimator`."""
     ax = style.axes(ax)
     ax.plot(getattr(estimator, "lcc_", estimator).objective_history_, marker=".")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -176,7 +177,10 @@ def lcc_predictions(
     target: str = "y",
     ax: Axes | None = None,
 ) -> Axes:
-    """Predicted against true values, or for a classifier the confusion matrix."""
+    """Draw on `ax` the predictions of `estimator` for `X` against `y`, which is named `target`.
+
+    A classifier gets its confusion matrix.
+    """
     ax, y, predicted = style.axes(ax), np.asarray(y), estimator.predict(X)
     if is_classifier(estimator):
         classes = np.union1d(y, predicted)

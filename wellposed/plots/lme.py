@@ -61,7 +61,8 @@ def lme_landscape(
 ) -> Sequence[Axes]:
     """Draw the samples among the inputs, beside their embedding and g(z). Return both Axes.
 
-    The arguments are those of `lme_inputs` and `lme_embedding`.
+    `lme`, `objective`, `names`, `target`, `held_out`, `paths` and `log_height` are as in
+    `lme_inputs` and `lme_embedding`. `axes` are the two to draw on.
     """
     if axes is None:
         axes = list(style.panels(1, 2, figsize=(11.5, 5.1), width_ratios=[1, 1.1])[1].flat)
@@ -82,7 +83,7 @@ def lme_inputs(
     paths: Paths = (),
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the samples among the inputs, each in the colour of its basin.
+    """Draw on `ax` the samples of `lme` among the inputs, each in the colour of its basin.
 
     Two inputs give a contour plot, of `objective` if given and else of the samples. One gives a
     curve, and more give a line through the inputs' values for each minimum and neighbour.
@@ -301,7 +302,7 @@ def logarithmic(ax: Axes, samples: LabelledSamples, top: float) -> None:
 def lme_baselines(
     lme: Picture, baselines: Mapping[str, Picture], *, target: str | None = None
 ) -> Sequence[Axes]:
-    """Draw LME's embedding and each baseline's in a grid, and return the Axes."""
+    """Draw `lme` and its `baselines` in a grid, with heights named `target`. Return the Axes."""
     pictures = {"LME": lme, **baselines}
     rows = (len(pictures) + 1) // 2
     grid = list(style.panels(rows, 2, figsize=(11.5, 4.4 * rows))[1].flat)

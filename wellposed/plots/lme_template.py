@@ -33,6 +33,7 @@ def template_landscape(
 
     `matching` is the samples' `landscape`. The Axes returned are the frame's, the embedding's,
     the template's, and then the patches' of up to eight minima.
+    `lme`, `held_out` and `log_height` are as in `lme_embedding`.
     """
     samples = lme.samples_
     rows = samples.minima[np.argsort(ranks(samples))]
@@ -65,7 +66,7 @@ def template_line_search(
     """Draw g along `search = lme.line_search(a, b)`, above a strip of patches for each segment.
 
     A patch whose pre-image does not map back to its z is marked. The first of the Axes returned
-    is the curve's.
+    is the curve's. `matching` is the samples' `landscape`.
     """
     segments, points = search.g.shape
     figure = _blank(2 * max(points, 4), 3 + 2.1 * segments)

@@ -14,7 +14,7 @@ def lme_disconnectivity(
     """Draw each minimum as a branch, which joins others at the height of the pass between them.
 
     A join is dashed if its pass is only estimated. Branches whose pass is unknown end in dots, and
-    are not joined. `log_height` is as for `lme_embedding`.
+    are not joined. `lme`, `target`, `log_height` and `ax` are as for `lme_embedding`.
     """
     ax, samples = style.axes(ax), lme.samples_
     tree, floor = samples.tree, samples.f[samples.minima].min() * log_height

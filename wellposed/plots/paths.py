@@ -66,8 +66,8 @@ def central_path(
     """Draw the optima of Ipopt's barrier problem as its parameter μ falls to zero.
 
     `barriers` lists values of μ; by default they span five decades that suit the objective's
-    scale. Those at which the barrier problem has no optimum are left out. `coordinates` and
-    `limits` are as in `contours`.
+    scale. Those at which the barrier problem has no optimum are left out. `subject`, `ax`,
+    `coordinates` and `limits` are as in `contours`.
     """
     optimum = solved(subject, "ipopt")
     plane = Plane(optimum, chosen(optimum.declaration.columns, coordinates))
@@ -126,10 +126,11 @@ def optimum_against(
     solver: str = "ipopt",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the optimal objective against a scalar parameter, with the dual as its tangent.
+    """Draw the optimal objective against a scalar `parameter`, with the dual as its tangent.
 
     The tangent touches at the parameter's present value, and `values` default to half of that on
     either side. Each solve starts from its neighbour's optimum. Those that fail are marked.
+    `subject` is a Model or a Solution, `solver` does the solves, and `ax` is where to draw.
     """
     optimum = solved(subject, solver)
     declared = optimum.declaration

@@ -94,7 +94,7 @@ def _draw_subproblem(
 def conditioning(
     model: Model, *, coordinates: Sequence[str] | None = None, limits: Limits | None = None
 ) -> Figure:
-    """Compare the subproblems of the penalty method and of the augmented Lagrangian.
+    """Compare the subproblems of the penalty method and the augmented Lagrangian on `model`.
 
     The first panel has their Hessians' condition numbers against the violation that is left. The
     others show each subproblem at about the same violation, with the same contour levels. The

@@ -167,7 +167,7 @@ OPTIMA = {number: float(problem.optimum) for number, problem in _PROBLEMS.items(
 
 
 def hs(number: int) -> Model:
-    """Hock and Schittkowski's problem of this number, named like 'hs071', at its usual start."""
+    """Hock and Schittkowski's problem of this `number`, named like 'hs071', at its usual start."""
     if number not in _PROBLEMS:
         known = ", ".join(map(str, _PROBLEMS))
         raise ValueError(f"Hock-Schittkowski problem {number!r} is not among ours: {known}.")

@@ -19,7 +19,7 @@ def camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:
     """Sample the three-hump camel function as Kim and De la Torre do in "Local Minima Embedding".
 
     There are 3 minima, 20 neighbours within 0.4 of each, and 30 other points. Another `n_samples`
-    keeps those proportions.
+    keeps those proportions. `seed` fixes the points.
     """
     n_samples = 93 if n_samples is None else n_samples
     _check_count(n_samples, 12)
@@ -35,18 +35,18 @@ def camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:
 
 
 def himmelblau(seed: int = 0, *, n_samples: int | None = None) -> Samples:
-    """Sample Himmelblau's function, which has four minima of equal height."""
+    """Draw `n_samples` of Himmelblau's function by `seed`: four minima of equal height."""
     return searched(Landscape(_himmelblau, [-5, -5], [5, 5], vectorized=True), seed, n_samples)
 
 
 def six_hump_camel(seed: int = 0, *, n_samples: int | None = None) -> Samples:
-    """Sample the six-hump camel function: three mirrored pairs of minima, one of them shallow."""
+    """Draw `n_samples` of the six-hump camel by `seed`: three pairs of minima, one shallow."""
     landscape = Landscape(_six_hump_camel, [-2, -1.1], [2, 1.1], vectorized=True)
     return searched(landscape, seed, n_samples)
 
 
 def muller_brown(seed: int = 0, *, n_samples: int | None = None) -> Samples:
-    """Sample the Müller-Brown energy surface, below zero: three minima along a curved path."""
+    """Draw `n_samples` of the Müller-Brown surface below 0 by `seed`: three minima on a curve."""
     landscape = Landscape(
         _muller_brown, [-1.5, -0.3], [1.1, 2], names=["x", "y"], vectorized=True, ceiling=0
     )
@@ -54,7 +54,7 @@ def muller_brown(seed: int = 0, *, n_samples: int | None = None) -> Samples:
 
 
 def rastrigin(seed: int = 0, *, n_samples: int | None = None) -> Samples:
-    """Sample Rastrigin's function on a box that holds a 5 by 4 lattice of minima."""
+    """Draw `n_samples` of Rastrigin's function by `seed`: a 5 by 4 lattice of minima."""
     landscape = Landscape(_rastrigin, [-2.5, -1.5], [2.5, 2.5], vectorized=True)
     return searched(landscape, seed, n_samples)
 
@@ -64,7 +64,7 @@ def network_loss(seed: int = 0, *, n_samples: int | None = None) -> Samples:
 
     The target wiggles more than three units can follow, so there are several ways to fit it.
     Swapping or negating units makes 48 copies of each minimum, of which one is kept, for
-    the five deepest minima that the search finds.
+    the five deepest minima that the search finds. `seed` and `n_samples` are as in `camel`.
     """
     names = [f"{part}{unit}" for part in ("slope", "bias", "weight") for unit in (1, 2, 3)]
     landscape = Landscape(

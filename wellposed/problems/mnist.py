@@ -35,7 +35,7 @@ class Digits:
 
 
 def load_mnist(folder: str | os.PathLike[str] | None = None) -> Digits:
-    """Read the four idx files from a folder, gzipped or not.
+    """Read the four idx files from a `folder`, gzipped or not.
 
     With no folder they are downloaded once (11 MB), checked, and kept in the user's cache.
     """

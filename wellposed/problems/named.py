@@ -51,7 +51,7 @@ def names() -> list[str]:
 
 
 def get(name: str) -> Model:
-    """A ready-made model at its default size, such as 'hs71' or 'hanging-chain'."""
+    """The ready-made model `name` at its default size, such as 'hs71' or 'hanging-chain'."""
     if (builder := _BUILDERS.get(_spelling(name))) is None:
         close = difflib.get_close_matches(_spelling(name), _BUILDERS, 1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -60,5 +60,5 @@ def get(name: str) -> Model:
 
 
 def published_optimum(name: str) -> float | None:
-    """The optimal value that Hock and Schittkowski give, or None for any other problem."""
+    """The optimal value that Hock and Schittkowski give for `name`; None for other problems."""
     return {f"hs{number:03d}": value for number, value in OPTIMA.items()}.get(_spelling(name))

@@ -30,10 +30,9 @@ class RollSample:
 def make_swiss_roll(
     n: int, *, noise_columns: int = 0, seed: int | np.random.Generator = 0
 ) -> RollSample:
-    """Draw n points x = (t cos t, 21v, t sin t) with t = 1.5π(1 + 2u), less the roll's mean.
+    """Draw `n` points x = (t cos t, 21v, t sin t) with t = 1.5π(1 + 2u), less the roll's mean.
 
-    `noise_columns` standard normal columns are appended. Samples with different seeds lie on the
-    same roll.
+    `noise_columns` standard normal columns are appended. Every `seed` gives the same roll.
     """
     rng = np.random.default_rng(seed)
     sheet = rng.random((n, 2))

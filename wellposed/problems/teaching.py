@@ -16,7 +16,7 @@ def _count(value: int, what: str, least: int) -> int:
 
 
 def hanging_chain(links: int = 40) -> Model:
-    """A chain of equal rigid links hangs between two hooks, and settles into a catenary.
+    """A chain of equal rigid `links` hangs between two hooks, and settles into a catenary.
 
     The hooks are at (0, 0) and (1, 0), and `x` and `y` place the joints between them. The
     objective is the height of the centre of mass. The parameter `length` is 1.5; below 1 the
@@ -37,9 +37,9 @@ def hanging_chain(links: int = 40) -> Model:
 def rocket_car(steps: int = 40) -> Model:
     """Drive a car from rest to rest in the least time: optimal control with a bang-bang answer.
 
-    The thrust lies in [-1, 1] and is constant within each step. The parameters are `distance`
-    (1) and `speed_limit` (0.8). As the steps get finer, the time tends to distance / speed_limit
-    + speed_limit, or to 2 sqrt(distance) if the limit is never reached.
+    The thrust lies in [-1, 1] and is constant within each of the `steps`. The parameters are
+    `distance` (1) and `speed_limit` (0.8). As the steps get finer, the time tends to
+    distance / speed_limit + speed_limit, or to 2 sqrt(distance) if the limit is never reached.
     """
     n = _count(steps, "steps", 2)
     m = Model("rocket car")
@@ -92,7 +92,7 @@ def portfolio() -> Model:
 
 
 def circle_packing(circles: int = 6) -> Model:
-    """Fit equal circles, as large as possible, into the unit square: many local optima.
+    """Fit equal `circles`, as large as possible, into the unit square: many local optima.
 
     Every relabelling of the circles is another optimum, and a circle that can rattle makes an
     optimum flat. The best radius is 1/4 for four circles and (sqrt(2) - 1) / 2 for five.

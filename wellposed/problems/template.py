@@ -95,11 +95,11 @@ class TemplateMatching(Landscape):
         )
 
     def patch(self, x: ArrayLike) -> Floats:
-        """Return the part of the frame that the parameters x pick out, at the template's size."""
+        """Return the part of the frame that the parameters `x` pick out, at the template's size."""
         return _sampled(self.frame, _warped(_offsets(self.template.shape), x))
 
     def outline(self, x: ArrayLike) -> Floats:
-        """Return that patch's corners in the frame as (x, y) rows, clockwise from its top left."""
+        """Return the corners of the patch at `x` as (x, y) rows, clockwise from its top left."""
         height, width = self.template.shape
         corners = np.array([-1, 1, 1, -1]) * width / 2 + 1j * np.array([-1, -1, 1, 1]) * height / 2
         points = _warped(corners, x)
@@ -129,6 +129,8 @@ def template_matching(
     As in the paper there are 5 minima, 8 neighbours of each, and 20 other points. The error has
     dozens of shallow minima, so those after the best depend on the seed. The result's `landscape`
     is a `TemplateMatching`, which cuts out the patch for any parameters.
+    `frame` and `template` are as there. `n_samples` sets another total, and `max_minima`, `seed`,
+    `n_jobs` and `progress` are as in `Landscape.sample`.
     """
     landscape = TemplateMatching(frame, template)
     return searched(

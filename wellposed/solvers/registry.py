@@ -80,6 +80,7 @@ def register_solver(name: str, solve: SolveFunction, *, description: str = "") -
     and `run.record(x)` adds an iterate to the history and returns True when it is time to stop.
     A function that takes integer variables says so by an attribute, `solve.integers = True`.
     Registering a name again replaces the function, and yours wins over a built-in one.
+    `description` is shown in the list of solvers.
     """
     if not isinstance(name, str) or not name or not callable(solve):
         raise TypeError("register_solver takes a name and a function solve(problem, run).")

@@ -53,10 +53,11 @@ def _check_limits(tol: Any, max_iter: Any, time_limit: Any) -> None:
 
 
 class Run:
-    """What the caller asked for, and a place to report progress.
+    """What the caller asked of the solve of a `problem`, and a place to report progress.
 
     `max_iter` and `time_limit` are None where the caller set none. `options` are the solver's
     own, and win over ours. One Run serves all the attempts of a solve, within the same limits.
+    `tol`, `hessian` and `verbose` are as in `Model.solve`.
 
     Attributes:
         stopped: Set once the time is up or the callback has asked to stop.
@@ -125,12 +126,12 @@ class Run:
         return max(self._end - time.perf_counter(), 0.0)
 
     def allow(self, seconds: float) -> None:
-        """Move the time limit later, or earlier."""
+        """Move the time limit later by `seconds`, which may be negative."""
         self._end += seconds
         self._share_end += seconds
 
     def iteration_limit(self, default: int = 3000) -> int:
-        """What is left of `max_iter`, or a default that suits the solver."""
+        """What is left of `max_iter`, or a `default` that suits the solver."""
         left = max(self._last_iteration - self.iterations, 0)
         return int(min(left, default) if self.max_iter is None else left)
 
@@ -166,7 +167,7 @@ class Run:
         return True
 
     def record(self, x: Floats, outer: OuterStep | None = None) -> bool:
-        """Add an iterate to the history, and return whether the solver should stop."""
+        """Add `x`, with any `outer` step's details, to the history. Return whether to stop."""
         step = Step(self.elapsed, x := np.array(x, dtype=float), outer)
         self._latest = x if np.isfinite(x).all() else self._latest
         if self.reduction is not None:
@@ -177,7 +178,7 @@ class Run:
         return self.should_stop()
 
     def show(self, x: Floats) -> None:
-        """Pass a point to the callback. An exception is kept, since solvers would lose it."""
+        """Pass `x` to the callback. An exception is kept, since solvers would lose it."""
         if self.watch is None or self._error is not None or self.stopped is Status.ITERATION_LIMIT:
             return
         try:
@@ -196,7 +197,7 @@ class Run:
         self._recorded, self._latest = len(self.steps), None
 
     def finish(self, result: Result, halt: tuple[Status, str] | None) -> Result:
-        """Settle what a solver did not report: why it stopped, and its iterations."""
+        """Fill in a `result`: its iterations, and why it stopped if `halt` tells."""
         recorded = len(self.steps) - self._recorded
         if result.iterations is None:
             result = replace(result, iterations=max(recorded - 1, 0))
@@ -227,7 +228,10 @@ class Run:
         seconds: float = math.inf,
         iterations: float = math.inf,
     ) -> Iterator[None]:
-        """Other settings, and a share of what is left, for the solvers that are called inside."""
+        """Another `tol`, `options` or `hessian` for the solvers that are called inside.
+
+        They get at most `seconds` and `iterations` of what is left.
+        """
         outer = self.tol, self.options, self.hessian, self._last_iteration
         end, share_end = self._end, self._share_end
         self.tol, self.hessian = tol or self.tol, hessian or self.hessian

@@ -35,7 +35,7 @@ class _Piece(NamedTuple):
 
 @interruptible()
 def dual(model: Model, *, parameters: Values | None = None) -> Model:
-    """The Lagrangian dual of an LP or a convex QP, at the parameters' present values.
+    """The Lagrangian dual of an LP or a convex QP, `model`, at its present data or `parameters`.
 
     It has a variable for each constraint, of the same name, shape and labels, whose optimal value
     is `Solution.dual` of that name. It has a constraint for each variable. The multipliers of

@@ -66,7 +66,7 @@ def _numeric_fault(answer: Any, expected: Any, tolerance: float, zero: float) ->
 def check_answer(
     answer: Any, expected: Any, *, tolerance: float = 1e-3, zero: float = TOLERANCE, hint: str = ""
 ) -> Feedback:
-    """Say whether an answer is right, and else give the `hint`. `...` is no answer yet.
+    """Say whether an `answer` is right, and else give the `hint`. `...` is no answer yet.
 
     Numbers must agree to the relative `tolerance`, and one no larger than `zero` passes for 0,
     as the dual of an inactive constraint should. Tables are matched by label. Text, truth values

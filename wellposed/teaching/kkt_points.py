@@ -97,11 +97,11 @@ class KKTPoints(Enumerated[Candidate]):
 @interruptible()
 @np.errstate(all="ignore")
 def kkt_points(model: Model, *, parameters: Values | None = None) -> KKTPoints:
-    """Solve the KKT equations for each set of active inequalities, and judge every solution.
+    """Solve the KKT equations of `model` for each set of active inequalities, and judge them.
 
     It takes up to 12 variables and 1,000 active sets. The equations of an LP or a QP are linear,
     and are solved exactly. Others are searched from many starts, and `complete` and `note` say
-    whether a point may be missing.
+    whether a point may be missing. `parameters` changes the data.
     """
     if not isinstance(model, Model):
         raise TypeError(f"kkt_points takes a Model, not a {type(model).__name__}.")

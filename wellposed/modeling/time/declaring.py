@@ -132,6 +132,14 @@ class DynamicBuilder(Builder):
             state: A state, or a selection from one such as `x[0]`, which is then named `x[0].ode`.
             rate: An expression of its shape, in the time, states, controls, variables and data.
             replace: Whether it may replace another equation for the same state.
+
+        >>> m = wp.Model()
+        >>> _ = m.time(0, 1)
+        >>> x, speed = m.state("x", initial=0, final=2), m.control("speed")
+        >>> m.ode(x, speed)
+        >>> m.minimize(m.integral(speed**2))
+        >>> print(round(m.solve().objective, 6))
+        4.0
         """
         dynamics, parts = self._dynamics("ode"), self._parts
         try:

@@ -40,10 +40,12 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
         coding: "vq", "sparse", "lcc" or "mixture".
         n_anchors: The length of a code.
         C: The weight of the SVMs' squared hinge loss.
+        patch_sizes, step, max_side: As in `DenseSIFT`.
+        locality, sparsity, n_parts, max_descriptors, max_iter, random_state: As in
+            `DescriptorCoder`.
+        pooling, levels: As in `PyramidPooling`.
         n_jobs: Jobs on joblib's active back end. The result does not depend on it.
         progress: Show progress bars.
-
-    The other settings are those of the three transformers.
 
     Attributes:
         classes_: The labels. For a table of labels, its columns' names or numbers.
@@ -100,11 +102,11 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
         return self
 
     def transform(self, X: Images) -> np.ndarray:
-        """Return the pooled features of each image. An unreadable one gets NaN."""
+        """Return the pooled features of each image in `X`. An unreadable one gets NaN."""
         return self._part(PyramidPooling).transform(self._codes(X))
 
     def decision_function(self, X: Images) -> np.ndarray:
-        """Return each class's score for each image, or NaN for an unreadable one.
+        """Return each class's score for each image in `X`, or NaN for an unreadable one.
 
         With just two labels there is one score, which is above 0 for the second.
         """
@@ -113,7 +115,7 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
         return scores
 
     def predict(self, X: Images) -> np.ndarray:
-        """Return each image's label or, if the labels were a table, a row of 0s and 1s.
+        """Return the label of each image in `X` or, for a table of labels, a row of 0s and 1s.
 
         Raises:
             ValueError: Before any long work, naming the files that cannot be read.
@@ -136,7 +138,10 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
         return self.decide(scores)
 
     def score(self, X: Images, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy or, for a table of labels, the mean `average_precision`."""
+        """Return the accuracy or, for a table of labels, the mean `average_precision`.
+
+        `X` and `y` are as in `fit`, and `sample_weight` weighs each image.
+        """
         check_is_fitted(self)
         images = Stream.of(X)
         labels = _labels(y, len(images))
@@ -163,7 +168,7 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
         return self.coder_.transform(self._part(DenseSIFT).transform(X))
 
     def scores(self, X: Images) -> tuple[np.ndarray, list[str]]:
-        """The scores, and the error of each unreadable image. No features are kept."""
+        """The scores of `X`, and the error of each unreadable image. No features are kept."""
         images = self._part(PyramidPooling).stream(self._codes(X))
         scores, unreadable = np.full((len(images), len(self.coef_)), np.nan), []
         weights = self.coef_.astype(float)
@@ -176,7 +181,7 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
         return scores[:, 0] if binary else scores, unreadable
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        """The labels that these scores give."""
+        """The labels that these `scores` give."""
         if self.multilabel_:
             return (scores > 0).astype(int)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]
@@ -195,7 +200,7 @@ class ImageClassifier(CoderSettings, ClassifierMixin, BaseEstimator):
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
-        """Undo `saved_state`, and check what was read."""
+        """Undo `saved_state`, and check what was `saved`."""
         self = state.restored(cls, saved)
         for name, value in self.get_params().items():
             setattr(self, name, tuple(value) if isinstance(value, list) else value)

@@ -67,12 +67,12 @@ class DescriptorCoder(CoderSettings, TransformerMixin, BaseEstimator):
     """
 
     def fit(self, X: Images, y: None = None) -> Self:
-        """Learn the anchors from a sequence of `Patches`, leaving out unreadable images."""
+        """Learn the anchors from `X`, a sequence of `Patches`, if readable. `y` is ignored."""
         self.check()
         return self.learn(self.sample(Stream.of(X))[0])
 
     def transform(self, X: Images) -> Stream:
-        """Return a sequence of `Patches` with sparse codes as values, each computed when used."""
+        """Return the `Patches` of `X` with sparse codes as values, each computed when used."""
         check_is_fitted(self)
         encoders: list[Stage] = []
         for part in range(len(self.centres_)):
@@ -98,7 +98,7 @@ class DescriptorCoder(CoderSettings, TransformerMixin, BaseEstimator):
             raise ValueError(f"{self.n_parts} parts need at least as many anchors.")
 
     def sample(self, images: Stream) -> tuple[np.ndarray, dict[int, str]]:
-        """The sample, and the error of each image that could not be read."""
+        """The sample of `images`, and the error of each that could not be read."""
         quota = math.ceil(self.max_descriptors / max(len(images), 1))
         seed = seed_of(self.random_state)
         drawn = images.then(partial(_draw, quota, seed)).run(self.n_jobs, self.progress, "sample")
@@ -115,7 +115,7 @@ class DescriptorCoder(CoderSettings, TransformerMixin, BaseEstimator):
         return sample, unreadable
 
     def learn(self, sample: np.ndarray) -> Self:
-        """Learn the anchors from a sample of descriptors."""
+        """Learn the anchors from a `sample` of descriptors."""
         random = check_random_state(self.random_state)
         centres = sample.mean(axis=0, keepdims=True)
         if self.coding == "mixture":

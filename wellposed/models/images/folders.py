@@ -50,7 +50,7 @@ def find_images(folder: str | os.PathLike[str]) -> list[Path]:
 
 
 def read_folder(folder: str | os.PathLike[str]) -> tuple[list[Path], NDArray[np.str_]]:
-    """List the photos of a folder that has one subfolder for each class.
+    """List the photos of a `folder` that has one subfolder for each class.
 
     Returns:
         The paths, and the label of each, which is the name of its subfolder.
@@ -103,7 +103,7 @@ def voc_lists(root: Path, split: str) -> dict[str, Path]:
 def read_voc(
     folder: str | os.PathLike[str], split: str = "trainval"
 ) -> tuple[list[Path], pd.DataFrame]:
-    """List one split of a data set in the layout of PASCAL VOC's classification task.
+    """List one `split` of a `folder` in the layout of PASCAL VOC's classification task.
 
     Each line of `ImageSets/Main/CLASS_SPLIT.txt` names a photo in `JPEGImages` and gives 1
     (present), -1 (absent) or 0 (only objects marked "difficult").

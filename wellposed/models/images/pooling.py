@@ -40,22 +40,22 @@ class PyramidPooling(TransformerMixin, BaseEstimator):
     progress: bool = False
 
     def fit(self, X: Images | None = None, y: None = None) -> Self:
-        """Check the settings."""
+        """Check the settings. `X` and `y` are ignored."""
         self._levels()
         return self
 
     def transform(self, X: Images) -> NDArray[np.float32]:
-        """Return a row for each item of `Patches`. An unreadable image gets NaN and a warning."""
+        """Return a row for each of the `Patches` in `X`: NaN, with a warning, if unreadable."""
         features, unreadable = self.features(X)
         report(list(unreadable.values()), len(features))
         return features
 
     def stream(self, X: Images) -> Stream:
-        """The rows of `transform`, each computed when it is used."""
+        """The rows of `transform(X)`, each computed when it is used."""
         return Stream.of(X).then(partial(_pool, self.pooling, self._levels()))
 
     def features(self, X: Images) -> tuple[NDArray[np.float32], dict[int, str]]:
-        """The features, and the error of each row that could not be read."""
+        """The features of `X`, and the error of each row that could not be read."""
         images = self.stream(X)
         features = np.empty((len(images), 0), np.float32)
         unreadable = {}
@@ -84,7 +84,7 @@ class PyramidPooling(TransformerMixin, BaseEstimator):
         return sum(n * n for n in self._levels())
 
     def check_size(self, images: int, anchors: int) -> None:
-        """Refuse features that would not fit in memory."""
+        """Refuse so many `images` and `anchors` that the features would not fit in memory."""
         if (size := 4 * images * anchors * self.cells()) > MAX_BYTES:
             raise ValueError(
                 f"The features of {images:,} images would take {size / 2**30:.0f} GiB, and the "

@@ -39,12 +39,12 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
     max_side: int | None = 320
 
     def fit(self, X: Images | None = None, y: None = None) -> Self:
-        """Check the settings."""
+        """Check the settings. `X` and `y` are ignored."""
         self.transform([])
         return self
 
     def transform(self, X: Images) -> Stream:
-        """Return a sequence of `Patches`, one for each path, array or PIL image in X.
+        """Return a sequence of `Patches`, one for each path, array or PIL image in `X`.
 
         An image is read and described only when its item is used.
         """

@@ -44,8 +44,9 @@ def _ridged(gram: np.ndarray, ridge: float) -> np.ndarray:
 class LLC(TransformerMixin, BaseEstimator):
     """Locality-constrained linear coding: least squares on the nearest anchors, summing to 1.
 
-    The anchors are k-means centres, unless `anchors` gives them. With `n_neighbors=1` this is
-    vector quantization (VQ). `ridge` is relative to the trace of the local Gram matrix.
+    The `n_anchors` anchors are k-means centres, seeded by `random_state`, unless `anchors` gives
+    them. With `n_neighbors=1` this is vector quantization (VQ). `ridge` is relative to the trace
+    of the local Gram matrix.
     """
 
     n_anchors: int = 128
@@ -56,7 +57,7 @@ class LLC(TransformerMixin, BaseEstimator):
     random_state: Seed = None
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Find the anchors."""
+        """Find the anchors from the rows of `X`. `y` is ignored."""
         X = validate_data(self, X)
         if self.anchors is None:
             rng = np.random.default_rng(seed_of(self.random_state))
@@ -67,7 +68,7 @@ class LLC(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> sparse.csr_matrix:
-        """Return sparse codes."""
+        """Return the sparse codes of the rows of `X`."""
         check_is_fitted(self)
         X, B = validate_data(self, X, reset=False), self.components_
         k, parts = min(check_count("n_neighbors", self.n_neighbors, 1), len(B)), []
@@ -95,7 +96,7 @@ class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ridge: float = 0.001
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep the data."""
+        """Keep the points `X` and their targets `y`."""
         if self.order not in (0, 1):
             raise ValueError(f"order must be 0 or 1, not {self.order!r}.")
         if check_weight("width", self.width) == 0:
@@ -108,7 +109,7 @@ class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the local fits' values."""
+        """Return the local fits' values at the rows of `X`."""
         check_is_fitted(self)
         X, Y = validate_data(self, X, reset=False), self.y_.reshape(len(self.y_), -1)
         values = np.empty((len(X), Y.shape[1]))
@@ -132,8 +133,9 @@ class KernelSmoother(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 @dataclass(repr=False, eq=False)
 class LaplacianEigenmap(TransformerMixin, BaseEstimator):
-    """The smoothest functions on a neighbour graph of at most `max_points` points.
+    """The `n_components` smoothest functions on a graph that links each point to `n_neighbors`.
 
+    The graph has at most `max_points` points, drawn with `random_state`.
     Unlike scikit-learn's SpectralEmbedding it can place new points: at their neighbours' mean.
     """
 
@@ -144,7 +146,7 @@ class LaplacianEigenmap(TransformerMixin, BaseEstimator):
     random_state: Seed = None
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Build the graph and find its eigenvectors."""
+        """Build the graph of the rows of `X`, and find its eigenvectors. `y` is ignored."""
         X = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
         rng = check_random_state(self.random_state)
         self.points_ = X[rng.permutation(len(X))[: check_count("max_points", self.max_points, 2)]]
@@ -158,7 +160,7 @@ class LaplacianEigenmap(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the coordinates of points."""
+        """Return the coordinates of the rows of `X`."""
         check_is_fitted(self)
         return self._averaging(validate_data(self, X, reset=False)) @ self.embedding_
 

@@ -55,12 +55,12 @@ class LCC(LCCSettings, AnchorLearner):
     locality: float = LOCALITY
 
     def codebook_model(self, X: Points) -> Any:
-        """Return the next codebook update for the rows of X, as a Pyomo model to print or solve."""
+        """Return the next codebook update for the rows of `X`, as a Pyomo model."""
         total = self._statistics_of(X)
         return self._update_for(self.components_.shape).model(self.components_, total)
 
     def coder_for(self, anchors: Points) -> Coder:
-        """The coder of these anchors."""
+        """The coder of these `anchors`."""
         return Coder(anchors, self.locality, sum_to_one=self.sum_to_one, positive=self.positive)
 
     def _update_for(self, shape: tuple[int, ...]) -> CodebookUpdate:

@@ -30,7 +30,7 @@ class AnchorLearner(
     n_iter_: int
 
     def coder_for(self, anchors: Points) -> Coder:
-        """The coder of these anchors."""
+        """The coder of these `anchors`."""
         raise NotImplementedError
 
     def _update_for(self, shape: tuple[int, ...]) -> Any:
@@ -41,13 +41,13 @@ class AnchorLearner(
         raise NotImplementedError
 
     def fit(self, X: Points, y: None = None) -> Self:
-        """Learn anchors from the rows of X: an array, a sparse matrix or a Dask array."""
+        """Learn anchors from `X`: an array, a sparse matrix or a Dask array. `y` is ignored."""
         return self.fit_dataset(Dataset(validated(self, X, reset=True), n_jobs=self.n_jobs))
 
     def partial_fit(self, X: Points, y: None = None) -> Self:
-        """Code one batch, add its statistics to those so far, and update the anchors once.
+        """Code one batch `X`, add its statistics to those so far, and update the anchors once.
 
-        Earlier batches fade, since they were coded on earlier anchors.
+        Earlier batches fade, since they were coded on earlier anchors. `y` is ignored.
         """
         fitted = hasattr(self, "components_")
         rows = Dataset(validated(self, X, reset=not fitted), n_jobs=self.n_jobs)
@@ -67,12 +67,12 @@ class AnchorLearner(
         return self._keep(moved, total.carried(moved - anchors), history, update)
 
     def transform(self, X: Points) -> Any:
-        """Return sparse codes, n × L. A Dask array gives a lazy one with sparse chunks."""
+        """Return the sparse codes of `X`, n × L. A Dask array gives a lazy one."""
         check_is_fitted(self, "components_")
         return encode(self.coder(), validated(self, X, reset=False), self.n_jobs)
 
     def inverse_transform(self, X: Any) -> Any:
-        """Return the points that the codes X stand for."""
+        """Return the points that the codes `X` stand for."""
         check_is_fitted(self, "components_")
         B = self.components_
         codes = X if is_dask(X) else check_array(X, accept_sparse="csr")
@@ -85,7 +85,7 @@ class AnchorLearner(
         return codes @ B
 
     def score(self, X: Points, y: None = None) -> float:
-        """Return minus the mean objective of the rows of X."""
+        """Return minus the mean objective of the rows of `X`. `y` is ignored."""
         total = self._statistics_of(X)
         return -total.objective / total.count
 
@@ -94,7 +94,7 @@ class AnchorLearner(
         return Dataset(validated(self, X, reset=False), n_jobs=self.n_jobs).statistics(self.coder())
 
     def first_anchors(self, rows: Dataset) -> tuple[Floats, Any]:
-        """Check the settings, and return feasible first anchors and their update."""
+        """Check the settings, and return feasible first anchors for `rows`, and their update."""
         blocks.check_count("max_iter", self.max_iter, 0)
         blocks.check_weight("tol", self.tol)
         if not isinstance(self.init, str):
@@ -114,7 +114,7 @@ class AnchorLearner(
         return update.project(self._starts()[self.init](rows, count, rng)), update
 
     def fit_dataset(self, rows: Dataset) -> Self:
-        """`fit`, for tables that are validated already."""
+        """`fit`, for `rows` that are validated already."""
         anchors, update = self.first_anchors(rows)
         rounds, converged = 0, False
         with progress_bar(
@@ -175,7 +175,7 @@ class AnchorLearner(
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
-        """Undo `saved_state`, and check what was read."""
+        """Undo `saved_state`, and check what was `saved`."""
         self = state.restored(cls, saved)
         B, total = self.components_, saved["statistics"]
         shapes, (values, columns, starts) = state.shapes_of(self), total["hessian"]

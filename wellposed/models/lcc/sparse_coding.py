@@ -46,8 +46,8 @@ class SparseCoding(AnchorLearner):
     """Learn anchors of length at most 1 that minimize Σᵢ ‖xᵢ - Σⱼ φᵢⱼBⱼ‖² + sparsity Σᵢⱼ |φᵢⱼ|.
 
     `sparsity` has the units of X; its default suits rows of length 1. `init` is "random",
-    "k-means" or an array, whose rows are scaled to length 1. The other settings, the methods and
-    the attributes are those of `LCC`.
+    "k-means" or an array, whose rows are scaled to length 1. `n_anchors`, `positive`, `max_iter`,
+    `tol`, `n_jobs`, `progress`, `random_state`, the methods and the attributes are as in `LCC`.
     """
 
     n_anchors: int = N_ANCHORS
@@ -56,7 +56,7 @@ class SparseCoding(AnchorLearner):
     init: str | Points = "random"
 
     def coder_for(self, anchors: Points) -> Coder:
-        """The coder of these anchors."""
+        """The coder of these `anchors`."""
         return Coder(anchors, 0.0, sparsity=self.sparsity, positive=self.positive)
 
     def _update_for(self, shape: tuple[int, ...]) -> _UnitBallUpdate:

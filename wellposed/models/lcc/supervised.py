@@ -110,7 +110,7 @@ class _Supervised(LCCSettings, BaseEstimator):
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
-        """Undo `saved_state`, and check what was read."""
+        """Undo `saved_state`, and check what was `saved`."""
         self = state.restored(cls, saved)
         self.lcc_ = lcc = LCC.from_saved(saved["lcc"])
         if "search" in saved:
@@ -132,8 +132,9 @@ class _Supervised(LCCSettings, BaseEstimator):
 class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
     """Ridge regression on local coordinate codes.
 
-    Each of the first four settings is chosen from the training data if it is "auto". Those that
-    are not listed here are as in `LCC`.
+    Each of the first four settings is chosen from the training data if it is "auto". `init`,
+    `max_iter`, `tol`, `sum_to_one`, `positive`, `bounds`, `constraints`, `solver`, `n_jobs`,
+    `progress` and `random_state` are as in `LCC`.
 
     Args:
         n_anchors: L.
@@ -152,6 +153,11 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         scale_: What the columns are divided by, or None.
         coef_, intercept_: The linear function of the codes.
         alpha_: The chosen penalty.
+
+    >>> roll = wp.problems.make_swiss_roll(2000)
+    >>> model = wp.LCCRegressor(128, 0.1, standardize=False, max_iter=2, random_state=0)
+    >>> model.fit(roll.X[:1500], roll.y[:1500]).score(roll.X[1500:], roll.y[1500:]) > 0.8
+    True
     """
 
     alphas: Sequence[float] = (1e-6, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
@@ -165,7 +171,7 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         X_unlabeled: Points | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y.
+        """Learn anchors from `X` and `X_unlabeled`, which may be a Dask array, and then fit `y`.
 
         `sample_weight` weighs each row's error. A row of weight 0 is left out altogether.
         """
@@ -189,7 +195,7 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         return self._keep(model, basis)
 
     def predict(self, X: Points) -> Any:
-        """Return the predicted targets."""
+        """Return the predicted targets of the rows of `X`."""
         return self._each(X, lambda values: values)
 
     def _check_weights(self, shapes: Shapes) -> None:
@@ -202,8 +208,10 @@ class LCCRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
 class LCCClassifier(ClassifierMixin, _Supervised):
     """A linear SVM on local coordinate codes, one class against the rest.
 
-    `n_anchors`, `locality`, `standardize` and `smoothing` are as in `LCCRegressor`, and settings
-    that are not listed here as in `LCC`. For probabilities, wrap it in `CalibratedClassifierCV`.
+    `n_anchors`, `locality`, `standardize` and `smoothing` are as in `LCCRegressor`, and `init`,
+    `max_iter`, `tol`, `sum_to_one`, `positive`, `bounds`, `constraints`, `solver`, `n_jobs`,
+    `progress` and `random_state` as in `LCC`.
+    For probabilities, wrap it in `CalibratedClassifierCV`.
 
     Args:
         Cs: The SVM's C is the best of these.
@@ -234,7 +242,7 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         X_unlabeled: Points | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn anchors from X and `X_unlabeled`, which may be a Dask array, and then fit y.
+        """Learn anchors from `X` and `X_unlabeled`, which may be a Dask array, and then fit `y`.
 
         `sample_weight` weighs each row's error. A row of weight 0 is left out altogether.
         """
@@ -258,11 +266,11 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         return self._keep(linear.svm(features, numbers, self.C_, weights), basis)
 
     def decision_function(self, X: Points) -> Any:
-        """Return a score for each class or, with two classes, for the second."""
+        """Score each row of `X` for each class or, with two classes, for the second."""
         return self._each(X, lambda scores: scores[:, 0] if scores.shape[1] == 1 else scores)
 
     def predict(self, X: Points) -> Any:
-        """Return the predicted labels."""
+        """Return the predicted labels of the rows of `X`."""
         check_is_fitted(self)
         classes = self.classes_
 
@@ -273,7 +281,7 @@ class LCCClassifier(ClassifierMixin, _Supervised):
         return self._each(X, label)
 
     def score(self, X: Points, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy on the rows that have a label."""
+        """Return the accuracy on the rows of `X` with a label in `y`, under any `sample_weight`."""
         predicted, y = np.asarray(self.predict(X)), column_or_1d(y)
         if len(y) != len(predicted):
             raise ValueError(f"X has {len(predicted):,} rows, but y has {len(y):,}.")

@@ -16,8 +16,9 @@ from wellposed.models.lcc.estimator import LCC
 def linearization_bound(
     X: ArrayLike, anchors: ArrayLike, codes: blocks.Points, alpha: float = 1.0, beta: float = 1.0
 ) -> Floats:
-    """Return α‖x - Σⱼ φⱼBⱼ‖ + β Σⱼ |φⱼ| ‖x - Bⱼ‖² for each row x of X.
+    """Return `alpha` ‖x - Σⱼ φⱼBⱼ‖ + `beta` Σⱼ |φⱼ| ‖x - Bⱼ‖² for each row x of `X`.
 
+    B holds the `anchors`, φ is x's row of `codes`, and α and β are those two weights.
     If the code sums to 1, this bounds |f(x) - Σⱼ φⱼ f(Bⱼ)| for every f with ‖∇f‖ ≤ α and
     |f(x') - f(x) - ∇f(x)ᵀ(x' - x)| ≤ β‖x' - x‖². For other codes add
     |f(x) - ∇f(x)ᵀx| |1 - Σⱼ φⱼ|.
@@ -41,17 +42,18 @@ def linearization_bound(
 def coding_quality(
     X: ArrayLike, anchors: ArrayLike, codes: blocks.Points, alpha: float = 1.0, beta: float = 1.0
 ) -> float:
-    """Return Q, the mean of `linearization_bound`. Smaller is better."""
+    """Return Q, the mean of `linearization_bound(X, anchors, codes, alpha, beta)`."""
     return float(linearization_bound(X, anchors, codes, alpha, beta).mean())
 
 
 def quality_curve(
     X: ArrayLike, sizes: Sequence[int], alpha: float = 1.0, beta: float = 1.0, **settings: Any
 ) -> tuple[Floats, float]:
-    """Return Q for each number of anchors, and the intrinsic dimension m that it suggests.
+    """Return Q on `X` for each number of anchors in `sizes`, and the dimension m that it suggests.
 
     On a manifold of dimension m, Q falls as L^(-2/m) whatever the number of columns. Each Q is
-    that of every fourth row, under an `LCC` with these settings fitted to the other rows.
+    that of every fourth row, under an `LCC` with these `settings` fitted to the other rows.
+    `alpha` and `beta` are as in `linearization_bound`.
     """
     points = blocks.as_points(X)
     held = np.arange(points.shape[0]) % 4 == 0

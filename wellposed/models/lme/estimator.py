@@ -71,6 +71,9 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         map_: `"basins"`, `"kernel"` or `"linear"`.
         centres_: `"samples"` or `"grid"`.
         sigma_x_: The kernel's width, or None for a linear embedding.
+
+    >>> wp.LME().fit(wp.problems.camel()).report_.minima_kept
+    3
     """
 
     @interruptible()
@@ -135,7 +138,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         """Return the model that `fit` would solve first, with its start set.
 
         Add or remove constraints, solve it with any solver, and pass the solution to `adopt`.
-        The arguments are those of `fit`, without `held_out` and `progress`.
+        `X`, `y` and the keywords in `known` are those of `fit`, without `held_out` and `progress`.
         """
         settings, samples = self._label(X, y, **known)
         self._posed = samples, fitting.prepare(samples, settings), _header(X, samples)
@@ -143,7 +146,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
 
     @interruptible()
     def adopt(self, solution: Solution, *, held_out: Pair | None = None) -> Self:
-        """Become the picture that a solution describes, and check it as `fit` does.
+        """Become the picture that a `solution` describes, and check it as `fit` does.
 
         The solution must be of the model from the latest `formulate` or `fit`, or of an edited
         copy. Nothing is retried, and the held-out R² is measured only on `held_out`.
@@ -213,7 +216,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
         """Find for each z a point of the box that maps to it, with the residual that is left.
 
         Many points share a z. The one returned is the closest to `start`, or by default to the
-        sample that best matches z and g(z). The rows of Z are treated as a path: each search
+        sample that best matches z and g(z). The rows of `Z` are treated as a path: each search
         starts from the last answer if that is the better match, and always once `start` is given.
         """
         places = self._places(Z)
@@ -262,7 +265,7 @@ class LME(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Settings, Picture):
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
-        """Undo `saved_state`, and check what was read."""
+        """Undo `saved_state`, and check what was `saved`."""
         lme = cls(**saved["parameters"]).keep(state.restored(saved))
         if saved["feature_names"] is not None:
             lme.feature_names_in_ = np.array(saved["feature_names"], dtype=object)

@@ -50,7 +50,7 @@ class LiteralLME(Picture):
         minima: ArrayLike | None = None,
         radius: ArrayLike | None = None,
     ) -> Model:
-        """Return equation (11) for these samples, in one dimension."""
+        """Return equation (11) in one dimension, for `X`, `y`, `minima` and `radius` as in LME."""
         samples = self._samples = label_samples(X, y, minima=minima, radius=radius)
         n, p = samples.X.shape
         if n > MAX_CENTRES:
@@ -71,7 +71,7 @@ class LiteralLME(Picture):
         return typeset(m, AS_PRINTED)
 
     def adopt(self, solution: Solution) -> Self:
-        """Become the picture that a solution of the latest `formulate` describes, with a report."""
+        """Become the picture that a `solution` of the latest `formulate` describes, and report."""
         if not hasattr(self, "_samples"):
             raise ValueError("there is no model to take a solution of; call formulate first")
         embedding = KernelMap(self._basis, np.reshape(solution["beta"], (-1, 1)))

@@ -35,7 +35,7 @@ class Picture(BaseEstimator):
     """
 
     def keep(self, found: Drawing, held_out: Pair | None = None) -> Self:
-        """Become this drawing, and measure its R² on the held-out points, if there are any."""
+        """Become the drawing `found`, and measure its R² on any `held_out` points."""
         if held_out is not None:
             X, f = points_and_values(*held_out)
             r2, how = (
@@ -74,23 +74,23 @@ class Picture(BaseEstimator):
         return places
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return the place z of each row of X in the picture, (n, q)."""
+        """Return the place z of each row of `X` in the picture, (n, q)."""
         return self.drawing().embed(self._points(X))
 
     def g(self, Z: ArrayLike) -> Floats:
-        """Return g at each row of Z, in the units of f. In one dimension Z may be flat."""
+        """Return g at each row of `Z`, in the units of f. In one dimension Z may be flat."""
         return self.drawing().g(self._places(Z))
 
     def gradient(self, Z: ArrayLike) -> Floats:
-        """Return the analytic gradient of g at each row of Z, (n, q)."""
+        """Return the analytic gradient of g at each row of `Z`, (n, q)."""
         return self.drawing().g.gradient(self._places(Z))
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Return g(transform(X)), the picture's estimate of f."""
+        """Return `g(transform(X))`, the picture's estimate of f."""
         return self.drawing().g(self._drawing.embed(self._points(X)))
 
     def predict_basin(self, X: ArrayLike) -> Indices:
-        """Return the position in `minima_` of the minimum to which each row of X descends.
+        """Return the position in `minima_` of the minimum to which each row of `X` descends.
 
         For a basin map that is its classifier's answer. For any other it is where z descends to
         on g, or -1 if to none. It warns of rows that lie far outside the samples, where f may have
@@ -127,7 +127,7 @@ class Picture(BaseEstimator):
         return counts / counts.sum() * own
 
     def share_left_of(self, Z: ArrayLike) -> Floats:
-        """Return the share of the box that a curve draws to the left of each z.
+        """Return the share of the box that a curve draws to the left of each z in `Z`.
 
         The difference between a well's two sides at some height is the share that lies below it.
         """
@@ -136,5 +136,5 @@ class Picture(BaseEstimator):
         return np.searchsorted(self._drawing.spread, places[:, 0]) / len(self._drawing.spread)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """Return the R² of `predict(X)` against y, the values of f."""
+        """Return the R² of `predict(X)` against `y`, the values of f."""
         return r_squared(points_and_values(X, y)[1], self.predict(X))

@@ -52,7 +52,10 @@ def unit_rows(images: np.ndarray) -> np.ndarray:
 
 
 class MnistStudy:
-    """Runs the methods on one set of digits. `codes` and `baselines` yield Scores."""
+    """Runs the methods on one set of `digits`. `codes` and `baselines` yield Scores.
+
+    `seed` fixes the result, `n_jobs` counts the threads, and `progress` shows bars.
+    """
 
     def __init__(
         self, digits: Digits, *, seed: int = 0, n_jobs: int | None = None, progress: bool = False
@@ -82,6 +85,7 @@ class MnistStudy:
         """A linear SVM on LCC codes and on sparse codes, which get the same start and search.
 
         Anchors are learned with non-negative codes. The SVM sees signed codes, with signs apart.
+        There are `size` anchors. `locality` and `solver` are as in `LCC`; None searches.
         """
         self._clock = time.process_time()
         common: dict[str, Any] = self._common | {"n_anchors": size, "positive": True}

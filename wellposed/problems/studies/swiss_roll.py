@@ -101,7 +101,8 @@ def compare_on_swiss_roll(
     """Learn the roll's target and its three classes with LCC and its rivals.
 
     `noisy` appends 253 columns of noise. Only the methods of the paper's figure run, unless
-    `baselines` is set. `settings` go to `LCCRegressor`.
+    `baselines` is set. `settings` go to `LCCRegressor`. `n_labeled`, `n_unlabeled` and `n_test`
+    count the points, `seed` fixes them, and `progress` shows bars.
     """
     rng = np.random.default_rng(seed)
     train, unlabeled, test = (

@@ -37,11 +37,11 @@ class CholeskySolver:
         self._hessian: SharedHessian
 
     def available(self, exception_flag: bool = True) -> bool:
-        """It needs nothing but SciPy."""
+        """True, whatever Pyomo's `exception_flag` is: it needs nothing but SciPy."""
         return True
 
     def solve(self, model: pyo.ConcreteModel, **_: object) -> SolverResults:
-        """Minimize, load the solution into the model, and return Pyomo's results."""
+        """Minimize, load the solution into `model`, and return Pyomo's results."""
         objectives = list(model.component_data_objects(pyo.Objective, active=True))
         if len(objectives) != 1 or not objectives[0].is_minimizing():
             raise ValueError(f"{NAME} needs exactly one objective, to be minimized.")

@@ -22,11 +22,11 @@ _KEPT = threading.local()
 
 
 class Coder:
-    """Codes points on fixed anchors, and keeps their Gram matrix between calls.
+    """Codes points on fixed `anchors`, and keeps their Gram matrix between calls.
 
-    The code φ of a point x minimizes ‖x - Σⱼ φⱼBⱼ‖² + Σⱼ |φⱼ| (locality ‖x - Bⱼ‖² + sparsity).
+    The code φ of a point x minimizes ‖x - Σⱼ φⱼBⱼ‖² + Σⱼ |φⱼ| (locality ‖x - Bⱼ‖² + `sparsity`).
     With `locality=0` that is the plain lasso of sparse coding. Threads can share a Coder, and it
-    pickles as its anchors and settings alone.
+    pickles as its anchors and settings alone. `sum_to_one` and `positive` are as in `lcc_encode`.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Coder:
         self._book: Codebook | None = None
 
     def encode(self, X: ArrayLike, *, n_jobs: int | None = None) -> sparse.csr_matrix:
-        """Return the codes of the rows of X: float32 if X is, and otherwise float64."""
+        """Return the codes of `X`, on `n_jobs` threads: float32 if it is, and else float64."""
         points = blocks.as_points(X)
         if points.shape[1] != self.anchors.shape[1]:
             raise ValueError(
@@ -75,7 +75,7 @@ class Coder:
         return max(count, min(2**14, max(_CELLS // width, 64)))
 
     def encode_block(self, X: Any, first: int = 0) -> sparse.csr_matrix:
-        """Code rows on this thread, in float64. `first` numbers them in an error message."""
+        """Code the rows of `X` on this thread, in float64. Errors number them from `first`."""
         with _PREPARING:
             book = self._book = self._book or codebook_of(self.anchors, self._frame)
         frame, n = self._frame, X.shape[0]

@@ -24,7 +24,10 @@ def coding_model(
     *,
     positive: bool = False,
 ) -> Model:
-    """The QP that `lcc_encode` solves for one point. Its code is `phi`, and `t` is |phi|."""
+    """The QP that `lcc_encode` solves for one point `x`. Its code is `phi`, and `t` is |phi|.
+
+    `anchors`, `locality`, `sum_to_one` and `positive` are as in `lcc_encode`.
+    """
     from wellposed.frontend.model import Model
     from wellposed.modeling.arrays import Array
 
