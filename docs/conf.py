@@ -82,6 +82,7 @@ def relink(app, name, source):
     lessons = re.escape(COURSE.relative_to(ROOT).as_posix())
     if name == "index":
         readme = (ROOT / "README.md").read_text(encoding="utf-8")
+        readme = readme.replace("](docs/gallery)", "](built/gallery/index.rst)")
         readme = readme.replace("](docs/", "](").replace("](CHANGELOG.md", "](changelog.md")
         source[0] = re.sub(rf"\]\({lessons}/?\)", "](course.md)", readme) + source[0]
     elif name == "changelog":
