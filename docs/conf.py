@@ -93,10 +93,8 @@ def relink(app, name, source):
 
 def keep_bars(app, what, name, item, options, lines):
     """In a docstring, |x| is an absolute value."""
-    lines[:] = (
-        re.sub(r"(?<=[\s(])\||^\|", r"\\|", x) if ">>>" not in x and "`" not in x else x
-        for x in lines
-    )
+    bar = re.compile(r"(`.*?`)|(?<![^\s(])\|")  # one that opens, outside code
+    lines[:] = (x if ">>>" in x else bar.sub(lambda found: found[1] or r"\|", x) for x in lines)
 
 
 def is_inherited_routing(app, what, name, item, skip, options):
