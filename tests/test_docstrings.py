@@ -13,7 +13,7 @@ MODULES = [wp, wp.plots, wp.problems, wp.landscapes, wp.models.lme, wp.models.lc
 # Users get these from a call, and never make one.
 RESULTS = re.compile(
     r"Audit|Attempt|Certificate|Comparison|Diagnosis|Front|History|Iterate|Optima|Residuals"
-    r"|Sensitivity|Solution|Sweep|Trajectory|Status|Verdict|.*Error|.*Warning"
+    r"|Sensitivity|Solution|ParameterSweep|Trajectory|Status|Verdict|.*Error|.*Warning"
 )
 WITH_EXAMPLES = """Model Model.continuous Model.data Model.constraint Model.solve Model.ode
     Solution.dual audit certify compare multistart sensitivity covariance sweep pareto diagnose read
@@ -25,7 +25,7 @@ def public():
     for module in MODULES:
         for name in module.__all__:
             if callable(item := getattr(module, name)) and item not in found.values():
-                found[name] = item
+                found[f"{module.__name__}.{name}" if name in found else name] = item
                 members = inspect.getmembers(item, inspect.isroutine) * inspect.isclass(item)
                 for key, member in members:
                     ours = str(getattr(member, "__module__", "")).startswith("wellposed")

@@ -72,7 +72,7 @@ class Settings:
         return applies if self.barriers == "auto" else bool(self.barriers)
 
     def on_grid(self, samples: LabelledSamples) -> bool:
-        """Whether g's kernels are centred on a grid, and not on the samples."""
+        """Whether g's kernels go on a grid for these `samples`."""
         n = len(samples.f)
         if self.centres == "samples" and n > MAX_CENTRES:
             raise ValueError(
