@@ -38,6 +38,8 @@ _DENSE_SIZE = 1000  # Beyond this size, one step of SLSQP outlasts a time limit.
 # A model of up to this many variables and rows gets so many iterations, at first and later. Few
 # that take more converge at all, and the others should fail within seconds.
 _SMALL, _FIRST, _LATER = 100, 1000, 300
+_LARGE = 1000  # From this size, cyipopt's copying of each nonzero costs more than CasADi's set-up.
+_TALL = 2000  # A variable in this many rows makes each of the simplex method's many steps dense.
 
 
 class Way(NamedTuple):
@@ -61,6 +63,11 @@ _AFTER_PIQP = (
     Way("ipopt", "in units that suit the start", rescaled=True),
 )
 LP = (Way("highs", "chosen for a linear program"), Way("piqp", "another solver"), *_AFTER_PIQP)
+TALL_LP = (
+    Way("piqp", "chosen for an LP with a dense column"),
+    Way("highs", "another solver"),
+    *_AFTER_PIQP[:2],
+)
 QP = (Way("piqp", "chosen for a convex QP"), *_AFTER_PIQP)
 NLP: tuple[Way, ...] = (
     Way("ipopt", "chosen for a nonlinear model"),
@@ -80,7 +87,9 @@ NLP: tuple[Way, ...] = (
 
 
 def _plan(way: Way, solve: Attempting, seed: int = 0, x0: Floats | None = None) -> Plan:
-    problem, units, solver = solve.problem, None, registry.built_in(way.solver)
+    problem, units = solve.problem, None
+    large = way.solver == "ipopt" and problem.n + problem.m >= _LARGE
+    solver = registry.built_in("casadi-ipopt" if large else way.solver)
     if solve.trials:
         problem = replace(problem, x0=problem.x0 if x0 is None else x0, multipliers=None)
     if way.shake or way.rescaled:
@@ -156,7 +165,8 @@ def _while_unsettled(plans: Iterator[Plan], solve: Attempting) -> Iterator[Plan]
 def _plans(solve: Attempting) -> Iterator[Plan]:
     problem, ways, cold = solve.problem, NLP, solve.run.cold_start is None
     if registry.built_in("piqp").traits.refusal(problem) is None:
-        ways = LP if problem.is_linear else QP
+        tall = np.bincount(problem.functions.jacobian_pattern[1]).max(initial=0) >= _TALL
+        ways = QP if not problem.is_linear else TALL_LP if tall else LP
     fits = _fitted(solve) if ways is NLP else iter(())
     if solve.run.solved_by and problem.multipliers is not None:
         y, z = np.split(problem.multipliers, [problem.m])

@@ -43,7 +43,9 @@ def check_optimality(plan: Plan, result: Result, solve: Attempting) -> Trial:
     if trial.status is not Status.CONVERGED or run.stopped is not None:
         return trial
     with suppress(OutOfTime), deadline(run.total_time_left()):
-        trial.finding = examine(solve.problem, balance.at.x, balance.y, balance.tolerance)
+        trial.finding = examine(
+            solve.problem, balance.at.x, balance.y, balance.tolerance, trial.judgement
+        )
     found, tolerance = trial.finding, balance.tolerance
     if found is None or found.near is None or trial.quality is not Quality.OPTIMAL:
         return trial

@@ -16,7 +16,17 @@ from wellposed.nlp.point import Point, ratio
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.residuals import Balance, Residuals, infeasibility
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import CLEAR, LOCAL, MARGIN, ROUNDING, SLIGHT, TINY, acceptance, reach
+from wellposed.nlp.tolerances import (
+    CLEAR,
+    LOCAL,
+    MARGIN,
+    PROBE,
+    ROUNDING,
+    SLIGHT,
+    TINY,
+    acceptance,
+    reach,
+)
 from wellposed.solvers.run import Run
 from wellposed.verify.distance import Distance
 from wellposed.verify.farkas import SECONDS, is_stuck, obstruction
@@ -34,13 +44,17 @@ _CLAIMS = {
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """A checked result. `early` says that the solver's own tolerance stopped it too soon."""
+    """A checked result. `early` says that the solver's own tolerance stopped it too soon.
+
+    `begun` is as far as the check has polished the point, from where an audit can go on.
+    """
 
     status: Status
     message: str
     balance: Balance
     residuals: Residuals
     early: bool = False
+    begun: QuadraticModel | None = None
 
     @property
     def at(self) -> Point:
@@ -132,7 +146,11 @@ def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
             return replace(found, status=Status.FAILED, residuals=residuals)
         if _slides(steps[-1].local, at, tolerance):
             return replace(found, status=Status.FAILED)
-        return replace(converged, early=not steps[-1].within(MARGIN))
+        # The margin is for a way that one step tells only in part.
+        step, whole = steps[-1], len(steps) > 1 and steps[-1].local.error <= PROBE
+        early = not step.within(1 if whole else MARGIN) or max(step.harm, step.gain) > MARGIN
+        begun = step.local if step.within() else local
+        return replace(converged, early=early, begun=begun if local.exact else None)
     return converged
 
 

@@ -22,20 +22,34 @@ from wellposed.verify import integers
 from wellposed.verify.dual_bound import margin
 from wellposed.verify.farkas import obstruction
 from wellposed.verify.finding import Finding, Reason
+from wellposed.verify.first_order import Judgement
 from wellposed.verify.second_order import SecondOrder
 
 _REWEIGHINGS = 6  # Each adds one direction that the multipliers must serve.
 
 
 @np.errstate(all="ignore")
-def examine(problem: Problem, x: Floats, y: Floats | None, tolerance: float) -> Finding:
-    """Judge x. Multipliers are estimated if there are none, or if estimates do better."""
+def examine(
+    problem: Problem,
+    x: Floats,
+    y: Floats | None,
+    tolerance: float,
+    checked: Judgement | None = None,
+) -> Finding:
+    """Judge x. Multipliers are estimated if there are none, or if estimates do better.
+
+    If a status has been `checked` at x and y, that work is not done again.
+    """
     if problem.discrete.any():
         return _with_integers(problem, x, y, tolerance)
-    at = Point(problem, x)
+    at = checked.at if checked else Point(problem, x)
     outside = infeasibility(at, tolerance)
     violated = outside > tolerance
-    balance, estimated = multipliers.best(at, y, tolerance, search=not violated.any())
+    balance, estimated = (
+        (checked.balance, False)
+        if checked
+        else multipliers.best(at, y, tolerance, search=not violated.any())
+    )
     residuals = balance.residuals(float(outside.max()))
     found = Finding(Reason.SLOPE, at, balance.y, residuals, estimated, violated)
     if violated.any():
@@ -43,7 +57,7 @@ def examine(problem: Problem, x: Floats, y: Floats | None, tolerance: float) -> 
     if not at.finite:
         return replace(found, reason=Reason.NOT_A_NUMBER)
     if residuals.within(tolerance):
-        found = _second_order(found, balance)
+        found = _second_order(found, balance, checked and checked.begun)
     near = found.near
     side = obstruction(at, None if near is None else at.moved(near.step))
     if side is not None:
@@ -113,12 +127,12 @@ def _short_of_bounds(at: Point, side: Floats) -> Point:
     return moved
 
 
-def _second_order(first: Finding, balance: Balance) -> Finding:
+def _second_order(first: Finding, balance: Balance, begun: QuadraticModel | None) -> Finding:
     tolerance, attempts = balance.tolerance, []
     for side in _beginnings(balance):
         try:
             y, radius = np.where(side != 0, first.y, 0), CLEAR * reach(tolerance)
-            local = polish(QuadraticModel(first.at, y, side), radius)
+            local, begun = polish(begun or QuadraticModel(first.at, y, side), radius), None
             local = local or polish(
                 QuadraticModel(_short_of_bounds(first.at, side), y, side), radius
             )
