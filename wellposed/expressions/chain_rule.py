@@ -28,7 +28,7 @@ from wellposed._types import Floats, Indices, Mask, SparseMatrix
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.dense import SparseFunction
 from wellposed.expressions.differentiate import jtimes
-from wellposed.expressions.graph import spans
+from wellposed.expressions.graph import grouped, spans
 from wellposed.expressions.linear import TooLarge
 from wellposed.expressions.operations.table import BY_NAME, TABLE
 from wellposed.expressions.tape import CONSTANT, SUM, Stage, Tape
@@ -86,19 +86,6 @@ def _matrix(data: Floats, columns: Indices, starts: Indices, width: int) -> Spar
 
 def _starts(counts: Indices) -> Indices:
     return np.append(0, counts.cumsum())
-
-
-def _grouped(keys: Indices) -> tuple[Indices, Indices, Indices]:
-    """The distinct keys, the order that sorts all of them, and where each begins in that order."""
-    checkpoint()
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits < 63:  # A plain sort is four times as quick.
-        packed = np.sort(keys << bits | np.arange(len(keys)))
-        keys, order = packed >> bits, packed & (1 << bits) - 1
-    else:
-        keys = keys[order := np.argsort(keys)]
-    first = np.flatnonzero(np.diff(keys, prepend=-1))
-    return keys[first], order, np.append(first, len(keys))
 
 
 class _Step(NamedTuple):
@@ -242,7 +229,7 @@ class ChainRule:
         rows = np.arange(sums.shape[0]).repeat(np.diff(sums.indptr)).repeat(counts)
         columns = self._columns[sources]
         keys = columns * height + rows if by_column else rows * self._n + columns
-        keys, order, starts = _grouped(keys)
+        keys, order, starts = grouped(keys)
         product = _matrix(sums.data.repeat(counts)[order], sources[order], starts, self._ends[-1])
         rows, columns = np.divmod(keys, height)[::-1] if by_column else np.divmod(keys, self._n)
         return rows, columns, product
@@ -288,7 +275,7 @@ class ChainRule:
         i, j = self._columns[left][term], self._columns[right]
         if len(twice := np.flatnonzero((i == j) & (pair != other)[term])):
             i, j, right, term = (np.append(part, part[twice]) for part in (i, j, right, term))
-        keys, order, starts = _grouped(np.maximum(i, j) * self._n + np.minimum(i, j))
+        keys, order, starts = grouped(np.maximum(i, j) * self._n + np.minimum(i, j))
         right, sums = right[order], _matrix(np.zeros(len(order)), term[order], starts, len(left))
         outputs = self._outputs.T
 

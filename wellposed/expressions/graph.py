@@ -248,3 +248,16 @@ def folded(combine: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item
     while len(items) > 1:
         items = [*map(combine, items[::2], items[1::2]), *items[len(items) // 2 * 2 :]]
     return items[0]
+
+
+def grouped(keys: Indices) -> tuple[Indices, Indices, Indices]:
+    """The distinct keys, the order that sorts all of them, and where each begins in that order."""
+    checkpoint()
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits < 63:  # A plain sort is four times as quick.
+        packed = np.sort(keys << bits | np.arange(len(keys)))
+        keys, order = packed >> bits, packed & (1 << bits) - 1
+    else:
+        keys = keys[order := np.argsort(keys)]
+    first = np.flatnonzero(np.diff(keys, prepend=-1))
+    return keys[first], order, np.append(first, len(keys))

@@ -20,7 +20,7 @@ _WIDTHS = {"bus": 13, "gen": 10, "branch": 11, "gencost": 4}
 _UNSUPPORTED = {"dcline": "DC lines", "A": "extra constraints", "N": "extra costs"}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[Ii]nf)", re.ASCII)
 _ASSIGNMENT = re.compile(r"mpc\.([\w.]+)\s*=[ \t]*(\[[^\]]*\]|\{[^}]*\}|[^;\n]*)")
-_FRAME = re.compile(r"^\s*(function\b.*|end|endfunction|return)[ \t;]*$", re.MULTILINE)
+_FRAME = re.compile(r"^[ \t]*(function\b.*|end|endfunction|return)[ \t;]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,16 @@ the curved ones. A straight line would not do, since (y - x²)(y - 2x²) rises a
 through the origin and is a saddle. Slopes are compared first, so an offset does no harm.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
+from wellposed.kkt.reduced_hessian import scaled
 from wellposed.nlp import sizes
 from wellposed.nlp.point import Point, jitter
 from wellposed.nlp.tolerances import (
@@ -31,6 +35,8 @@ from wellposed.nlp.tolerances import (
 
 # Strides along one side of a manifold, those that fail included. Each is a factorization.
 _EFFORT, _FEWEST, _MOST = 30_000, 24, 80
+_FEW = 100  # variables of a large model, which are moved alone by dense algebra
+_CHORDS = 20  # steps that bring them back onto the floor
 _DRAWS = 5  # Two random directions of a plane are parallel once in 1,000 times, and these never.
 _SHORT = reach(SOFT)  # A projection shorter than this share of a random vector is no direction.
 
@@ -65,18 +71,23 @@ def repeated(local: QuadraticModel) -> Mask:
     return found
 
 
+def _stepped(at: Point, step: Floats, length: float) -> Point | None:
+    """Weak bounds may be crossed, where the functions are sure to be defined or nearly so."""
+    polynomial = np.isfinite(np.append(*at.problem.functions.degrees)).all()
+    there = at.moved(step, clip=False)
+    outside = (there.x < at.problem.lower) | (there.x > at.problem.upper)
+    if length > WIDE and not polynomial and outside.any() and there.excess[at.problem.m :].any():
+        return None
+    return there if there.finite else None
+
+
 def _along(
     local: QuadraticModel, v: Floats, length: float, blur: float = 0.0
 ) -> tuple[Point, Floats] | None:
     """The valley's floor after a step along v, with its multipliers; None if it was not reached."""
     at, step = local.at, v * local.scales[2]
     step = step * length / at.length(step)
-    # Weak bounds may be crossed, where the functions are sure to be defined or nearly so.
-    polynomial = np.isfinite(np.append(*local.problem.functions.degrees)).all()
-    there = at.moved(step, clip=False)
-    if not there.finite or (
-        length > WIDE and not polynomial and there.excess[at.problem.m :].any()
-    ):
+    if (there := _stepped(at, step, length)) is None:
         return None
     there, y, left = local.settle(there, local.y, clip=False)
     arrived = left <= EXACT * max(1, at.length(there.x)) or (
@@ -94,51 +105,135 @@ def fills_null_space(local: QuadraticModel) -> bool:
     v = flat_direction(local)
     if v is None or not local.is_level(local.at, local.y):
         return False
-    return _stays_level(local, v) and _stays_level(local, -v)
-
-
-def _stays_level(local: QuadraticModel, v: Floats) -> bool:
     # In a large model the floor itself is only known up to the steps that rounding causes.
     width = 0.0 if local.reduced.exact else min(local.blur, PROBE)
-    origin, stride, covered, growth = local.at, max(PROBE / CLEAR, CLEAR * width), 0.0, CLEAR
-    (level, blur), doubts = _height(local, origin, local.y), 0
-    for _ in range(int(np.clip(_EFFORT / len(v), _FEWEST, _MOST))):
+    few = not local.reduced.exact and np.count_nonzero(np.abs(v) > PROBE) <= _FEW
+    walks = (_Alone, _Together) if few else (_Together,)
+    return all(
+        any(_goes_on(walk(local, way, width).take, width, len(v)) for walk in walks)
+        for way in (v, -v)
+    )
+
+
+def _goes_on(take: Callable[[float], bool | None], width: float, size: int) -> bool:
+    """Whether strides stay level far enough. `take` says whether one did, or None if it failed."""
+    stride, covered, growth = max(PROBE / CLEAR, CLEAR * width), 0.0, CLEAR
+    for _ in range(int(np.clip(_EFFORT / size, _FEWEST, _MOST))):
         checkpoint()
-        if (found := _along(local, v, stride, width)) is None:
+        if (level := take(stride)) is None:
             stride, growth = (stride / 4, 2) if growth == CLEAR else (stride / 2, 1.3)
             continue
-        # The valley may have turned, and the old flat directions would then blur the slope.
-        ahead = local.revised(*found, local.side) if stride > _SHORT else local
-        nearest = ahead if ahead.finite else local
-        signal = nearest.slope(*found)[1]
-        doubts += signal > DOUBT  # One faint slope could be a freak of rounding.
-        if not signal <= CLEAR or doubts > 1 or not _holds_rows(local, found[0]):
-            return False
-        height, noise = _height(nearest, *found)
-        if not -DOUBT * (noise + blur) <= height - level <= CLEAR * (noise + blur):
+        if not level:
             return False
         covered += stride
         if covered >= (HORIZON if growth == CLEAR else 1 if growth == 2 else LOCAL):
             break
-        if ahead is not local:
-            heading, local = (found[0].x - local.at.x) / origin.size, ahead
-            if not local.finite:
-                break
-            v = local.reduced.flat_part(heading * origin.size / local.scales[2])
-            if not origin.length(v * local.scales[2]) > stride / 4:
-                return False
         stride = min(stride * growth, max(WIDE, CLEAR * covered * (covered > WIDE / 2)))
     return covered >= LOCAL / 2
 
 
+class _Together:
+    """A walk along the valley's floor, which all variables and multipliers follow."""
+
+    def __init__(self, local: QuadraticModel, v: Floats, width: float) -> None:
+        self._local, self._v, self._width, self._doubts = local, v, width, 0
+        self._start, self._turned = _height(local, local.at, local.y), True
+
+    def take(self, stride: float) -> bool | None:
+        local = self._local
+        if not (local.finite and self._turned):
+            return None if self._turned else False
+        if (found := _along(local, self._v, stride, self._width)) is None:
+            return None
+        # The valley may have turned, and the old flat directions would then blur the slope.
+        ahead = local.revised(*found, local.side) if stride > _SHORT else local
+        nearest = ahead if ahead.finite else local
+        signal = nearest.slope(*found)[1]
+        self._doubts += signal > DOUBT  # One faint slope could be a freak of rounding.
+        if not signal <= CLEAR or self._doubts > 1 or not _holds_rows(local, found[0]):
+            return False
+        if not _is_as_high(_height(nearest, *found), self._start):
+            return False
+        if ahead is not local and ahead.finite:
+            self._v = ahead.reduced.flat_part((found[0].x - local.at.x) / ahead.scales[2])
+            self._turned = local.at.length(self._v * ahead.scales[2]) > stride / 4
+        self._local = ahead
+        return True
+
+
+class _Alone:
+    """The same for a few variables, while all else stays put. That takes no sparse factorization.
+
+    Each point must meet the first-order conditions of the whole model as well as rounding allows.
+    """
+
+    def __init__(self, local: QuadraticModel, v: Floats, width: float) -> None:
+        self._local, self._at, self._moving = local, local.at, np.abs(v) > PROBE
+        self._v, self._start = v[self._moving], _lagrangian(local, local.at, local.y)
+        self._left = self._residual(local.at)
+        self._linearize(local.H)
+
+    def _residual(self, at: Point) -> Floats:
+        (unit, rows, columns), local = self._local.scales, self._local
+        return np.append(at.stationarity(local.y) * columns / unit, local.miss(at) * rows)
+
+    def _linearize(self, H: sp.csr_array) -> None:
+        """The inverse of the residual's derivative, and the heading's part that leaves it alone."""
+        (unit, rows, columns), local = self._local.scales, self._local
+        own = columns[self._moving]
+        bends = scaled(sp.csr_array(H[self._moving].T), columns / unit, own)
+        slopes = scaled(self._at.normals[:, self._moving][local.held], rows, own)
+        both = sp.vstack([bends, slopes], "csr")
+        self._touched = np.diff(both.indptr) > 0
+        matrix = np.nan_to_num(both[self._touched].toarray(), posinf=0, neginf=0)
+        self._inverse = scipy.linalg.pinv(matrix, atol=local.soft, rtol=0)
+        self._v = self._v - self._inverse @ (matrix @ self._v)
+
+    def _move(self, v: Floats) -> Floats:
+        step = np.zeros(len(self._moving))
+        step[self._moving] = v
+        return np.asarray(step * self._local.scales[2])
+
+    def take(self, stride: float) -> bool | None:
+        local, at, step = self._local, self._at, self._move(self._v)
+        if not np.linalg.norm(self._v) > 1 / CLEAR:
+            return False
+        there, before = _stepped(at, step := step * stride / at.length(step), stride), stride
+        for _ in range(_CHORDS):
+            if there is None or not there.finite:
+                return None
+            if local.is_rounding(there, local.y):
+                break
+            back = self._move(self._inverse @ (self._left - self._residual(there))[self._touched])
+            if not (length := at.length(back)) < before / 2:
+                return False if length <= EXACT else None
+            there, before = there.moved(back, clip=False), length
+        else:
+            return None
+        self._at = there
+        if stride > _SHORT:
+            self._linearize(local.hessian(there, local.y))
+        return _is_as_high(_lagrangian(local, there, local.y), self._start)
+
+
+def _is_as_high(here: tuple[float, float], start: tuple[float, float]) -> bool:
+    noise = here[1] + start[1]
+    return bool(-DOUBT * noise <= here[0] - start[0] <= CLEAR * noise)
+
+
+def _lagrangian(local: QuadraticModel, at: Point, y: Floats) -> tuple[float, float]:
+    """The objective once the rows are met, to first order, and its rounding error."""
+    height = at.objective + y[local.held] @ local.miss(at)
+    rounding = np.abs(y[local.held]) @ at.rounding[local.held]
+    return height, rounding + ROUNDING * (abs(height) + at.forces(y) @ np.abs(at.x))
+
+
 def _height(local: QuadraticModel, at: Point, y: Floats) -> tuple[float, float]:
     """The objective on the valley's floor, and what rounding and the point's error do to it."""
-    weights, lengths = y[local.held], ROUNDING * np.abs(at.x)
+    (height, rounding), lengths = _lagrangian(local, at, y), ROUNDING * np.abs(at.x)
     moves = [local.newton(at, y)[0], *(lengths * jitter(len(at.x), seed) for seed in (1, 2, 3))]
-    points = [at, *(at.moved(move, clip=False) for move in moves)]
-    height, *around = (point.objective + weights @ local.miss(point) for point in points)
-    rounding = np.abs(weights) @ at.rounding[local.held]
-    rounding += ROUNDING * (abs(height) + at.forces(y) @ np.abs(at.x))
+    points = (at.moved(move, clip=False) for move in moves)
+    around = [point.objective + y[local.held] @ local.miss(point) for point in points]
     return height, np.abs(np.subtract(around, height)).max() + rounding
 
 

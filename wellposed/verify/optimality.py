@@ -57,7 +57,7 @@ def examine(
     if not at.finite:
         return replace(found, reason=Reason.NOT_A_NUMBER)
     if residuals.within(tolerance):
-        found = _second_order(found, balance, checked and checked.begun)
+        found = _second_order(found, balance, checked.begun if checked else None)
     near = found.near
     side = obstruction(at, None if near is None else at.moved(near.step))
     if side is not None:

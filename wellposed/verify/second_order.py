@@ -268,11 +268,14 @@ class SecondOrder:
             view = QuadraticModel(self.at, local.y, relaxed.side, H=local.H, kept=kept)
             if self._exceeds(view, self._floor) and perturbations.contracts(view):
                 return Reason.MANIFOLD
-        if self.weak.any() and self._holds_on_cone():
+        # Sparse factors bound the curvature on no cone, but can tell at once that none is negative.
+        exact = relaxed.reduced.exact
+        if exact and self.weak.any() and self._holds_on_cone():
             return Reason.CURVED_ON_CONE
-        if self.least.value > -SOFT and flat_directions.is_at_floor(local):
+        least = 0 if not exact and relaxed.reduced.exceeds(-2 * FLAT) else self.least.value
+        if least > -SOFT and flat_directions.is_at_floor(local):
             return None if flat_directions.fades(local, local.reduced.lowest[1]) else Reason.FLOOR
-        if self.least.value < -max(SOFT, self._floor):  # Steep surroundings must not hide it.
+        if least < -max(SOFT, self._floor):  # Steep surroundings must not hide it.
             return None
         for soft in (10 * FLAT, SOFT):
             view = QuadraticModel(self.at, local.y, relaxed.side, soft=soft, H=local.H, kept=kept)

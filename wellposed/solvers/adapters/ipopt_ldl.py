@@ -18,6 +18,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from wellposed._types import Floats, Indices
+from wellposed.expressions.graph import grouped
 
 # The shifts of the variables' diagonal and of the rows', against sums of 1. A row's pivot is
 # often the shift alone, and costs the entries after it the digits that it lacks of 1.
@@ -41,7 +42,9 @@ class System:
     def __init__(self, i: Indices, j: Indices, size: int, rows: int) -> None:
         self._given, every = (i, j), np.arange(size)
         keys = np.append(np.maximum(i, j) * size + np.minimum(i, j), every * (size + 1))
-        keys, places = np.unique(keys, return_inverse=True)
+        keys, order, starts = grouped(keys)
+        places = np.empty(len(order), np.intp)
+        places[order] = np.arange(len(keys)).repeat(np.diff(starts))
         self._places, self._diagonal = places[: len(i)], places[len(i) :]
         columns, within = np.divmod(keys, size)
         pattern = within, np.searchsorted(columns, np.arange(size + 1))
