@@ -8,6 +8,7 @@ import wellposed as wp
 from tests import known_answers
 from wellposed.kkt import ldl, reduced_hessian_sparse
 from wellposed.kkt.reduced_hessian_sparse import Sparse
+from wellposed.verify import flat_directions
 
 N = 300
 
@@ -72,6 +73,39 @@ def test_identical_units_make_one_optimum_of_many_and_hide_no_saddle():
     assert found.verdict == "LOCAL_OPTIMUM" and "one of many" in found.summary
     assert wp.audit(plants(bend=-1e-3), point).verdict == "NOT_OPTIMUM"
     assert wp.audit(plants(price=1 + 1e-7), point).verdict != "LOCAL_OPTIMUM"
+
+
+@pytest.mark.parametrize(
+    ("piece", "optimal"),
+    [
+        (lambda u, v: (v - np.sin(u)) ** 2, True),
+        (lambda u, v: (v - np.sin(u)) ** 2 - u**8, False),
+        (lambda u, v: (v - u**2) * (v - 2 * u**2), False),
+        (lambda u, v: v**2 + 1e-6 * u**5, False),
+    ],
+)
+def test_a_flat_direction_of_two_variables_among_many(piece, optimal, monkeypatch):
+    m = wp.Model()
+    x = m.continuous("x", N)
+    m.minimize(piece(x[0], x[1]) + (np.sin(x[2:]) ** 2).sum() + np.sin(x[2] * x[3]))
+    if optimal:
+        monkeypatch.setattr(flat_directions._Together, "take", None)
+    assert (wp.audit(m, {"x": 0}).verdict == "LOCAL_OPTIMUM") == optimal
+
+
+def test_the_default_solve_of_a_sparse_model_is_one_attempt_and_one_analysis(monkeypatch):
+    made, original = [], ldl.feral.Solver
+    monkeypatch.setattr(ldl.feral, "Solver", lambda **given: made.append(1) or original(**given))
+    s = wp.problems.hanging_chain(600).solve()
+    assert [(a.solver, a.verdict) for a in s.attempts] == [("casadi-ipopt", "LOCAL_OPTIMUM")]
+    assert len(made) == 1
+
+
+def test_an_lp_with_a_dense_column_goes_to_an_interior_method():
+    m, data = wp.Model(), np.random.default_rng(0).normal(size=1001)
+    m.minimize(abs(m.continuous("middle") - data).sum())
+    s = m.solve()
+    assert s.solver == "piqp" and s["middle"] == pytest.approx(np.median(data), abs=1e-12)
 
 
 @pytest.mark.parametrize("seed", [*range(300, 320), 1142])

@@ -250,7 +250,7 @@ class ChainRule:
         gradients[: self._n] = products[: self._n] = 1
         for _, _, nonzeros, product, owners in self._levels:
             gradients[nonzeros] = product @ products[: nonzeros.start]
-            np.multiply(gradients[nonzeros], first[owners], out=products[nonzeros])
+            np.multiply(gradients[nonzeros], first.take(owners), out=products[nonzeros])
         self._last = [sweep := _Sweep(point, first, second, gradients, products)]
         return sweep
 
@@ -285,7 +285,8 @@ class ChainRule:
             for arguments, level, *_ in self._levels[:0:-1]:
                 adjoint += level @ (adjoint[arguments] * sweep.first[arguments])
             product = copy.copy(sums)
-            product.data = sweep.gradients[right]
-            return np.asarray(product @ ((adjoint * sweep.second)[pair] * sweep.gradients[left]))
+            product.data = sweep.gradients.take(right)
+            weights = (adjoint * sweep.second).take(pair)
+            return np.asarray(product @ (weights * sweep.gradients.take(left)))
 
         return SparseFunction(*np.divmod(keys, self._n)[::-1], evaluate)
