@@ -15,7 +15,7 @@ RESULTS = re.compile(
     r"Audit|Attempt|Certificate|Comparison|Diagnosis|Front|History|Iterate|Optima|Residuals"
     r"|Sensitivity|Solution|ParameterSweep|Trajectory|Status|Verdict|.*Error|.*Warning"
 )
-WITH_EXAMPLES = """Model Model.continuous Model.data Model.constraint Model.solve Model.ode
+WITH_EXAMPLES = """wp Model Model.continuous Model.data Model.constraint Model.solve Model.ode
     Solution.dual audit certify compare multistart sensitivity covariance sweep pareto diagnose read
     LME LCCRegressor Landscape"""
 
@@ -55,7 +55,7 @@ def test_every_argument_is_documented():
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runner, ran = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE), set()
-    for name, item in public().items():
+    for name, item in {"wp": wp, **public()}.items():
         test = doctest.DocTestParser().get_doctest(item.__doc__ or "", {"wp": wp}, name, None, 0)
         if test.examples:
             ran.add(name)

@@ -26,12 +26,15 @@ from wellposed.nlp.tolerances import (
 
 @dataclass(frozen=True)
 class Residuals:
-    """First-order residuals: each is the worst over the entries, and a ratio with no units.
+    """Relative errors in the KKT conditions. Each is the worst over the entries, and has no units.
 
-    primal: a row's violation beyond its rounding error, over the row's change in a move of the
-        variables' sizes. It is no less than the square of the violation over the row's terms.
-    dual: an entry of ∇f + J'y + z, over the terms that cancel in it plus its change in such a move.
-    complementarity: a multiplier times its slack, over the objective's change in such a move.
+    A "move" changes each variable by its typical size.
+
+    Attributes:
+        primal: A constraint's violation beyond rounding, divided by its change in a move. It is at
+            least the square of the violation divided by the constraint's terms.
+        dual: An entry of ∇f + J'y + z, divided by the sizes of its terms plus its change in a move.
+        complementarity: A multiplier times its slack, divided by the objective's change in a move.
     """
 
     primal: float

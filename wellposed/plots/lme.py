@@ -152,7 +152,7 @@ def lme_embedding(
         lme: A fitted LME, or a baseline.
         target: The name of the heights: by default "f", or "-f" for a `Model` that maximizes.
         held_out: A pair (X, f) of fresh points, to draw in grey along a curve.
-        paths: Solvers' iterates to draw on g: a list of `Solution`s or (m, p) arrays, or a dict
+        paths: Solvers' iterates to draw on g: a list of Solutions or (m, p) arrays, or a dict
             from their labels to them.
         log_height: Show the height above the lowest minimum, on a logarithmic scale.
         legend: Whether to draw one.
