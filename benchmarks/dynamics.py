@@ -1,12 +1,13 @@
 """Optimal control and fits of differential equations: accuracy, and speed beside CasADi's Opti.
 
-    python benchmarks/dynamics.py CONTROL_FOLDER FITS_FOLDER
+    python benchmarks/dynamics.py CONTROL_FOLDER FITS_FOLDER [PYTHON_WITH_YAPSS]
 
 The first folder has optima.csv. The second has the measurements of the COPS fits and of Boehm's.
 Opti gets the same equations, start and scales, with three Radau points in each of 4, 8, 16, ...
 even intervals. Only the first mesh that is accurate enough is timed.
 """
 
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -265,7 +266,11 @@ def receding_horizon(steps=100):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
     confirmed(pendulum), with_opti(pendulum(), 4)  # loads the libraries
+    for python in sys.argv[3:]:
+        subprocess.run(
+            [python, Path(__file__).with_name("dynamics_yapss.py"), sys.argv[1]], check=True
+        )
     sys.exit(not all(control(Path(sys.argv[1])) + fits(Path(sys.argv[2])) + receding_horizon()))

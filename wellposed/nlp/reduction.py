@@ -104,17 +104,24 @@ def transformed(
     """
     kept = np.arange(source.m) if kept is None else kept
     columns, rows, zeros = units.columns, units.rows[kept], np.zeros(idle)
-    u, p = ca.MX.sym("u", source.n + idle), ca.MX.sym("p", len(source.p))
-    own, extra = ca.vertsplit(u, [0, source.n, source.n + idle])
-    f, g = source.functions.function(own * ca.DM(columns.tolist()), p)
-    blocks = [g[kept.tolist()] / ca.DM(rows.tolist())] if len(kept) else []
-    evaluator = _Transformed(source.functions, units, kept, idle)
+    key = np.concatenate([[units.objective, idle], columns, units.rows, kept]).tobytes()
+    known, functions = source.functions.cache.get("transformed", (None, None))
+    if known != key:
+        u, p = ca.MX.sym("u", source.n + idle), ca.MX.sym("p", len(source.p))
+        own, extra = ca.vertsplit(u, [0, source.n, source.n + idle])
+        f, g = source.functions.function(own * ca.DM(columns.tolist()), p)
+        blocks = [g[kept.tolist()] / ca.DM(rows.tolist())] if len(kept) else []
+        evaluator = _Transformed(source.functions, units, kept, idle)
+        functions = Functions(
+            u, p, f / units.objective + ca.sumsqr(extra), blocks, evaluator=evaluator
+        )
+        source.functions.cache["transformed"] = key, functions
     multipliers, integer = source.multipliers, source.integer
     if multipliers is not None:
         y, z = np.split(multipliers / units.objective, [source.m])
         multipliers = np.concatenate([y[kept] * rows, z * columns, zeros])
     problem = Problem(
-        Functions(u, p, f / units.objective + ca.sumsqr(extra), blocks, evaluator=evaluator),
+        functions,
         np.append(source.x0 / columns, zeros),
         source.p,
         np.append(source.lower / columns, zeros - np.inf),

@@ -21,10 +21,14 @@ def first_units(problem: Problem) -> Units | None:
     known = problem.nominal[problem.nominal > 0]
     if ((ORDINARY[0] <= known) & (known <= 1 / ORDINARY[0])).all():
         return None
-    at = Point(problem, problem.x0)
-    columns = sizes.size_at(problem, problem.x0)
-    objective = float(np.nan_to_num(np.abs(at.gradient) @ columns, posinf=0)) or 1.0
-    return Units(objective, columns, positive(at.change(columns))[: problem.m])
+    # They are kept, so that a loop of solves can keep the solver that works in them.
+    key, units = problem.functions.cache.get("nominal units", (None, None))
+    if key != problem.nominal.tobytes():
+        at, columns = Point(problem, problem.x0), sizes.size_at(problem, problem.x0)
+        objective = float(np.nan_to_num(np.abs(at.gradient) @ columns, posinf=0)) or 1.0
+        units = Units(objective, columns, positive(at.change(columns))[: problem.m])
+        problem.functions.cache["nominal units"] = problem.nominal.tobytes(), units
+    return units
 
 
 @np.errstate(all="ignore")

@@ -94,6 +94,23 @@ class Guess:
                 states.append(stepper.y)
         return (np.array(shares), np.array(states)) if stepper.status == "finished" else None
 
+    @np.errstate(all="ignore")
+    def sizes(self, mesh: Mesh, p: Floats) -> Floats:
+        """Of each entry of w, or 0 if nothing tells.
+
+        A rate that starts at 0 gets the size at which it would change a state over the horizon.
+        """
+        system, w = self._system, self(mesh.nodes)
+        sizes, n = np.abs(w).max(axis=0), system.n
+        fixed = np.arange(len(sizes)) >= len(sizes) - system.v.numel()
+        if n and (unknown := fixed & (sizes == 0)).any():
+            states = np.where(sizes[:n] > 0, sizes[:n], sizes[:n].max() or 1)
+            typical = np.append(states, w[len(w) // 2, n:])
+            slopes = system.along.slopes(typical, np.append(0.5, p)).full()[:n, unknown]
+            found = 1 / np.abs(slopes / states[:, None]).max(axis=0)
+            sizes[unknown] = np.nan_to_num(found, posinf=0)
+        return np.asarray(sizes)
+
     def mesh(self) -> Mesh:
         """Even intervals, with edges at the samples and where a simulation took short steps."""
         edges = np.union1d(join(sample.shares for sample in self._system.samples), [0, 1])

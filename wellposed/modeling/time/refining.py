@@ -103,9 +103,7 @@ def discretized(
         )
     guess = Guess(source, start, p)
     mesh = guess.mesh() if intervals is None else Mesh(np.linspace(0, 1, intervals + 1))
-    nominal = np.abs(guess(mesh.nodes)).max(axis=0)
-    nominal[len(nominal) - System.of(source).v.numel() :] = 0  # Their starts tell their sizes.
-    return Discretized(source, mesh, guess, nominal)
+    return Discretized(source, mesh, guess, guess.sizes(mesh, p))
 
 
 @dataclass(eq=False)
