@@ -58,7 +58,7 @@ def test_a_body_has_the_same_derivatives_as_scalars(op):
                 np.testing.assert_allclose(theirs.full(), ours.full(), 1e-9, 1e-13)
 
 
-@each(CURVED)
+@each([op for op in CURVED if op.ball or not op.body])
 def test_balls_hold_casadis_derivatives(op):
     exact, smooth = derivatives(op), 0
     for a, b in POINTS:

@@ -94,6 +94,30 @@ def test_a_short_pulse_is_not_stepped_over():
     assert m.solve(intervals=10).verdict == "UNDECIDED"
 
 
+def test_a_jump_in_time_gets_an_edge():
+    m = wp.Model()
+    t, dose = m.time(0, 100), m.continuous("dose", lower=0)
+    x = m.state("x", initial=0, upper=1)
+    m.ode(x, dose * np.where((t > 41) & (t < 41.05), 1, 0) - x)
+    m.maximize(dose)
+    s = m.solve()
+    assert s.verdict == "LOCAL_OPTIMUM" and len(s.mesh) < 300
+    assert s.objective == pytest.approx(1 / (1 - np.exp(-0.05)), rel=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0), (1e6, 0), (1, 1e6)])
+def test_the_verdict_depends_on_no_unit_or_offset(unit, offset):
+    m = wp.Model()
+    T = m.continuous("T", lower=0.1, start=10)
+    m.time(0, T)
+    x, v = m.state("x", initial=offset, final=offset + 100 * unit), m.state("v", initial=0, final=0)
+    m.ode(x, v)
+    m.ode(v, m.control("u", lower=-3 * unit, upper=2 * unit))
+    m.minimize(T)
+    s = m.solve()
+    assert s.verdict == "LOCAL_OPTIMUM" and s.objective == pytest.approx((500 / 3) ** 0.5, rel=1e-5)
+
+
 def test_tables_values_and_costates():
     m = regulator()
     s, t = m.solve(), np.linspace(0, 1, 7)

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.optimize import least_squares
+from scipy.optimize import curve_fit, least_squares
 
 import wellposed as wp
 from tests import transformed_models
@@ -200,3 +200,32 @@ def test_a_square_that_is_written_out_twice_is_one():
     assert m.solve().verdict == "LOCAL_OPTIMUM"
     m.minimize((x[0] - x[1] + 1) * (x[0] + x[1] + 1) + x @ x / 2)
     assert m.solve(max_iter=50).verdict != "LOCAL_OPTIMUM"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_narrow_resonance_at_five_gigahertz(seed):
+    detuning = np.linspace(-2e5, 2e5, 81)
+
+    def peak(f, height, centre, width):
+        return height / (1 + ((f - centre) / width) ** 2)
+
+    y = peak(detuning, 3, 2e4, 3e4) + 0.05 * np.random.default_rng(seed).normal(size=81)
+    spread = curve_fit(peak, detuning, y, [3, 2e4, 3e4])[1]
+    m = wp.Model()
+    p = m.continuous("p", 3, lower=0, start=[1e-9, 5e9, 1e5])
+    residuals = peak(5e9 + detuning, *p) - 1e-9 * y
+    m.minimize((residuals**2).sum())
+    s = m.solve()
+    assert s.verdict == "LOCAL_OPTIMUM"
+    variances = np.diag(wp.covariance(s, residuals)) * [1e18, 1, 1]
+    assert variances == pytest.approx(np.diag(spread), rel=1e-3)
+
+
+def test_a_cent_over_a_budget_of_billions_is_not_converged():
+    rng = np.random.default_rng(3)
+    cost, m = rng.integers(1e10, 9e10, 14).astype(float), wp.Model()
+    take, budget = m.binary("take", 14), cost[::2].sum() - 1
+    m.maximize(take @ (cost + rng.integers(0, 1000, 14)))
+    m.constraint("budget", take @ cost <= budget)
+    s = m.solve("scip")
+    assert s.status != "CONVERGED" or s["take"] @ cost <= budget

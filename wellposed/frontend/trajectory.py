@@ -49,7 +49,8 @@ class Trajectory(Solution[Solved]):
     def mesh_error(self) -> float:
         """The most by which an independent integrator departs from a state on any interval.
 
-        It is a share of that state's largest value. A confirmed solution has at most 1e-5.
+        It is a share of that state's largest value, or of ten times its range if that is less. A
+        confirmed solution has at most 1e-5.
         """
         return float(self.on_mesh.errors.states.max())
 

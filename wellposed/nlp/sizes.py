@@ -8,7 +8,7 @@ import numpy as np
 from wellposed._types import Floats
 from wellposed.nlp.equilibration import linear_units
 from wellposed.nlp.problem import Problem
-from wellposed.nlp.tolerances import NO_BOUND, ROUNDING
+from wellposed.nlp.tolerances import CLEAR, NO_BOUND, ROUNDING
 
 _kept: WeakKeyDictionary[object, tuple[Floats, ...]] = WeakKeyDictionary()
 
@@ -18,7 +18,7 @@ def _declared_size(start: Floats, lower: Floats, upper: Floats) -> Floats:
     sides = np.abs([lower, upper])
     bound = np.where(sides > 0, sides, np.inf).min(axis=0)
     # A start such as sin(pi), among others of ordinary size, stands for zero.
-    given = np.abs(start) > ROUNDING * np.abs(start).max(initial=0)
+    given = np.abs(start) > ROUNDING * min(np.abs(start).max(initial=0), 1)
     return np.where(given, np.abs(start), np.where(bound < NO_BOUND, bound, 0))
 
 
@@ -46,6 +46,8 @@ def _typical(problem: Problem) -> Floats:
 def within_bounds(problem: Problem, size: Floats) -> Floats:
     """No more than the distance between the bounds: a time of day is not as large as its date."""
     width = problem.upper - problem.lower
+    if problem.nominal is not None:
+        width = np.where(problem.nominal > 0, np.minimum(width, CLEAR * problem.nominal), width)
     return np.where(width > 0, np.minimum(size, width), size)
 
 

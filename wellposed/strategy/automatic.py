@@ -224,10 +224,15 @@ def solve(problem: Problem, run: Run) -> Outcome:
         found = Result(least_violation(best.at), Status.LOCALLY_INFEASIBLE, best.judgement.message)
         judged = check_status(best.plan, found, work).judgement
         best.judgement = judged if judged.status is best.status else best.judgement
-    if Quality.OPTIMAL < best.quality < Quality.FEASIBLE:
-        # An unconfirmed point, as on a plateau, yields to one that is far better.
+    if Quality.OPTIMAL <= best.quality < Quality.FEASIBLE:
+        # A point yields to one that is far better. If it is confirmed, that one must be stationary.
         value = best.at.objective - WIDE * problem.magnitude(best.at.objective)
-        feasible = (trial for trial in work.trials if trial.quality is Quality.FEASIBLE)
-        better = (trial for trial in feasible if -np.inf < trial.at.objective < value)
+        value -= (
+            reach(TOLERANCE)
+            * np.nan_to_num(abs(problem.objective(problem.x0) - value), posinf=0)
+            * (best.quality is Quality.OPTIMAL)
+        )
+        worst = Quality.IMPROVABLE if best.quality is Quality.OPTIMAL else Quality.FEASIBLE
+        better = (t for t in work.trials if t.quality <= worst and -np.inf < t.at.objective < value)
         best = min(better, key=lambda trial: trial.rank, default=best)
     return work.outcome(best, automatic=True)

@@ -82,7 +82,14 @@ def judge(
         given = multipliers.completed(at, flat(result.y, problem.m, "y", solver), tolerance)
     primal = float(infeasibility(at, tolerance).max())
     finished = claim is Status.FAILED or claim in _CLAIMS
-    balance = multipliers.best(at, given, tolerance, search=finished and primal <= tolerance)[0]
+    try:
+        with deadline(max(run.time_left(), SECONDS)):
+            balance = multipliers.best(
+                at, given, tolerance, search=finished and primal <= tolerance
+            )[0]
+    except OutOfTime:
+        with deadline(np.inf):
+            balance = Balance(at, np.zeros(len(at.lower)) if given is None else given, tolerance)
     found = Judgement(claim, result.message, balance, balance.residuals(primal))
     if finished and at.finite and found.residuals.within(tolerance):
         # A solver's word is good for a slight violation, but only in the model's own units.

@@ -41,9 +41,9 @@ def violated(problem: Problem, x: Floats, tolerance: float) -> Mask:
     The usual tolerance is what a slight move of the variables repairs. An integer makes no slight
     move, so a big M beside it must not excuse a violation: its share counts as 1 at the most.
     """
-    at, whole = Point(problem, x), problem.discrete
+    at, whole = Point(problem, x), problem.integer
     usual = ~(infeasibility(at, tolerance) <= tolerance)
-    if not whole.any():
+    if whole is None:
         return usual
     fixed_share = at.change(np.where(whole, at.size, 0))
     allowed = tolerance * (at.change(np.where(whole, 0, at.magnitude)) + np.minimum(fixed_share, 1))

@@ -13,17 +13,19 @@ from wellposed._types import Floats
 from wellposed.kkt import multipliers
 from wellposed.kkt.degenerate_multipliers import reweighed
 from wellposed.kkt.polish import likely_active, polish, surely_active
-from wellposed.kkt.quadratic_model import QuadraticModel
+from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
+from wellposed.nlp import sizes
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.residuals import Balance, infeasibility
-from wellposed.nlp.tolerances import CLEAR, EXACT, reach, shortfall
+from wellposed.nlp.tolerances import CLEAR, EXACT, PROBE, WIDE, reach, shortfall
 from wellposed.verify import integers
 from wellposed.verify.dual_bound import margin
 from wellposed.verify.farkas import obstruction
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.first_order import Judgement
 from wellposed.verify.second_order import SecondOrder
+from wellposed.verify.verdict import Verdict
 
 _REWEIGHINGS = 6  # Each adds one direction that the multipliers must serve.
 
@@ -73,7 +75,30 @@ def examine(
             return Finding(Reason.VIOLATED, at, balance.y, residuals, estimated, violated)
     if found.reason is Reason.SLOPE:
         return replace(found, direction=_downhill(at))
-    return found
+    return _in_its_well(found, tolerance) if found.verdict is Verdict.UNDECIDED else found
+
+
+def _in_its_well(found: Finding, tolerance: float) -> Finding:
+    """Judge again between bounds, where a variable's offset dwarfs the well that it lies in.
+
+    Our probes are shares of a variable's size, and step over a resonance of 30 kHz at 5 GHz.
+    """
+    if found.local is None or is_qp(problem := found.at.problem):
+        return found
+    x, depth = found.at.x, abs(problem.objective(sizes.origin(problem)) - found.at.objective)
+    width = CLEAR * np.sqrt(
+        max(depth, problem.magnitude(found.at.objective)) / np.abs(found.local.H.diagonal())
+    )
+    narrow = (width < WIDE**2 * found.at.magnitude) & (width > PROBE**1.5 * np.abs(x))
+    if not narrow.any():
+        return found
+    lower, upper = np.where(narrow, x + np.outer([-1, 1], width), [[-np.inf], [np.inf]])
+    boxed = replace(
+        problem, lower=np.maximum(lower, problem.lower), upper=np.minimum(upper, problem.upper)
+    )
+    again = examine(boxed, x, found.y, tolerance)
+    inside = again.local is not None and (np.abs(again.local.at.x - x) < width / 2)[narrow].all()
+    return replace(again, convex="") if inside and again.verdict is Verdict.LOCAL_OPTIMUM else found
 
 
 def _with_integers(problem: Problem, x: Floats, y: Floats | None, tolerance: float) -> Finding:

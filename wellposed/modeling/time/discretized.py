@@ -15,8 +15,9 @@ from wellposed.modeling.time.collocation import Collocation
 from wellposed.modeling.time.mesh import Mesh
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem
-from wellposed.nlp.tolerances import TOLERANCE
+from wellposed.nlp.tolerances import TOLERANCE, WIDE
 
+_PASSES = 4  # along a chain of states that drive one another
 _KEPT = 8  # collocations of one model, each with its derivatives
 
 # From shares of the horizon to a row of w for each.
@@ -104,12 +105,30 @@ class Discretized(Declaration):
 
         return along
 
-    def sizes(self, x: Floats) -> Floats:
-        """The largest value of each entry of w. One that has all but vanished keeps its size."""
-        found = np.zeros(len(self.nominal))
-        np.fmax.at(found, self.entries, np.abs(x))
-        gone = found <= TOLERANCE * np.where(self.nominal > 0, self.nominal, 1)
-        return np.where(gone, self.nominal, found)
+    def extents(self, x: Floats) -> Floats:
+        """The largest value of each entry of w or, for a state with an offset, how far it moves."""
+        starts = np.flatnonzero(np.diff(self.entries, prepend=-1))
+        high, low = np.maximum.reduceat(x, starts), np.minimum.reduceat(x, starts)
+        found, n = np.maximum(high, -low), self.system.n
+        found[:n] = np.minimum(found, np.maximum((high - low) / WIDE, TOLERANCE * found))[:n]
+        return np.asarray(found)
+
+    def sizes(self, x: Floats, p: Floats) -> Floats:
+        """The extents, but an entry that is no more than a solver's noise keeps the size it had."""
+        found, n, known = self.extents(x), self.system.n, self.nominal > 0
+        if known.all() and (found > TOLERANCE * self.nominal).all():
+            return found
+        # A barrier keeps an entry off its bound, and passes that on to the states that it drives.
+        limits = np.where(np.isfinite(self.limits), np.abs(self.limits), np.nan)
+        usual = np.where(np.isnan(limits).all(axis=0), TOLERANCE, np.nan_to_num(limits).max(axis=0))
+        usual = np.where(known, self.nominal, np.where(usual > 0, usual, 1))
+        w = self.path(x)(np.array([0.5]))[0]
+        drives = np.abs(self.system.along.slopes(w, np.append(0.5, p)).full()[:n])
+        np.fill_diagonal(drives, 0)
+        for _ in range(_PASSES):
+            sizes = np.where(found > TOLERANCE * usual, found, usual)
+            usual[:n] = np.where(known[:n], usual[:n], np.nan_to_num(drives @ sizes))
+        return np.where(found > TOLERANCE * usual / 2, found, self.nominal)
 
     def horizon(self, x: Floats, p: Floats) -> Floats:
         return self.system.horizon(x[len(x) - self.system.v.numel() :], p)

@@ -14,13 +14,15 @@ from wellposed.declaration.labels import Values
 from wellposed.expressions.bridge import Buffered
 from wellposed.modeling.time.declaring import tabulated
 from wellposed.modeling.time.mesh import Mesh
+from wellposed.modeling.time.scanning import Scan
 from wellposed.modeling.time.system import System
-from wellposed.nlp.point import ratio
+from wellposed.nlp.point import jitter, ratio
 from wellposed.nlp.tolerances import WIDE
 
 FIRST_INTERVALS = 16
 _SAMPLES = 200  # Up to this many times of samples become edges of the first mesh.
 _STEPS, _STRIDE = 2000, 6  # A simulation takes at most so many steps, and every few make an edge.
+_CLOSE = 1e-6  # Edges this close are one.
 _RUNAWAY = 1e12  # times its first values, at which a simulation is given up
 
 
@@ -57,6 +59,8 @@ class Guess:
                 value = _followed(value, begin, end)
             if (table := table if value is None else tabulated(value, name, part)) is not None:
                 self._tables[name] = np.linspace(0, 1, len(table)), table
+        rows = [declared.constraints[name] for name in system.paths]
+        self._p, self._sides = p, join(1.0 * np.isinf(r.lower) - np.isinf(r.upper) for r in rows)
         self._simulated = None if dynamics.controls else self._simulation(p)
 
     def __call__(self, shares: Floats) -> Floats:
@@ -111,11 +115,24 @@ class Guess:
             sizes[unknown] = np.nan_to_num(found, posinf=0)
         return np.asarray(sizes)
 
+    def _jumps(self) -> Floats:
+        """Where the equations jump in time. On a free horizon those shares are not known."""
+        system, w = self._system, self(np.array([0.5]))[0]
+        if system.horizon.function.sparsity_jac(0, 0).nnz():
+            return np.zeros(0)
+        w += WIDE * np.where(w == 0, 1, np.abs(w)) * np.abs(jitter(len(w)))
+        return Scan(system, w, self._p).jumps(np.append(np.zeros(system.increments), self._sides))
+
     def mesh(self) -> Mesh:
-        """Even intervals, with edges at the samples and where a simulation took short steps."""
+        """Even intervals, with edges at samples, at jumps, and where a simulation slowed."""
         edges = np.union1d(join(sample.shares for sample in self._system.samples), [0, 1])
         edges = np.array([0.0, 1.0]) if len(edges) > _SAMPLES else edges
-        edges = edges[np.append(np.diff(edges) > _RUNAWAY**-0.5, True) | (edges == 0)]
+        jumps = self._jumps()
+        edges = edges[np.append(np.diff(edges) > _CLOSE, True) | (edges == 0)]
+        jumps = jumps[(jumps > _CLOSE) & (jumps < 1 - _CLOSE)]
+        edges = np.union1d(
+            edges[np.abs(edges[:, None] - jumps).min(axis=1, initial=1) > _CLOSE], jumps
+        )
         mesh = Mesh(edges)
         mesh = mesh.split(np.ceil(mesh.widths * FIRST_INTERVALS - 0.3).clip(1).astype(np.intp))
         if self._simulated is None:

@@ -15,15 +15,13 @@ from wellposed.declaration.declaration import join
 from wellposed.expressions.bridge import Buffered, raise_pending
 from wellposed.modeling.time.discretized import Discretized
 from wellposed.modeling.time.mesh import POINTS, SUPPORT, WEIGHTS, Mesh, basis
+from wellposed.modeling.time.scanning import Scan
 from wellposed.nlp.point import jitter, positive, ratio
-from wellposed.nlp.tolerances import BETWEEN_NODES, MESH, SETTLED, WIDE
+from wellposed.nlp.tolerances import BETWEEN_NODES, MESH, SETTLED, TOLERANCE, WIDE
 
 _CHECKED = np.array([0, 0.07, 0.4, 0.84, 1])  # in each interval, where its polynomials stray most
 _RUNAWAY = 1e3  # times a state's size, at which it is followed no further
 _STEPS = 2000
-# Where the equations depend on time, it takes at least so many steps over the horizon: the second
-# number if a scan at that many times shows a jump or a pulse.
-_COARSE, _FINE = 100, 10_000
 # A control that changes by this share of its range at an edge has a switch there. Its time is known
 # well enough between intervals of this width: the objective is off by the square of that.
 _JUMP, _NARROW = 0.1, 2e-3
@@ -36,7 +34,7 @@ class Errors:
     """By interval: `states` against their sizes, and `rows` for constraints between the nodes."""
 
     @np.errstate(all="ignore")
-    def __init__(self, model: Discretized, x: Floats, z: Floats, p: Floats) -> None:
+    def __init__(self, model: Discretized, x: Floats, duals: Floats, p: Floats) -> None:
         self._model, self._x, system, mesh = model, x, model.system, model.mesh
         self._call = Buffered(system.along.function.map(mesh.intervals))
         self._w, self._q = (array.reshape(mesh.intervals, -1) for array in self._call.inputs)
@@ -50,7 +48,7 @@ class Errors:
                 values = np.einsum("jk,ikn->jin", basis(count, SUPPORT[4]), own)
             self._cubics[:, :, where] = values
         paths = np.array([self._polynomials(local) for local in _CHECKED])
-        self.sizes = np.abs(paths).max(axis=(0, 1))
+        self.sizes = model.extents(x)
         along = np.array(
             [self._values(local, w[:, :n]) for local, w in zip(_CHECKED, paths, strict=True)]
         )
@@ -59,7 +57,9 @@ class Errors:
         terms = np.nan_to_num(np.abs(nudged).max(axis=(0, 1)) / MESH)
         sums = np.abs(along[1:4, :, n : system.increments]).mean(axis=0).T @ mesh.widths
         scale = positive(np.append(self.sizes[:n], sums) + MESH**2 * terms[: system.increments])
-        integrated = self._integrated(paths[0, :, :n], scale, self._longest_step(paths, p))
+        typical = paths[2, len(paths[2]) // 2] + WIDE * self.sizes * jitter(len(self.sizes))
+        scan = Scan(system, np.clip(typical, *model.limits), p)
+        integrated = self._integrated(paths[0, :, :n], scale, scan.longest_step())
         misses = np.abs(integrated[:, :, :n] - paths[:, :, :n]).max(axis=0)
         quadrature = sum(
             w * self._values(c, None)[:, n : system.increments]
@@ -73,13 +73,28 @@ class Errors:
         lower = np.append(model.limits[0, :n], join(row.lower for row in rows))
         upper = np.append(model.limits[1, :n], join(row.upper for row in rows))
         values = np.concatenate([paths[:, :, :n], along[:, :, system.increments :]], axis=2)
-        size = np.append(
-            scale[:n], np.abs(values[:, :, n:]).max(axis=(0, 1)) + terms[system.increments :]
+        spread = np.ptp(values[:, :, n:], axis=(0, 1)) + terms[system.increments :]
+        size = np.append(scale[:n], spread + TOLERANCE * np.abs(values[:, :, n:]).max(axis=(0, 1)))
+        outside = np.nan_to_num(np.abs(values - np.clip(values, lower, upper)), nan=np.inf).max(
+            axis=0
         )
-        outside = ratio(np.abs(values - np.clip(values, lower, upper)), size)
-        self.rows: Floats = np.nan_to_num(outside, nan=np.inf).max(axis=(0, 2), initial=0)
-        problem = model.problem(x, p)
-        self._switches = self._find_switches(paths, z, problem.magnitude(problem.objective(x)))
+        objective = model.problem(x, p).magnitude(model.problem(x, p).objective(x))
+        # A violation also counts for what it buys of the objective.
+        bought = ratio(self._prices(duals) * outside, SETTLED / BETWEEN_NODES * objective)
+        outside = ratio(outside, size)
+        bought = np.where(outside > TOLERANCE * WIDE**2, bought, 0)
+        self.rows: Floats = np.fmax(outside, bought).max(axis=1, initial=0)
+        self._switches = self._find_switches(paths, duals[model.rows.size :], objective)
+
+    def _prices(self, duals: Floats) -> Floats:
+        """By interval, the duals on its nodes of each state's bounds and of each constraint."""
+        model, found = self._model, [np.zeros((0, self._model.mesh.intervals))]
+        for name in (*model.system.dynamics.states, *model.system.paths):
+            part, where = model.dual_of(name)
+            own = np.nan_to_num(np.abs(duals[where])).reshape(-1, part.shape[0])
+            own = np.pad(own, ((0, 0), (len(model.mesh.nodes) - part.shape[0], 0)))
+            found.append(own[:, model.mesh.places(4)].sum(axis=2))
+        return np.vstack(found).T
 
     def _polynomials(self, local: float) -> Floats:
         w = np.tensordot(basis(4, np.array([local]))[0], self._cubics, 1)
@@ -101,34 +116,18 @@ class Errors:
         raise_pending()
         return self._call.outputs[0].reshape(mesh.intervals, -1).copy()
 
-    def _longest_step(self, paths: Floats, p: Floats) -> float:
-        """As a share of the horizon. The integrator must not step over a pulse in the equations."""
-        function = self._model.system.along.function
-        if 0 not in function.sparsity_jac(1, 0).get_col():
-            return 1.0
-        scan, shares = Buffered(function.map(_FINE + 1)), np.linspace(0, 1, _FINE + 1)
-        typical = paths[2, len(paths[2]) // 2] + WIDE * self.sizes * jitter(len(self.sizes))
-        w, q = (array.reshape(len(shares), -1) for array in scan.inputs)
-        w[:], q[:, 0], q[:, 1:] = np.clip(typical, *self._model.limits), shares, p
-        scan.call()
-        raise_pending()
-        for values in scan.outputs[0].reshape(len(shares), -1).T:
-            line = np.interp(shares, shares[:: _FINE // _COARSE], values[:: _FINE // _COARSE])
-            if not np.abs(values - line).max() <= _NARROW * np.ptp(values):
-                return 1 / _FINE
-        return 1 / _COARSE
-
     def _integrated(self, first: Floats, scale: Floats, longest: float) -> Floats:
         """The states, followed by the integrals, at the checked places; NaN where that fails."""
         widths, count, n = self._model.mesh.widths[:, None], len(scale), first.shape[1]
-        y0 = np.hstack([first, np.zeros((len(first), count - n))]) / scale
+        offset = np.hstack([first, np.zeros((len(first), count - n))])
+        y0 = np.zeros(offset.shape)
         if not count:
             return np.zeros((len(_CHECKED), len(first), 0))
 
         def rates(flat: Floats, local: float) -> Floats:
             checkpoint()
             y = flat.reshape(y0.shape)
-            found = widths * self._values(local, y * scale)[:, :count] / scale
+            found = widths * self._values(local, offset + y * scale)[:, :count] / scale
             return np.nan_to_num(found * (np.abs(y) < _RUNAWAY), posinf=0, neginf=0).ravel()
 
         band = {"ml": count - 1, "mu": count - 1, "rtol": MESH / 300, "atol": MESH / 300}
@@ -144,7 +143,7 @@ class Errors:
                 **band,
             )
         reached = "successful" in report["message"]
-        return np.asarray(y.reshape(-1, *y0.shape) * scale * (1 if reached else np.nan))
+        return np.asarray(offset + y.reshape(-1, *y0.shape) * scale * (1 if reached else np.nan))
 
     def _find_switches(self, paths: Floats, z: Floats, objective: float) -> Floats:
         """New edges beside each switch of a control whose time is not yet known well enough."""

@@ -47,7 +47,7 @@ class OnMesh:
 
     @cached_property
     def errors(self) -> Errors:
-        return Errors(self.model, self.outcome.x, self.outcome.z, self.p)
+        return Errors(self.model, self.outcome.x, np.append(self.outcome.y, self.outcome.z), self.p)
 
     @property
     def converged(self) -> bool:
@@ -76,7 +76,7 @@ class OnMesh:
             how = f"differs by {apart:.1g} of a state's size" if apart < np.inf else "fails"
             return f"an independent integrator {how}"
         if not errors.rows.max() <= BETWEEN_NODES:
-            return f"between nodes, a constraint misses by {errors.rows.max():.1g} of its size"
+            return "a constraint is violated between the nodes"
         if not errors.passes:
             return "a control switches within intervals that are too wide to tell when"
         if other is None or not other.converged:
@@ -155,7 +155,7 @@ class Refinement:
     def after(self, old: OnMesh, mesh: Mesh, *, audited: bool = False) -> OnMesh:
         """Solve on a mesh, from the point and the duals of another solve."""
         before, outcome = old.model, old.outcome
-        sizes = before.sizes(outcome.x)
+        sizes = before.sizes(outcome.x, old.p)
         alike = ((sizes <= CLEAR * before.nominal) & (before.nominal <= CLEAR * sizes)).all()
         if (
             alike
