@@ -118,6 +118,17 @@ def test_the_verdict_depends_on_no_unit_or_offset(unit, offset):
     assert s.verdict == "LOCAL_OPTIMUM" and s.objective == pytest.approx((500 / 3) ** 0.5, rel=1e-5)
 
 
+def test_a_peak_between_the_nodes_buys_nothing():
+    m = wp.Model()
+    t, gain = m.time(0, 10), m.continuous("gain", lower=0)
+    x = m.state("x", initial=0)
+    m.ode(x, gain * np.cos(7 * t))
+    m.constraint("limit", x <= 1)
+    m.maximize(gain)
+    s = m.solve()
+    assert s.verdict == "LOCAL_OPTIMUM" and s.objective == pytest.approx(7, rel=1e-5)
+
+
 def test_tables_values_and_costates():
     m = regulator()
     s, t = m.solve(), np.linspace(0, 1, 7)

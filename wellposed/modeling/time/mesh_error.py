@@ -17,9 +17,10 @@ from wellposed.modeling.time.discretized import Discretized
 from wellposed.modeling.time.mesh import POINTS, SUPPORT, WEIGHTS, Mesh, basis
 from wellposed.modeling.time.scanning import Scan
 from wellposed.nlp.point import jitter, positive, ratio
-from wellposed.nlp.tolerances import BETWEEN_NODES, MESH, SETTLED, TOLERANCE, WIDE
+from wellposed.nlp.tolerances import BETWEEN_NODES, MESH, SETTLED, TINY, TOLERANCE, WIDE
 
 _CHECKED = np.array([0, 0.07, 0.4, 0.84, 1])  # in each interval, where its polynomials stray most
+_DENSE = np.linspace(0, 1, 33)  # for constraints, whose peaks may lie close beside a node
 _RUNAWAY = 1e3  # times a state's size, at which it is followed no further
 _STEPS = 2000
 # A control that changes by this share of its range at an edge has a switch there. Its time is known
@@ -72,7 +73,10 @@ class Errors:
         rows = [model.dynamic.constraints[name] for name in system.paths]
         lower = np.append(model.limits[0, :n], join(row.lower for row in rows))
         upper = np.append(model.limits[1, :n], join(row.upper for row in rows))
-        values = np.concatenate([paths[:, :, :n], along[:, :, system.increments :]], axis=2)
+        values = np.einsum("jk,kin->jin", basis(4, _DENSE), self._cubics[:, :, :n])
+        if rows:
+            between = [self._values(local, None)[:, system.increments :] for local in _DENSE]
+            values = np.concatenate([values, between], axis=2)
         spread = np.ptp(values[:, :, n:], axis=(0, 1)) + terms[system.increments :]
         size = np.append(scale[:n], spread + TOLERANCE * np.abs(values[:, :, n:]).max(axis=(0, 1)))
         outside = np.nan_to_num(np.abs(values - np.clip(values, lower, upper)), nan=np.inf).max(
@@ -80,7 +84,7 @@ class Errors:
         )
         objective = model.problem(x, p).magnitude(model.problem(x, p).objective(x))
         # A violation also counts for what it buys of the objective.
-        bought = ratio(self._prices(duals) * outside, SETTLED / BETWEEN_NODES * objective)
+        bought = self._prices(duals) * outside / (SETTLED / BETWEEN_NODES * objective + TINY)
         outside = ratio(outside, size)
         bought = np.where(outside > TOLERANCE * WIDE**2, bought, 0)
         self.rows: Floats = np.fmax(outside, bought).max(axis=1, initial=0)
