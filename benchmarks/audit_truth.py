@@ -2,7 +2,8 @@
 
     python benchmarks/audit_truth.py [PROBLEMS [FIRST_SEED]]
 
-The problems are those of tests/known_answers.py.
+The problems are those of tests/known_answers.py and, for every fourth seed, those with norms,
+tables and black boxes of tests/nonsmooth_answers.py.
 """
 
 import sys
@@ -11,6 +12,7 @@ from collections import Counter, defaultdict
 from _report import table, target
 
 import wellposed as wp
+from tests import nonsmooth_answers
 from tests.known_answers import cases, mistake
 
 
@@ -22,6 +24,11 @@ def main(problems=1200, first=90_000):
             if claim := mistake(case):
                 wrong[claim] += 1
                 print(f"wrong: seed {seed}, {case.kind}, {case.where}: {claim}", file=sys.stderr)
+        for kind, audit, claim in nonsmooth_answers.audits(seed) if seed % 4 == 0 else ():
+            counts[kind][audit.verdict] += 1
+            if claim:
+                wrong[claim] += 1
+                print(f"wrong: seed {seed}, {kind}: {claim}", file=sys.stderr)
     table([{"truth": kind} | {v: counts[kind][v] for v in wp.Verdict} for kind in sorted(counts)])
     print(f"{sum(row.total() for row in counts.values()):,} audits of {problems:,} problems")
     names = ("LOCAL_OPTIMUM", "NOT_OPTIMUM", "global", "conflict")

@@ -29,6 +29,7 @@ from .frontend.trajectory import Trajectory as Trajectory
 from .landscapes.landscape import Landscape as Landscape
 from .modeling.arrays import Array as Array
 from .modeling.arrays.array import ChainedComparisonError as ChainedComparisonError
+from .modeling.function import function as function
 from .modeling.history import History as History
 from .modeling.solving import Iterate as Iterate
 from .models.images.classifier import ImageClassifier as ImageClassifier

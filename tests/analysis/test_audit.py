@@ -129,7 +129,7 @@ def test_derivatives_at_a_kink_are_not_believed(model, objective):
 
 
 def test_a_slope_beside_a_kink_is_told_from_one_beside_a_smooth_minimum(model):
-    kink = wp.audit(model(ca.norm_2, n=2), {"x": [1e-9, 1e-9]})
+    kink = wp.audit(model(lambda x: ca.tanh(ca.norm_2(x)), n=2), {"x": [1e-9, 1e-9]})
     smooth = wp.audit(model(lambda x: 1e3 * ca.sumsqr(x), n=2), {"x": [1e-6, 1e-6]})
     assert kink.verdict == smooth.verdict == "NOT_STATIONARY"
     assert "kink" in kink.summary and kink.direction is None

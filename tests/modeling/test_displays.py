@@ -122,7 +122,7 @@ def test_no_optimum_is_said_plainly():
     assert wp.audit(m.solve("ipopt")).summary.startswith("The model is unbounded")
     m = wp.Model()
     y = m.continuous("y", 2)
-    m.minimize(np.sqrt(y @ y + y[0] ** 4))
+    m.minimize(np.sqrt(y @ y + y[0] ** 3))
     assert "sqrt(0)" in wp.audit(m, {"y": [0, 0]}).summary
     m.minimize(y.sum())
     m.constraint("disc", y @ y <= 1)

@@ -17,7 +17,7 @@ from wellposed.solvers import registry
 
 TEXTBOOK = ["penalty", "augmented-lagrangian", "barrier"]
 NLP = ["cyipopt", "casadi-ipopt", "uno", "sqp", "slsqp", "trust-constr", *TEXTBOOK]
-ITERATING = [*NLP, "highs", "osqp", "piqp"]
+ITERATING = [*NLP, "highs", "osqp", "piqp", "clarabel"]
 BRANCHING = ["scip", "bonmin"]  # They count nodes: test_branching.py has their limits and starts.
 every = pytest.mark.parametrize("solver", ITERATING + BRANCHING)
 iterating = pytest.mark.parametrize("solver", ITERATING)
@@ -241,7 +241,7 @@ def test_nan_names_the_row(solver):
 def test_nan_derivative_is_named(solver):
     m = wp.Model()
     v = m.variable("v", 2)
-    m.minimize({"tilt": v[0], "size": ca.norm_2(v) ** 2})
+    m.minimize({"tilt": v[0], "size": -ca.norm_2(v)})
     s = m.solve(solver)
     assert s.status is Status.EVALUATION_ERROR
     assert "gradient of term 'size'" in s.message

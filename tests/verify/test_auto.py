@@ -59,7 +59,7 @@ def test_it_gives_up_once_two_plans_end_on_the_same_kink(monkeypatch):
     monkeypatch.setattr(Run, "iteration_limit", lambda *_: 100)
     m = wp.Model()
     x = m.continuous("x", 2, start=1)
-    m.minimize(((x - [1, 2]) ** 2).sum() + 10 * ca.norm_2(x))
+    m.minimize(((x - [1, 2]) ** 2).sum() + 100 * ca.tanh(ca.norm_2(x) / 10))
     s = m.solve("auto")
     assert len(s.attempts) <= 4 and "2-norm" in s.message
     assert s["x"] == pytest.approx([0, 0], abs=1e-6)

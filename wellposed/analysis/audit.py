@@ -29,6 +29,7 @@ from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import CLEAR, ROUNDING, TOLERANCE, reach
 from wellposed.reductions.reformulation import source
+from wellposed.reductions.tables import outside_tables
 from wellposed.verify import integers
 from wellposed.verify.conflict import relax
 from wellposed.verify.constraint_qualification import classify
@@ -111,7 +112,10 @@ class Audit:
         self.duals: hand_check.HandCheck | None = None
         self.conflict: list[str] = []
         self.feasible_point: dict[str, Any] | None = None
-        sentences = [self._grounds(found, problem)]
+        sentences = [self._grounds(found, problem), *wording.basis(found, declared)]
+        sentences += filter(
+            None, [outside_tables(source(declared), at.x[: columns.size], at.problem.p)]
+        )
         sentences += [found.remark] * bool(found.remark and found.reason is not Reason.COARSE_MESH)
         if self.verdict is Verdict.INFEASIBLE:
             if found.reason is not Reason.FRACTIONAL or self._hopeless:

@@ -15,6 +15,7 @@ from wellposed._interrupt import interruptible
 from wellposed._types import Floats, Indices, Mask
 from wellposed.analysis.wording import listing
 from wellposed.declaration.labels import numpy_order
+from wellposed.expressions import boxes
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
 from wellposed.expressions.graph import pattern
@@ -127,6 +128,7 @@ def _linearized(
         raise TypeError(f"{what} must be differences, such as prediction - data, not comparisons.")
     column = ca.densify(ca.veccat(ca.MX(0, 1), *(expression_of(part, what) for part in given)))
     column = solution.own(column, what)
+    boxes.refuse([column], "covariance")
     slopes = jacobian(column, declared.x)
     r, entries = (
         Compiled([declared.x, declared.p], e)(solution.outcome.x, solution.problem.p)

@@ -22,6 +22,7 @@ _FAILURES = {
     "and active constraints together.",
     Cause.TOO_LONG: "The model's expressions are too long: a proof takes at most "
     f"{MAX_OPERANDS:,} operands, and about a minute's work on second derivatives.",
+    Cause.BLACK_BOX: "The black box {operation!r} cannot be evaluated in interval arithmetic.",
     Cause.FRACTIONAL: "The point is not a whole number in {names}.",
     Cause.INFEASIBLE: "The point is not feasible: it violates {rows}.",
     Cause.NOT_A_NUMBER: "The model or a derivative of it is not a finite number at this point.",

@@ -18,6 +18,7 @@ from wellposed.analysis.naming import named_dual, tabled
 from wellposed.analysis.ranges import ranges
 from wellposed.analysis.wording import listing
 from wellposed.declaration.declaration import Declaration
+from wellposed.expressions import boxes
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import gradient, jtimes
 from wellposed.frontend.display import summary
@@ -25,7 +26,7 @@ from wellposed.frontend.solution import Solution
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import EXACT, TOLERANCE
-from wellposed.reductions.reformulation import source
+from wellposed.reductions.reformulation import bodies, source
 from wellposed.verify.finding import Finding, Reason
 from wellposed.verify.verdict import Verdict
 
@@ -235,7 +236,13 @@ def sensitivity(solution: Solution) -> Sensitivity:
             f"Model {solution.model.name!r} has no parameters. Declare one with model.data or "
             "model.parameter, or read solution.dual for the effect of a constraint's bound."
         )
+    boxes.refuse(bodies(solution.declaration), "sensitivity")
     declared, found = solution.examined()
+    if found.reason is Reason.DUALITY:
+        raise ValueError(
+            "Sensitivities take a model with 2-norms only if it is small, and its optimum is "
+            "unique. Read solution.dual, or solve again with other parameters."
+        )
     flat = found.reason is Reason.FLAT and found.direction is None
     if found.local is None or not (found.verdict is Verdict.LOCAL_OPTIMUM or flat):
         raise ValueError(

@@ -49,6 +49,10 @@ _GROUNDS = {
     "of equally good points, and the {curved} curves {worse} away from that.",
     Reason.VALLEY: "This is a {scope} {optimum}: the second derivative is zero in one direction, "
     "but the best points to either side along it are worse.",
+    Reason.DUALITY: "This is a {scope} {optimum}: it is feasible, and a solution of the dual "
+    "problem, which we have checked, has the same value.",
+    Reason.NOISE: "Differences cannot tell whether this is a {optimum}: the black boxes are too "
+    "noisy, too flat or not smooth here, or have too many variables.",
     Reason.ILL_CONDITIONED: "The KKT errors are small, but the model is too ill-conditioned to "
     "tell whether this is a {optimum}: in some direction, rounding errors hide the second "
     "derivative. Restate the model, as by subtracting the mean from the data of a fit.",
@@ -125,6 +129,22 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
     if found.direction is not None and found.reason not in (Reason.NEGATIVE, Reason.FAR):
         text += " Probably not: better feasible points lie along the improving direction."
     return text
+
+
+def basis(found: Finding, declared: Declaration) -> list[str]:
+    """What else the verdict rests on."""
+    sentences = []
+    if found.corners:
+        sentences.append(
+            f"It has {count(found.corners, '2-norm')} at zero, and no slope leads out of that "
+            "corner."
+        )
+    if found.differences:
+        sentences.append(
+            f"This rests on differences of {some([repr(name) for name in declared.boxes])}, with a "
+            f"tolerance of {found.differences:.0e} for their noise."
+        )
+    return sentences
 
 
 def excused(violations: dict[str, float]) -> str:

@@ -6,7 +6,7 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import casadi as ca
@@ -18,7 +18,9 @@ from wellposed.declaration.labels import Values
 from wellposed.declaration.layout import Layout
 from wellposed.declaration.parts import Constraint, Derivatives, Parts, Variable
 from wellposed.declaration.shapes import flatten
+from wellposed.expressions.boxes import names_in
 from wellposed.expressions.bridge import dense_values
+from wellposed.nlp import differences
 from wellposed.nlp.evaluators import UserTerm, column
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem, UnsupportedModelError
@@ -30,7 +32,7 @@ _recently_unpickled: deque[Declaration] = deque(maxlen=2)
 
 
 def _restore(
-    token: str, stored: tuple[bytes, str, list[str]], derivatives: dict[str, Derivatives]
+    token: str, stored: symbols.Stored, derivatives: dict[str, Derivatives]
 ) -> Declaration:
     if (known := _alive.get(token)) is not None:
         return known
@@ -54,6 +56,7 @@ class Declaration(Parts):
         self.x = column([part.symbol for part in self.variables.values()])
         self.p = column([part.symbol for part in self.parameters.values()])
         self.built: dict[object, Any] = {}  # What follows from the expressions alone.
+        self._own_built: dict[object, Any] = {}
         self._token = token or uuid.uuid4().hex
         _alive[self._token] = self
 
@@ -112,9 +115,24 @@ class Declaration(Parts):
 
     @property
     def functions(self) -> Functions:
-        if "functions" not in self.built:
-            self.built["functions"] = self._functions()
-        return cast(Functions, self.built["functions"])
+        # Black boxes are evaluated only within the bounds, and so their evaluator has those.
+        own = self._own_built if self.boxes else self.built
+        if "functions" not in own:
+            own["functions"] = self._functions()
+        return cast(Functions, own["functions"])
+
+    @property
+    def boxes(self) -> list[str]:
+        """The names of the black boxes that the model calls."""
+        if "boxes" not in self.built:
+            bodies = [*self.terms.values(), *(row.body for row in self.constraints.values())]
+            self.built["boxes"] = names_in(bodies)
+        return cast(list[str], self.built["boxes"])
+
+    def forget(self) -> None:
+        """Drop what is remembered of the black boxes, whose code may read what has changed."""
+        if self.boxes and (own := differences.with_boxes(self.problem(self._origin, np.zeros(0)))):
+            own.boxes.forget()
 
     def _functions(self) -> Functions:
         self.check_static()
@@ -123,7 +141,15 @@ class Declaration(Parts):
         objective = ca.densify(self.sign * ca.sum1(column(plain)))
         bodies = [constraint.body for constraint in self.constraints.values()]
         structured = [self.structured(name, self.sign) for name in self.derivatives]
-        return Functions(self.x, self.p, objective, bodies, structured)
+        if not self.boxes:
+            return Functions(self.x, self.p, objective, bodies, structured)
+        if structured:
+            raise ValueError(
+                f"The black box {self.boxes[0]!r} cannot stand beside set_derivatives."
+            )
+        free, problem = self._bounds[0] < self._bounds[1], partial(self.problem, self._origin)
+        evaluator = differences.evaluator(self.x, self.p, [objective, *bodies], problem, free)
+        return Functions(self.x, self.p, objective, bodies, evaluator=evaluator)
 
     def check_whole(self) -> None:
         """Raise if there is no variable, or a part uses something that has been replaced."""
@@ -214,7 +240,8 @@ class Declaration(Parts):
     def flat_point(self, values: Values | None = None, role: str = "start") -> Floats:
         """x from values by name; other variables keep their declared starts."""
         starts = {name: part.start for name, part in self.variables.items()}
-        return self._flat(self.columns, starts, values, "variable", role)
+        x = self._flat(self.columns, starts, values, "variable", role)
+        return np.clip(x, *self._bounds[:2]) if role == "start" and self.boxes else x
 
     def flat_parameters(self, values: Values | None = None) -> Floats:
         """p from values by name, or by an entry's name; all else keeps its declared value."""

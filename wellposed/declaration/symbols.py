@@ -4,11 +4,18 @@ import io
 import pickle
 import uuid
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import casadi as ca
 
 from wellposed.declaration.labels import Axes, Shape
+from wellposed.expressions import boxes, graph
+from wellposed.expressions.operations.table import BY_TAG
+
+# The content, its graph, the symbols' tokens, the black boxes and the tables. The last two are
+# left to the caller's pickler, which may be cloudpickle.
+Stored = tuple[bytes, str, list[str], list[tuple[boxes.BlackBox, boxes.Shapes]], list[object]]
 
 _by_node: weakref.WeakValueDictionary[int, ca.MX] = weakref.WeakValueDictionary()
 _by_token: weakref.WeakValueDictionary[str, ca.MX] = weakref.WeakValueDictionary()
@@ -62,7 +69,7 @@ def _token(symbol: ca.MX) -> str:
     return token
 
 
-def dumps(content: object) -> tuple[bytes, str, list[str]]:
+def dumps(content: object) -> Stored:
     """Anything that holds expressions, which CasADi alone would give new symbols on each load."""
     expressions: list[ca.MX] = []
 
@@ -75,20 +82,29 @@ def dumps(content: object) -> tuple[bytes, str, list[str]]:
 
     Pickler(file := io.BytesIO()).dump(content)
     symbols = ca.symvar(ca.veccat(ca.MX(), *expressions))
+    tables = [BY_TAG[tag].source for tag in graph.tags(expressions) if tag in BY_TAG]
+    expressions, called = boxes.stand_ins(expressions)
     serializer = ca.StringSerializer()
     serializer.pack([ca.MX(), *symbols, *expressions])
-    return file.getvalue(), serializer.encode(), list(map(_token, symbols))
+    return file.getvalue(), serializer.encode(), list(map(_token, symbols)), called, tables
 
 
-def loads(content: bytes, graph: str, tokens: list[str]) -> tuple[Any, list[ca.MX]]:
+def loads(
+    content: bytes,
+    text: str,
+    tokens: list[str],
+    called: Sequence[tuple[boxes.BlackBox, boxes.Shapes]] = (),
+    _: object = None,
+) -> tuple[Any, list[ca.MX]]:
     """The content and its symbols, which are the ones that this process holds already, if any."""
-    _, *loaded = ca.StringDeserializer(graph).unpack()
+    loaded = ca.StringDeserializer(text).unpack()[1:]
     fresh, expressions = loaded[: len(tokens)], loaded[len(tokens) :]
     symbols = [_by_token.setdefault(t, symbol) for t, symbol in zip(tokens, fresh, strict=True)]
     for token, symbol in zip(tokens, symbols, strict=True):
         vars(symbol)["_token"], _by_node[hash(symbol)] = token, symbol
     if any(known is not new for known, new in zip(symbols, fresh, strict=True)):
         expressions = ca.graph_substitute(expressions, fresh, symbols)
+    expressions = boxes.restored(expressions, called)
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, position: int) -> ca.MX:

@@ -82,11 +82,15 @@ class NumpyCallback(ca.Callback):
     """A NumPy function of flat arrays as a CasADi function with one dense output."""
 
     def __init__(
-        self, function: Callable[..., ArrayLike], sizes: Sequence[int], shape: tuple[int, int]
+        self,
+        function: Callable[..., ArrayLike],
+        sizes: Sequence[int],
+        shape: tuple[int, int],
+        name: str = "numpy",
     ) -> None:
         ca.Callback.__init__(self)
         self.function, self._sizes, self._shape = function, sizes, shape
-        self.construct("numpy", {})
+        self.construct(name, {})
 
     def get_n_in(self) -> int:
         return len(self._sizes)

@@ -27,7 +27,7 @@ def codes(names: str) -> frozenset[int]:
 _SELECTING = codes("PARAMETER GETNONZEROS RESHAPE TRANSPOSE VERTSPLIT HORZSPLIT VERTCAT HORZCAT")
 _GROWING = codes("ADD TWICE MUL DIV MTIMES GETNONZEROS RESHAPE TRANSPOSE PROJECT VERTCAT HORZCAT")
 _NOTABLE = codes("FLOOR CEIL SQRT HYPOT NORMF")
-_WHOLE = codes("SOLVE INVERSE DETERMINANT EINSTEIN BSPLINE FIND LOW CALL")
+_WHOLE = codes("SOLVE INVERSE DETERMINANT EINSTEIN BSPLINE FIND CALL")
 
 
 class Instruction(NamedTuple):
@@ -136,23 +136,57 @@ def only_selects(expression: ca.MX) -> bool:
     return all(node.op() in _SELECTING for node in nodes([expression]))
 
 
-def is_sum_of_squares(expression: ca.MX) -> bool:
-    """Whether the way in which an expression is written shows that it is never negative."""
-    pending, seen = [expression], set()
+def _squared(node: ca.MX) -> ca.MX | None:
+    """What a node is the square of, or the sum of the squares of."""
+    if (op := node.op()) == ca.OP_SQ or (op == ca.OP_DOT and ca.is_equal(node.dep(0), node.dep(1))):
+        return node.dep(0)
+    if op == ca.OP_MTIMES and node.is_scalar() and node.dep(0).is_zero():
+        return node.dep(2) if ca.is_equal(node.dep(1), node.dep(2).T, 1) else None
+    return None
+
+
+def _squares(expression: ca.MX) -> list[ca.MX] | None:
+    pending, seen, found = [expression], set(), []
     while pending:
         if (key := hash(node := pending.pop())) in seen:
             continue
         seen.add(key)
-        if (op := node.op()) in _GROWING and not (
-            op == ca.OP_DIV and not node.dep(1).is_constant()
-        ):
+        if (base := _squared(node)) is not None:
+            found.append(base)
+        elif (op := node.op()) in _GROWING and (op != ca.OP_DIV or node.dep(1).is_constant()):
             pending += [node.dep(k) for k in range(node.n_dep())]
-        elif op == ca.OP_CONST:
-            if not (numbers(node) >= 0).all():
-                return False
-        elif not (op == ca.OP_SQ or (op == ca.OP_DOT and hash(node.dep(0)) == hash(node.dep(1)))):
-            return False
-    return True
+        elif not (op == ca.OP_CONST and (numbers(node) >= 0).all()):
+            return None
+    return found
+
+
+def is_sum_of_squares(expression: ca.MX) -> bool:
+    """Whether the way in which an expression is written shows that it is never negative."""
+    return _squares(expression) is not None
+
+
+def under_root(node: ca.MX) -> list[ca.MX]:
+    """The expressions whose squares a 2-norm is the root of. None for any other node."""
+    if node.op() in (ca.OP_NORMF, ca.OP_HYPOT):
+        return [node.dep(k) for k in range(node.n_dep())]
+    return (_squares(node.dep(0)) or []) if node.op() == ca.OP_SQRT else []
+
+
+def square(node: ca.MX) -> ca.MX:
+    """The square of a node. That of a 2-norm is a sum of squares, which has no corner."""
+    if node.op() == ca.OP_NORMF:
+        return ca.sumsqr(node.dep(0))
+    return node.dep(0) ** 2 + node.dep(1) ** 2 if node.op() == ca.OP_HYPOT else node**2
+
+
+def tags(expressions: Sequence[ca.MX]) -> set[float]:
+    """Those of the marks in the expressions, and in the functions that they call."""
+    top, found = as_function(expressions), set()
+    for function in (f for f in [top, *top.find_functions()] if f.is_a("MXFunction")):
+        if ((ops := operations(function)) == ca.OP_NOT).any():
+            every = map(function.instruction_MX, np.flatnonzero(ops == ca.OP_SUB).tolist())
+            found |= {pair[0] for pair in map(marked, every) if pair}
+    return found
 
 
 def matrix_products(expressions: Sequence[ca.MX]) -> list[tuple[ca.MX, bool]]:
@@ -169,6 +203,8 @@ def whole_operations(expressions: Sequence[ca.MX]) -> set[str]:
             names.add(NAMES[node.op()])
         elif callee(function := node.which_function()) is None:
             names.add(f"the function {function.name()!r} ({function.class_name()})")
+        elif function.is_a("MXFunction") and (operations(function) == ca.OP_LOW).any():
+            names.add(f"the table {function.name()!r}")
     return names
 
 

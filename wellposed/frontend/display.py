@@ -210,7 +210,7 @@ def _plainly(s: Answer) -> str:
     if found.verdict is Verdict.LOCAL_OPTIMUM and s.problem.discrete.any():
         return "feasible, but other whole numbers may do better"
     return {
-        Verdict.LOCAL_OPTIMUM: f"a local {optimum}",
+        Verdict.LOCAL_OPTIMUM: f"a local {optimum}" + ", by differences" * bool(found.differences),
         Verdict.NOT_OPTIMUM: f"not a {optimum}",
         Verdict.UNDECIDED: f"feasible, but not confirmed as a {optimum}",
         Verdict.NOT_STATIONARY: f"feasible, but not shown to be a {optimum}",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from wellposed._display import tables_html, tables_text
@@ -96,6 +97,11 @@ class Solution(Answer, Generic[Solved]):
         Where kinks were rewritten, they are those of `Model.reformulated`, which has gradients.
         """
         smooth, inner = reformulated(self.declaration, self._p), self.outcome.inner
+        judged, found = self.examined()
+        if judged.columns.size > (smooth or self.declaration).columns.size:  # at corners or knots
+            y, z = np.split(found.y, [judged.rows.size])
+            there = replace(self.outcome, x=found.at.x, y=y, z=z, finding=found)
+            return solution_page(Answer(judged, found.at.x, self._p, there, 0.0))
         if smooth is None or inner is None:
             return solution_page(self)
         tight = replace(inner, x=smooth.point(self.outcome.x), finding=None)

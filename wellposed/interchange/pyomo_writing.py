@@ -63,7 +63,7 @@ def _applied(op: Operation, given: list[Any], weights: list[float]) -> Any:
     if op.number == SUM:
         return pyo.quicksum(weight * item for weight, item in zip(weights, given, strict=True))
     if not op.pyomo:
-        return Unwritable(op.name)
+        return Unwritable(op.description if op.source else op.name)
     if op.exponents == (1, -1) and numbers and given[1] is numbers[0] and not numbers[0]:
         return Unwritable("a division by zero")
     return op.written(op.pyomo, _PYOMO, *given)

@@ -1,7 +1,6 @@
 """Examine a point of a model with kinks through its smooth model, which has the same optima."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,18 +13,12 @@ from wellposed.nlp.tolerances import reach
 from wellposed.reductions.chain import reformulated
 from wellposed.reductions.kinks.advice import advice
 from wellposed.reductions.reformulation import Reformulated, source
+from wellposed.strategy import staged
 from wellposed.strategy.outcome import Outcome
+from wellposed.strategy.staged.stages import Examined
 from wellposed.verify.constraint_qualification import activity
-from wellposed.verify.finding import Finding, Reason
-from wellposed.verify.optimality import examine
+from wellposed.verify.finding import Reason
 from wellposed.verify.verdict import Verdict
-
-
-class Examined(NamedTuple):
-    """A finding, and the declaration whose standard form it is about."""
-
-    declared: Declaration
-    found: Finding
 
 
 def own_entries(declared: Declaration) -> Mask:
@@ -46,9 +39,10 @@ def _through(
     declared: Declaration, problem: Problem, x: Floats, y: Floats | None, tolerance: float
 ) -> Examined:
     if not isinstance(declared, Reformulated):
-        return Examined(declared, examine(problem, x, y, tolerance))
-    found = examine(declared.reduction(problem).problem, declared.point(x), y, tolerance)
-    return Examined(declared, replace(found, convex="") if declared.skips_nan else found)
+        return staged.examined(declared, problem, x, y, tolerance)
+    posed = declared.reduction(problem).problem
+    model, found = staged.examined(declared, posed, declared.point(x), y, tolerance)
+    return Examined(model, replace(found, convex="") if declared.skips_nan else found)
 
 
 def examined_outcome(
@@ -75,6 +69,8 @@ def examined(
     outcome: Outcome | None = None,
 ) -> Examined:
     """Examine x, with the multipliers `y` of the declared rows and bounds if there are any."""
+    if outcome is None:
+        declared.forget()
     declared, problem = own_derivatives.trusted(declared, problem, x)
     if (smooth := reformulated(declared, problem.p)) is None:
         return _through(declared, problem, x, y, tolerance)
@@ -86,13 +82,17 @@ def examined(
         smooth, problem, x, smooth.multipliers(y, inner.y if inner else None), tolerance
     )
     found = first.found
-    if found.isolated or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED):
+    if (
+        found.isolated
+        or (found.local is None and found.convex)
+        or found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED)
+    ):
         return first
     # A variable for a kink that nothing presses on is free to rise, which looks like a flat
     # optimum. Such a kink is best left as it was declared.
     with np.errstate(all="ignore"):
         _, active, weak = activity(found, tolerance)
-    narrow = smooth.narrowed(active & ~weak)
+    narrow = smooth.narrowed(active & ~weak) if first.declared is smooth else smooth
     if narrow is smooth:
         return first
     second = _through(narrow, problem, x, None, tolerance)
@@ -100,4 +100,6 @@ def examined(
         return second if second.found.settled else first
     if not second.found.isolated:
         return first
-    return Examined(narrow, replace(second.found, convex=found.convex or second.found.convex))
+    return Examined(
+        second.declared, replace(second.found, convex=found.convex or second.found.convex)
+    )

@@ -20,10 +20,11 @@ from wellposed.reductions.chain import reformulated
 from wellposed.reductions.kinks.advice import advice
 from wellposed.reductions.kinks.smooth import is_stale
 from wellposed.reductions.reformulation import Reformulated
+from wellposed.reductions.tables import outside_tables
 from wellposed.solvers import registry
 from wellposed.solvers.lock import turn
 from wellposed.solvers.run import Run, measure
-from wellposed.strategy import solving
+from wellposed.strategy import solving, staged
 from wellposed.strategy.outcome import Outcome
 
 # After any other status, the multipliers are no guide to those of an optimum.
@@ -120,6 +121,7 @@ def solve(
     if not np.isfinite(x0).all():
         raise ValueError("The solution to start from holds NaN or infinite values.")
     problem = declared.problem(x0, declared.flat_parameters(parameters))
+    declared.forget()
     if isinstance(start, Earlier) and multipliers is not None:
         usable = start.outcome.status in _ON_THE_WAY and np.isfinite(multipliers).all()
         problem = replace(problem, multipliers=multipliers) if usable else problem
@@ -150,7 +152,16 @@ def solve(
     if callback is not None:
         run.watch = lambda x, *seen: callback(Iterate(declared, problem, x[: problem.n], *seen))
     try:
-        outcome = solving.solve(solver, posed, run)
+        in_stages = (
+            solver.is_built_in
+            and (reformulate or declared.boxes)
+            and not (solver.is_auto and run.options)
+        )
+        outcome = (
+            staged.solve(smooth or declared, posed, solver, run)
+            if in_stages
+            else solving.solve(solver, posed, run)
+        )
     except UnsupportedModelError as error:
         if remark := _on_kinks(smooth or declared, posed):
             raise UnsupportedModelError(f"{error} {remark}") from None
@@ -164,6 +175,7 @@ def solve(
         remark = _on_kinks(smooth or declared, posed)
     elif outcome.status in (Status.LOCALLY_INFEASIBLE, Status.EVALUATION_ERROR):
         remark = _on_kinks(smooth or declared, replace(posed, lower=outcome.x, upper=outcome.x))
+    remark = f"{remark} {outside_tables(declared, outcome.x[: problem.n], problem.p)}".strip()
     if remark:
         outcome = replace(outcome, message=f"{outcome.message.rstrip('.')}. {remark}".lstrip(". "))
     if smooth is not None and reduction is not None:

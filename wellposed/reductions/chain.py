@@ -2,7 +2,7 @@
 
 from wellposed._types import Floats
 from wellposed.declaration.declaration import Declaration
-from wellposed.reductions import substitutions
+from wellposed.reductions import substitutions, tables
 from wellposed.reductions.kinks.smooth import smoothed
 from wellposed.reductions.reformulation import Reformulated
 
@@ -10,6 +10,7 @@ _AFTER_KINKS = (
     substitutions.with_constants_at_edges,
     substitutions.with_sums_named,
     substitutions.with_whole_quotients,
+    tables.with_convex_tables,
 )
 
 

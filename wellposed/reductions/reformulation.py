@@ -18,7 +18,7 @@ from wellposed.declaration.shapes import shape_of
 from wellposed.declaration.symbols import new_symbol
 from wellposed.expressions import graph, intervals
 from wellposed.expressions.bridge import Compiled
-from wellposed.expressions.operations import Operation, operation_at
+from wellposed.expressions.operations import BY_NAME, Operation, operation_at
 from wellposed.expressions.record import record
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.reduction import Reduction
@@ -103,8 +103,13 @@ def wishes(declared: Declaration) -> Mask:
 def applied(declared: Declaration) -> list[tuple[ca.MX, Operation, list[ca.MX]]]:
     """Each node of the bodies that is a marked operation, a rounding or may be a 2-norm."""
 
+    def whole(node: ca.MX) -> tuple[Operation, list[ca.MX]] | None:
+        return (BY_NAME["hypot"], given) if (given := graph.under_root(node)) else None
+
     def search() -> list[tuple[ca.MX, Operation, list[ca.MX]]]:
-        found = ((node, operation_at(node)) for node in graph.notable(bodies(declared)))
+        found = (
+            (node, operation_at(node) or whole(node)) for node in graph.notable(bodies(declared))
+        )
         return [(node, *pair) for node, pair in found if pair and node.nnz()]
 
     return kept(declared, "applied", None, search)
@@ -157,9 +162,10 @@ class Lifting:
         self._values.append(ca.vec(ca.densify(value)))
         return symbol
 
-    def row(self, stem: str, body: ca.MX, lower: Bound = 0, upper: Bound = 0) -> None:
+    def row(self, stem: str, body: ca.MX, lower: Bound = 0, upper: Bound = 0) -> str:
         sides = (np.full(body.numel(), side, float) for side in (lower, upper))
-        self.rows[self._fresh(stem)] = Constraint(ca.densify(body), shape_of(body), *sides)  # type: ignore[arg-type]
+        self.rows[name := self._fresh(stem)] = Constraint(ca.densify(body), shape_of(body), *sides)  # type: ignore[arg-type]
+        return name
 
     def replace(self, node: ca.MX, make: Callable[[ca.MX], ca.MX]) -> None:
         """`make` gets the node as it is once those inside it have been replaced."""
@@ -184,7 +190,7 @@ class Lifting:
         return Compiled(self._inputs, ca.vertcat(ca.MX(0, 1), *self._values))
 
     def model(
-        self, before: Declaration, p: Floats, numbers: Sequence[tuple[Bound, Bound, Bound]] = ()
+        self, before: Declaration, p: Floats, numbers: Sequence[tuple[Bound, ...]] = ()
     ) -> Reformulated:
         """`numbers` are each new variable's bounds and start. By default it starts at its value."""
 

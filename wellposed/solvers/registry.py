@@ -31,6 +31,7 @@ _BUILT_IN = {
     "osqp": ("osqp", "OSQP (operator splitting), for LPs and convex QPs"),
     "piqp": ("piqp", "PIQP (proximal interior point), for LPs and convex QPs"),
     "fatrop": ("fatrop", "Fatrop (interior point, stage by stage), for optimal control"),
+    "clarabel": ("clarabel", "Clarabel (interior point), for LPs, convex QPs and 2-norms"),
     "penalty": ("..textbook.penalty", "The quadratic penalty method, for teaching"),
     "augmented-lagrangian": (
         "..textbook.augmented_lagrangian",

@@ -15,6 +15,7 @@ from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
 from wellposed.expressions.squares import residuals
 from wellposed.nlp import sizes
+from wellposed.nlp.differences import with_boxes
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
@@ -36,7 +37,7 @@ class _Stopped(Exception):
 def solver(problem: Problem) -> Solver | None:
     """The method for this problem, or None if it does not suit."""
     functions, moves = problem.functions, problem.lower < problem.upper
-    if not 0 < moves.sum() <= _VARIABLES or functions.degrees[0] <= 2:
+    if not 0 < moves.sum() <= _VARIABLES or functions.degrees[0] <= 2 or with_boxes(problem):
         return None
     if "residuals" not in functions.cache:
         (x, p, f), found = functions.as_declared, None

@@ -67,4 +67,4 @@ def entrywise(op: Operation, shape: fm.Size, args: list[Formula]) -> Formula:
             return Formula("cases", shape, (*args, fm.ZERO))
         case _ if op.relation:
             return fm.relation(args[0], op.relation, args[1])
-    return fm.call(op.name, shape, *args)
+    return fm.call(op.label or op.name, shape, *args)

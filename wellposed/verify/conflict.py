@@ -10,6 +10,7 @@ from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import curved_rows
 from wellposed.kkt.reduced_hessian import row_max, scaled
 from wellposed.kkt.reduced_hessian_sparse import DENSE_SIZE
+from wellposed.nlp.differences import with_boxes
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.problem import Problem
@@ -133,6 +134,8 @@ def relax(at: Point, blocks: list[slice], tolerance: float) -> Relaxation | None
 
     With nonlinear rows all of it is local: they may conflict here and hold together elsewhere.
     """
+    if with_boxes(at.problem):
+        return None
     problem = at.problem
     x = np.clip(np.where(np.isfinite(at.x), at.x, problem.x0), problem.lower, problem.upper)
     at = Point(problem, x)

@@ -32,6 +32,7 @@ class Reason(Enum):
     FLOOR = auto()
     MANIFOLD = auto()
     VALLEY = auto()
+    DUALITY = auto()  # A checked dual solution leaves no gap.
     RIGID = auto()  # With the integers fixed, nothing is left to move.
     # Nothing is decided.
     NOT_A_NUMBER = auto()
@@ -42,6 +43,7 @@ class Reason(Enum):
     ILL_CONDITIONED = auto()
     CONE_TOO_LARGE = auto()
     UNCONFIRMED = auto()
+    NOISE = auto()  # The error of differences could turn the verdict.
     COARSE_MESH = auto()
 
 
@@ -51,6 +53,7 @@ _VERDICTS = {
     Reason.IRREPARABLE: Verdict.INFEASIBLE,
     Reason.FRACTIONAL: Verdict.INFEASIBLE,
     Reason.RIGID: Verdict.LOCAL_OPTIMUM,
+    Reason.DUALITY: Verdict.LOCAL_OPTIMUM,
     Reason.SLOPE: Verdict.NOT_STATIONARY,
     Reason.NEGATIVE: Verdict.NOT_OPTIMUM,
     Reason.NEIGHBOUR: Verdict.NOT_OPTIMUM,
@@ -82,6 +85,8 @@ class Finding:
     isolated: bool = False
     convex: str = ""
     neighbour: Neighbour | None = None
+    corners: int = 0  # the 2-norms that were held at zero
+    differences: float = 0.0  # For black boxes: the tolerance that their noise allows.
     remark: str = ""  # on what was checked beside the point itself
 
     def meets(self, claim: DualBound | None) -> bool:

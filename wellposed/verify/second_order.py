@@ -192,7 +192,7 @@ class SecondOrder:
         objective, rows = problem.functions.kinked(problem.p, *box)
         kinked = objective or (rows & (self.side[: problem.m] != 0)).any()
         # Only evaluations can tell of an integrator, a spline or a callback.
-        opaque = (problem.functions.tape.ops == OPAQUE).any()
+        opaque = any(stage.op == OPAQUE for stage in problem.functions.tape.stages)
         return bool(opaque or not kinked) and perturbations.is_smooth(self.relaxed)
 
     @cached_property

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -41,6 +41,8 @@ class Operation:
     numpy: str = ""  # the ufuncs of NumPy and scipy.special that compute it
     described: str = ""  # in a sentence, if not by its name
     latex: str = ""  # an operator, or a template with # for the operands
+    label: str = ""  # in a formula, if not its name
+    source: object = None  # the data that it was defined from, whose pickle defines it again
     relation: str = ""  # the sign of a comparison
 
     # CasADi has `codes` for it, or else it is a `body` of CasADi's operations, whose derivatives
@@ -88,10 +90,10 @@ class Operation:
 
     number: int = field(default=-1, init=False)  # its place in `TABLE`
 
-    @property
+    @cached_property
     def tag(self) -> float:
         """The number that marks its body in a graph, which is the same in every process."""
-        return zlib.crc32(self.name.encode()) + 0.5
+        return int(hashlib.sha256(self.name.encode()).hexdigest()[:12], 16) + 0.5
 
     @property
     def description(self) -> str:

@@ -506,7 +506,7 @@ class Array(Holder):
             raise TypeError(MASKED)
         if block.value is not None and not caller.startswith(("pandas.", "scipy.sparse")):
             return np.array(block.value, dtype)
-        if dtype is not None and np.dtype(dtype) != object:
+        if caller.startswith("scipy.interp") or (dtype is not None and np.dtype(dtype) != object):
             self.__float__()
         if not self.shape or caller.startswith("scipy.sparse"):
             box = np.empty((), object)  # Given this, SciPy defers to our own operator.
@@ -546,7 +546,8 @@ class Array(Holder):
         raise TypeError(
             "An expression in unknowns is not a number. Write np.exp in place of math.exp, and "
             "np.stack or np.zeros_like(x) in place of filling np.zeros. For its value after a "
-            "solve, write solution.value(expression)."
+            "solve, write solution.value(expression). For a spline of SciPy's, or for code that "
+            "takes only numbers, write wp.function(f)(x)."
         )
 
     def __round__(self, digits: int = 0) -> Array:

@@ -10,7 +10,9 @@ import numpy as np
 
 from wellposed.declaration import labels
 from wellposed.declaration.labels import Axes, Shape
-from wellposed.expressions.operations import BY_NAME, BY_UFUNC
+from wellposed.declaration.symbols import same_graph
+from wellposed.expressions import graph
+from wellposed.expressions.operations import BY_NAME, BY_UFUNC, Operation
 from wellposed.modeling.arrays.block import (
     CASADI,
     Block,
@@ -152,6 +154,8 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
             check_finite(factor)
     elif name in ("power", "float_power") and not blocks[1].shape and blocks[1].value == 0.5:
         build, blocks = BY_NAME["sqrt"].build, blocks[:1]  # as CasADi would, but with its domain
+    if _is_squared_norm(name, blocks):
+        build, blocks = graph.square, blocks[:1]
     if any(block.summed for block in blocks):
         return _of_sums(ufunc, blocks, shape, axes)
     mx = build(*[block.mx for block in spread(blocks, shape)])
@@ -160,6 +164,21 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
     if mx.is_scalar():
         return broadcast(symbolic(mx, (), (), boolean), shape).labelled(axes)
     return symbolic(mx, shape, axes, boolean)
+
+
+def _is_squared_norm(name: str, blocks: Sequence[Block]) -> bool:
+    base, last = blocks[0], blocks[-1]
+    if name == "multiply":
+        alike = base.value is last.value is None and base.mx.op() == last.mx.op()
+        return alike and bool(graph.under_root(base.mx)) and same_graph(base.mx, last.mx)
+    squared = name == "square" or (name.endswith("power") and not last.shape and last.value == 2)
+    return squared and base.value is None and bool(graph.under_root(base.mx))
+
+
+def of_record(operation: Operation, block: Block) -> Block:
+    """An operation of one operand that NumPy has no ufunc for."""
+    mx = operation.build(block.with_gaps(None).mx) if block.size else None
+    return symbolic(mx, block.shape, block.axes).with_gaps(block.gaps)
 
 
 def _of_sums(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) -> Block:

@@ -13,6 +13,7 @@ import numpy as np
 from wellposed._types import Expression, Floats, Indices
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.layout import Layout
+from wellposed.expressions import boxes
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import hessian, jacobian
 from wellposed.modeling import bounding
@@ -26,6 +27,7 @@ class Differentiated:
     """A column of (w, q), with its Jacobian in w and the Hessian of a weighted sum."""
 
     def __init__(self, w: ca.MX, q: ca.MX, value: ca.MX, *, scalars: bool = True) -> None:
+        boxes.refuse([value], "A model over time")
         self.function = ca.Function("f", [w, q], [ca.densify(value)])
         if scalars:
             with suppress(RuntimeError):  # Splines and callbacks have no scalar form.

@@ -20,7 +20,8 @@ _DECLARED = (
     "not in a term with its own derivatives. model.reformulated() gives the smooth model."
 )
 _CURES = {
-    "2-norm": "A 2-norm has a corner at zero. Minimize or bound its square instead.",
+    "2-norm": "The corner of a 2-norm is dealt with only where the model wants the norm smaller. "
+    "Elsewhere, start away from zero.",
     "rounding": "For a whole number, declare an integer variable.",
     **dict.fromkeys(
         ("sign", "condition"),

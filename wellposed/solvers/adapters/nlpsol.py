@@ -10,6 +10,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint, interruptible
+from wellposed.expressions.boxes import called_by
 from wellposed.expressions.bridge import Buffered, Compiled, NumpyCallback, raise_pending
 from wellposed.nlp.evaluators import Derivative, Evaluate
 from wellposed.nlp.functions import Functions
@@ -41,6 +42,8 @@ class Expressions:
         self.sigma, self.y = ca.MX.sym("sigma"), ca.MX.sym("y", self.m)
         self.f, self.g = functions.function(self.x, self.p)
         self._callbacks: list[NumpyCallback] = []  # CasADi does not keep them alive.
+        if called_by(functions.function):  # Only the evaluator keeps a black box within the bounds.
+            self.f, self.g = self.value, self.rows
 
     @classmethod
     def of(cls, functions: Functions) -> "Expressions":
@@ -98,6 +101,12 @@ class Expressions:
             self.function("nlp_jac_g", self.rows, self.jacobian),
             *([self.function("nlp_hess_l", self.hessian)] if exact else []),
         ]
+
+
+def without_boxes(problem: Problem) -> str | None:
+    """The refusal of a plugin that differentiates the graph for itself."""
+    names = called_by(problem.functions.function)
+    return f"it needs formulas, and {names[0]!r} is a black box" if names else None
 
 
 def _clipping(given: ca.Function, p: ca.MX) -> ca.Function:

@@ -6,7 +6,7 @@ import casadi as ca
 
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
-from wellposed.solvers.adapters.nlpsol import NO_STATUS, Expressions, solve_with
+from wellposed.solvers.adapters.nlpsol import NO_STATUS, Expressions, solve_with, without_boxes
 from wellposed.solvers.run import Options, Run
 from wellposed.solvers.traits import Traits
 
@@ -21,7 +21,9 @@ def _remedy(problem: Problem, found: Result) -> tuple[str, Options] | None:
     return (why, {"convexify_strategy": "regularize"}) if found.message == NO_STATUS else None
 
 
-TRAITS = Traits(max_variables=2000, warm_duals=True, infinity=1e19, remedy=_remedy)
+TRAITS = Traits(
+    formulas=without_boxes, max_variables=2000, warm_duals=True, infinity=1e19, remedy=_remedy
+)
 
 
 def _read(stats: dict[str, Any]) -> tuple[Status, str]:

@@ -9,11 +9,13 @@ import numpy as np
 
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
-from wellposed.solvers.adapters.nlpsol import Expressions, solve_with
+from wellposed.solvers.adapters.nlpsol import Expressions, solve_with, without_boxes
 from wellposed.solvers.run import Run
 from wellposed.solvers.traits import Traits
 
-TRAITS = Traits(infinity=1e19)  # CasADi's interface passes it no multipliers.
+TRAITS = Traits(
+    formulas=without_boxes, infinity=1e19
+)  # CasADi's interface passes it no multipliers.
 _STATUS = {
     "Converged with feasible KKT point": Status.CONVERGED,
     "Converged with infeasible stationary point": Status.LOCALLY_INFEASIBLE,

@@ -9,6 +9,7 @@ OBJECTIVE = -1  # among row numbers
 class Cause(Enum):
     TOO_LARGE = auto()
     TOO_LONG = auto()
+    BLACK_BOX = auto()
     FRACTIONAL = auto()
     # By the audit, in floating point.
     INFEASIBLE = auto()

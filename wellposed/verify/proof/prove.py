@@ -7,6 +7,7 @@ from flint import arb
 
 from wellposed._types import Floats
 from wellposed.kkt.quadratic_model import QuadraticModel
+from wellposed.nlp.differences import with_boxes
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.tolerances import CLEAR, reach
@@ -33,6 +34,8 @@ class Proof:
 
 def check_size(problem: Problem) -> None:
     """Refuse what is too large whichever inequalities are active, without any work."""
+    if own := with_boxes(problem):
+        raise NoProof(Cause.BLACK_BOX, operation=own.boxes.names[0])
     unknowns = (problem.lower != problem.upper).sum() + (
         problem.row_lower == problem.row_upper
     ).sum()
