@@ -34,6 +34,14 @@ def test_matrices_share_an_analysis_and_keep_their_own_numbers(monkeypatch):
         assert K @ found.solve(np.ones(len(K))) == pytest.approx(1)
 
 
+def test_flat_variables_in_a_long_row_do_not_fill_the_factors():
+    n, row = 2000, np.random.default_rng(0).uniform(0.5, 1, (1, 2000))
+    space = Sparse(sp.csr_array((n, n)), sp.csr_array(row))
+    v = space.flat_part(np.ones(n))
+    assert v == pytest.approx(1 - row[0] * row.sum() / (row**2).sum(), abs=1e-9)
+    assert space._factors._ordered.solver.factor_nnz < 5 * n
+
+
 def test_factors_do_not_vouch_for_a_matrix_with_another_inertia():
     H = sp.diags_array(np.append(np.ones(N - 1), 1e-9), format="csr")
     found = factors(H, sp.csr_array((0, N)), ldl.Analysis(), np.arange(N))

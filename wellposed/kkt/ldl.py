@@ -16,6 +16,9 @@ from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import CLEAR, ROUNDING
 
 _PIVOT = 1e-2  # A pivot is at least this share of its column, which bounds the entries' growth.
+# Small pivots beside a longer row would all be put off until that row's turn, in one dense block.
+# Scaling by a matching makes them large, and a step of refinement makes up for the digits it costs.
+_LONG_ROW = 100
 _WASTE = 2  # An analysis is not used for a matrix that is more than this many times as small.
 # Refinement must shrink a random vector to this length, by at least that factor a step.
 _VANISHED, _SHRINKS = 1e-6, 0.5
@@ -54,8 +57,15 @@ class _Ordered:
     def __init__(self, keys: Indices, labels: Indices) -> None:
         self.keys, self.labels, self.matrix = keys, labels, _lower(keys, labels)
         self.diagonal = np.searchsorted(keys, _keys(labels, labels))
+        lengths = np.bincount(np.append(keys >> _BITS, keys & (1 << _BITS) - 1))
+        self.has_long_row = bool(lengths.max() > _LONG_ROW)
         self.solver = feral.Solver(
-            parallel=False, fma=True, ordering="amd", scaling="none", pivot_threshold=_PIVOT
+            parallel=False,
+            fma=True,
+            ordering="amd",
+            scaling="mc64" if self.has_long_row else "none",
+            mc64_cache=False,
+            pivot_threshold=_PIVOT,
         )
         self.holds: Floats | None = None
         self.lock = threading.Lock()
@@ -127,6 +137,12 @@ class Factors:
 
     def solve(self, right: Floats) -> Floats:
         """For one right-hand side, or a matrix of them."""
+        w = self._substitute(right)
+        if self._ordered.has_long_row:
+            w += self._substitute(right - self.times(w) - (self.shift * w.T).T)
+        return w
+
+    def _substitute(self, right: Floats) -> Floats:
         ordered = self._ordered
         padded = np.zeros((len(ordered.labels), *right.shape[1:]))
         padded[self._places] = right
