@@ -98,3 +98,10 @@ def test_the_conflict_of_an_integer_model_is_infeasible_and_minimal(seed):
     broken = (colours[:, i] == colours[:, j])[:, rows]
     assert broken.any(axis=1).all() and "whole numbers" in a.summary
     assert all(not np.delete(broken, k, 1).any(axis=1).all() for k in range(len(rows)))
+
+
+def test_a_dependent_equation_gives_its_degree_of_freedom_back():
+    m = wp.Model()
+    mixed, recycled, product = m.continuous("flow", 3)
+    m.constraint("balances", [100 + recycled == mixed, mixed == recycled + product, product == 100])
+    assert "but 1 without 1 dependent equation" in repr(wp.diagnose(m))

@@ -80,3 +80,16 @@ def test_other_spellings_are_the_same_case(tmp_path, written):
 def test_a_case_that_would_be_misread_is_refused(tmp_path, old, new, message):
     with pytest.raises(ValueError, match=message):
         wp.problems.power_flow(edited(tmp_path, old, new))
+
+
+def test_a_negative_rating_and_a_table_that_is_cut_short_are_refused(tmp_path):
+    text, path = CASE.read_text(), tmp_path / "case.m"
+    head, branches = text.split("mpc.branch = [")
+    row = branches.strip().splitlines()[0]
+    cells = row.split()
+    path.write_text(text.replace(row, " ".join([*cells[:5], "-80", *cells[6:]])))
+    with pytest.raises(ValueError, match="negative RATE_A"):
+        read_case(path)
+    path.write_text(f"{head}mpc.gencost = [2 0 0 1 0];\nmpc.branch = [{row}")
+    with pytest.raises(ValueError, match="never closed"):
+        read_case(path)

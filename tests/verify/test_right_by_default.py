@@ -229,3 +229,13 @@ def test_a_cent_over_a_budget_of_billions_is_not_converged():
     m.constraint("budget", take @ cost <= budget)
     s = m.solve("scip")
     assert s.status != "CONVERGED" or s["take"] @ cost <= budget
+
+
+@pytest.mark.parametrize("groups", [1, 300])
+def test_a_line_is_fitted_to_unix_times(groups):
+    rng, m = np.random.default_rng(0), wp.Model()
+    seconds = rng.uniform(0, 10, (groups, 8))
+    y = 2 * seconds + rng.normal(size=(groups, 1)) + 0.01 * rng.normal(size=seconds.shape)
+    level, slope = m.continuous("level", (groups, 1)), m.continuous("slope")
+    m.minimize(((level + slope * (1.7e9 + seconds) - y) ** 2).sum())
+    assert m.solve()["slope"] == pytest.approx(2, rel=1e-2)

@@ -78,15 +78,15 @@ def _surplus(graph: sp.csr_array, partners: Indices) -> tuple[Mask, Mask]:
     return reached, np.isin(np.arange(graph.shape[1]), columns[reached[rows]])
 
 
-def _dependent(matrix: sp.csr_array) -> Mask | None:
-    """The rows that take part in a linear dependence."""
+def _dependent(matrix: sp.csr_array) -> tuple[Mask | None, int]:
+    """The rows that take part in a linear dependence, and how many of them add nothing."""
     matrix = matrix[:, np.unique(matrix.indices)]
     if max(matrix.shape) > MAX_RANKED:
-        return None
+        return None, 0
     if not matrix.nnz:
-        return np.ones(matrix.shape[0], bool)
+        return np.ones(matrix.shape[0], bool), matrix.shape[0]
     weights = scipy.linalg.null_space(equilibrated(matrix)[0].toarray().T, DEPENDENT)
-    return np.asarray(np.linalg.norm(weights, axis=1) > np.sqrt(DEPENDENT))
+    return np.asarray(np.linalg.norm(weights, axis=1) > np.sqrt(DEPENDENT)), weights.shape[1]
 
 
 @interruptible()
@@ -118,7 +118,10 @@ def diagnose(model: Model, *, parameters: Values | None = None) -> Diagnosis:
     column_of[row_of[row_of >= 0]] = np.flatnonzero(row_of >= 0)
     over_rows, over_columns = _surplus(graph, row_of)
     under_columns, under_rows = _surplus(sp.csr_array(graph.T), column_of)
-    dependent, freedom = _dependent(graph[linear[rows]]), len(columns) - len(rows)
+    (dependent, spare), freedom = _dependent(graph[linear[rows]]), len(columns) - len(rows)
+    title = f"Diagnosis of {model.name!r}: {count(freedom, 'degree')} of freedom"
+    if spare:
+        title += f" by counting, but {freedom + spare} without {count(spare, 'dependent equation')}"
     return Diagnosis(
         len(columns),
         len(rows),
@@ -126,5 +129,5 @@ def diagnose(model: Model, *, parameters: Values | None = None) -> Diagnosis:
         declared.columns.labels(columns[under_columns]) + declared.rows.labels(rows[under_rows]),
         declared.columns.labels(columns[over_columns]) + declared.rows.labels(rows[over_rows]),
         None if dependent is None else declared.rows.labels(rows[linear[rows]][dependent]),
-        f"Diagnosis of {model.name!r}: {count(freedom, 'degree')} of freedom",
+        title,
     )

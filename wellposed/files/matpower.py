@@ -75,6 +75,8 @@ def _case(text: str) -> Case:
     parts = dict(_ASSIGNMENT.findall(text))
     if missing := [f"mpc.{name}" for name in ("baseMVA", *_WIDTHS) if name not in parts]:
         raise ValueError(f"it has no {', '.join(missing)}")
+    if cut := [name for name, part in parts.items() if part.startswith("[") and "]" not in part]:
+        raise ValueError(f"mpc.{cut[0]} is never closed by ']', so the file may be cut short")
     if code := _FRAME.sub("", _ASSIGNMENT.sub("", text)).strip("; \t\n"):
         raise ValueError(
             f"it has code, {code.splitlines()[0][:60]!r}, which may change the tables. "
@@ -86,7 +88,10 @@ def _case(text: str) -> Case:
     base = _table("baseMVA", parts["baseMVA"])
     if base.size != 1 or not 0 < base.item() < np.inf:
         raise ValueError("mpc.baseMVA must be one positive number")
-    return Case(base.item(), **{name: _table(name, parts[name]) for name in _WIDTHS})
+    case = Case(base.item(), **{name: _table(name, parts[name]) for name in _WIDTHS})
+    if (negative := case.branch[:, 5] < 0).any():
+        raise ValueError(f"row {negative.argmax() + 1} of mpc.branch has a negative RATE_A")
+    return case
 
 
 def read_case(path: str | os.PathLike[str]) -> Case:

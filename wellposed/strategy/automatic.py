@@ -167,16 +167,16 @@ def _plans(solve: Attempting) -> Iterator[Plan]:
     if registry.built_in("piqp").traits.refusal(problem) is None:
         tall = np.bincount(problem.functions.jacobian_pattern[1]).max(initial=0) >= _TALL
         ways = QP if not problem.is_linear else TALL_LP if tall else LP
-    fits = _fitted(solve) if ways is NLP else iter(())
+    fits = _fitted(solve) if ways in (NLP, QP) else iter(())
     if solve.run.solved_by and problem.multipliers is not None:
         y, z = np.split(problem.multipliers, [problem.m])
         found = Result(problem.x0, Status.CONVERGED, "Solved", y=y, z=z)
         yield remedies.as_it_stands(solve.run.solved_by, "to audit its answer", problem, found)
-    if cold and not problem.m:
+    if cold and not problem.m and ways is NLP:
         yield from _while_unsettled(fits, solve)
     if not _is_settled(solve.ends):
         yield from _while_unsettled(starts(_plan(ways[0], solve), solve), solve)
-    if cold and problem.m:
+    if cold and problem.m and ways is NLP:
         # Gauss-Newton has only a penalty for the rows, so either may find the better optimum.
         yield from fits
     yield from _while_unsettled(chain(fits, _others(ways, solve)), solve)

@@ -9,22 +9,26 @@ from functools import partial
 
 import casadi as ca
 import numpy as np
+import scipy.sparse as sp
 
 from wellposed._types import Floats
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import jacobian
+from wellposed.expressions.graph import pattern
 from wellposed.expressions.squares import residuals
 from wellposed.nlp import sizes
 from wellposed.nlp.differences import with_boxes
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import DEPENDENT
 from wellposed.solvers.registry import Solver
 from wellposed.solvers.run import Run
 from wellposed.solvers.traits import Traits
 
 # It is dense. Beyond these many variables, or entries of the Jacobian, Ipopt is the quicker start.
 _VARIABLES, _ENTRIES = 60, 20_000_000
+_REFINEMENTS = 3
 _EVALUATIONS = 100  # for each variable, as in SciPy
 # A constraint's violation counts as a residual, which is this much steeper than the others.
 _PENALTY = 100.0
@@ -37,21 +41,42 @@ class _Stopped(Exception):
 def solver(problem: Problem) -> Solver | None:
     """The method for this problem, or None if it does not suit."""
     functions, moves = problem.functions, problem.lower < problem.upper
-    if not 0 < moves.sum() <= _VARIABLES or functions.degrees[0] <= 2 or with_boxes(problem):
+    if is_linear := functions.degrees[0] <= 2:
+        if problem.m or not moves.all():
+            return None
+    elif not 0 < moves.sum() <= _VARIABLES or with_boxes(problem):
         return None
     if "residuals" not in functions.cache:
         (x, p, f), found = functions.as_declared, None
         r = residuals(f, x) if isinstance(f, ca.MX) else None
-        if r is not None and (r.numel() + problem.m) * problem.n <= _ENTRIES:
-            found = Compiled([x, p], r), Compiled([x, p], ca.densify(jacobian(r, x)))
+        if r is not None and (is_linear or (r.numel() + problem.m) * problem.n <= _ENTRIES):
+            slopes = jacobian(r, x) if is_linear else ca.densify(jacobian(r, x))
+            found = Compiled([x, p], r), Compiled([x, p], slopes)
         functions.cache["residuals"] = found
-    if (found := functions.cache["residuals"]) is None:
-        return None
-    if not np.isfinite(
-        found[0](np.clip(problem.x0, problem.lower, problem.upper), problem.p)
+    start = np.clip(problem.x0, problem.lower, problem.upper)
+    if (found := functions.cache["residuals"]) is None or not np.isfinite(
+        found[0](start, problem.p)
     ).all():
         return None
-    return Solver("gauss-newton", partial(_solve, *found), Traits())
+    return Solver("gauss-newton", partial(_solve_linear if is_linear else _solve, *found), Traits())
+
+
+@np.errstate(all="ignore")
+def _solve_linear(values: Compiled, slopes: Compiled, problem: Problem, run: Run) -> Result:
+    """By the augmented system, which keeps the digits that the Hessian J'J loses, as to dates."""
+    x, places = problem.x0, slopes.function.sparsity_out(0)
+    J = sp.csc_array((slopes(x, problem.p), pattern(places)), places.shape)
+    lengths, m = positive(sp.linalg.norm(J, axis=0)), J.shape[0]
+    J = J @ sp.diags_array(1 / lengths)
+    with suppress(RuntimeError):  # It is singular.
+        factors = sp.linalg.splu(
+            sp.block_array([[DEPENDENT * sp.eye_array(m), J], [J.T, None]], format="csc")
+        )
+        for _ in range(_REFINEMENTS):
+            x = x - factors.solve(np.append(values(x, problem.p), np.zeros(len(x))))[m:] / lengths
+    x = np.clip(x, problem.lower, problem.upper) if np.isfinite(x).all() else problem.x0
+    run.record(x)
+    return Result(x, Status.FAILED, "Solved the augmented system")
 
 
 @np.errstate(all="ignore")
