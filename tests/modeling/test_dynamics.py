@@ -129,6 +129,17 @@ def test_a_peak_between_the_nodes_buys_nothing():
     assert s.verdict == "LOCAL_OPTIMUM" and s.objective == pytest.approx(7, rel=1e-5)
 
 
+def test_data_that_varies_in_time_is_a_table():
+    m = wp.Model()
+    t, u = m.time(0, 24), m.control("u")
+    x = m.state("x", initial=0)
+    m.ode(x, u + np.interp(t, [0, 7.31, 7.42, 7.5, 24], [0, 0, 10, 0, 0]))
+    m.minimize(m.integral(u**2) + m.final(x) ** 2)
+    s = m.solve()
+    assert s.verdict == "LOCAL_OPTIMUM" and s.objective == pytest.approx(0.95**2 / 25)
+    assert np.isclose(s.mesh, 7.42).sum() == 1 and len(s.mesh) < 100
+
+
 def test_tables_values_and_costates():
     m = regulator()
     s, t = m.solve(), np.linspace(0, 1, 7)

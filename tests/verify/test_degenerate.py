@@ -16,7 +16,7 @@ def at_origin(model, objective, *constraints, **bounds):
     ("objective", "why"),
     [
         (lambda x, y: ca.sin(y - x**2) ** 2 - (y - x**2) ** 4, "one of many"),
-        (lambda x, y: (y - x**2) ** 2 + x**4 - x**5, "flat in one direction"),
+        (lambda x, y: (y - x**2) ** 2 + x**4 - x**5, "zero in one direction"),
         (lambda x, y: (y - x**2) ** 4 + x**6, "best value that its form allows"),
     ],
 )
@@ -113,7 +113,7 @@ def test_a_plateau_of_underflow_is_no_manifold_of_optima(model):
     t = np.linspace(0, 3, 10)
     m = model(lambda x: ca.sumsqr(x[0] * ca.exp(-x[1] * t) - np.exp(-t)), n=2, lower=0, start=2)
     a = wp.audit(m, {"x": [1, 1e10]})
-    assert a.verdict == "UNDECIDED" and "underflows" in a.summary
+    assert a.verdict == "UNDECIDED" and "rounds to zero" in a.summary
     # Where the amplitude is held at zero, the rate truly does not matter.
     m = model(lambda x: ca.sumsqr(x[0] * ca.exp(-x[1] * t) + np.exp(-t)), n=2, lower=0, start=2)
     assert "underflows" not in wp.audit(m, {"x": [0, 1]}).summary

@@ -116,12 +116,20 @@ class Guess:
         return np.asarray(sizes)
 
     def _jumps(self) -> Floats:
-        """Where the equations jump in time. On a free horizon those shares are not known."""
+        """Where the equations jump or bend. On a free horizon those shares are not known."""
         system, w = self._system, self(np.array([0.5]))[0]
         if system.horizon.function.sparsity_jac(0, 0).nnz():
             return np.zeros(0)
         w += WIDE * np.where(w == 0, 1, np.abs(w)) * np.abs(jitter(len(w)))
-        return Scan(system, w, self._p).jumps(np.append(np.zeros(system.increments), self._sides))
+        scan = Scan(system, w, self._p)
+        jumps, corners = (
+            scan.jumps(np.append(np.zeros(system.increments), self._sides)),
+            scan.corners(),
+        )
+        corners = corners[np.diff(corners, prepend=-1) > _CLOSE]
+        return np.append(
+            jumps, corners[np.abs(corners[:, None] - jumps).min(axis=1, initial=1) > _CLOSE]
+        )
 
     def mesh(self) -> Mesh:
         """Even intervals, with edges at samples, at jumps, and where a simulation slowed."""

@@ -1,4 +1,4 @@
-"""How the equations depend on time itself: pulses and jumps, which a mesh could step over."""
+"""How the equations depend on time itself: pulses, jumps and kinks, which a mesh could miss."""
 
 import numpy as np
 
@@ -68,3 +68,18 @@ class Scan:
             low, high = np.where(passed, low, middle), np.where(passed, middle, high)
         real = (self._at(high) - self._at(low))[which] / step > 0.5  # A kink has no such step.
         return np.asarray(np.where(sides[which[1]] * step > 0, high, low)[real])
+
+    def corners(self) -> Floats:
+        """Edges for the kinks, such as knots of a table. Each bends the scan at two times."""
+        if self._values is None:
+            return np.zeros(0)
+        bends = np.diff(self._values, 2, axis=0)
+        pairs, size = bends[1:] + bends[:-1], np.pad(np.abs(bends), ((2, 2), (0, 0)))
+        sudden = np.abs(pairs) > CLEAR * np.maximum(size[1:-4], size[4:-1])
+        sudden &= np.abs(pairs) > np.maximum(np.abs(bends[1:]), np.abs(bends[:-1])) / 2  # no jump
+        cells, entries = np.nonzero(
+            sudden & (np.abs(pairs) > MESH**2 * np.abs(self._values).max(axis=0))
+        )
+        places = (cells + 1 + bends[cells + 1, entries] / pairs[cells, entries]) / _FINE
+        places = np.unique(places.round(12))
+        return places if len(places) <= _JUMPS else np.zeros(0)
