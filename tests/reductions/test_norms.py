@@ -159,3 +159,16 @@ def test_the_deviation_of_a_long_vector_keeps_derivatives_sparse(loss):
     assert loss is np.square or len(found.at.problem.functions.hessian_pattern[0]) < 4 * len(data)
     slope = 2 * (s["x"] - data) if loss is np.square else np.sinh(s["x"] - data)
     assert slope == pytest.approx(-0.5 * (s["x"] - s["x"].mean()) / s["x"].std(), abs=1e-3)
+
+
+@pytest.mark.parametrize("called", [False, True])
+def test_the_huge_curvature_beside_a_corner_excuses_no_slope(called):
+    a = ca.MX.sym("a", 2)
+    norm = ca.Function("length", [a], [ca.norm_2(a)]) if called else np.linalg.norm
+    for seed in range(4):
+        rng, m = np.random.default_rng(seed), wp.Model()
+        corner, turn = rng.uniform(0.5, 1, 3), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+        u = turn @ (m.continuous("x", 3, start=1) - corner)
+        m.minimize(norm(u[:2]) - u[:2] @ [1.2, 1.6] + (u[:2] ** 2).sum() + np.cosh(u[2]))
+        audit = wp.audit(m, {"x": corner + 2e-16 * rng.normal(size=3)})
+        assert audit.verdict is not V.LOCAL_OPTIMUM

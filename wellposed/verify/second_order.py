@@ -24,6 +24,7 @@ from wellposed.nlp.tolerances import (
     ROUNDING,
     SOFT,
     TOLERANCE,
+    WIDE,
     reach,
     shortfall,
 )
@@ -241,6 +242,11 @@ class SecondOrder:
         """Whether a convex model's slope ends here. That of exp(x) only fades."""
         local, at, length = self.local, self.at, reach(self.tolerance)
         slope, signal = local.slope(at, local.y)
+        if not self._is_smooth:  # Beside a norm's corner, a huge curvature would excuse any slope.
+            here = at.stationarity(local.y)
+            change = np.abs(at.shaken(WIDE * at.size, 0).stationarity(local.y) - here)
+            if (np.abs(here) > length * (np.nan_to_num(change) + at.strain(local.y))).any():
+                return False
         if not flat_directions.is_straight(local) or flat_directions.fades(
             local, flat_directions.flat_direction(local)
         ):

@@ -157,9 +157,13 @@ def examined(
         found = _at_corners(norms, x, corners, tolerance, further)
     if found is None:
         found = further(model, problem, x, y, tolerance)
-        if corners.any() and found.found.reason in (Reason.SLOPE, Reason.NOT_A_NUMBER):
+        if corners.any() and found.found.verdict not in (Verdict.INFEASIBLE, Verdict.NOT_OPTIMUM):
             # At a corner, one slope proves nothing.
-            found = found._replace(found=replace(found.found, reason=Reason.KINK, direction=None))
+            found = found._replace(
+                found=replace(
+                    found.found, reason=Reason.KINK, direction=None, convex="", isolated=False
+                )
+            )
     if program and found.found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.INFEASIBLE):
         dual = _by_duality(problem, program, x, tolerance)
         return Examined(model, dual) if dual else found
