@@ -11,10 +11,12 @@ from _report import cpu_timed, target
 
 import wellposed as wp
 
+TEACHING = ["tin-can", "portfolio", "hanging-chain", "rocket-car", "circle-packing"]
+
 
 def main():
     times = []
-    for name in set(wp.problems.names()) - {"lme-camel"}:
+    for name in TEACHING + [name for name in wp.problems.names() if name.startswith("hs")]:
         rounds = [
             [cpu_timed(partial(wp.problems.get(name).solve, how))[0] for how in ("auto", "ipopt")]
             for _ in range(5)

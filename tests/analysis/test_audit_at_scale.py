@@ -118,6 +118,7 @@ def test_a_large_solve_that_was_cut_short_is_not_solved_again():
         pytest.param(70262, id="curvature lost in the digits of x"),
         # This one bites only with some BLAS kernels, such as OPENBLAS_CORETYPE=Nehalem.
         pytest.param(70718, id="a valley that turns"),
+        pytest.param(90646, id="a saddle that is level within a narrow well"),
         pytest.param(70754, id="multipliers that cancel"),
     ],
 )

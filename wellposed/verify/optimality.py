@@ -98,7 +98,9 @@ def _in_its_well(found: Finding, tolerance: float) -> Finding:
     )
     again = examine(boxed, x, found.y, tolerance)
     inside = again.local is not None and (np.abs(again.local.at.x - x) < width / 2)[narrow].all()
-    return replace(again, convex="") if inside and again.verdict is Verdict.LOCAL_OPTIMUM else found
+    # Within the box, a flat direction cannot be followed far enough to tell a saddle.
+    curved = again.reason in (Reason.VERTEX, Reason.CURVED, Reason.CURVED_ON_CONE)
+    return replace(again, convex="") if inside and curved else found
 
 
 def _with_integers(problem: Problem, x: Floats, y: Floats | None, tolerance: float) -> Finding:
