@@ -16,7 +16,7 @@ from tests import nonsmooth_answers
 from tests.known_answers import cases, mistake
 
 
-def main(problems=1200, first=90_000):
+def main(problems=1200, first=95_000):
     counts, wrong = defaultdict(Counter), Counter()
     for seed in range(first, first + problems):
         for case in cases(seed):
