@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import wellposed as wp
-from wellposed.models.lcc import rows
+from wellposed.models.lcc.dataset import is_dask
 from wellposed.problems.swiss_roll import make_swiss_roll
 
 ROLL = make_swiss_roll(70_000)
@@ -52,7 +52,7 @@ def test_only_a_sample_and_statistics_come_back(monkeypatch):
     lazy = da.from_array(X, chunks=(9000, 3))
     lcc = clone(MODEL).set_params(init="random").fit(lazy)
     assert len(sizes) == 4 and max(sizes) < X.nbytes / 200
-    assert rows.is_dask(lcc.transform(lazy)) and len(sizes) == 4
+    assert is_dask(lcc.transform(lazy)) and len(sizes) == 4
 
 
 def test_chunks_that_are_empty_or_of_unknown_size(serial):

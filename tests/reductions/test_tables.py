@@ -49,7 +49,7 @@ def test_a_spline_has_scipys_values_and_derivatives(name):
         assert found == pytest.approx(spline(x, order).reshape(len(x), -1).sum(axis=1), abs=1e-9)
 
 
-@pytest.mark.parametrize("name", [*CURVES.keys() - {"vector"}, "interp", "jumps"])
+@pytest.mark.parametrize("name", [*sorted(CURVES.keys() - {"vector"}), "interp", "jumps"])
 def test_a_tables_claims_hold_at_sampled_points(name):
     ends = {"interp": (), "jumps": (7, -7)}.get(name)
     x = wp.Model().continuous("x")
@@ -138,7 +138,7 @@ def test_a_linear_model_with_any_tables_is_solved_globally(seed):
         assert s.verdict is V.LOCAL_OPTIMUM and s.dual("curve") == pytest.approx(-1)
 
 
-@pytest.mark.parametrize("seed, solver", product(range(5), ["auto", "ipopt"]))
+@pytest.mark.parametrize("seed, solver", [*product(range(5), ["auto", "ipopt"])])
 def test_a_local_solve_can_end_on_knots(seed, solver):
     rng = np.random.default_rng(seed)
     aim = rng.uniform(0, 7, 4)
@@ -153,7 +153,7 @@ def test_a_local_solve_can_end_on_knots(seed, solver):
     assert wp.audit(s).scope == "local"
 
 
-@pytest.mark.parametrize("slope, knot", product([0, 2, -2.5], KNOTS[1:-1]))
+@pytest.mark.parametrize("slope, knot", [*product([0, 2, -2.5], KNOTS[1:-1])])
 def test_the_audit_looks_at_both_sides_of_a_knot(slope, knot):
     m = wp.Model()
     x, y = m.continuous("x"), m.continuous("y")
