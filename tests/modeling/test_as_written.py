@@ -104,7 +104,6 @@ GAPS = np.array([[1.0, np.nan, 3], [np.nan, 0.5, 2]])
         "np.hypot.reduce(x[:1])",
         "x.take([4, 0])",
         "special.kl_div(abs(x), 2) + special.betaln(abs(x), 2) + special.gamma(abs(x))",
-        "np.floor(np.log2(np.exp2(5 * abs(x)))) + np.ceil(np.cbrt(x**3))",
     ],
 )
 def test_values_are_numpys(source):
@@ -113,6 +112,16 @@ def test_values_are_numpys(source):
 
     found, expected = on_unknowns(function, TABLE.to_numpy()), function(TABLE.to_numpy())
     assert np.shape(found) == np.shape(expected) and found == pytest.approx(expected, 1e-12)
+
+
+def test_whole_logarithms_and_roots_are_exact():
+    """NumPy is no judge here: on some processors its cbrt(27) is a hair above 3."""
+    whole = TABLE.to_numpy()
+    for rounded in (np.floor, np.ceil):
+        found = on_unknowns(
+            lambda x, r=rounded: r(np.log2(np.exp2(5 * x))) + r(np.cbrt(x**3)), whole
+        )
+        assert (found == 6 * whole).all()
 
 
 @pytest.mark.parametrize("source", ["(x - GAPS).sum()", "x <= GAPS", "np.fmax(x, GAPS)"])
