@@ -184,3 +184,12 @@ def test_the_labels_of_many_passes_neither_overlap_nor_leave_the_frame(log_heigh
     boxes = [text.get_window_extent() for text in ax.texts if "pass ≈" in text.get_text()]
     assert len(boxes) == 7
     assert all(box.count_overlaps(boxes) == 1 and box.y1 < ax.bbox.y1 for box in boxes)
+
+
+@pytest.mark.filterwarnings("ignore::wellposed.models.lme.LMEWarning")
+def test_a_thin_table_has_no_percent_axis():
+    X = np.random.default_rng(0).uniform(-1.5, 1.5, (50, 2))
+    lme = wp.LME().fit(X, (X[:, 0] ** 2 - 1) ** 2 + X[:, 1] ** 2)
+    ax = wp.plots.lme_landscape(lme)[1]
+    assert "cannot be told" in ax.get_xlabel()
+    assert not len(ax.get_xticks())

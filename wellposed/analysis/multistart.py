@@ -200,7 +200,8 @@ def _kinds(problem: Problem, ends: list[_End]) -> list[list[int]]:
 
     kinds: list[list[int]] = []
     for i in np.argsort(heights, kind="stable").tolist():
-        lowest = heights[i] - ends[i].solution.outcome.tolerance * max(1, abs(heights[i]))
+        gap = ends[i].solution.outcome.tolerance * max(1, problem.magnitude(heights[i]))
+        lowest = heights[i] - gap - ROUNDING * abs(heights[i])
         level = kinds[bisect_left(kinds, lowest, key=lambda kind: heights[kind[0]]) :]
         if kind := next((k for k in level if same_spectrum(spectrum(k[0]), spectrum(i))), None):
             kind.append(i)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,9 +19,10 @@ from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
 from wellposed.landscapes.basins import STEPS, label
 from wellposed.landscapes.descent import End, check_gradient, descend
-from wellposed.landscapes.model import EVALUATIONS_PER_SOLVE, ModelObjective, slack
+from wellposed.landscapes.model import EVALUATIONS_PER_SOLVE, ModelObjective
 from wellposed.landscapes.passes import Passes, find_passes
-from wellposed.landscapes.probe import Probe
+from wellposed.landscapes.probe import OutOfBudgetError, Probe
+from wellposed.landscapes.routes import Routes
 from wellposed.landscapes.sampling import Sampler
 from wellposed.landscapes.search import MinimaSearch
 from wellposed.landscapes.space import MAX_MINIMA, MAX_SAMPLES, Box, chosen_inputs, radii
@@ -193,7 +195,7 @@ class Landscape:
                 probe.limit = np.inf  # a model's search is counted in solves
                 count = max(2, (budget - reserve) // EVALUATIONS_PER_SOLVE)
                 ends, exhausted = self._model.search(count, seed, first, copies, n_jobs, progress)
-                depth, survey = slack(ends[0].f), (first[:0], np.empty(0))
+                depth, survey = self._model.slack(ends[0].f), (first[:0], np.empty(0))
             below = [end for end in ends if end.f < self.ceiling]
             if ends and not below:
                 raise ValueError(f"the lowest minimum, {ends[0].f:g}, is not below the ceiling")
@@ -457,14 +459,29 @@ class Samples:
 
     @cached_property
     def measured(self) -> Passes:
-        """The passes for a fit, measured once with the rest of the allowance."""
-        return self._passes(self.allowance - self.allowance // 10, self.n_jobs)
+        """The passes for a fit, measured once with most of the allowance."""
+        return self._passes(self.allowance * 17 // 20, self.n_jobs)
 
     def _passes(self, budget: int, n_jobs: int | None) -> Passes:
         probe = self.landscape.probe(limit=budget, n_jobs=n_jobs, step=self.step)
         U, terrain = probe.box.to_unit(self.X[self.minima]), self.landscape.terrain(probe)
         ends = [End(u, f, True) for u, f in zip(U, self.f[self.minima], strict=True)]
-        return find_passes(terrain, ends, Copies(terrain, self.symmetry) if self.symmetry else None)
+        copies = Copies(terrain, self.symmetry) if self.symmetry else None
+        return find_passes(terrain, ends, copies, self._routes(terrain))
+
+    def _routes(self, terrain: Terrain) -> Routes:
+        X = self.symmetry.fold(self.X) if self.symmetry else self.X
+        return Routes(terrain, terrain.probe.box.to_unit(X), self.f, self.minima)
+
+    def undercut(self, heights: Floats) -> bool:
+        """Say whether a path from sample to sample, walked on f, stays below one of some passes.
+
+        `heights` is (k, k). The walk takes at most a twentieth of the allowance.
+        """
+        probe = self.landscape.probe(limit=self.allowance // 20, n_jobs=self.n_jobs)
+        with suppress(OutOfBudgetError):
+            return self._routes(self.landscape.terrain(probe)).below(heights) is not None
+        return False
 
     @interruptible()
     def passes(self, *, budget: int | None = None, n_jobs: int | None = None) -> Floats:

@@ -19,15 +19,11 @@ from wellposed.landscapes.space import Box
 from wellposed.landscapes.symmetry import Copies
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import ROUNDING
 
 EVALUATIONS_PER_SOLVE = 200
 _FEASIBLE = 1e-6
 _TARGET = "point to project"
-
-
-def slack(height: float) -> float:
-    """Return by how much two solves that end at one optimum may differ in height."""
-    return 1e-4 * max(1, abs(height))
 
 
 def _problem(model: Model) -> Problem:
@@ -70,6 +66,10 @@ class ModelObjective:
         problem = self._problem
         values = [problem.objective(self._flat(x)) for x in X]
         return np.where(self.feasible(X), values, np.nan)
+
+    def slack(self, height: float, share: float = 1e-4) -> float:
+        """Return by how much two solves that end at one optimum may differ in height."""
+        return share * max(1, self._problem.magnitude(height)) + ROUNDING * abs(height)
 
     def gradient(self, X: Floats) -> Floats:
         """Return the objective's exact gradient at each row."""
@@ -119,7 +119,7 @@ class ModelObjective:
             raise ValueError(f"none of {count} starts converged on model {self.model.name!r}")
         distinct: list[End] = []
         for end in sorted(ends, key=lambda end: end.f):
-            if not any(copies and copies.same(end, b, slack(end.f)) for b in distinct):
+            if not any(copies and copies.same(end, b, self.slack(end.f)) for b in distinct):
                 distinct.append(end)
         ends = self._one_per_valley(distinct)
         return ends, count >= 3 * len(ends)
@@ -143,7 +143,7 @@ class ModelObjective:
         """Keep one of the optima that a level valley joins."""
         U, f = np.array([end.u for end in ends]), np.array([end.f for end in ends])
         apart = self.box.apart(U[:, None], U)
-        tolerance = 1e-6 * max(1, np.abs(f).max())
+        tolerance = max(self.slack(height, 1e-6) for height in f)
         level = np.abs(f - f[:, None]) <= tolerance
         valleys = DisjointSet(range(len(ends)))
         for a, b in zip(*minimum_spanning_tree((1 + apart) * level).nonzero(), strict=True):

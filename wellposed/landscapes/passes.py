@@ -11,6 +11,7 @@ from wellposed._types import Floats, Indices, Mask
 from wellposed.landscapes.descent import SAME, End
 from wellposed.landscapes.graph import through_others
 from wellposed.landscapes.probe import OutOfBudgetError
+from wellposed.landscapes.routes import SLACK, Routes
 from wellposed.landscapes.saddles import Network
 from wellposed.landscapes.space import unit
 from wellposed.landscapes.symmetry import Copies
@@ -18,7 +19,6 @@ from wellposed.landscapes.terrain import Terrain
 
 _STAGES = ((11, 20, 0.05), (25, 50, 0.02))  # beads, rounds, and the first step over the length
 _DENSE = 8  # points for each bead at which a string's top is looked for
-_SLACK = 0.01  # by this share of its rise, a string's top may miss the saddle that it crosses
 _ROUNDS = 24  # of searches from every minimum, at the most
 
 
@@ -32,7 +32,9 @@ class Passes(NamedTuple):
     exact: Mask
 
 
-def find_passes(terrain: Terrain, minima: list[End], copies: Copies | None) -> Passes:
+def find_passes(
+    terrain: Terrain, minima: list[End], copies: Copies | None, routes: Routes
+) -> Passes:
     """Measure the passes as far as the probe's limit allows. If one errs, it is too high."""
     network, k = Network(terrain, minima, copies), len(minima)
     floors = np.array([end.f for end in minima])
@@ -40,7 +42,21 @@ def find_passes(terrain: Terrain, minima: list[End], copies: Copies | None) -> P
 
     def doubtful(tops: Floats) -> Mask:
         """Whether paths with these tops lead lower than the saddles do."""
-        return network.heights() > tops + _SLACK * (tops - floors).clip(0)
+        return network.heights() > tops + SLACK * (tops - floors).clip(0)
+
+    def cross(pairs: Indices, strings: Floats) -> Floats:
+        """Walk strings, climb to saddles from those that lead lower, and return their tops."""
+        paths, f = terrain.walk(_respaced(strings, _DENSE * strings.shape[1]))
+        tops = np.maximum(f.max(axis=1), floors[*pairs.T])
+        np.minimum.at(walked, tuple(pairs.T), tops)
+        for i in np.argsort(tops, kind="stable"):
+            if doubtful(np.full((k, k), tops[i]))[*pairs[i]] and not network.futile:
+                for j in find_peaks(f[i], prominence=SLACK * (tops[i] - floors[*pairs[i]]))[0]:
+                    network.climb(paths[i, j], unit(paths[i, j + 1] - paths[i, j - 1]))
+        return tops
+
+    def best() -> Floats:
+        return through_others(np.minimum(np.minimum(walked, walked.T), network.heights()))
 
     pairs, strings = _straight(network)
     with suppress(OutOfBudgetError):
@@ -49,13 +65,7 @@ def find_passes(terrain: Terrain, minima: list[End], copies: Copies | None) -> P
             if not len(pairs := pairs[: int(min(len(pairs), 0.8 * terrain.probe.left / cost))]):
                 break
             strings = _relaxed(terrain, _respaced(strings[: len(pairs)], beads), rounds, step)
-            paths, f = _walked(terrain, _respaced(strings, _DENSE * beads))
-            tops = np.maximum(f.max(axis=1), floors[*pairs.T])
-            np.minimum.at(walked, tuple(pairs.T), tops)
-            for i in np.argsort(tops, kind="stable"):
-                if doubtful(np.full((k, k), tops[i]))[*pairs[i]] and not network.futile:
-                    for j in find_peaks(f[i], prominence=_SLACK * (tops[i] - floors[*pairs[i]]))[0]:
-                        network.climb(paths[i, j], unit(paths[i, j + 1] - paths[i, j - 1]))
+            tops = cross(pairs, strings)
             lowest = through_others(np.minimum(walked, walked.T))
             again = doubtful(lowest)[*pairs.T] & (tops <= (2 * lowest - floors)[*pairs.T])
             order = np.flatnonzero(again)[np.argsort(tops[again], kind="stable")][: 2 * k]
@@ -65,10 +75,16 @@ def find_passes(terrain: Terrain, minima: list[End], copies: Copies | None) -> P
             copies or terrain.rows or np.isinf(network.heights()).sum() > k or len(pairs)
         ):
             _explore(network)
-    lowest = through_others(np.minimum(np.minimum(walked, walked.T), saddles := network.heights()))
+        # The samples may show a gap in a ridge, far from every string.
+        while route := routes.below(best()):
+            a, b, path, top = route
+            walked[a, b], (beads, rounds, step) = top, _STAGES[-1]
+            string = _relaxed(terrain, _respaced(path[None], beads), rounds, step / 2)
+            cross(np.array([[a, b]]), string)
+    lowest, saddles = best(), network.heights()
     exact = ~doubtful(lowest) & (saddles < np.inf)
     heights = through_others(np.where(exact, saddles, lowest))
-    return Passes(heights, exact & (heights == saddles))
+    return Passes(heights, exact & (heights == saddles) & ~routes.undercut(lowest))
 
 
 def _straight(network: Network) -> tuple[Indices, Floats]:
@@ -120,15 +136,6 @@ def _relaxed(terrain: Terrain, strings: Floats, rounds: int, first: float) -> Fl
         across = slope - tangent * (slope * tangent).sum(axis=2, keepdims=True)
         drift, strings = 0.6 * drift - 0.4 * unit(across), _respaced(strings, beads)
     return strings
-
-
-def _walked(terrain: Terrain, strings: Floats) -> tuple[Floats, Floats]:
-    """Return feasible points along strings, and f there: infinity where a path breaks."""
-    paths = terrain.project(strings.reshape(-1, strings.shape[2]))
-    f, paths = terrain.probe.in_bulk(paths).reshape(strings.shape[:2]), paths.reshape(strings.shape)
-    links, even = (np.linalg.norm(np.diff(each, axis=1), axis=2) for each in (paths, strings))
-    f[:, 1:][links > 4 * even.max(axis=1, keepdims=True)] = np.inf
-    return paths, f
 
 
 def _explore(network: Network) -> None:

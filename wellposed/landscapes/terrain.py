@@ -42,6 +42,15 @@ class Terrain:
             u[:] = self.probe.box.clip(u)
         return U
 
+    def walk(self, strings: Floats) -> tuple[Floats, Floats]:
+        """Return feasible points along strings, and f there: infinity where a path breaks."""
+        paths = self.project(strings.reshape(-1, strings.shape[2]))
+        f = self.probe.in_bulk(paths).reshape(strings.shape[:2])
+        paths = paths.reshape(strings.shape)
+        links, even = (np.linalg.norm(np.diff(each, axis=1), axis=2) for each in (paths, strings))
+        f[:, 1:][links > 4 * even.max(axis=1, keepdims=True)] = np.inf
+        return paths, f
+
     def landed(self, u: Floats) -> Floats:
         """Return a feasible point near u, on the nearby constraints towards which f falls."""
         u = self.project(u[None])[0]

@@ -50,10 +50,14 @@ def by_volume(ax: Axes, lme: Picture, top: float) -> None:
     along = gaussian_filter1d(density, _BLUR / _STEP).cumsum()
     both = partial(np.interp, xp=z, fp=along), partial(np.interp, xp=along, fp=z)
     ax.set_xscale("function", functions=both)
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set_xlim(*ends)
+    if "shares" in lme.report_.cautions:
+        ax.set(xticks=[], xlabel="z (the widths are no shares of the box: those cannot be told)")
+        return
     ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*seen))
     ticks = ticks[(seen[0] - 0.03 * whole <= ticks) & (ticks <= seen[1] + 0.03 * whole)]
     places = z[np.searchsorted(share, ticks.clip(seen[0] + 1e-9, seen[1])).clip(0, len(z) - 1)]
     ax.set_xticks(places.clip(*ends), [f"{100 * tick:g}%" for tick in ticks])
-    ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlim(*ends)
     ax.set_xlabel("estimated share of the box, with room added for narrow wells")

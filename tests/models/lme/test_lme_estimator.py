@@ -150,7 +150,8 @@ def test_barriers_stand_at_the_passes_of_an_unlabelled_table():
 
 def test_given_passes_decide_the_order_and_the_peaks(camel, known):
     passes = np.array([[0, np.inf, 2], [np.inf, 0, 0.9], [2, 0.9, 0]])
-    fitted = wp.LME().fit(camel, passes=passes, held_out=known["held_out"])
+    with pytest.warns(LMEWarning, match="a lower way than a pass"):  # the true ones are at 0.877
+        fitted = wp.LME().fit(camel, passes=passes, held_out=known["held_out"])
     assert np.argsort(fitted.embedding_[:3, 0])[1] != 0
     np.testing.assert_allclose(np.sort(fitted.g(fitted.peaks_)), [0.9, 2], atol=1e-3)
 

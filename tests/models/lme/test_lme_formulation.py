@@ -11,6 +11,7 @@ from wellposed.models.lme import LiteralLME, LMEWarning
 from wellposed.models.lme.shape import lme_model
 
 SMALL = wp.problems.camel(0, n_samples=39)
+PASS = 0.87736
 LABELS = {"minima": SMALL.minima, "radius": SMALL.radius}
 VARIANTS = {
     "basins": {"barriers": False},
@@ -28,7 +29,7 @@ V = np.diag(U.sum(axis=1))
 
 def formulate(**options):
     lme = wp.LME(**options)
-    return lme, lme.formulate(SMALL, passes=np.full((3, 3), 0.9) if lme.at_passes else None)
+    return lme, lme.formulate(SMALL, passes=np.full((3, 3), PASS) if lme.at_passes else None)
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
@@ -129,7 +130,7 @@ def test_every_term_and_row_is_what_the_docs_say(variant):
     if p.start.features.pinned:
         rows["positions"] = (stars - layout.positions, 0, 0)
     if lme.at_passes:
-        rows["barriers"] = (g(layout.peaks) - f[0] - 0.9 / SMALL.f.std(), 0, 0)
+        rows["barriers"] = (g(layout.peaks) - f[0] - PASS / SMALL.f.std(), 0, 0)
     elif z.shape[1] == 1:
         rows["ceiling"] = (g(layout.peaks), -inf, np.maximum(layout.tops, f.max()))
     if rays is not None:

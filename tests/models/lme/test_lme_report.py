@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import wellposed as wp
 from wellposed.models.lme.report import inspect
 from wellposed.models.lme.samples import label_samples
 from wellposed.models.lme.surface import Surface, basins
@@ -85,3 +86,20 @@ def test_it_shows_itself_as_text_html_and_json():
     for shown in (repr(failed), failed._repr_html_()):
         assert all(part in shown for part in ("FAILED", "2 of 2", "held-out R²", "1 extra minimum"))
     assert json.loads(json.dumps(failed.to_dict()))["passed"] is False
+
+
+@pytest.mark.filterwarnings("ignore::wellposed.models.lme.LMEWarning")
+def test_the_report_counts_low_samples_that_a_wall_lifts_out_of_their_well():
+    def f(x):
+        return (
+            (x[0] ** 2 - 1) ** 2
+            + x[1] ** 2
+            + 1e6 * max(0, 0.6 - x[0] ** 2 - (x[1] - 0.5) ** 2) ** 2
+        )
+
+    s = wp.Landscape(f, [-2, -2], [2, 2]).sample(progress=False)
+    lme = wp.LME().fit(s)
+    (rim,), report = lme.g(lme.peaks_), lme.report_
+    assert report.lifted == np.sum((s.f < rim) & (lme.predict(s.X) > 1.5 * rim)) > 0
+    assert "lifted" in report.cautions
+    assert f"basin       {report.neighbours - report.neighbours_lifted} of" in str(report)

@@ -24,6 +24,7 @@ BARRIER_TOLERANCE = 1e-3  # likewise
 POOR_AGREEMENT = 0.75  # below it, more than one point in four is drawn in a foreign well
 RIM_TOLERANCE = 0.01  # how well a curve holds heights above a rim, as a share of f's range
 ROUGH = 0.1  # a share that may be further off than this is shown with its margin, or not at all
+_FAR = 0.5  # this share of its depth above the rim is far outside a well
 _UNTOLD = "cannot be told"
 _LISTED = 10  # rows that a line of the report names
 
@@ -68,6 +69,8 @@ class Report:
         share_margin: The same for `basin_volumes_`, at most; None if they cannot be told.
         thin: Whether the minima were inferred from too few samples to show them all.
         ceiling: Where steep walls are cut off, if f has them. Both R² are of the heights so cut.
+        lifted: How many samples lie below their rim, and yet are drawn far above it.
+        neighbours_lifted: How many of those are neighbours.
     """
 
     problems: tuple[str, ...]
@@ -98,6 +101,8 @@ class Report:
     share_margin: float | None = None
     thin: bool = False
     ceiling: float | None = None
+    lifted: int = 0
+    neighbours_lifted: int = 0
 
     @property
     def cautions(self) -> dict[str, str]:
@@ -119,6 +124,8 @@ class Report:
             "joined": self.joined_share >= 0.005
             and self.basin_agreement is not None
             and f"{self.joined_share:.0%} of the box descends to minima that are not drawn",
+            "lifted": self.lifted
+            and f"samples below their rim that are drawn far outside their well: {self.lifted:,}",
             "ceiling": self.ceiling is not None
             and f"steep walls are cut off at a ceiling of {self.ceiling:.4g}",
         }
@@ -152,7 +159,10 @@ class Report:
             ("extra minima", str(self.extra_minima)),
             ("order of heights", "kept" if self.order_kept else "changed"),
             ("nearby samples above their minimum", f"{n - self.neighbours_below} of {n}"),
-            ("nearby samples in their basin", f"{n - self.neighbours_strayed} of {n}"),
+            (
+                "nearby samples in their basin",
+                f"{n - self.neighbours_strayed - self.neighbours_lifted} of {n}",
+            ),
             ("basin agreement", right + self.basin_agreement_by),
             ("training R²", f"{self.r2:.3f}{start}"),
             ("held-out R²", held_out + self.held_out_by),
@@ -313,10 +323,13 @@ def inspect(
         barrier_error = float(np.nanmax(np.abs(tops - passes), initial=0))
 
     r2, drawn = r_squared(f, height), drawn_in(samples, basin[minima], basin)
+    lifted = np.zeros(len(f), dtype=bool)
     if isinstance(embedding, Profile):  # above its rim, a point may lie on any flank at its height
         tops, give = np.pad(g(peaks[:, None]), 1, constant_values=np.inf), RIM_TOLERANCE * np.ptp(f)
-        well = np.searchsorted(peaks, Z[home, 0])
-        rim = np.minimum(tops[well], tops[well + 1])
+        well = np.searchsorted(peaks, Z[minima[samples.basins], 0])
+        rims = np.minimum(tops[well], tops[well + 1])
+        rim, depth = rims[neighbours], rims - f[minima[samples.basins]]
+        lifted = (f < rims) & (height > rims + np.maximum(_FAR * depth, give)) & ~samples.joined
         over = strayed & (np.maximum(f, height)[neighbours] >= rim - give)
         below &= ~over | (height[neighbours] < height[home] - give)
         strayed, drawn = strayed & ~over, embedding.classifier(samples.X)
@@ -331,6 +344,7 @@ def inspect(
         f"neighbours outside their minimum's basin: {strayed.sum()}": strayed.any(),
         "a peak of g is not at the height of its pass": (barrier_error or 0)
         > BARRIER_TOLERANCE * samples.typical_rise,
+        "the samples show a lower way than a pass": passes is not None and samples.undercut,
         "g fits f worse than a constant does": not r2 >= 0,
     }
     report = Report(
@@ -348,6 +362,8 @@ def inspect(
         share_margin=_margin(0.5, len(samples.others)) if "basin_agreement" in told else None,
         thin=samples.thin,
         ceiling=samples.top,
+        lifted=int(lifted.sum()),
+        neighbours_lifted=int(np.sum(lifted[neighbours] & ~strayed)),
         estimated=() if passes is None else tuple(samples.tree.estimated.tolist()),
         joined_share=samples.share(samples.joined),
         minima_on_wall=tuple(minima[samples.on_wall].tolist()),

@@ -75,6 +75,7 @@ class LabelledSamples:
     negated: bool = False  # whether f is the negative of what a model maximizes
     unresolved: Sequence[int] = ()  # the minima of a grid that were not inferred to be f's
     thin: bool = False  # whether the minima were inferred from too few samples to show them all
+    undercut: bool = False  # whether a walk on f found a way below a pass that stands as exact
     lost: float = 0.0  # the share of the other samples whose label is a guess
     top: float | None = None  # where steep walls are cut off
     symmetry: Symmetry | None = None  # by which X has been folded
@@ -191,6 +192,11 @@ def from_landscape(
         found = replace(
             found, tree=replace(found.tree, sampled=walked & ~np.isnan(found.tree.known))
         )
+    if measure and len(found.minima) > 1:  # whoever gave the passes, check the exact ones on f
+        claimed, tree = np.full((len(s.minima),) * 2, -np.inf), found.tree
+        sure = replace(tree, passes=np.where(tree.estimated, -np.inf, tree.passes)).heights
+        claimed[np.ix_(found.minima, found.minima)] = np.where(sure == tree.heights, sure, -np.inf)
+        found = replace(found, undercut=s.undercut(claimed))
     partial = land.region or s.failures or land.ceiling < np.inf or s.symmetry
     joined = False if s.joined is None else s.joined & (found.owner < 0)
     return replace(
