@@ -117,10 +117,8 @@ def test_values_are_numpys(source):
 def test_whole_logarithms_and_roots_are_exact():
     """NumPy is no judge here: on some processors its cbrt(27) is a hair above 3."""
     whole = TABLE.to_numpy()
-    for rounded in (np.floor, np.ceil):
-        found = on_unknowns(
-            lambda x, r=rounded: r(np.log2(np.exp2(5 * x))) + r(np.cbrt(x**3)), whole
-        )
+    for r in (np.floor, np.ceil):
+        found = on_unknowns(lambda x, r=r: r(np.log2(np.exp2(5 * x))) + r(np.cbrt(x**3)), whole)
         assert (found == 6 * whole).all()
 
 
