@@ -3,16 +3,17 @@
     python benchmarks/audit_truth.py [PROBLEMS [FIRST_SEED]]
 
 The problems are those of tests/known_answers.py and, for every fourth seed, those with norms,
-tables and black boxes of tests/nonsmooth_answers.py.
+tables and black boxes of tests/nonsmooth_answers.py and with `when=` of tests/logic_answers.py.
 """
 
 import sys
 from collections import Counter, defaultdict
+from itertools import chain
 
 from _report import table, target
 
 import wellposed as wp
-from tests import nonsmooth_answers
+from tests import logic_answers, nonsmooth_answers
 from tests.known_answers import cases, mistake
 
 
@@ -24,7 +25,8 @@ def main(problems=1200, first=95_000):
             if claim := mistake(case):
                 wrong[claim] += 1
                 print(f"wrong: seed {seed}, {case.kind}, {case.where}: {claim}", file=sys.stderr)
-        for kind, audit, claim in nonsmooth_answers.audits(seed) if seed % 4 == 0 else ():
+        others = chain(nonsmooth_answers.audits(seed), logic_answers.audits(seed))
+        for kind, audit, claim in others if seed % 4 == 0 else ():
             counts[kind][audit.verdict] += 1
             if claim:
                 wrong[claim] += 1
