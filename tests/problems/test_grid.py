@@ -93,3 +93,9 @@ def test_a_negative_rating_and_a_table_that_is_cut_short_are_refused(tmp_path):
     path.write_text(f"{head}mpc.gencost = [2 0 0 1 0];\nmpc.branch = [{row}")
     with pytest.raises(ValueError, match="never closed"):
         read_case(path)
+
+
+def test_another_encoding_is_named(tmp_path):
+    (path := tmp_path / "case.m").write_text(CASE.read_text(), encoding="utf-16")
+    with pytest.raises(ValueError, match="not UTF-8"):
+        read_case(path)

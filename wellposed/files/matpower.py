@@ -44,9 +44,9 @@ def _text(path: Path) -> str:
         raise ValueError(f"it is a damaged gzip file ({error})") from error
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    encoding = "utf-16" if wide else "utf-8-sig"
-    text = io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read()
+    if b"\0" in data:
+        raise ValueError("it is not UTF-8 text. Save it as that")
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
     if "%{" in text:
         text = re.sub(r"(?ms)^[ \t]*%\{[ \t]*$.*?^[ \t]*%\}[ \t]*$", "", text)
     # Quoted names go with the comments, since they may hold any character.
