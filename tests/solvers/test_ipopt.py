@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 
 import casadi as ca
@@ -68,3 +70,10 @@ def test_a_dense_row_among_thousands(route):
     m.minimize(ca.sumsqr(x))
     m.constraint("total", ca.sum1(x) == 50)
     assert m.solve(route)["x"] == pytest.approx([0.02] * 2500)
+
+
+def test_a_program_that_logs_is_not_flooded(route):
+    code = "import logging; logging.basicConfig(level='INFO'); import wellposed as wp\n"
+    code += f"wp.problems.tin_can().solve({route!r})"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True)
+    assert "_cb" not in done.stderr

@@ -1,5 +1,6 @@
 """Ipopt through cyipopt, with CasADi's exact sparse derivatives."""
 
+import logging
 import sys
 import weakref
 from collections.abc import Callable
@@ -20,6 +21,10 @@ from wellposed.solvers.run import Options, Run
 TRAITS = ipopt.TRAITS
 _LIBRARY = str(sys.modules[cyipopt.Problem.__module__].__file__)
 _SMALL = 2000  # Beyond this size set-up hardly counts, and a kept factorization takes memory.
+
+# cyipopt logs every callback as INFO, which would flood a program that logs at that level.
+if not (_log := logging.getLogger("cyipopt")).level:
+    _log.setLevel(logging.WARNING)
 
 
 def _add_option(nlp: Any, key: str, value: Any) -> None:
