@@ -11,6 +11,13 @@ DOCS = Path(__file__).parent
 ROOT = DOCS.parent
 COURSE = ROOT / "wellposed/teaching/course"
 MODULES = [wp, wp.plots, wp.problems, wp.landscapes, wp.models.lme, wp.models.lcc, wp.models.images]
+# Members that the package's own modules call on each other, and scikit-learn's routing.
+INTERNAL = re.compile(
+    r"set_\w+_request|from_saved|saved_state|coder_for|first_anchors|fit_dataset|rows_per_job"
+    r"|encode_block|check_size|decide|at_passes|checked|drawing|keep|on_grid|agreement_text|probe"
+    r"|terrain|sampler|undercut|measured|with_passes|examined|own|edit|kind_of|allow|own_limit"
+    r"|capped|spent|begin|finish|halted|attempt|total_time_left|show|last_point"
+)
 
 project, release = "wellposed", wp.__version__
 extensions = [
@@ -22,6 +29,7 @@ extensions = [
 ]
 exclude_patterns = ["gallery", "built/gallery/*.ipynb", "built/course/solutions"]
 html_theme, html_title = "furo", f"wellposed {release}"
+html_static_path, html_css_files = ["static"], ["tables.css"]
 html_show_copyright = html_copy_source = False
 suppress_warnings = ["config.cache"]
 
@@ -97,12 +105,12 @@ def keep_bars(app, what, name, item, options, lines):
     lines[:] = (x if ">>>" in x else bar.sub(lambda found: found[1] or r"\|", x) for x in lines)
 
 
-def is_inherited_routing(app, what, name, item, skip, options):
-    return skip or bool(re.fullmatch(r"set_\w+_request", name))
+def is_internal(app, what, name, item, skip, options):
+    return skip or (what == "class" and bool(INTERNAL.fullmatch(name)))
 
 
 def setup(app):
     app.connect("autodoc-process-docstring", keep_bars)
-    app.connect("autodoc-skip-member", is_inherited_routing)
+    app.connect("autodoc-skip-member", is_internal)
     app.connect("builder-inited", write_pages)
     app.connect("source-read", relink)
