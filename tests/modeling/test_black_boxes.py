@@ -6,7 +6,9 @@ import sys
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.interpolate import CubicSpline
 from scipy.optimize import rosen, rosen_der
 
 import wellposed as wp
@@ -182,3 +184,76 @@ def test_there_is_no_proof_and_the_conditions_are_typeset():
     m.minimize(wp.function(rosen)(m.continuous("x", 2)))
     s = m.solve()
     assert "rosen" in repr(wp.certify(s)) and "rosen" in m.kkt().source() and s.kkt().source()
+
+
+@pytest.mark.parametrize("kind", [pd.Series, dict])
+def test_a_result_goes_by_its_labels(kind):
+    def wing(x):
+        return kind({"lift": x[0] * x[1], "drag": x[0] ** 2 + 2 * x[1] ** 2})
+
+    m = wp.Model()
+    x = m.continuous("x", 2, lower=1, upper=9, start=2)
+    result = wp.function(wing, shape=["drag", "lift"])(x)
+    m.minimize(result["drag"])
+    m.constraint("lift", result["lift"] >= 4)
+    assert m.solve().objective == pytest.approx(8 * 2**0.5)
+    m.minimize(wp.function(wing, shape=["drag", "weight"])(x)["drag"])
+    with pytest.raises(wp.LabelError, match="weight"):
+        m.solve()
+
+
+def apart(x, wanted):
+    return (x["w"] - wanted["w"]) ** 2 + ((x - wanted) ** 4).sum() + (x["h"] - wanted["h"]) ** 2
+
+
+def apart_slopes(x, wanted):
+    slopes = (2 * (x - wanted) + 4 * (x - wanted) ** 3).sort_index()
+    return slopes, -slopes
+
+
+@pytest.mark.parametrize("gradient", [None, apart_slopes])
+def test_labelled_arguments_come_as_tables(gradient):
+    m = wp.Model()
+    x = m.continuous("x", ["w", "h"], lower=0, upper=9, start=2)
+    m.minimize(wp.function(apart, gradient)(x, pd.Series({"h": 5.0, "w": 3.0})))
+    s = m.solve()
+    assert s.verdict is V.LOCAL_OPTIMUM
+    assert s["x"].to_dict() == pytest.approx({"w": 3, "h": 5}, abs=1e-4)
+
+
+def test_a_poor_fit_does_not_replace_a_better_point():
+    m = wp.Model()
+    x = m.continuous("x", 2, lower=0, upper=3, start=1)
+    m.minimize(wp.function(lambda x: (x[0] - 4) ** 2 + np.sqrt(x[1]) + x[1])(x))
+    assert m.solve().objective == pytest.approx(1, abs=1e-5)
+
+
+def test_a_solve_that_ends_beside_nan_names_the_box():
+    def walled(x):
+        return np.nan if x.sum() > 7 else (x[0] - 4) ** 2 + 2 * (x[1] - 4.5) ** 2
+
+    m = wp.Model()
+    m.minimize(wp.function(walled)(m.continuous("x", 2, lower=0, upper=10, start=1)))
+    s = m.solve()
+    assert s.verdict is not V.LOCAL_OPTIMUM and s.objective < 2
+    assert s.status is not S.EVALUATION_ERROR or "'walled'" in s.message
+
+
+@pytest.mark.parametrize(
+    "bowl",
+    [
+        lambda best: wp.function(lambda x: (x - best) ** 2, name="simulate"),
+        lambda best: wp.function(CubicSpline(np.arange(9), (np.arange(9) - best) ** 2)),
+        lambda best: lambda x: np.interp(x, np.arange(9), (np.arange(9) - best) ** 2),
+    ],
+)
+def test_edited_code_of_the_same_name_is_another_function(bowl):
+    m = wp.Model()
+    x = m.continuous("x", lower=0, upper=8, start=2)
+    for best in (1, 5):
+        m.minimize(bowl(best)(x))
+        assert m.solve()["x"] == pytest.approx(best, abs=1e-4)
+    m.constraint("near", (first := bowl(1))(x) <= 4)
+    m.constraint("near", first(x) <= 4)
+    with pytest.raises(ValueError, match="replace=True"):
+        m.constraint("near", bowl(2)(x) <= 4)

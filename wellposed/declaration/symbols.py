@@ -41,6 +41,15 @@ def layout_of(symbol: ca.MX) -> tuple[Shape, Axes]:
     return vars(_by_node.get(hash(symbol), symbol)).get("layout", ((), ()))
 
 
+def note_varying(symbol: ca.MX) -> None:
+    vars(_by_node.get(hash(symbol), symbol))["varying"] = True
+
+
+def uses_varying(expression: ca.MX) -> bool:
+    """Whether an expression holds a state, a control or the time."""
+    return any("varying" in vars(_by_node.get(hash(s), s)) for s in ca.symvar(expression))
+
+
 def uses_labelled(expression: ca.MX) -> bool:
     """Whether an expression depends on a variable or data that has labels."""
     return any(layout_of(symbol)[1] for symbol in ca.symvar(expression))
@@ -56,10 +65,16 @@ def same_graph(first: ca.MX, second: ca.MX) -> bool:
     if list(map(hash, symbols)) != list(map(hash, ca.symvar(second))):
         return False
     try:
-        texts = {ca.Function("graph", symbols, [e]).serialize() for e in (first, second)}
-    except RuntimeError:  # A Python callback has no serial form.
+        texts = {_fingerprint(ca.Function("graph", symbols, [e])) for e in (first, second)}
+    except RuntimeError:  # Some functions have no serial form.
         return False
     return len(texts) == 1
+
+
+def _fingerprint(function: ca.Function) -> tuple[object, ...]:
+    """The serial form of a Python callback holds its name and shapes, but not its code."""
+    callbacks = (f for f in function.find_functions() if f.class_name() == "CallbackInternal")
+    return function.serialize(), *map(hash, callbacks)
 
 
 def _token(symbol: ca.MX) -> str:

@@ -11,6 +11,8 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.expressions.differentiate import gradient, hessian
 from wellposed.expressions.graph import nodes
 from wellposed.expressions.operations import TABLE
+from wellposed.nlp.differences import with_boxes
+from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
 
 _ORDERS = ("value", "gradient", "Hessian")
@@ -42,6 +44,11 @@ def _culprits(declared: Declaration, problem: Problem, x: Floats, order: int) ->
         function = ca.Function("check", [declared.x, declared.p, weight], [total])
         return not _finite(function(x, problem.p, 1).nonzeros())
 
+    if order and (own := with_boxes(problem)):  # CasADi has no derivatives of these.
+        there = Point(problem, x)
+        if order == 1 and not (_finite(there.gradient) and _finite(there.normals.data)):
+            yield f"a formula or the black box {own.boxes.names[0]!r}"
+        return
     for name in declared.derivatives:
         if not _finite(getattr(declared.structured(name), _ORDERS[order].lower())(x, problem.p)):
             yield f"term {name!r}"
@@ -79,6 +86,8 @@ def not_a_number(declared: Declaration, problem: Problem, x: Floats, *, hessians
                 for culprit in _culprits(declared, problem, point, order):
                     cause = _beyond_domain(declared, point, problem.p)
                     return f"The {what} of {culprit} is NaN or infinite {where}.{cause}"
+    if own := with_boxes(problem):  # Its fit reaches further than its differences.
+        return f"The black box {own.boxes.names[0]!r} may be NaN close to where the solver stopped."
     return ""
 
 

@@ -11,7 +11,7 @@ from wellposed.nlp.differences import Boxes, surrogate, with_boxes
 from wellposed.nlp.point import Point, positive
 from wellposed.nlp.problem import Problem, Result, UnsupportedModelError
 from wellposed.nlp.reduction import Units
-from wellposed.nlp.residuals import Residuals
+from wellposed.nlp.residuals import Residuals, infeasibility
 from wellposed.nlp.sizes import size_at
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import LOCAL, TOLERANCE, acceptance, reach
@@ -27,6 +27,7 @@ from wellposed.verify.first_order import judge
 _ITERATIONS = 300  # of one solver, unless the user has set a limit
 _FITS = 4  # after each solver
 _ROUGH = 1e-5  # A solver need only come this close, which is well within a fit.
+_NO_FIT = "This is the best point found, but no quadratic fit of the black boxes is stationary here"
 
 
 def examined(
@@ -55,10 +56,13 @@ def _roughly(stages: Stages, boxes: Boxes, solver: Solver, why: str, x: Floats) 
 def _newton(stages: Stages, boxes: Boxes, solver: Solver, found: Result) -> Outcome:
     """Solve the model on a fit, until its answer lies among the points of that fit."""
     problem, x, auto = stages.problem, found.x, registry.built_in("auto")
+    passed = []  # Where a fit is poor, its answer is worse than its centre.
     for left in reversed(range(_FITS)):
         fit, size = boxes.quadratic(x, problem.p), size_at(problem, x)
         fitted, radius = surrogate(replace(problem, x0=x, multipliers=None), fit), LOCAL * size
         tolerance = allowance(fit, size, acceptance(stages.run.tol))
+        primal = float(infeasibility(Point(fitted, x), TOLERANCE).max())
+        passed.append((_merit(problem.objective(x), primal), x, fitted, tolerance))
         if not np.isfinite(fit.second).all():
             break
         near = replace(
@@ -82,21 +86,23 @@ def _newton(stages: Stages, boxes: Boxes, solver: Solver, found: Result) -> Outc
         if not left or 0 <= gain <= TOLERANCE**2 * problem.magnitude(problem.objective(problem.x0)):
             break
         x = step.x
+    _, x, fitted, tolerance = min(reversed(passed), key=lambda point: point[0])
     with stages.run.attempt(tol=max(stages.run.tol, tolerance / 100)):
         judged = judge(solver.name, fitted, stages.run, Result(x, Status.FAILED, found.message))
     status = (
         Status.FAILED if judged.status is Status.UNBOUNDED else judged.status
     )  # A fit cannot tell.
-    return stages.checked(solver, status, judged.message, x, judged.balance.y, judged.residuals)
+    message = _NO_FIT if status is Status.FAILED else judged.message
+    return stages.checked(solver, status, message, x, judged.balance.y, judged.residuals)
+
+
+def _merit(objective: float, primal: float) -> tuple[bool, float]:
+    feasible = primal <= reach(TOLERANCE) ** 1.5 and np.isfinite(objective)
+    return not feasible, objective if feasible else primal
 
 
 def _rank(found: Outcome) -> tuple[bool, bool, float]:
-    feasible = found.residuals.primal <= reach(TOLERANCE) ** 1.5 and np.isfinite(found.objective)
-    return (
-        found.status is not Status.CONVERGED,
-        not feasible,
-        found.objective if feasible else found.residuals.primal,
-    )
+    return found.status is not Status.CONVERGED, *_merit(found.objective, found.residuals.primal)
 
 
 def solve(stages: Stages, solver: Solver) -> Outcome | None:

@@ -116,7 +116,7 @@ class Stages:
             status = run.stopped or Status.ITERATION_LIMIT
         attempts = [replace(a, kept=a.kept and own is found.attempts) for a, own in self._attempts]
         if attempts and not any(attempt.kept for attempt in attempts):
-            attempts[-1] = replace(attempts[-1], status=status, kept=True)
+            attempts[-1] = replace(attempts[-1], status=status, verdict=None, kept=True)
         objective = problem.objective(x)
         return replace(
             found, status=status, x=x, y=found.y[: problem.m], z=found.z[: problem.n],
