@@ -105,3 +105,11 @@ def test_what_cannot_be_switched_is_refused_and_leaves_nothing(row, when, messag
     with pytest.raises(ValueError, match=message):
         m.constraint("c", row(m), when=when(m))
     assert not m.constraints and not m.parameters
+
+
+def test_displays_leave_the_big_m_out(plant):
+    s = plant.solve()
+    shown = " ".join(repr(s).split())
+    assert "closed.upper off" in shown and "least_run active" in shown
+    table = " ".join(repr(wp.sensitivity(s)).split())
+    assert "derivative of by need by least objective 0 1" in table

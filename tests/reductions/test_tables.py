@@ -205,3 +205,33 @@ def test_what_is_no_table_is_refused(source, cause):
     m = wp.Model()
     with pytest.raises((TypeError, ValueError), match=cause):
         eval(source, globals() | {"m": m, "x": m.continuous("x")})
+
+
+def pumps(demand, price=None):
+    """Two tables of each flow. With a `price`, what is missing can be bought."""
+    flows, m = np.arange(0, 300, 50), wp.Model()
+    q = m.continuous("q", 2, lower=10, upper=250, start=100)
+    bought = m.continuous("bought", lower=0, upper=500 if price else 0)
+    head, efficiency = [62, 61, 57, 50, 39, 24], [0.05, 0.45, 0.7, 0.8, 0.74, 0.55]
+    power = q / 367 * np.interp(q, flows, head) / np.interp(q, flows, efficiency)
+    m.minimize(power.sum() + (price or 0) * bought)
+    m.constraint("demand", q.sum() + bought >= m.data("need", demand))
+    return m
+
+
+def test_constraints_that_hold_a_knot_have_no_one_dual():
+    s = pumps(300.0).solve()
+    assert s.verdict is V.LOCAL_OPTIMUM and s["q"] == pytest.approx(150)
+    assert np.isnan([s.dual("demand"), wp.audit(s).dual("demand")]).all()
+    assert "knot" in s.message and "nan" in repr(s).split("demand")[-1].lower()
+    with pytest.warns(UserWarning, match="corner"):
+        assert np.isnan(wp.sensitivity(s).objective["need"])
+
+
+@pytest.mark.parametrize(("demand", "price"), [(299.9, None), (300.1, None), (350.0, 0.07)])
+def test_any_other_dual_is_the_slope_of_the_optimum(demand, price):
+    m = pumps(demand, price)
+    s = m.solve(start={"q": 150})
+    more = m.solve(start=s, parameters={"need": demand + 0.01})
+    assert np.isclose(s["q"], 150).any()
+    assert s.dual("demand") == pytest.approx((more.objective - s.objective) / 0.01, rel=1e-2)

@@ -82,7 +82,7 @@ class Audit:
         self._unbounded = solved is not None and solved.status is Status.UNBOUNDED
         converged = solved is not None and solved.status is Status.CONVERGED
         self._shown = Rounded(solved).objective if solved and converged else None
-        self._declared, self._y = declared, found.y
+        self._declared, self._y = declared, found.known(found.y)
         self._hopeless = bool(claim and claim.bound == np.inf and not claim.refuted)
         self._own, columns = own_entries(declared), source(declared).columns
         at = found.at

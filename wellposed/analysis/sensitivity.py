@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import casadi as ca
@@ -58,9 +57,8 @@ class Sensitivity(Tabulated):
         self._lagrangian = functions.f + ca.dot(y, functions.g)
         # The envelope theorem: only the Lagrangian's direct dependence on p counts.
         slopes = Compiled(self._inputs, ca.densify(gradient(self._lagrangian, functions.p)))
-        self.objective: dict[str, Any] = self._declared.inputs.split(
-            self._declared.sign * slopes(*self._values) + 0.0
-        )
+        known = slopes(*self._values[:2], found.known(local.y + local.step[1])[:m])
+        self.objective: dict[str, Any] = declared.inputs.split(declared.sign * known + 0.0)
         if doubt := self._doubt_about_value():
             warnings.warn(doubt, stacklevel=3)
 
@@ -180,18 +178,20 @@ class Sensitivity(Tabulated):
         """A table with a row for each entry where that is short, and else a summary."""
         declared = source(self._declared)
         columns, inputs = declared.columns, declared.inputs
-        names = list(islice(declared.parameters, _COLUMNS))
-        if (
-            0 < inputs.size <= 2 * _COLUMNS
-            and len(names) == len(declared.parameters)
-            and columns.size < MAX_ROWS
-        ):
-            by, own = inputs.positions(names), columns.positions(declared.variables)
-            slopes = [np.ravel(self.objective[name], order="F") for name in names]
-            table = [["objective", *_rounded(np.concatenate(slopes)[by]).tolist()]]
+        big_m = {f"{row}.M" for each in declared.conditions.values() for row in each.rows.values()}
+        data = [name for name in declared.parameters if name not in big_m]
+        names = data[:_COLUMNS]
+        by = inputs.positions(names)
+        if 0 < len(by) <= 2 * _COLUMNS and names == data and columns.size < MAX_ROWS:
+            own, slopes = columns.positions(declared.variables), np.zeros(inputs.size)
+            moves = np.zeros((self._local.problem.n, inputs.size))
+            for name in names:
+                slopes[inputs.slices[name]] = np.ravel(self.objective[name], order="F")
+            table = [["objective", *_rounded(slopes[by]).tolist()]]
             try:
-                moves = np.hstack([self._move(name)[0] for name in names])[own][:, by]
-                cells = _rounded(moves).tolist()
+                for name in names:
+                    moves[:, inputs.slices[name]] = self._move(name)[0]
+                cells = _rounded(moves[own][:, by]).tolist()
             except ValueError:
                 cells = [["not unique"] * len(by)] * len(own)
             table += [[name, *row] for name, row in zip(columns.labels(own), cells, strict=True)]

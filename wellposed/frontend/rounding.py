@@ -1,14 +1,16 @@
 """A solution's numbers for display, without the solver's noise."""
 
+from functools import cached_property
+
 import numpy as np
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Mask
 from wellposed.declaration.parts import is_held
 from wellposed.modeling.answer import Answer
 from wellposed.modeling.examining import own_entries
 from wellposed.nlp.point import Point
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import CLEAR, ROUNDING
+from wellposed.nlp.tolerances import CLEAR, ROUNDING, WHOLE
 from wellposed.verify import integers
 from wellposed.verify.constraint_qualification import activity
 
@@ -35,10 +37,10 @@ class Rounded:
             zero = (np.abs(target) <= noise) & (np.abs(self.x) <= tolerance * at.size)
             near = np.abs(self.x - target) <= tolerance * at.size
             self.x = np.where(zero, 0, np.where(near, target, self.x)) + 0.0
-            idle = ~self.active | weak[own]
+            idle = weak[own].copy()
             if found.exact and found.local is not None:
                 idle |= (np.abs(found.local.y) <= found.local.noise)[own] & at.equal
-            self._y = np.where(idle, 0, self._y)
+            self._y = np.where(~self.active | (idle & ~np.isnan(self._y)), 0, self._y)
         self._at = Point(problem, self.x, at)
         allowed = tolerance * max(1, problem.magnitude(at.objective))
         if not abs(self._at.objective - at.objective) <= allowed or np.isnan(self._at.values).any():
@@ -58,10 +60,23 @@ class Rounded:
         part, where = self._solution.declaration.dual_of(name)
         return np.where(is_held(part), self._y[where], np.abs(self._y[where])) + 0.0
 
+    @cached_property
+    def _switched_off(self) -> Mask:
+        """The rows whose condition, `when=`, does not hold."""
+        declared = self._solution.declaration
+        off = np.zeros(declared.rows.size, bool)
+        for condition in declared.conditions.values():
+            (switch,) = declared.evaluate([condition.switch], self.x, self._at.problem.p)
+            for name in condition.rows.values():
+                off[declared.rows.slices[name]] = np.abs(switch.ravel(order="F")) <= WHOLE
+        return off
+
     @np.errstate(all="ignore")
     def state(self, row: int) -> str:
         at = self._at
         slack = np.minimum(at.values[row] - at.lower[row], at.upper[row] - at.values[row])
         if self._violated[row] or np.isnan(slack):
             return f"violated by {-slack:.3g}"
+        if self._switched_off[row]:  # Its slack is that of the big M.
+            return "off"
         return "holds" if at.equal[row] else "active" if self.active[row] else f"slack {slack:.6g}"

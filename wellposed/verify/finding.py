@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import numpy as np
+
 from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import Point
@@ -86,6 +88,7 @@ class Finding:
     convex: str = ""
     neighbour: Neighbour | None = None
     corners: int = 0  # the 2-norms that were held at zero
+    cornered: Mask | None = None  # the rows whose multipliers a knot of a table leaves open
     differences: float = 0.0  # For black boxes: the tolerance that their noise allows.
     remark: str = ""  # on what was checked beside the point itself
 
@@ -93,6 +96,10 @@ class Finding:
         """Whether a solver's bound makes this a global optimum, and we know nothing against it."""
         stands = self.verdict not in (Verdict.INFEASIBLE, Verdict.NOT_OPTIMUM)
         return bool(claim and claim.closed and stands and abs(self.at.objective) < float("inf"))
+
+    def known(self, y: Floats) -> Floats:
+        """These multipliers, with NaN for those that have no one value."""
+        return y if self.cornered is None else np.where(self.cornered, np.nan, y)
 
     @property
     def local(self) -> QuadraticModel | None:

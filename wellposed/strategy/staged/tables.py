@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Mask
 from wellposed.declaration.declaration import Declaration
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
@@ -18,16 +18,28 @@ from wellposed.strategy.outcome import Outcome
 from wellposed.strategy.staged.stages import Examine, Examined, Stages, posed
 from wellposed.verify.dual_bound import margin
 from wellposed.verify.finding import Reason
+from wellposed.verify.knots import tied_to_knots
 from wellposed.verify.optimality import examine
 from wellposed.verify.verdict import Verdict
 
 _CASES = 64  # the most combinations of the pieces beside knots that are examined
 _ROUNDED = 200  # iterations with the corners rounded, which only find a place to begin
 _MOVES = 200  # from piece to piece
+_CORNER = "The constraints hold it on a knot of a table, so their duals have no one value: NaN."
 
 
 def _confirmed(found: Examined) -> bool:
     return found.found.verdict is Verdict.LOCAL_OPTIMUM
+
+
+def _cornered(lookups: Lookups, x: Floats) -> tuple[Mask, Mask]:
+    """The rows and the bounds in which the optimal value has a corner, because of a knot."""
+    m, n, window = lookups.declared.rows.size, len(x), lookups.around(x, CLEAR * TOLERANCE)
+    if not lookups.on_knots(window).any():
+        return np.zeros(m, bool), np.zeros(n, bool)
+    problem = posed(lookups.within(window), x, lookups.p)
+    tied = tied_to_knots(Point(problem, problem.x0), np.arange(problem.n) >= n)
+    return tied[:m], tied[problem.m :][:n]
 
 
 def _cases(
@@ -107,6 +119,10 @@ def examined(
         return whole._replace(
             found=replace(whole.found, reason=Reason.KINK, isolated=False, convex="")
         )
+    if found.verdict is Verdict.LOCAL_OPTIMUM:
+        (rows, bounds), cornered = _cornered(lookups, x), np.zeros(len(found.y), bool)
+        cornered[: len(rows)], cornered[declared.rows.size :][: len(x)] = rows, bounds
+        found = replace(found, cornered=cornered, remark=_CORNER) if cornered.any() else found
     return Examined(declared, replace(found, convex=""))
 
 
@@ -160,9 +176,19 @@ def _walk(stages: Stages, lookups: Lookups, solver: Solver, x: Floats) -> Outcom
 
 
 def solve(stages: Stages, solver: Solver) -> Outcome | None:
+    lookups = Lookups(stages.model, stages.problem)
+    found = _solved(stages, lookups, solver) if lookups.sites else None
+    if found is None or found.status is not Status.CONVERGED:
+        return found
+    rows, bounds = _cornered(lookups, found.x)
+    if not (rows.any() or bounds.any()):
+        return found
+    y, z = np.where(rows, np.nan, found.y), np.where(bounds, np.nan, found.z)
+    return replace(found, y=y, z=z, message=f"{found.message.rstrip('.')}. {_CORNER}")
+
+
+def _solved(stages: Stages, lookups: Lookups, solver: Solver) -> Outcome | None:
     problem = stages.problem
-    if not (lookups := Lookups(stages.model, problem)).sites:
-        return None
     start, whole = np.clip(problem.x0, problem.lower, problem.upper), problem.discrete.any()
     linear = posed(lookups.within(lookups.whole), start, problem.p).is_linear
     searches = whole or solver.traits.searches or (linear and solver.traits.integers)
