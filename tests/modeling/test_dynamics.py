@@ -1,6 +1,7 @@
 """Differential equations, against closed forms and SciPy's integrator."""
 
 import pickle
+from operator import itemgetter
 
 import casadi as ca
 import numpy as np
@@ -266,3 +267,37 @@ MISTAKES = {
 def test_mistakes_are_named(cause):
     with pytest.raises(ValueError, match=cause):
         MISTAKES[cause](regulator())
+
+
+def cart(**limits):
+    m = wp.Model()
+    m.time(0, 2)
+    x, v = m.state("x", initial=0, final=1), m.state("v", initial=0, final=0)
+    m.ode(x, v)
+    m.ode(v, m.control("u", **limits))
+    return m
+
+
+@pytest.mark.parametrize(
+    "along",
+    [np.mean, np.max, np.sum, np.ptp, np.var, np.cumsum, np.diff, np.linalg.norm, itemgetter(-1)],
+)
+def test_numpy_does_not_run_along_time(along):
+    for m in (cart(), pickle.loads(pickle.dumps(cart()))):
+        for function_of_time in (m["v"], m["u"] ** 2, m["t"]):
+            with pytest.raises(TypeError, match=r"m\.integral"):
+                along(function_of_time)
+
+
+def test_what_is_a_number_or_has_entries_can_be_summed():
+    m = cart()
+    m.minimize(m.integral(np.stack([m["u"], m["u"]]).mean() ** 2).sum())
+    assert m.solve().objective == pytest.approx(1.5)
+
+
+def test_a_control_does_not_overshoot_where_it_switches():
+    m = cart(lower=-2, upper=2)
+    m.minimize(m.integral(abs(m["u"])))
+    s = m.solve()
+    assert s.objective == pytest.approx(4 - 8**0.5, rel=1e-5)
+    assert s.at("u", np.linspace(1.6, 1.8, 20_001)).max() < 1e-6

@@ -17,7 +17,7 @@ from wellposed.declaration.conditions import Indicator
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import Axes, Axis, Numbers, Shape
 from wellposed.declaration.parts import Constraint, Derivatives, Parameter, Parts, Variable
-from wellposed.declaration.symbols import new_symbol, note_layout, same_graph
+from wellposed.declaration.symbols import new_symbol, note_layout, note_varying, same_graph
 from wellposed.modeling import bounding, integrality, logic
 from wellposed.modeling.arrays import Array
 from wellposed.modeling.arrays.array import wrap
@@ -416,6 +416,8 @@ class Builder:
         self._parts, self._frozen = Parts(**declared.copied()), declared
         for part in (declared.variables | declared.parameters).values():
             note_layout(part.symbol, part.shape, part.axes)
+            if declared.dynamics and part.symbol.name() in declared.dynamics.varying:
+                note_varying(part.symbol)
 
     @property
     def declaration(self) -> Declaration:

@@ -139,6 +139,7 @@ def read_constraint(name: str, given: Any, lower: Any, upper: Any) -> Constraint
         return Constraint(ca.densify(expression), shape, *limits, None, axes)
     if not is_comparison(given):
         raise ValueError(
-            f"{what} is {brief(expression)}, not one comparison with <=, >= or ==. {TWO_SIDED}"
+            f"{what} is {brief(expression)}, not one comparison with <=, >= or ==. {TWO_SIDED} "
+            "For one or the other, take a binary z, and two constraints with when=z and when=1 - z."
         )
     return _compared(name, given, shape, axes)

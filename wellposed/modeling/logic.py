@@ -38,7 +38,10 @@ def read_condition(parts: Parts, name: str, row: Constraint, when: object) -> In
     what = f"The condition of {name!r}"
     symbolic = isinstance(when, Array | ca.MX) and not is_comparison(when)
     if not (symbolic and _is_whole(parts, as_block(when).mx, what)):
-        raise ValueError(f"{what} must be a binary variable, as in when=opened or when=1 - opened.")
+        raise ValueError(
+            f"{what} must be a binary variable, as in when=opened or when=1 - opened. For "
+            "'if x > 0', take a binary z and add the constraint x <= 0 with when=1 - z."
+        )
     zeros = wrap(Block(ca.MX.zeros(row.body.shape), row.shape, row.axes))
     switch = as_block(zeros + wrap(as_block(when)))
     if switch.shape != row.shape or (row.axes and not labels.same_axes(switch.axes, row.axes)):

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from wellposed.frontend.solution import Solution
 from wellposed.frontend.trajectory import Trajectory
+from wellposed.nlp.tolerances import MESH
 from wellposed.plots.style import panels, plain
 
 _LEGEND = 8  # lines in a panel, beyond which a legend would hide them
@@ -44,6 +45,8 @@ def trajectories(solution: Solution, names: list[str] | None = None) -> Figure:
                 owners = np.flatnonzero((model.limits[:, where] == limit).any(axis=0))
                 colour = lines[owners[0]].get_color() if len(owners) < len(lines) else "grey"
                 ax.axhline(limit, color=colour, linestyle="--", linewidth=1, zorder=1)
+        if 0 < np.ptp(own) < MESH * room:  # The axis would magnify a solver's noise.
+            ax.set_ylim(own.min() - room, own.max() + room)
         kind = "state" if name in system.dynamics.states else "control"
         ax.set_ylabel(plain(f"{kind} {name}"))
         if 1 < len(lines) <= _LEGEND:

@@ -123,7 +123,7 @@ def optimum_against(
     parameter: str,
     values: Sequence[float] | None = None,
     *,
-    solver: str = "ipopt",
+    solver: str = "auto",
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the optimal objective against a scalar `parameter`, with the dual as its tangent.

@@ -273,6 +273,8 @@ class Array(Holder):
         return self._locator(key)
 
     def __getitem__(self, key: object) -> Array:
+        if isinstance(key, int | float | slice):
+            reductions.check_not_over_time(self._block)
         part = wrap(gather(self._block, *indexing.select(self._block, key)), frozen=True)
         return _linked(part, self, itemgetter(key)) if part.shape and views.is_basic(key) else part
 
@@ -516,7 +518,8 @@ class Array(Holder):
             raise TypeError(
                 "pandas would pair these entries by position, and ignore the labels. In place of "
                 "series @ x, write x @ series or m.data(name, table) @ x; in place of a pandas "
-                "method, write an operator such as table * x."
+                "method, write an operator such as table * x. A table cannot hold unknowns: keep "
+                "them in a Python variable, or store solution.value(x)."
             )
         if block.axes:
             raise TypeError(
@@ -537,7 +540,8 @@ class Array(Holder):
             "An expression in unknowns is neither true nor false. A chained comparison "
             "(a <= x <= b), `and`, `if`, max() and min() all ask for that. For two sides, write "
             "model.constraint(name, expression, lower=a, upper=b). For a choice, write np.where, "
-            "np.maximum or np.minimum."
+            "np.maximum or np.minimum. For a constraint that holds only if a binary z is 1, pass "
+            "when=z."
         )
 
     def __float__(self) -> float:

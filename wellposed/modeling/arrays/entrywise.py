@@ -136,6 +136,11 @@ def combine(ufunc: np.ufunc, blocks: Sequence[Block], shape: Shape, axes: Axes) 
         name = f"logical_{_ON_BOOLEANS[name]}"
     if name == "bitwise_xor":
         raise TypeError("In Python, ^ is not a power. Write x**2.")
+    if name in ("invert", "bitwise_and", "bitwise_or"):
+        raise TypeError(
+            "~, & and | take only comparisons. For binaries a and b, write 1 - a for 'not a', the "
+            "constraint a + b >= 1 for 'a or b', and a <= b for 'if a then b'."
+        )
     if not has_ufunc(name):
         raise TypeError(
             f"{name} has no form for unknowns. Write it with arithmetic, np.where, and functions "

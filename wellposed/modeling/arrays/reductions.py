@@ -23,6 +23,7 @@ from wellposed.modeling.arrays.block import (
     transposed,
 )
 from wellposed.modeling.arrays.entrywise import LONG, apply
+from wellposed.modeling.time.functionals import depends_on_time
 
 _REORDERABLE = (np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp)
 _REORDERABLE += (np.logical_and, np.logical_or, np.hypot)  # type: ignore[assignment]
@@ -35,6 +36,16 @@ def _check(ufunc: np.ufunc) -> None:
         raise TypeError(
             f"{ufunc.__name__} cannot run along an axis of unknowns. Write it with np.sum, "
             "np.prod, np.max or np.min."
+        )
+
+
+def check_not_over_time(block: Block) -> None:
+    """A scalar function of time has no axis to run along, so the user must mean the time."""
+    if not block.ndim and block.value is None and depends_on_time(block.mx):
+        raise TypeError(
+            "This is one number at each time, and NumPy's functions do not run along time. For a "
+            "sum or a mean, use m.integral(x); for a peak, a variable and the constraint "
+            "x <= peak; for a slope, m.ode; and for values, m.initial, m.final or m.at."
         )
 
 
@@ -59,6 +70,7 @@ def _total(mx: ca.MX) -> ca.MX:
 
 def reduce(ufunc: np.ufunc, block: Block, axis: Any = None, keepdims: bool = False) -> Block:
     """`ufunc.reduce`. The axes that remain keep their labels."""
+    check_not_over_time(block)
     found = _reduced(ufunc, block, axis, keepdims)
     if ufunc is np.add and found.value is None and (count := block.size // found.size) >= LONG:
         # A sum of squares is left for what looks for norms and for fits.

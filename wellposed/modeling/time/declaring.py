@@ -11,7 +11,7 @@ from wellposed._types import Floats
 from wellposed.declaration import shapes
 from wellposed.declaration.labels import Axis, Numbers
 from wellposed.declaration.parts import Constraint, Dynamics, Variable
-from wellposed.declaration.symbols import same_graph
+from wellposed.declaration.symbols import note_varying, same_graph
 from wellposed.modeling import bounding
 from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.arrays.array import wrap
@@ -53,7 +53,7 @@ class DynamicBuilder(Builder):
                 f"The horizon must be finite, and end after it begins: {begin}, {end}."
             )
         if old is None:
-            self.continuous(name)
+            note_varying(self.continuous(name).__MX__())
             self.edit().dynamics = Dynamics(name, *ends)
         elif old.time != name or str(ends) != str([old.begin, old.end]):
             if old.time != name or not replace:
@@ -237,6 +237,7 @@ class DynamicBuilder(Builder):
             raise ValueError(f"Model {self.name!r} has a variable named {name!r} already.")
         first = start(0.0) if callable(start) else start
         x = self.continuous(name, shape, lower=lower, upper=upper, start=first, replace=replace)
+        note_varying(self.variables[name].symbol)
         guess = None if start is None else tabulated(start, name, self.variables[name])
         self._change(**{kind: {**getattr(dynamics, kind), name: guess}})
         return x

@@ -12,7 +12,7 @@ from wellposed._types import Floats, Indices
 from wellposed.declaration.declaration import Declaration, join
 from wellposed.declaration.labels import Values
 from wellposed.modeling.time.collocation import Collocation
-from wellposed.modeling.time.mesh import Mesh
+from wellposed.modeling.time.mesh import JUMP, NARROW, Mesh
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.tolerances import TOLERANCE, WIDE
@@ -97,11 +97,22 @@ class Discretized(Declaration):
         return np.asarray(path(shares)[which, self.entries])
 
     def path(self, x: Floats) -> Path:
-        """The polynomials through a flat point, cut off at the bounds."""
+        """The polynomials through a flat point, cut off at the bounds.
+
+        A parabola overshoots where a control switches, so there it is cut off at its own values.
+        """
+        starts, edges = np.flatnonzero(np.diff(self.entries, prepend=-1)), self.mesh.edges
+        spans = np.maximum.reduceat(x, starts) - np.minimum.reduceat(x, starts)
+        spans[: self.system.n] = np.inf
 
         def along(shares: Floats) -> Floats:
             places, weights = self.collocation.stencil(shares)
-            return np.asarray(np.clip((x[places] * weights).sum(axis=2), *self.limits))
+            found, own = (x[places] * weights).sum(axis=2), x[places[..., :3]]
+            low, high = own.min(axis=2), own.max(axis=2)
+            widths = self.mesh.widths[np.searchsorted(edges[1:-1], shares)]
+            switches = (widths <= NARROW)[:, None] & (high - low > JUMP * spans)
+            found = np.where(switches, np.clip(found, low, high), found)
+            return np.asarray(np.clip(found, *self.limits))
 
         return along
 

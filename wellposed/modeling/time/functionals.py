@@ -9,6 +9,7 @@ import casadi as ca
 
 from wellposed._types import Floats
 from wellposed.declaration.parts import FUNCTIONALS
+from wellposed.declaration.symbols import uses_varying
 from wellposed.expressions.graph import codes, edited, nodes, numbers
 
 _CALL = codes("CALL")
@@ -48,3 +49,14 @@ def replaced(
         return [by(kind, operands[0], numbers(operands[2]) if kind == "at" else None)]
 
     return edited(expressions, _CALL, edit)
+
+
+def depends_on_time(expression: ca.MX) -> bool:
+    """Whether it holds a state, a control or the time outside every functional."""
+    if not uses_varying(expression):
+        return False
+
+    def number(kind: str, operand: ca.MX, times: Floats | None) -> ca.MX:
+        return ca.MX.sym(kind, *(operand.shape if times is None else (len(times), operand.numel())))
+
+    return uses_varying(replaced([expression], number)[0])

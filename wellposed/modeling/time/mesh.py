@@ -15,6 +15,9 @@ SUPPORT = {4: np.append(0, POINTS), 3: POINTS, 1: np.array([0.5])}
 _BASES = {count: np.linalg.inv(polyvander(at, count - 1)) for count, at in SUPPORT.items()}
 # The slopes of a state's cubic at the Radau points, times their weights.
 SLOPES = WEIGHTS[:, None] * (polyvander(POINTS, 2) * [1, 2, 3]) @ _BASES[4][1:]
+# A control that changes by this share of its range at an edge has a switch there. Its time is known
+# well enough between intervals of this width: the objective is off by the square of that.
+JUMP, NARROW = 0.1, 2e-3
 
 
 def basis(count: int, local: Floats) -> Floats:

@@ -14,7 +14,7 @@ from wellposed._types import Floats, Mask
 from wellposed.declaration.declaration import join
 from wellposed.expressions.bridge import Buffered, raise_pending
 from wellposed.modeling.time.discretized import Discretized
-from wellposed.modeling.time.mesh import POINTS, SUPPORT, WEIGHTS, Mesh, basis
+from wellposed.modeling.time.mesh import JUMP, NARROW, POINTS, SUPPORT, WEIGHTS, Mesh, basis
 from wellposed.modeling.time.scanning import Scan
 from wellposed.nlp.point import jitter, positive, ratio
 from wellposed.nlp.tolerances import BETWEEN_NODES, MESH, SETTLED, TINY, TOLERANCE, WIDE
@@ -23,9 +23,6 @@ _CHECKED = np.array([0, 0.07, 0.4, 0.84, 1])  # in each interval, where its poly
 _DENSE = np.linspace(0, 1, 33)  # for constraints, whose peaks may lie close beside a node
 _RUNAWAY = 1e3  # times a state's size, at which it is followed no further
 _STEPS = 2000
-# A control that changes by this share of its range at an edge has a switch there. Its time is known
-# well enough between intervals of this width: the objective is off by the square of that.
-_JUMP, _NARROW = 0.1, 2e-3
 # An error falls with this power of the width. An interval is cut into at most so many parts, which
 # aim this far below the tolerance.
 _ORDER, _MOST, _SPARE = 4, 8, 2
@@ -155,17 +152,17 @@ class Errors:
         for name in model.system.dynamics.controls:
             where = model.system.layout.slices[name]
             u = paths[:, :, where]
-            span = positive(np.maximum(np.ptp(u, axis=(0, 1)), _JUMP * model.nominal[where]))
+            span = positive(np.maximum(np.ptp(u, axis=(0, 1)), JUMP * model.nominal[where]))
             steps, wider = u[0, 1:] - u[-1, :-1], np.maximum(widths[1:], widths[:-1])
-            loose = wider > _NARROW
+            loose = wider > NARROW
             if model.system.counts[name] == 1:
                 # The bounds' duals give the switching function, whose slope gives what a switch
                 # that is half an interval off would cost.
                 push = np.abs(z[model.columns.slices[name]]).reshape(-1, len(widths)).T / widths
                 slope = 2 * (push[1:] + push[:-1]) / (widths[1:] + widths[:-1])
                 loose = slope * np.abs(steps) * wider**2 / 8 > SETTLED / 2 * objective
-                loose &= wider > _NARROW**2
-            found += _beside(model.mesh, steps, loose & (np.abs(steps) > _JUMP * span), span)
+                loose &= wider > NARROW**2
+            found += _beside(model.mesh, steps, loose & (np.abs(steps) > JUMP * span), span)
         return join(found)
 
     @property
@@ -181,7 +178,7 @@ class Errors:
             return None
         parts = np.ceil(np.minimum((_SPARE * excess) ** (1 / _ORDER), _MOST)).astype(np.intp)
         # A large error spoils the solution all around it, so the small ones there must wait.
-        parts[excess <= max(np.nan_to_num(excess.max(), posinf=1 / MESH) * _NARROW, 1 / _SPARE)] = 1
+        parts[excess <= max(np.nan_to_num(excess.max(), posinf=1 / MESH) * NARROW, 1 / _SPARE)] = 1
         mesh = self._model.mesh
         cell = np.searchsorted(mesh.edges, self._switches) - 1
         return Mesh(np.union1d(mesh.split(parts).edges, self._switches[parts[cell] == 1]))
@@ -192,7 +189,7 @@ def _beside(mesh: Mesh, steps: Floats, jumps: Mask, span: Floats) -> list[Floats
     steps, jumps = np.pad(steps, ((1, 1), (0, 0))), np.pad(jumps, ((1, 1), (0, 0)))
     (before, after), left, right = (steps[:-1], steps[1:]), jumps[:-1], jumps[1:]
     # A value between its neighbours' stands for a switch at the share that gives its mean.
-    between = (before * after > 0) & (np.minimum(abs(before), abs(after)) > _NARROW * span)
+    between = (before * after > 0) & (np.minimum(abs(before), abs(after)) > NARROW * span)
     between &= left | right
     cell, share = np.nonzero(between)[0], (after / (before + after))[between]
     around = np.round(16 * share[:, None] + [-1.5, 1.5]) / 16

@@ -134,7 +134,11 @@ class Refinement:
             model, solver, earlier, self.parameters, **settings
         )
         self.solves.append(found := OnMesh(model, problem.x0, problem.p, outcome, assembly))
-        if quick and not (found.converged or self._stopped(found)):
+        # Every remedy has failed on a coarser mesh, and Ipopt finds this one infeasible too.
+        hopeless = outcome.status is Status.LOCALLY_INFEASIBLE and any(
+            s.outcome.automatic and s.outcome.status is outcome.status for s in self.solves
+        )
+        if quick and not (found.converged or hopeless or self._stopped(found)):
             return self.on(model, earlier, audited=True)
         return found
 

@@ -95,7 +95,8 @@ class System:
             if self.varies(term):
                 raise ValueError(
                     f"The objective's term {name!r} still depends on time. Take its integral, its "
-                    "final value, or its values at some times: m.integral, m.final or m.at."
+                    "final value, or its values at some times: m.integral, m.final or m.at. For "
+                    "its peak, minimize a variable that a constraint keeps above it."
                 )
         rows = dict(zip(bodies, found[len(self.terms) :], strict=True))
         self.paths = {name: bodies[name] for name, body in rows.items() if self.varies(body)}

@@ -32,6 +32,7 @@ def _reduction(ufunc: np.ufunc) -> Callable[..., Array]:
 
 def _running(ufunc: np.ufunc) -> Callable[..., Array]:
     def running(a: Array, axis: Along = None) -> Array:
+        reductions.check_not_over_time(as_block(a))
         if axis is None and a.ndim > 1 and as_block(a).axes:
             raise TypeError("NumPy would flatten this, and pandas run down it. Pass axis=0 or 1.")
         a, axis = (a.ravel(), 0) if axis is None else (a, axis_number(a, axis))
@@ -136,6 +137,7 @@ def _diff(
     prepend: Operand | None = None,
     append: Operand | None = None,
 ) -> Array:
+    reductions.check_not_over_time(as_block(a))
     if n < 0:
         raise ValueError(f"The order of a difference cannot be {n}.")
     if n and (prepend is not None or append is not None):

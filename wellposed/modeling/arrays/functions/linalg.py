@@ -26,6 +26,7 @@ from wellposed.modeling.arrays.functions.moving import (
     stack,
 )
 from wellposed.modeling.arrays.functions.register import array, implements, view
+from wellposed.modeling.arrays.reductions import check_not_over_time
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -102,6 +103,7 @@ def _convolve(a: Array, v: Any, mode: str = "full") -> Array:
 def _norm(
     x: Array, ord: Any = None, axis: int | tuple[int, ...] | None = None, keepdims: bool = False
 ) -> Array:
+    check_not_over_time(as_block(x))
     gone = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord is None or ord == (2 if len(gone) == 1 else "fro"):
         if len(gone) < x.ndim or keepdims or not x.size:
