@@ -54,7 +54,7 @@ def warm_up():
     m = wp.Model()
     m.minimize(ca.sumsqr(m.variable("x", 2, lower=1)))
     m.constraint("sum", ca.sum1(m["x"]) >= 3)
-    wp.audit(m.solve("piqp"))
+    wp.audit(m.solve("piqp")), m.solve()
 
 
 def measure(path):

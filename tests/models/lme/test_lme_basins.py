@@ -1,8 +1,10 @@
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from tqdm import tqdm
 
 import wellposed as wp
 from wellposed.models.lme import LMEWarning, SampleError, baselines
@@ -167,5 +169,6 @@ def test_pre_images_of_a_constrained_model_are_feasible(tmp_path):
 
 def test_a_long_fit_shows_its_progress(camel, known, capsys, monkeypatch):
     monkeypatch.setattr("wellposed.models.lme.estimator._PATIENCE", 1e-9)
+    monkeypatch.setattr("wellposed._parallel.tqdm", partial(tqdm, mininterval=0))
     wp.LME().fit(camel.X, camel.f, **known)
     assert "LME" in capsys.readouterr().err
