@@ -46,6 +46,23 @@ def _candidates(at: Point, given: Floats | None, tolerance: float) -> Iterator[t
     yield estimate(at, tolerance) if at.finite else np.zeros(len(at.lower)), True
 
 
+def without_cancelling(at: Point, y: Floats, tolerance: float) -> Floats:
+    """y, or smaller multipliers that do as well.
+
+    Inequalities that leave no room between them, as x <= 4 and x >= 4 do, can push against each
+    other with any force, and an interior-point method makes that huge.
+    """
+
+    def force(y: Floats) -> float:
+        return float((np.abs(y) * at.steepness)[~at.equal].max(initial=0))
+
+    if not force(y) > CLEAR * np.abs(at.gradient) @ at.size > 0:
+        return y
+    other = np.where(at.equal | (y != 0), estimate(at, tolerance), 0)
+    smaller = CLEAR * force(other) < force(y)
+    return other if smaller and Balance(at, other, tolerance).worst <= tolerance else y
+
+
 def completed(at: Point, y: Floats, tolerance: float) -> Floats:
     """The rows' multipliers, followed by those that the active bounds then need."""
     m = at.problem.m

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from wellposed._interrupt import OutOfTime, deadline
+from wellposed.kkt.multipliers import without_cancelling
 from wellposed.kkt.quadratic_model import curved_rows
 from wellposed.nlp.problem import Result
 from wellposed.nlp.status import Status
@@ -51,9 +52,10 @@ def check_optimality(plan: Plan, result: Result, solve: Attempting) -> Trial:
         return trial
     # The audit has confirmed the KKT point beside the solver's, so that is the answer.
     end = found.near.local
-    y, z = np.split(end.signed_multipliers + 0.0, [solve.problem.m])
-    exact = Result(end.at.x + 0.0, Status.FAILED, trial.judgement.message, y=y, z=z)
     with np.errstate(all="ignore"):
+        both = without_cancelling(end.at, end.signed_multipliers, tolerance)
+        y, z = np.split(both + 0.0, [solve.problem.m])
+        exact = Result(end.at.x + 0.0, Status.FAILED, trial.judgement.message, y=y, z=z)
         judged = restated(solve.problem, exact, tolerance)
         if judged.residuals.within(tolerance):
             if not found.near.within(MARGIN):
