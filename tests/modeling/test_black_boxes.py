@@ -257,3 +257,18 @@ def test_edited_code_of_the_same_name_is_another_function(bowl):
     m.constraint("near", first(x) <= 4)
     with pytest.raises(ValueError, match="replace=True"):
         m.constraint("near", bowl(2)(x) <= 4)
+
+
+def test_an_earlier_solution_is_not_judged_by_code_that_has_changed():
+    m, k, runs = wp.Model(), [1], []
+    x = m.continuous("x", lower=0, upper=9)
+    m.maximize(x)
+    m.constraint("c", wp.function(lambda x: k[0] * x * x)(x) <= 4)
+    for k[0] in (1, 4):
+        runs.append(m.solve())
+    assert [s.verdict for s in runs] == [V.LOCAL_OPTIMUM] * 2
+    assert [s.value(2 * x) for s in runs] == pytest.approx([4, 2])
+    assert runs[1].to_frame().value["c"] == pytest.approx(4) and "no longer" in repr(runs[0])
+    for use in (runs[0].to_frame, lambda: wp.audit(runs[0], tolerance=1e-5)):
+        with pytest.raises(ValueError, match="no longer gives"):
+            use()

@@ -13,7 +13,7 @@ from wellposed.declaration import labels
 from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.shapes import unflatten
 from wellposed.frontend.rounding import Rounded
-from wellposed.modeling.answer import Answer
+from wellposed.modeling.answer import Answer, ChangedCodeError
 from wellposed.nlp.residuals import Residuals
 from wellposed.nlp.status import Status
 from wellposed.typeset.formula import Formula
@@ -174,6 +174,16 @@ def _constraints(s: Answer, shown: Rounded) -> Captioned:
 
 
 def solution_tables(s: Answer) -> list[Captioned]:
+    try:
+        s.check_boxes()
+    except ChangedCodeError as error:
+        facts = [["status", s.status.name], ["objective", f"{s.objective:.10g}"]]
+        facts.append(["note", str(error)])
+        values = [[name, summary(value)] for name, value in s.values.items()][:MAX_ROWS]
+        return [
+            (f"Solution of {s.declaration.name!r}", [], facts),
+            ("", ["variable", "value"], values),
+        ]
     shown, declared = Rounded(s), s.declaration
     grids: list[Captioned] = []
 

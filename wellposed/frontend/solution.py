@@ -96,6 +96,7 @@ class Solution(Answer, Generic[Solved]):
 
         Where kinks were rewritten, they are those of `Model.reformulated`, which has gradients.
         """
+        self.check_boxes()
         smooth, inner = reformulated(self.declaration, self._p), self.outcome.inner
         judged, found = self.examined()
         if judged.columns.size > (smooth or self.declaration).columns.size:  # at corners or knots

@@ -16,14 +16,17 @@ from wellposed.declaration.declaration import Declaration
 from wellposed.declaration.labels import TABLES
 from wellposed.declaration.parts import Constraint, is_held
 from wellposed.declaration.shapes import shape_of, unflatten
+from wellposed.expressions.boxes import calls_in
 from wellposed.modeling import arrays
 from wellposed.modeling.arrays.block import as_block
 from wellposed.modeling.evaluation_errors import not_a_number
 from wellposed.modeling.examining import Examined, examined_outcome
 from wellposed.modeling.history import History
+from wellposed.nlp.differences import with_boxes
 from wellposed.nlp.point import Point
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.status import Status
+from wellposed.nlp.tolerances import CLEAR, HIDDEN_ROUNDING
 from wellposed.strategy.outcome import Outcome
 from wellposed.verify import integers
 from wellposed.verify.verdict import Verdict
@@ -31,6 +34,10 @@ from wellposed.verify.verdict import Verdict
 
 def _duals(part: Any, multipliers: Floats) -> Floats:
     return np.where(is_held(part), multipliers, np.abs(multipliers)) + 0.0
+
+
+class ChangedCodeError(ValueError):
+    """A black box reads something that has changed since the solve."""
 
 
 class Answer:
@@ -46,6 +53,7 @@ class Answer:
         self.residuals, self.attempts = outcome.residuals, outcome.attempts
         self.iterations, self.evaluations = outcome.iterations, outcome.evaluations
         self.build_time, self.solve_time = assembly + outcome.build_time, outcome.solve_time
+        self._box_values = self._of_boxes()
         if self.status is Status.EVALUATION_ERROR:
             # Second derivatives count only if a solver asked for them.
             hessians = "hessian" in vars(self.problem.functions.evaluator)
@@ -55,11 +63,32 @@ class Answer:
             worst = [f"{name!r} by {amount:.3g}" for name, amount in list(violated.items())[:5]]
             more = f" and {len(violated) - 5} more" if len(violated) > 5 else ""
             self.message = f"{self.message.rstrip('.')}. Violated: {', '.join(worst)}{more}."
+        if self._box_values is not None and outcome.automatic and self.status is Status.CONVERGED:
+            self.examined()  # while the code is still what was solved
+
+    def _of_boxes(self) -> tuple[Floats, Floats] | None:
+        """The black boxes' results here, and their noise."""
+        own = with_boxes(self.problem) if self.declaration.boxes else None
+        if own is None:
+            return None
+        return own.boxes.values(self.outcome.x, self._p), own.boxes.known_noise
+
+    def check_boxes(self) -> None:
+        """Raise if a black box is no longer the function that this solve had."""
+        if self._box_values is not None and (found := self._of_boxes()) is not None:
+            (then, noise), now = self._box_values, found[0]
+            if not np.allclose(now, then, HIDDEN_ROUNDING, CLEAR * noise, equal_nan=True):
+                raise ChangedCodeError(
+                    f"The black box {self.declaration.boxes[0]!r} no longer gives what it did in "
+                    "this solve, so only the values, objective and duals can be read. Pass what "
+                    "changes to it as an argument, from m.data."
+                )
 
     def examined(self, tolerance: float | None = None) -> Examined:
         """What `verdict` and `wp.audit` rest on, by default at the `tolerance` of the status."""
         tolerance = tolerance or self.outcome.tolerance
         if self._examined is None or self._examined[0] != tolerance:
+            self.check_boxes()
             with interruptible():
                 found = examined_outcome(self.declaration, self.problem, self.outcome, tolerance)
             self._examined = tolerance, found
@@ -115,6 +144,7 @@ class Answer:
     @property
     def terms(self) -> dict[str, float]:
         """The value of each term of the objective."""
+        self.check_boxes()
         terms = self.declaration.terms
         values = self.declaration.evaluate(list(terms.values()), self.outcome.x, self._p)
         return {name: value.item() for name, value in zip(terms, values, strict=True)}
@@ -122,11 +152,14 @@ class Answer:
     @cached_property
     def history(self) -> History:
         """The iterates, with the objective and the violation at each."""
+        self.check_boxes()
         return History(self.declaration, self.problem, self.outcome.steps)
 
     def own(self, expression: ca.MX, what: str) -> ca.MX:
         """An `expression` in the symbols of what was solved. Errors call it `what`."""
         self.declaration.symbols_in(expression, what)
+        if self._box_values is not None and calls_in([expression]):
+            self.check_boxes()
         return expression
 
     def value(self, expression: Any) -> Any:
@@ -189,6 +222,7 @@ class Answer:
         """
         if tolerance is None and self.status is Status.CONVERGED:
             return {}
+        self.check_boxes()
         at, declared, limit = Point(self.problem, self.outcome.x), self.declaration, tolerance or 0
         with np.errstate(all="ignore"):
             amounts = at.violation
@@ -215,6 +249,7 @@ class Answer:
 
     def _records(self) -> list[export.Record]:
         declared, outcome = self.declaration, self.outcome
+        self.check_boxes()
         rows, records = self.problem.constraints(outcome.x), []
         groups: list[tuple[Any, ...]] = [
             ("variable", declared.variables, declared.columns, outcome.x, outcome.z),

@@ -176,6 +176,11 @@ class Boxes:
         self._noise = noise, float(np.clip((noise / positive(change)).max(), _EPSILON, _NOISIEST))
         return self._noise
 
+    @property
+    def known_noise(self) -> Floats:
+        """Each result's noise, as far as it has been measured."""
+        return np.zeros(len(self.uses)) if self._noise is None else self._noise[0]
+
     def slopes(self, x: Floats, p: Floats) -> Floats:
         x = self._inside(x, p)
         if self._arguments:
