@@ -301,3 +301,74 @@ def test_a_control_does_not_overshoot_where_it_switches():
     s = m.solve()
     assert s.objective == pytest.approx(4 - 8**0.5, rel=1e-5)
     assert s.at("u", np.linspace(1.6, 1.8, 20_001)).max() < 1e-6
+
+
+def filling(rate):
+    m = wp.Model()
+    t, w = m.time(0, m.data("H", 2.0)), m.continuous("w", lower=0.1, upper=1.9, start=0.5)
+    x, _ = m.state("x", initial=0), m.data("other", 1.5)
+    m.ode(x, rate(t, x, w))
+    m.minimize((m.final(x) - m["other"]) ** 2 + (w - 0.7) ** 2 / 100)
+    return m
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        lambda t, x, w: np.where(t < w, 1, 0),
+        lambda t, x, w: np.where(x < w, 1, 0.5),
+        lambda t, x, w: np.floor(t / w) / 4,
+        lambda t, x, w: t % w,
+    ],
+)
+def test_a_jump_that_an_unknown_moves_decides_nothing(rate):
+    s = filling(rate).solve(intervals=50)
+    assert s.verdict != "LOCAL_OPTIMUM"
+    assert s.status != "CONVERGED" or "jump" in wp.audit(s).summary
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [lambda t, x, w: np.where(t < w, (w - t) ** 2, 0), lambda t, x, w: np.where(x < 9, w, 0)],
+)
+def test_a_switch_without_a_jump_and_a_jump_that_is_not_met_do_no_harm(rate):
+    assert filling(rate).solve().verdict == "LOCAL_OPTIMUM"
+
+
+def test_data_that_moves_a_jump_has_no_derivative():
+    m = filling(lambda t, x, w: np.where(t < 1, w, 0))
+    s = m.solve()
+    with pytest.warns(UserWarning, match="by H are NaN"):
+        found = wp.sensitivity(s)
+    assert s.verdict == "LOCAL_OPTIMUM" and np.isnan([found.objective["H"], found["w", "H"]]).all()
+    assert found["w", "other"] == pytest.approx(1 / 1.01)
+
+
+@pytest.mark.filterwarnings("ignore:.*declared already")
+def test_an_edit_takes_effect_or_is_refused_whole():
+    m = cart()
+    m.minimize(m.integral(m["u"] ** 2))
+    for edit, cause in [
+        (lambda: m.state("x", initial=0), "final value already"),
+        (lambda: m.state("x", upper=0.5, initial=[1, 2], replace=True), "shape"),
+        (lambda: m.integer("u", replace=True), "function of time"),
+        (lambda: m.continuous("u"), "function of time"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            edit()
+    assert m.solve().objective == pytest.approx(1.5)
+    for days in (2, 4):
+        m.time(2_460_000.5, 2_460_000.5 + days, replace=True)
+        assert m.solve().objective == pytest.approx(12 / days**3)
+
+
+def test_a_stored_solution_is_a_start():
+    m = wp.Model()
+    m.time(0, m.continuous("T", lower=0.1, start=3))
+    x, u = m.state("x", ["a", "b"], initial=0, final={"a": 1, "b": 2}), m.control("u", ["a", "b"])
+    m.ode(x, u)
+    m.minimize(m.integral((u**2).sum()) + m["T"])
+    s = m.solve()
+    first = m.solve("ipopt", start=s.to_dict(), intervals=4, max_iter=0)
+    assert first.at("x", s["T"] / 2).tolist() == pytest.approx([0.5, 1], abs=1e-3)
+    assert first.objective == pytest.approx(2 * 5**0.5, rel=1e-3)

@@ -113,3 +113,24 @@ def test_displays_leave_the_big_m_out(plant):
     assert "closed.upper off" in shown and "least_run active" in shown
     table = " ".join(repr(wp.sensitivity(s)).split())
     assert "derivative of by need by least objective 0 1" in table
+
+
+def test_a_condition_stays_a_binary(plant):
+    with pytest.raises(ValueError, match="must stay a binary"):
+        plant.continuous("opened", lower=0, upper=1, replace=True)
+    assert plant.relaxed().solve().objective < plant.solve().objective
+
+
+@pytest.mark.parametrize("logic", [False, True])
+def test_opposite_inequalities_do_not_push_against_each_other(logic):
+    m = wp.Model()
+    x, z = m.continuous("x", lower=0, upper=10), m.binary("z") if logic else 0
+    m.minimize((x - 1) ** 2 + x**4 / 64 - 30 * z)
+    if logic:
+        m.constraint("c", x == 4, when=z)
+    else:
+        m.constraint("c.lower", x >= 4)
+        m.constraint("c.upper", x <= 4)
+    s = m.solve()
+    for found in (s, wp.audit(s)):
+        assert (found.dual("c.lower"), found.dual("c.upper")) == pytest.approx((10, 0), abs=1e-6)

@@ -116,7 +116,7 @@ class Audit:
         sentences += filter(
             None, [outside_tables(source(declared), at.x[: columns.size], at.problem.p)]
         )
-        sentences += [found.remark] * bool(found.remark and found.reason is not Reason.COARSE_MESH)
+        sentences += [found.remark] * bool(found.remark and found.reason not in wording.REMARKED)
         if self.verdict is Verdict.INFEASIBLE:
             if found.reason is not Reason.FRACTIONAL or self._hopeless:
                 sentences += (

@@ -32,6 +32,7 @@ from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import reach
 from wellposed.reductions.reformulation import Reformulated
 from wellposed.verify.constraint_qualification import activity
+from wellposed.verify.finding import Reason
 
 MAX_CHOSEN = 5000  # rows of the table, which has their square in entries
 _OFF_CENTRE = 0.1  # A fit may miss its optimum by this many standard errors without a warning.
@@ -71,6 +72,8 @@ def covariance(
     chosen = _chosen(solution, of)
     r, J = _linearized(solution, residuals)
     examined, tolerance = solution.examined(), solution.outcome.tolerance
+    if examined.found.reason is Reason.JUMP:
+        raise ValueError(examined.found.remark)
     size = examined.found.at.size
     J.resize(len(r), len(size))  # Kinks add variables.
     lengths = np.sqrt(np.bincount(J.indices, J.data**2, len(size)))

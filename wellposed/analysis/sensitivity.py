@@ -22,6 +22,7 @@ from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.differentiate import gradient, jtimes
 from wellposed.frontend.display import summary
 from wellposed.frontend.solution import Solution
+from wellposed.frontend.trajectory import Trajectory
 from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import EXACT, TOLERANCE
@@ -58,7 +59,17 @@ class Sensitivity(Tabulated):
         # The envelope theorem: only the Lagrangian's direct dependence on p counts.
         slopes = Compiled(self._inputs, ca.densify(gradient(self._lagrangian, functions.p)))
         known = slopes(*self._values[:2], found.known(local.y + local.step[1])[:m])
-        self.objective: dict[str, Any] = declared.inputs.split(declared.sign * known + 0.0)
+        self._unseen = np.zeros(len(known))  # NaN for the data whose effect a mesh hides
+        if isinstance(solution, Trajectory) and (moving := solution.movers[1]).any():
+            self._unseen[moving] = np.nan
+            names = listing(declared.inputs.labels(np.flatnonzero(moving)))
+            warnings.warn(
+                f"The derivatives by {names} are NaN: the time of a jump in the equations depends "
+                "on that. Solve again with other values, as wp.sweep does.",
+                stacklevel=4,
+            )
+        known = declared.sign * known + self._unseen
+        self.objective: dict[str, Any] = declared.inputs.split(known)
         if doubt := self._doubt_about_value():
             warnings.warn(doubt, stacklevel=3)
 
@@ -147,7 +158,7 @@ class Sensitivity(Tabulated):
             doubt = f"the active set changes here, at {self._names(kinked)}"
         if doubt:
             doubt = f"Derivatives by {parameter!r} hold on one side at most: {doubt}."
-        return (dx, dy), doubt
+        return (dx + self._unseen[where], dy + self._unseen[where]), doubt
 
     def _doubt_about_value(self) -> str:
         """With dependent rows the duals are not unique, and so the envelope may have a corner."""

@@ -75,6 +75,8 @@ _GROUNDS = {
     "to the active constraints, but no better feasible point was found that way.",
 }
 
+REMARKED = Reason.COARSE_MESH, Reason.JUMP  # The remark of the finding says it all.
+
 
 def listing(labels: Sequence[str]) -> str:
     """A few labels, or how many entries each name has among them."""
@@ -97,7 +99,7 @@ def grounds(found: Finding, declared: Declaration, violated: dict[str, float]) -
         (worst, amount), others = next(iter(violated.items())), len(violated) - 1
         more = f", and {count(others, 'other constraint')} by less" if others else ""
         return f"The point is infeasible: it violates {worst} by {amount:.3g}{more}."
-    if found.reason is Reason.COARSE_MESH:
+    if found.reason in REMARKED:
         return found.remark
     if not np.isfinite(at.x).all():
         return "The point cannot be judged: it is itself NaN or infinite."

@@ -166,6 +166,8 @@ class Declaration(Parts):
                 self.symbols_in(term, f"Term {name!r}")
             for name, constraint in self.constraints.items():
                 self.symbols_in(constraint.body, f"Constraint {name!r}")
+            if self.dynamics:
+                self.symbols_in(self.dynamics.end - self.dynamics.begin, "The horizon")
 
     @cached_property
     def _bounds(self) -> list[Floats]:

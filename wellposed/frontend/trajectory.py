@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from wellposed._types import Floats
+from wellposed._display import some
+from wellposed._types import Floats, Mask
 from wellposed.declaration import labels, shapes
 from wellposed.frontend.solution import Solution, Solved
 from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.examining import Examined
-from wellposed.modeling.time import functionals
+from wellposed.modeling.time import functionals, jumps
 from wellposed.modeling.time.refining import OnMesh, Refinement
 from wellposed.verify.finding import Reason
 from wellposed.verify.verdict import Verdict
@@ -26,6 +27,10 @@ _PLAIN = dict.fromkeys(("callback", "max_iter", "time_limit", "options")) | {
     "reformulate": True,
     "tol": 1e-8,
 }
+_JUMP = (
+    "Nothing is decided: the equations jump at a time that depends on %s, and derivatives on a "
+    "mesh do not see that. Smooth the jump, as with np.tanh, or fix its time and sweep over that."
+)
 
 
 class Trajectory(Solution[Solved]):
@@ -55,6 +60,11 @@ class Trajectory(Solution[Solved]):
         return float(self.on_mesh.errors.states.max())
 
     @cached_property
+    def movers(self) -> tuple[Mask, Mask]:
+        """The unknowns, and the data, on which the time of a jump in the equations depends."""
+        return jumps.movers(self.on_mesh.model, self.outcome.x, self._p)
+
+    @cached_property
     def _mesh_check(self) -> tuple[bool, str]:
         """Whether the mesh is fine enough, and a sentence on that."""
         found, other = self.on_mesh, self.on_mesh.coarse
@@ -81,6 +91,12 @@ class Trajectory(Solution[Solved]):
         if found.verdict not in (Verdict.LOCAL_OPTIMUM, Verdict.UNDECIDED) or not found.at.finite:
             remark = f"This is about the mesh of {self.on_mesh.model.mesh.intervals} intervals."
             return Examined(declared, replace(found, remark=remark))
+        model = self.on_mesh.model
+        if (moving := self.movers[0] & (model.limits[0] < model.limits[1])).any():
+            names = some(model.system.layout.labels(np.flatnonzero(moving)))
+            return Examined(
+                declared, replace(found, reason=Reason.JUMP, convex="", remark=_JUMP % names)
+            )
         passes, remark = self._mesh_check
         reason = found.reason if passes else Reason.COARSE_MESH
         return Examined(declared, replace(found, reason=reason, convex="", remark=remark))

@@ -44,7 +44,7 @@ def _same_rows(old: Constraint, new: Constraint) -> bool:
     return alike and same_graph(old.body, new.body)
 
 
-def _axes(shape: Axis | tuple[Axis, ...], what: str) -> tuple[Shape, Axes]:
+def declared_axes(shape: Axis | tuple[Axis, ...], what: str) -> tuple[Shape, Axes]:
     size, axes = labels.read_axes(shape, what)
     return shapes.limited(size, what), axes
 
@@ -138,7 +138,7 @@ class Builder:
         >>> wp.Model().continuous("ship", (["Seattle", "Austin"], 3), lower=0).shape
         (2, 3)
         """
-        new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
+        new = new_variable(name, *declared_axes(shape, f"variable {name!r}"), lower, upper, start)
         return self._declare_variable(name, new, replace)
 
     def integer(
@@ -155,7 +155,7 @@ class Builder:
 
         `name`, `shape`, `lower`, `upper`, `start` and `replace` are as for `continuous`.
         """
-        new = new_variable(name, *_axes(shape, f"variable {name!r}"), lower, upper, start)
+        new = new_variable(name, *declared_axes(shape, f"variable {name!r}"), lower, upper, start)
         return self._declare_variable(name, integrality.declared(name, new, start), replace)
 
     def binary(
@@ -167,7 +167,7 @@ class Builder:
         replace: bool = False,
     ) -> Array:
         """Add 0-or-1 unknowns. `name`, `shape`, `start` and `replace` are as for `continuous`."""
-        new = new_variable(name, *_axes(shape, f"variable {name!r}"), 0, 1, start)
+        new = new_variable(name, *declared_axes(shape, f"variable {name!r}"), 0, 1, start)
         return self._declare_variable(name, integrality.declared(name, new, start), replace)
 
     def data(
@@ -190,7 +190,9 @@ class Builder:
         """
         if shape is None:
             shape = () if value is None else shapes.axes_of(value, f"The value of {name!r}")
-        return self._declare_parameter(name, *_axes(shape, f"data {name!r}"), value, replace, True)
+        return self._declare_parameter(
+            name, *declared_axes(shape, f"data {name!r}"), value, replace, True
+        )
 
     def variable(
         self,
@@ -494,8 +496,24 @@ class Builder:
         else:
             self.edit().reshaped |= old is not None
 
-    def _declare_variable(self, name: str, new: Variable, replace: bool) -> Any:
+    def _check_role(self, name: str, new: Variable) -> None:
+        """A replacement must still suit what the model uses the variable for."""
+        dynamics, whole = self._parts.dynamics, new.integer is not None and np.all(new.integer)
+        if dynamics and name in dynamics.varying:
+            raise ValueError(f"{name!r} is a function of time. Give this variable another name.")
+        for condition in () if whole else self._parts.conditions.values():
+            if any(symbol.name() == name for symbol in ca.symvar(condition.switch)):
+                raise ValueError(
+                    f"{name!r} is the condition of {condition.name!r}, and must stay a binary. "
+                    "For the relaxation, use model.relaxed()."
+                )
+
+    def _declare_variable(
+        self, name: str, new: Variable, replace: bool, *, varying: bool = False
+    ) -> Any:
         old = self._earlier(name, "variable")
+        if old is not None and not varying:
+            self._check_role(name, new)
         alike = old is not None and old.is_array == new.is_array and _same_layout(old, new)
         if (
             alike
@@ -505,7 +523,7 @@ class Builder:
             warnings.warn(
                 f"Variable {name!r} is declared already, and this is the same unknown. In a loop, "
                 "give each its own name, or declare one array.",
-                stacklevel=3,
+                stacklevel=3 + varying,
             )
         else:
             self._place(name, old, new, replace)

@@ -47,6 +47,7 @@ class Reason(Enum):
     UNCONFIRMED = auto()
     NOISE = auto()  # The error of differences could turn the verdict.
     COARSE_MESH = auto()
+    JUMP = auto()  # An unknown moves a jump of the differential equations.
 
 
 _SUFFICIENT = ("VERTEX", "CURVED", "CURVED_ON_CONE", "CONVEX", "FLOOR", "MANIFOLD", "VALLEY")

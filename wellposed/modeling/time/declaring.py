@@ -1,8 +1,9 @@
 """Declaring time, states, controls and differential equations."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +11,12 @@ from numpy.typing import ArrayLike
 from wellposed._types import Floats
 from wellposed.declaration import shapes
 from wellposed.declaration.labels import Axis, Numbers
-from wellposed.declaration.parts import Constraint, Dynamics, Variable
+from wellposed.declaration.parts import Constraint, Dynamics, Parts, Variable
 from wellposed.declaration.symbols import note_varying, same_graph
 from wellposed.modeling import bounding
 from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.arrays.array import wrap
-from wellposed.modeling.builder import Builder, Term
+from wellposed.modeling.builder import Builder, Term, declared_axes, new_variable
 from wellposed.modeling.time import functionals
 
 Guess: TypeAlias = Numbers | Callable[[float], Numbers]
@@ -55,7 +56,7 @@ class DynamicBuilder(Builder):
         if old is None:
             note_varying(self.continuous(name).__MX__())
             self.edit().dynamics = Dynamics(name, *ends)
-        elif old.time != name or str(ends) != str([old.begin, old.end]):
+        elif old.time != name or not all(map(same_graph, ends, (old.begin, old.end))):
             if old.time != name or not replace:
                 raise ValueError(
                     f"Model {self.name!r} has its time {old.time!r} already. To change the "
@@ -86,27 +87,42 @@ class DynamicBuilder(Builder):
                 `NAME.initial` and `NAME.final`.
             start: A guess: a value, or a function of the share of the horizon, from 0 to 1.
         """
-        x = self._varying("states", name, shape, lower, upper, start, replace)
-        for side, value, end in [("initial", initial, self.initial), ("final", final, self.final)]:
-            key, chosen = f"{name}.{side}", x
-            if isinstance(value, Mapping):
-                value = {label: entry for label, entry in value.items() if entry is not None}
-                chosen, value = x.loc[list(value)], list(value.values())
-            elif isinstance(value, list | tuple) and any(entry is None for entry in value):
-                places = [k for k, entry in enumerate(value) if entry is not None]
-                chosen, value = x.iloc[places], [value[k] for k in places] or None
-            if value is not None:
-                given = block.conformed(
-                    block.as_block(value), chosen.shape, block.as_block(chosen).axes
-                )
-                if np.broadcast_shapes(given.shape, chosen.shape) != chosen.shape:
-                    raise ValueError(
-                        f"The {side} value of {name!r} must have shape {chosen.shape}."
-                    )
-                self.constraint(key, end(chosen) == wrap(given), replace=replace)
-            elif replace and key in self.constraints:
-                self.remove(key)
+        with self._all_or_nothing():
+            x = self._varying("states", name, shape, lower, upper, start, replace)
+            self._end_value(name, "initial", initial, replace)
+            self._end_value(name, "final", final, replace)
         return x
+
+    def _end_value(self, name: str, side: str, value: Any, replace: bool) -> None:
+        key, chosen = f"{name}.{side}", self[name]
+        if isinstance(value, Mapping):
+            value = {label: entry for label, entry in value.items() if entry is not None}
+            chosen, value = chosen.loc[list(value)], list(value.values())
+        elif isinstance(value, list | tuple) and any(entry is None for entry in value):
+            places = [k for k, entry in enumerate(value) if entry is not None]
+            chosen, value = chosen.iloc[places], [value[k] for k in places] or None
+        if value is not None:
+            given = block.conformed(
+                block.as_block(value), chosen.shape, block.as_block(chosen).axes
+            )
+            if np.broadcast_shapes(given.shape, chosen.shape) != chosen.shape:
+                raise ValueError(f"The {side} value of {name!r} must have shape {chosen.shape}.")
+            self.constraint(key, self._applied(side, chosen) == wrap(given), replace=replace)
+        elif key in self.constraints:
+            if not replace:
+                raise ValueError(
+                    f"State {name!r} has its {side} value already. To free it, pass replace=True."
+                )
+            self.remove(key)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        parts, frozen = Parts(**self._parts.copied()), self._frozen
+        try:
+            yield
+        except Exception:
+            self._parts, self._frozen = parts, frozen
+            raise
 
     def control(
         self,
@@ -236,8 +252,9 @@ class DynamicBuilder(Builder):
         if name in self.variables and name not in getattr(dynamics, kind):
             raise ValueError(f"Model {self.name!r} has a variable named {name!r} already.")
         first = start(0.0) if callable(start) else start
-        x = self.continuous(name, shape, lower=lower, upper=upper, start=first, replace=replace)
+        new = new_variable(name, *declared_axes(shape, f"variable {name!r}"), lower, upper, first)
+        guess = None if start is None else tabulated(start, name, new)
+        x: Array = self._declare_variable(name, new, replace, varying=True)
         note_varying(self.variables[name].symbol)
-        guess = None if start is None else tabulated(start, name, self.variables[name])
         self._change(**{kind: {**getattr(dynamics, kind), name: guess}})
         return x

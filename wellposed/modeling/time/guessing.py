@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from scipy.integrate import LSODA
 
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats
+from wellposed.declaration import export
 from wellposed.declaration.declaration import Declaration, join
 from wellposed.declaration.labels import Values
 from wellposed.expressions.bridge import Buffered
@@ -38,7 +41,8 @@ class Guess:
 
     def __init__(self, declared: Declaration, start: Values | None, p: Floats) -> None:
         self._system = system = System.of(declared)
-        dynamics, layout, given = system.dynamics, system.layout, declared.by_name(start or {})
+        dynamics, layout, start = system.dynamics, system.layout, start or {}
+        given = _stored(declared, start) if export.is_document(start) else declared.by_name(start)
         x = declared.flat_point({k: v for k, v in given.items() if k not in system.counts})
         self._ends = np.tile(
             join(x[declared.columns.slices[name]] for name in layout.slices), (2, 1)
@@ -166,3 +170,18 @@ def _followed(
         return pd.Series(row, table.columns) if labelled else row.squeeze()
 
     return at
+
+
+def _stored(declared: Declaration, document: Any) -> dict[str, Any]:
+    """The values in `Solution.to_dict`, whose first axis is the time for states and controls."""
+    varying = System.of(declared).counts.keys() & document["variables"].keys()
+    axes = {n: (None,) * (n in varying) + own for n, own in declared.columns.axes.items()}
+    found: dict[str, Any] = export.stored(document, "variables", axes)
+    times = {name: np.array(document["variables"][name]["labels"][0], float) for name in varying}
+    every = join(times.values())
+
+    def at(own: Floats, values: Floats, share: float) -> Floats:
+        time = np.array([every.min() + share * np.ptp(every)])
+        return _between(own, values.reshape(len(own), -1), time).reshape(values.shape[1:])
+
+    return found | {name: partial(at, times[name], found[name]) for name in varying}
