@@ -127,7 +127,7 @@ def run(part: str, name: str, seed: int, truth: tuple) -> list[dict]:
         "iterations": lme.solution_.iterations,
         "CPU seconds": seconds,
         # The image of a fresh point is reachable, and the search is not told where it is from.
-        "residual": lme.preimage(lme.transform(X[seed : seed + 2])).residual.max(),
+        "residual": lme.preimage(lme.transform(X[:2])).residual.max(),
     }
     return [row | (profile(lme, s, name, basin, X, f) if part == "curves" else {})]
 

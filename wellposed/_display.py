@@ -1,6 +1,7 @@
 """Small tables for terminals and notebooks. Every cell stays text."""
 
 import html
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar, overload
@@ -17,6 +18,12 @@ def some(items: Sequence[str], shown: int = 4) -> str:
     """The first few items, and how many more there are."""
     more = f" and {len(items) - shown:,} more" if len(items) > shown else ""
     return ", ".join(items[:shown]) + more
+
+
+def on_scale(value: float, scale: float) -> str:
+    """With four digits, or as many more as show a thousandth of `scale`."""
+    more = math.log10(abs(value) / scale) if 0 < scale < abs(value) < math.inf else 0
+    return f"{value:.{min(4 + int(more), 17)}g}"
 
 
 def quoted(names: Sequence[object], shown: int = 12) -> str:

@@ -1,6 +1,7 @@
 """Label samples with their basins: by the neighbour graph, and by descent where it is in doubt."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from wellposed.landscapes.space import lifted, nearest, radii, unit
 
 STEPS = 12  # of descent for each sample, on average, beyond which labels hardly improve
 _MOST_DESCENTS = 1500
+# A check follows so many samples, for so many steps on average, and excuses this share of them.
+_FOLLOWED, _ALL_THE_WAY, _FEW = 60, 40, 0.02
 _STRIDE = 0.03  # the longest step in two inputs; a longer one cuts the corners of a curved path
 _TRUST = 0.2  # the doubt about a sample that has not moved, even if all around it agree
 
@@ -75,6 +78,40 @@ def label(
         doubt[i[stalled[rows[i]] | ~down.any(axis=1)]] = -1
     stalled[rows[doubt > 0.5]] = True  # most of those around it lead elsewhere
     return joins[guides], known[guides] >= drawn, lost[guides] | stalled
+
+
+def checked(
+    probe: Probe,
+    U: Floats,
+    f: Floats,
+    minima: Indices,
+    reach: Floats,
+    labels: tuple[Indices, Mask],
+    trusted: Mask,
+    **given: Any,
+) -> tuple[Indices, Mask, float]:
+    """Follow a few `trusted` samples all the way down, and label all again if many were wrong.
+
+    The graph can be wrong throughout a region, where no neighbour disagrees. Return the labels, as
+    `label` does for the first rows of U, and the share of the few whose label is still wrong.
+    """
+    (basins, joined), rows, cost = labels, np.flatnonzero(trusted), U.shape[1] + 1
+    few, limit = np.random.default_rng(0).permutation(rows)[:_FOLLOWED], probe.limit
+    order = np.append(few, np.setdiff1d(np.arange(len(f)), few))
+    probe.limit = min(limit, probe.used + _ALL_THE_WAY * cost * len(few))
+    ends, _, lost = label(
+        probe, U[order], f[order], order.argsort()[minima], reach, samples=len(few), **given
+    )
+
+    def wrong(basins: Indices) -> float:
+        return float(np.mean((basins[few] != ends) & ~lost))
+
+    if wrong(basins) > _FEW:
+        probe.limit = min(limit, probe.used + _ALL_THE_WAY * cost * _MOST_DESCENTS)
+        again, joins, stray = label(probe, U, f, minima, reach, samples=len(basins), **given)
+        if wrong(again := np.where(taken := trusted & ~stray, again, basins)) < wrong(basins):
+            basins, joined = again, np.where(taken, joins, joined)
+    return basins, joined, wrong(basins)
 
 
 def _downhill(probe: Probe, U: Floats, f: Floats) -> Floats:

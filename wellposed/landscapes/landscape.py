@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from wellposed._parallel import progress_bar
 from wellposed._types import Floats, Indices, Mask
 from wellposed.frontend.model import Model
 from wellposed.frontend.solution import Solution
-from wellposed.landscapes.basins import STEPS, label
+from wellposed.landscapes.basins import STEPS, checked, label
 from wellposed.landscapes.descent import End, check_gradient, descend
 from wellposed.landscapes.model import EVALUATIONS_PER_SOLVE, ModelObjective
 from wellposed.landscapes.passes import Passes, find_passes
@@ -277,10 +277,7 @@ class Landscape:
         minima = np.append(np.arange(k), n + np.arange(len(rest)))
         reach = np.broadcast_to(s.radius, len(self.lower))[box.free] / box.width
         probe.limit = min(probe.limit, probe.used + STEPS * (U.shape[1] + 1) * n)
-
-        def fold(U: Floats) -> Floats:
-            return box.to_unit(s.symmetry.fold(box.from_unit(U))) if s.symmetry else U
-
+        fold = partial(_folded, box, s.symmetry)
         basins, joined, lost = label(probe, U, f, minima, reach, drawn=k, samples=n, fold=fold)
         # The merge tree may lack the minimum, or the copy of one, that a lost sample descends to.
         lost &= hidden or s.symmetry is not None
@@ -457,17 +454,52 @@ class Samples:
             self._uniform(count, None, self.n_jobs, self.allowance // 10) if count >= 50 else None
         )
 
-    @cached_property
+    @property
     def measured(self) -> Passes:
         """The passes for a fit, measured once with most of the allowance."""
-        return self._passes(self.allowance * 17 // 20, self.n_jobs)
+        return self._measured[0]
 
-    def _passes(self, budget: int, n_jobs: int | None) -> Passes:
+    @cached_property
+    def _measured(self) -> tuple[Passes, int]:
+        return self._passes(self.allowance * 4 // 5, self.n_jobs)
+
+    @cached_property
+    def checked_basins(self) -> tuple[Indices | None, Mask | None, float]:
+        """`basins` and `joined` after a check on f, and the share of them that it finds wrong.
+
+        It takes at most a twentieth of the allowance, and what the passes have left of theirs.
+        """
+        spent = self._measured[1] if "_measured" in vars(self) else self.allowance * 4 // 5
+        limit, k, n = self.allowance * 17 // 20 - spent, len(self.minima), len(self.f)
+        probe = self.landscape.probe(limit=limit, n_jobs=self.n_jobs, step=self.step)
+        if self.basins is None or self.joined is None or self.lost is None or self.undrawn is None:
+            return self.basins, self.joined, 0.0
+        box, symmetry = probe.box, self.symmetry
+        U, reach = box.to_unit(self.X), np.broadcast_to(self.radius, len(self.lower))
+        reach = reach[box.free] / box.width
+        trusted = ~self.lost & (radii(U[self.minima], U[:, None], reach, box.period) > 1).all(
+            axis=1
+        )
+        if not trusted.any() or k == 1 or len(self.undrawn) >= limit:
+            return self.basins, self.joined, 0.0
+        return checked(
+            probe,
+            np.vstack([U, box.to_unit(self.undrawn)]),
+            np.append(self.f, probe.in_box(self.undrawn) if len(self.undrawn) else []),
+            np.append(self.minima, n + np.arange(len(self.undrawn))),
+            reach,
+            (self.basins, self.joined),
+            trusted,
+            drawn=k,
+            fold=partial(_folded, box, symmetry),
+        )
+
+    def _passes(self, budget: int, n_jobs: int | None) -> tuple[Passes, int]:
         probe = self.landscape.probe(limit=budget, n_jobs=n_jobs, step=self.step)
         U, terrain = probe.box.to_unit(self.X[self.minima]), self.landscape.terrain(probe)
         ends = [End(u, f, True) for u, f in zip(U, self.f[self.minima], strict=True)]
         copies = Copies(terrain, self.symmetry) if self.symmetry else None
-        return find_passes(terrain, ends, copies, self._routes(terrain))
+        return find_passes(terrain, ends, copies, self._routes(terrain)), probe.used
 
     def _routes(self, terrain: Terrain) -> Routes:
         X = self.symmetry.fold(self.X) if self.symmetry else self.X
@@ -495,7 +527,7 @@ class Samples:
             n_jobs: Worker processes, as in joblib.
         """
         budget = _PASS_BUDGET * self.X.shape[1] if budget is None else budget
-        heights = self._passes(budget, n_jobs).heights
+        heights = self._passes(budget, n_jobs)[0].heights
         if np.isposinf(heights).any():
             a, b = self.X[self.minima[np.argwhere(np.isposinf(heights))[0]]]
             probe = self.landscape.probe()
@@ -516,6 +548,10 @@ class Samples:
         if self.failures:
             text += f"; {self.failures:,} failed, the first {self.first_failure}"
         return f"<{text}>"
+
+
+def _folded(box: Box, symmetry: Symmetry | None, U: Floats) -> Floats:
+    return box.to_unit(symmetry.fold(box.from_unit(U))) if symmetry else U
 
 
 def _check_counts(n_neighbours: int, n_others: int) -> None:

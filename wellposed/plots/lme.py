@@ -20,6 +20,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.tri import Triangulation
 from numpy.typing import ArrayLike
 
+from wellposed._display import on_scale
 from wellposed._types import Floats
 from wellposed.landscapes import Landscape
 from wellposed.models.lme.picture import Pair, Picture
@@ -271,7 +272,7 @@ def _label_passes(ax: Axes, lme: Picture, floor: float) -> None:
             labels[peak, top - floor] = "unknown"
         elif abs(top - wanted) <= BARRIER_TOLERANCE * samples.typical_rise:
             about = "≈ " if samples.tree.estimated[gap] else ""
-            labels[peak, top - floor] = f"pass {about}{wanted:.4g}"
+            labels[peak, top - floor] = f"pass {about}{on_scale(wanted, samples.typical_rise)}"
     if not labels:
         return
     pixels = ax.transData.transform(list(labels))
@@ -449,7 +450,8 @@ def _parallel_coordinates(
         gaps = np.abs(np.delete(lines, position, axis=0) - lines[position])
         clearest = gaps.min(axis=0, initial=1).argmax()
         number(ax, (along[clearest], lines[position, clearest]), rank, (0, 0))
-    ticks = [f"{labels[j]}\n{X[:, j].min():.4g} to {X[:, j].max():.4g}" for j in telling]
+    ranges = [" to ".join(on_scale(end, np.ptp(x)) for end in (x.min(), x.max())) for x in X.T]
+    ticks = [f"{labels[j]}\n{ranges[j]}" for j in telling]
     ticks = ticks if len(ticks) <= _MOST_RANGES else [labels[j] for j in telling]
     ax.set_xticks(range(len(telling)), ticks, rotation=40, ha="right")
     ax.set_yticks([0, 1], ["least", "greatest"])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed._display import html_table, text_table
+from wellposed._display import html_table, on_scale, text_table
 from wellposed._types import Floats, Indices, Mask
 from wellposed.models.lme.maps import Map
 from wellposed.models.lme.samples import LabelledSamples
@@ -71,6 +71,7 @@ class Report:
         ceiling: Where steep walls are cut off, if f has them. Both R² are of the heights so cut.
         lifted: How many samples lie below their rim, and yet are drawn far above it.
         neighbours_lifted: How many of those are neighbours.
+        rise: How far f typically rises above a minimum, which sets the digits that are shown.
     """
 
     problems: tuple[str, ...]
@@ -103,6 +104,7 @@ class Report:
     ceiling: float | None = None
     lifted: int = 0
     neighbours_lifted: int = 0
+    rise: float = 0.0
 
     @property
     def cautions(self) -> dict[str, str]:
@@ -127,7 +129,7 @@ class Report:
             "lifted": self.lifted
             and f"samples below their rim that are drawn far outside their well: {self.lifted:,}",
             "ceiling": self.ceiling is not None
-            and f"steep walls are cut off at a ceiling of {self.ceiling:.4g}",
+            and f"steep walls are cut off at a ceiling of {on_scale(self.ceiling, self.rise)}",
         }
         return {topic: text for topic, text in said.items() if isinstance(text, str)}
 
@@ -173,7 +175,7 @@ class Report:
         if self.passes:
             rough = self.estimated or (False,) * len(self.passes)
             tops = [
-                "unknown" if h is None else "≈ " * about + f"{h:.4g}"
+                "unknown" if h is None else "≈ " * about + on_scale(h, self.rise)
                 for h, about in zip(self.passes, rough, strict=True)
             ]
             rows.insert(3, ("passes", ", ".join(tops[:_LISTED]) + ", ..." * (len(tops) > _LISTED)))
@@ -256,7 +258,7 @@ def agreement(samples: LabelledSamples, right: Mask, how: str) -> dict[str, Any]
     doubts = {
         "the table is too thin": samples.thin,
         "the search was incomplete": not samples.complete,
-        f"{samples.lost:.0%} of the samples lead to no known minimum": samples.lost > ROUGH,
+        f"{samples.lost:.0%} of the samples' basins are guesses": samples.lost > ROUGH,
     }
     if why := next((text for text, holds in doubts.items() if holds), None):
         return {"basin_agreement_by": f"{_UNTOLD}: {why}", "basin_agreement_samples": spread}
@@ -265,7 +267,7 @@ def agreement(samples: LabelledSamples, right: Mask, how: str) -> dict[str, Any]
         "basin_agreement": share,
         "basin_agreement_by": f"{how} {count:,} samples, against {samples.labelled_by}",
         "basin_agreement_samples": spread,
-        "agreement_margin": _margin(share, spread),
+        "agreement_margin": _margin(share, spread, samples.lost),
     }
 
 
@@ -273,10 +275,10 @@ def _plain(height: float, noise: float) -> float | None:
     return None if np.isnan(height) else 0.0 if abs(height) < noise else height
 
 
-def _margin(share: float, count: int) -> float:
-    """Return half the width of Agresti and Coull's 95 % interval for a share of some samples."""
+def _margin(share: float, count: int, guessed: float) -> float:
+    """Return half the width of Agresti and Coull's 95 % interval, plus the guessed share."""
     middle = (share * count + 2) / (count + 4)
-    return round(1.96 * (middle * (1 - middle) / (count + 4)) ** 0.5, 4)
+    return round(1.96 * (middle * (1 - middle) / (count + 4)) ** 0.5 + guessed, 4)
 
 
 def inspect(
@@ -359,9 +361,12 @@ def inspect(
         barrier_error=barrier_error,
         r2=r2,
         **told,
-        share_margin=_margin(0.5, len(samples.others)) if "basin_agreement" in told else None,
+        share_margin=_margin(0.5, len(samples.others), samples.lost)
+        if "basin_agreement" in told
+        else None,
         thin=samples.thin,
         ceiling=samples.top,
+        rise=float(samples.typical_rise),
         lifted=int(lifted.sum()),
         neighbours_lifted=int(np.sum(lifted[neighbours] & ~strayed)),
         estimated=() if passes is None else tuple(samples.tree.estimated.tolist()),

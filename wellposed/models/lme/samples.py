@@ -174,6 +174,7 @@ def from_landscape(
     """Label a landscape's samples with all that is known of them, and measure passes if asked."""
     passes = s.measured if measure and passes is None else passes
     land, fold = s.landscape, s.symmetry.fold if s.symmetry else np.asarray
+    basins, joins, wrong = s.checked_basins
     found = label_samples(
         fold(s.X),
         s.f,
@@ -181,7 +182,7 @@ def from_landscape(
         radius=s.radius,
         bounds=(s.lower, s.upper),
         passes=passes,
-        basins=s.basins,
+        basins=basins,
         periodic=land.periodic,
         max_minima=max_minima,
     )
@@ -198,7 +199,7 @@ def from_landscape(
         claimed[np.ix_(found.minima, found.minima)] = np.where(sure == tree.heights, sure, -np.inf)
         found = replace(found, undercut=s.undercut(claimed))
     partial = land.region or s.failures or land.ceiling < np.inf or s.symmetry
-    joined = False if s.joined is None else s.joined & (found.owner < 0)
+    joined = False if joins is None else joins & (found.owner < 0)
     return replace(
         found,
         joined=found.joined | joined,
@@ -208,7 +209,7 @@ def from_landscape(
         negated=land.negated,
         lost=0.0
         if s.lost is None
-        else float(s.lost[found.others].sum() / max(len(found.others), 1)),
+        else wrong + float(s.lost[found.others].sum() / max(len(found.others), 1)),
         symmetry=s.symmetry,
         cover=fold(s.fresh[0]) if partial and s.fresh else None,
         names=s.names,
