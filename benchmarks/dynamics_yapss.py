@@ -14,6 +14,7 @@ from _report import cpu_timed, table
 from yapss.math import cos, exp, sin
 
 INF, G = np.inf, 9.80665
+ENOUGH = 5  # seconds, after which no finer mesh is tried
 # Rates, the objective's end term and its integrand; then T, the ends, the bounds and the guess.
 PROBLEMS = {
     "brachistochrone": (
@@ -83,7 +84,7 @@ if __name__ == "__main__":
     for name in PROBLEMS:
         for segments in 2 ** np.arange(9):
             seconds, value = cpu_timed(partial(solve, name, int(segments)))
-            if (error := abs(value / optima[name] - 1)) <= 1e-5:
+            if (error := abs(value / optima[name] - 1)) <= 1e-5 or seconds > ENOUGH:
                 break
         rows.append({"YAPSS": name, "segments": segments, "error": error, "seconds": seconds})
     table(rows)

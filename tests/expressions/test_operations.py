@@ -161,3 +161,15 @@ def test_an_array_takes_the_ufunc_and_is_typeset(op):
     m.minimize(found)
     assert operation_at(found.__MX__())[0] is op
     assert "x_{0}" in m.latex() and "copysign" not in m.latex().replace(op.name, "")
+
+
+@each([op for op in RECORDS if op.step])
+def test_a_function_jumps_only_where_its_step_changes(op):
+    v, a = ca.SX.sym("v", 2), np.linspace(-3.3, np.pi, 6601)
+    node = (
+        ca.SX.unary(op.codes[0], v[0]) if op.arity == 1 else ca.SX.binary(op.codes[0], v[0], v[1])
+    )
+    both = ca.Function("f", [v], [node, op.step(node)]).map(len(a))
+    for line in ([a, 0 * a - 1.25], [0 * a + 1.25, a]):
+        value, step = (np.diff(part.full().ravel()) for part in both(np.array(line)))
+        assert not ((np.abs(value) > 0.5) & (step == 0)).any()

@@ -110,7 +110,7 @@ def calls_in(expressions: Sequence[ca.MX]) -> list[tuple[ca.MX, Call]]:
     """Each call of a box, inner ones first."""
     if not _calls:
         return []
-    nodes = graph.nodes(expressions, graph.codes("CALL"))
+    nodes = graph.nodes(expressions, graph.CALLS)
     return [(node, _calls[key]) for node in nodes if (key := hash(node.which_function())) in _calls]
 
 
@@ -145,7 +145,7 @@ def replaced(
     def edit(node: ca.MX, operands: list[ca.MX]) -> list[ca.MX] | None:
         return None if (found := make(node, operands)) is None else [found]
 
-    return graph.edited(expressions, graph.codes("CALL"), edit)
+    return graph.edited(expressions, graph.CALLS, edit)
 
 
 def stand_ins(expressions: Sequence[ca.MX]) -> tuple[list[ca.MX], list[tuple[BlackBox, Shapes]]]:

@@ -24,6 +24,7 @@ def codes(names: str) -> frozenset[int]:
     return frozenset(getattr(ca, f"OP_{name}") for name in names.split())
 
 
+CALLS = codes("CALL")
 _SELECTING = codes("PARAMETER GETNONZEROS RESHAPE TRANSPOSE VERTSPLIT HORZSPLIT VERTCAT HORZCAT")
 _GROWING = codes("ADD TWICE MUL DIV MTIMES GETNONZEROS RESHAPE TRANSPOSE PROJECT VERTCAT HORZCAT")
 _NOTABLE = codes("FLOOR CEIL SQRT HYPOT NORMF")

@@ -70,8 +70,14 @@ def _function(name: str, code: int, **fields: Any) -> Operation:
     return Operation(name, codes=(code,), **usual | fields)
 
 
+def _itself(node: Any) -> Any:
+    return node
+
+
 def _test(name: str, arity: int, code: int, **fields: Any) -> Operation:
-    return Operation(name, arity, codes=(code,), boolean=True, hides_nan=True, **fields)
+    return Operation(
+        name, arity, codes=(code,), boolean=True, hides_nan=True, step=_itself, **fields
+    )
 
 
 def _comparison(name: str, sign: str, code: int, **fields: Any) -> Operation:
@@ -86,7 +92,13 @@ def _remainder(name: str, code: int, nearest: bool, **fields: Any) -> Operation:
     fields["kink"] = partial(ranges.wraps, nearest=nearest)
     fields["ball"] = partial(balls.remainder, nearest=nearest)
     fields |= {"fails": lambda a, b: has_zero(b), "kink_name": "rounding"}
-    return Operation(name, 2, codes=(code,), **fields)
+    return Operation(
+        name,
+        2,
+        codes=(code,),
+        step=lambda node: ca.floor(node.dep(0) / node.dep(1) + nearest / 2),
+        **fields,
+    )
 
 
 def _extreme(name: str, code: int, sign: int) -> Operation:
@@ -181,7 +193,8 @@ define(
         interval=monotone(np.arctan), shape=sigmoid, ball=smooth(
             lambda u: u.atan(), lambda u, f: 1 / (1 + u * u), lambda u, f, d: -2 * u * d * d)),
     Operation("atan2", 2, "arctan2", codes=(ca.OP_ATAN2,), nl=(48,),
-        kink=ranges.on_cut, interval=ranges.angle, ball=balls.angle),
+        kink=ranges.on_cut, interval=ranges.angle, ball=balls.angle,
+        step=lambda node: ca.sign(node.dep(0))),
     _function("sinh", ca.OP_SINH, nl=(40,), scip=lambda m, a: (m.exp(a) - m.exp(-a)) / 2,
         interval=monotone(np.sinh), shape=shapes.steepening(math.inf), repeats=True,
         ball=smooth(lambda u: u.sinh(), lambda u, f: u.cosh(), lambda u, f, d: f)),
@@ -221,18 +234,19 @@ define(
         interval=turning(np.abs), shape=shapes.vee,
         ball=lambda a, b, i, j: balls.absolute(a, 1, i)),
     Operation("sign", 1, "sign", codes=(ca.OP_SIGN,), kink=lambda a, _: has_zero(a),
-        kink_name="sign", interval=monotone(np.sign),
+        kink_name="sign", step=_itself, interval=monotone(np.sign),
         ball=lambda a, b, i, j: Jet(exactly(order(a, None, i), a)),
         pyomo=lambda m, a: m.if_else(a > 0, 1, 0) - m.if_else(a < 0, 1, 0), repeats=True),
     Operation("copysign", 2, "copysign", codes=(ca.OP_COPYSIGN,), hides_nan=True,
         kink=lambda a, b: has_zero(a) | has_zero(b), kink_name="sign", interval=ranges.copied_sign,
-        ball=lambda a, b, i, j: balls.absolute(a, order(b, None, True), i)),
+        ball=lambda a, b, i, j: balls.absolute(a, order(b, None, True), i),
+        step=lambda node: ca.sign(node.dep(1))),
     _function("floor", ca.OP_FLOOR, latex=r"\left\lfloor # \right\rfloor", nl=(13,),
         kink=lambda a, _: ranges.meets(a, 0, 1), kink_name="rounding", interval=monotone(np.floor),
-        ball=lambda a, b, i, j: Jet(balls.floor(a, i))),
+        ball=lambda a, b, i, j: Jet(balls.floor(a, i)), step=_itself),
     _function("ceil", ca.OP_CEIL, latex=r"\left\lceil # \right\rceil", nl=(14,),
         kink=lambda a, _: ranges.meets(a, 0, 1), kink_name="rounding", interval=monotone(np.ceil),
-        ball=lambda a, b, i, j: Jet(-balls.floor(-a, i))),
+        ball=lambda a, b, i, j: Jet(-balls.floor(-a, i)), step=_itself),
     _remainder("fmod", ca.OP_FMOD, nearest=False, numpy="fmod", nl=(4,)),
     _remainder("remainder", ca.OP_REMAINDER, nearest=True),
 

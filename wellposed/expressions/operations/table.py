@@ -13,7 +13,7 @@ from typing import Any, Literal
 import casadi as ca
 import numpy as np
 
-from wellposed._types import Floats, Mask
+from wellposed._types import Expression, Floats, Mask
 from wellposed.expressions import graph
 from wellposed.expressions.operations.ball_forms import BallForm
 from wellposed.expressions.operations.interval_forms import IntervalForm, Range
@@ -59,6 +59,7 @@ class Operation:
     hides_nan: bool = False  # It can make a number of NaN.
     kink: Predicate | None = None  # whether it can have a kink or a jump, other than at an edge
     kink_name: str = ""
+    step: Callable[[Expression], Expression] | None = None  # of its node: constant between jumps
 
     interval: IntervalForm | None = None  # On half-lines, it gives the sign.
     ball: BallForm | None = None

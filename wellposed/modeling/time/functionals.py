@@ -10,9 +10,7 @@ import casadi as ca
 from wellposed._types import Floats
 from wellposed.declaration.parts import FUNCTIONALS
 from wellposed.declaration.symbols import uses_varying
-from wellposed.expressions.graph import codes, edited, nodes, numbers
-
-_CALL = codes("CALL")
+from wellposed.expressions.graph import CALLS, edited, nodes, numbers
 
 
 def applied(kind: str, operand: ca.MX, time: ca.MX, samples: Floats | None = None) -> ca.MX:
@@ -35,7 +33,7 @@ def kind_of(call: ca.MX) -> str | None:
 
 
 def holds_any(expression: ca.MX) -> bool:
-    return any(map(kind_of, nodes([expression], _CALL)))
+    return any(map(kind_of, nodes([expression], CALLS)))
 
 
 def replaced(
@@ -48,7 +46,7 @@ def replaced(
             return None
         return [by(kind, operands[0], numbers(operands[2]) if kind == "at" else None)]
 
-    return edited(expressions, _CALL, edit)
+    return edited(expressions, CALLS, edit)
 
 
 def depends_on_time(expression: ca.MX) -> bool:

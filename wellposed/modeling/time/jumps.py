@@ -16,17 +16,11 @@ from wellposed.nlp.tolerances import MESH
 
 _HALVINGS = 45  # after which a continuous function's change is rounding error
 _ROUNDS = 16  # switches that are followed between two nodes
-# What stays constant between the jumps of an operation, from its node.
-_STEPS = {code: lambda node: node for op in TABLE if op.boolean for code in op.codes}
-_STEPS |= dict.fromkeys(graph.codes("FLOOR CEIL SIGN"), lambda node: node)
-_STEPS |= dict.fromkeys(graph.codes("FMOD"), lambda node: ca.floor(node.dep(0) / node.dep(1)))
-_STEPS |= dict.fromkeys(graph.codes("REMAINDER"), lambda n: ca.floor(n.dep(0) / n.dep(1) + 0.5))
-_STEPS |= dict.fromkeys(graph.codes("COPYSIGN"), lambda node: ca.sign(node.dep(1)))
-_STEPS |= dict.fromkeys(graph.codes("ATAN2"), lambda node: ca.sign(node.dep(0)))
+_STEPS = {code: op.step for op in TABLE if op.step for code in op.codes}
 
 
 def _switches(function: ca.Function) -> tuple[list[Expression], list[Expression]]:
-    """The function's inputs, and those steps."""
+    """The function's inputs, and what stays constant between the jumps of each operation."""
     ops = graph.operations(function)
     places = np.flatnonzero(graph.among(ops, _STEPS)).tolist()
     if function.is_a("SXFunction"):
