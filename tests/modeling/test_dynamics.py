@@ -372,3 +372,46 @@ def test_a_stored_solution_is_a_start():
     first = m.solve("ipopt", start=s.to_dict(), intervals=4, max_iter=0)
     assert first.at("x", s["T"] / 2).tolist() == pytest.approx([0.5, 1], abs=1e-3)
     assert first.objective == pytest.approx(2 * 5**0.5, rel=1e-3)
+
+
+def test_a_dose_that_starts_at_zero_is_not_missed():
+    m = wp.Model()
+    t, x, dose = m.time(0, 24), m.state("x", initial=1), m.continuous("dose", lower=0)
+    m.ode(x, dose * np.exp(-(((t - 7.3) / 0.01) ** 2)) / (0.01 * np.pi**0.5) - 0.2 * x)
+    m.minimize((m.final(x) - 1) ** 2 + 0.001 * dose)
+    left, s = np.exp(-0.2 * (24 - 7.3)), m.solve()
+    assert s["dose"] == pytest.approx((1 - np.exp(-4.8) - 0.0005 / left) / left, rel=1e-4)
+    assert s.verdict == "LOCAL_OPTIMUM" and m.solve(intervals=34).verdict == "UNDECIDED"
+
+
+def test_samples_go_by_their_labels_and_may_have_gaps():
+    table = pd.DataFrame({"t": [4, 0.5, 2, 8, 1]})
+    table["y"] = np.exp(-0.3 * table.t) + np.array([0.01, -0.01, np.nan, 0, 0.01])
+    by_time, full = table.set_index("t").y, table.dropna()
+    best, spread = curve_fit(lambda t, k: np.exp(-k * t), full.t, full.y, 1)
+    for times, data in [(by_time.index, by_time.sort_index()), (table.t, table.y[::-1])]:
+        m = wp.Model()
+        m.time(0, 8)
+        x = m.state("x", initial=1)
+        m.ode(x, -m.continuous("k", start=1) * x)
+        m.minimize(np.nansum((residuals := m.at(x, times) - data) ** 2))
+        s = m.solve()
+        assert s["k"] == pytest.approx(best[0], rel=1e-4)
+        assert wp.covariance(s, residuals, of=["k"]).to_numpy() == pytest.approx(spread, rel=1e-3)
+
+
+def test_a_frame_has_times_whatever_the_horizon_is_made_of():
+    m = wp.Model()
+    m.time(0, m.data("T", 2.0))
+    m.ode(m.state("x", initial=1), m.control("u"))
+    m.minimize(m.integral(m["x"] ** 2 + m["u"] ** 2))
+    found = m.solve(intervals=8).to_frame().value
+    assert found["x[0.5]"] == pytest.approx(np.cosh(1.5) / np.cosh(2), rel=1e-5)
+
+
+def test_an_infimum_that_needs_an_impulse_is_no_optimum():
+    m = wp.Model()  # Weierstrass's example
+    t, x, u = m.time(0, 1), m.state("x", initial=0, final=1), m.control("u")
+    m.ode(x, u)
+    m.minimize(m.integral(t**2 * u**2))
+    assert m.solve().verdict == "UNDECIDED"

@@ -23,6 +23,7 @@ from wellposed.frontend.solution import Solution
 from wellposed.kkt.least_squares import inverse
 from wellposed.kkt.reduced_hessian import scaled
 from wellposed.modeling.arrays import Array
+from wellposed.modeling.arrays.block import as_block
 from wellposed.modeling.bounding import selection
 from wellposed.modeling.builder import Term
 from wellposed.modeling.comparisons import expression_of, is_comparison
@@ -122,6 +123,13 @@ def _chosen(solution: Solution, of: Chosen | Sequence[Chosen] | None) -> Indices
     return np.asarray(chosen)
 
 
+def _measured(residuals: Term) -> Term:
+    """Without those for which the data has a gap."""
+    if isinstance(residuals, Array) and (gaps := as_block(residuals).missing) is not None:
+        return residuals.values[~gaps]
+    return residuals
+
+
 def _linearized(
     solution: Solution, residuals: Term | Sequence[Term]
 ) -> tuple[Floats, sp.csr_array]:
@@ -129,7 +137,8 @@ def _linearized(
     given = residuals if isinstance(residuals, list | tuple) else [residuals]
     if any(map(is_comparison, given)):
         raise TypeError(f"{what} must be differences, such as prediction - data, not comparisons.")
-    column = ca.densify(ca.veccat(ca.MX(0, 1), *(expression_of(part, what) for part in given)))
+    parts = (expression_of(_measured(part), what) for part in given)
+    column = ca.densify(ca.veccat(ca.MX(0, 1), *parts))
     column = solution.own(column, what)
     boxes.refuse([column], "covariance")
     slopes = jacobian(column, declared.x)

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from wellposed._display import some
 from wellposed._types import Floats, Mask
-from wellposed.declaration import labels, shapes
+from wellposed.declaration import export, labels, shapes
 from wellposed.frontend.solution import Solution, Solved
 from wellposed.modeling.arrays import Array, block
 from wellposed.modeling.examining import Examined
 from wellposed.modeling.time import functionals, jumps
+from wellposed.modeling.time.collocation import SHARE, time_labels
 from wellposed.modeling.time.refining import OnMesh, Refinement
 from wellposed.verify.finding import Reason
 from wellposed.verify.verdict import Verdict
@@ -181,6 +182,19 @@ class Trajectory(Solution[Solved]):
     def values(self) -> dict[str, Any]:
         """Every variable's value, by name."""
         return {name: self[name] for name in self.declaration.variables}
+
+    def _records(self) -> list[export.Record]:
+        """With times as labels, where the mesh has only shares of a horizon that is no number."""
+
+        def timed(record: export.Record) -> export.Record:
+            shares = record.axes[0] if record.axes else None
+            if shares is None or shares.name != SHARE:
+                return record
+            name = self.on_mesh.model.system.dynamics.time
+            times = time_labels(self._times(shares.to_numpy(float)), name)
+            return record._replace(axes=(times, *record.axes[1:]))
+
+        return list(map(timed, super()._records()))
 
     def own(self, expression: ca.MX, what: str) -> ca.MX:
         model = self.on_mesh.model

@@ -27,6 +27,7 @@ from wellposed.nlp.evaluators import column
 from wellposed.nlp.functions import Functions
 
 MAX_VARIABLES = 500_000
+SHARE = "share of the horizon"  # the name of the time axis, unless both ends are numbers
 _ODE = r"\textstyle\sum_k D_{jk}\, x_{ik} = h_i\, f(x_{ij}, u_{ij}, t_{ij})"
 
 
@@ -37,6 +38,13 @@ def _matrix(rows: Indices, columns: Indices, values: Floats | float, *shape: int
 
 def _constant(matrix: SparseMatrix) -> ca.MX:
     return shapes.constant(matrix, "A weight of the mesh")
+
+
+def time_labels(times: Floats, name: str) -> pd.Index:
+    """With just the digits that tell them well apart."""
+    gap = np.abs(np.diff(times)).min(initial=abs(times[-1] - times[0]) or 1)
+    digits = 3 - int(np.floor(np.log10(gap))) if 0 < gap < np.inf else 15
+    return pd.Index(times.round(digits), name=name)
 
 
 class Collocation:
@@ -79,13 +87,11 @@ class Collocation:
         self, shares: Floats, part: Variable | Constraint
     ) -> tuple[tuple[int, ...], tuple[pd.Index | None, ...]]:
         dynamics = self.system.dynamics
-        times, name = shares, "share"
+        times, name = shares, SHARE
         if dynamics.begin.is_constant() and dynamics.end.is_constant():
             begin, end = float(dynamics.begin), float(dynamics.end)
             times, name = begin + shares * (end - begin), dynamics.time
-        # They are labels, so they keep just the digits that tell them well apart.
-        digits = 3 - int(np.floor(np.log10(np.diff(times).min(initial=times[-1] - times[0] or 1))))
-        index = pd.Index(times.round(digits), name=name)
+        index = time_labels(times, name)
         return (len(shares), *part.shape), (index, *(part.axes or [None] * len(part.shape)))
 
     def stencil(self, shares: Floats) -> tuple[Indices, Floats]:

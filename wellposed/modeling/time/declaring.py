@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from wellposed._types import Floats
@@ -213,6 +214,7 @@ class DynamicBuilder(Builder):
         Args:
             expression: What depends on time.
             times: A number, or a list of numbers within a horizon whose ends are numbers.
+                A pandas Index labels the first axis, and so does the index of a Series.
         """
         dynamics, given = self._dynamics("at"), block.as_block(expression)
         if not (dynamics.begin.is_constant() and dynamics.end.is_constant()):
@@ -222,7 +224,8 @@ class DynamicBuilder(Builder):
             raise ValueError(f"The times must be a number or a list, not of shape {samples.shape}.")
         dynamics.shares(samples, float(dynamics.begin), float(dynamics.end))
         found = functionals.applied("at", given.mx, self[dynamics.time].__MX__(), samples.ravel())
-        axes = (*[None] * samples.ndim, *given.every_axis)
+        index = times.index if isinstance(times, pd.Series) else times
+        axes = (*[index if isinstance(index, pd.Index) else None] * samples.ndim, *given.every_axis)
         return wrap(block.symbolic(found, (*samples.shape, *given.shape), axes))
 
     def _dynamics(self, call: str) -> Dynamics:

@@ -55,8 +55,11 @@ class Errors:
         terms = np.nan_to_num(np.abs(nudged).max(axis=(0, 1)) / MESH)
         sums = np.abs(along[1:4, :, n : system.increments]).mean(axis=0).T @ mesh.widths
         scale = positive(np.append(self.sizes[:n], sums) + MESH**2 * terms[: system.increments])
-        typical = paths[2, len(paths[2]) // 2] + WIDE * self.sizes * jitter(len(self.sizes))
-        scan = Scan(system, np.clip(typical, *model.limits), p)
+        middle = paths[2, len(paths[2]) // 2]
+        move = WIDE * np.maximum(self.sizes, positive(model.nominal)) * jitter(len(middle))
+        blocked = np.clip(middle + move, *model.limits) != middle + move
+        scan = Scan(system, np.clip(middle + np.where(blocked, -move, move), *model.limits), p)
+        self.missed = scan.missed_by(mesh, middle, system.increments)
         integrated = self._integrated(paths[0, :, :n], scale, scan.longest_step())
         misses = np.abs(integrated[:, :, :n] - paths[:, :, :n]).max(axis=0)
         quadrature = sum(
@@ -168,18 +171,18 @@ class Errors:
     @property
     def passes(self) -> bool:
         within = self.states.max() <= MESH and self.rows.max() <= BETWEEN_NODES
-        return bool(within and not len(self._switches))
+        return bool(within and not len(self._switches) and not self.missed.any())
 
     def refined(self, *, before_halving: bool) -> Mesh | None:
         """A mesh that is finer where it must be, or None if it need not be."""
         gains = (2**_ORDER / 2, 4) if before_halving else (1, 1)
         excess = np.maximum(self.states / MESH / gains[0], self.rows / BETWEEN_NODES / gains[1])
-        if excess.max() <= 1 and not len(self._switches):
+        if excess.max() <= 1 and not len(self._switches) and not self.missed.any():
             return None
         parts = np.ceil(np.minimum((_SPARE * excess) ** (1 / _ORDER), _MOST)).astype(np.intp)
         # A large error spoils the solution all around it, so the small ones there must wait.
         parts[excess <= max(np.nan_to_num(excess.max(), posinf=1 / MESH) * NARROW, 1 / _SPARE)] = 1
-        mesh = self._model.mesh
+        parts[self.missed], mesh = _MOST, self._model.mesh
         cell = np.searchsorted(mesh.edges, self._switches) - 1
         return Mesh(np.union1d(mesh.split(parts).edges, self._switches[parts[cell] == 1]))
 

@@ -31,6 +31,7 @@ from wellposed.strategy.outcome import Attempts, Outcome
 _MESHES, _INTERVALS = 20, 2500  # the most that a solve goes through, and has in one
 # Each node has a small share of the objective, so its bounds are told apart only by a smaller tol.
 _SHARPER = 1e-3
+_GROWTH = 1.5  # An impulse doubles in height when its interval is halved.
 _RESTARTS = 2  # Where the first mesh gives no solution, so many finer ones are tried.
 
 
@@ -77,6 +78,8 @@ class OnMesh:
             return f"an independent integrator {how}"
         if not errors.rows.max() <= BETWEEN_NODES:
             return "a constraint is violated between the nodes"
+        if errors.missed.any():
+            return "the equations change between the nodes, as in a short pulse"
         if not errors.passes:
             return "a control switches within intervals that are too wide to tell when"
         if other is None or not other.converged:
@@ -85,6 +88,12 @@ class OnMesh:
             return (
                 f"the objective changes by {change:.1g} of its size when the intervals are halved"
             )
+        sizes = [found.model.sizes(found.outcome.x, found.p) for found in (self, other)]
+        finer, coarser = sizes[
+            :: 1 if self.model.mesh.intervals > other.model.mesh.intervals else -1
+        ]
+        if ((finer > _GROWTH * coarser) & (coarser > 0)).any():
+            return "a control grows as the intervals are halved, so there may be no optimum"
         return ""
 
     def __getstate__(self) -> dict[str, object]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from wellposed._types import Floats
+from wellposed._types import Floats, Mask
 from wellposed.expressions.bridge import Buffered, raise_pending
+from wellposed.modeling.time.mesh import Mesh
 from wellposed.modeling.time.system import System
-from wellposed.nlp.tolerances import CLEAR, MESH
+from wellposed.nlp.tolerances import CLEAR, EXACT, MESH, WIDE
 
 # An integrator takes at least so many steps over the horizon: the second number if a scan at that
 # many times is further than `_SMOOTH` of its range from one at the first.
@@ -22,10 +23,10 @@ class Scan:
         if 0 in self._function.sparsity_jac(1, 0).get_col():
             self._values = np.nan_to_num(self._at(self._shares), posinf=0, neginf=0)
 
-    def _at(self, shares: Floats) -> Floats:
+    def _at(self, shares: Floats, at: Floats | None = None) -> Floats:
         mapped = Buffered(self._function.map(len(shares)))
         w, q = (array.reshape(len(shares), -1) for array in mapped.inputs)
-        w[:], q[:, 0], q[:, 1:] = self._w, shares, self._p
+        w[:], q[:, 0], q[:, 1:] = self._w if at is None else at, shares, self._p
         mapped.call()
         raise_pending()
         return mapped.outputs[0].reshape(len(shares), -1).copy()
@@ -41,6 +42,26 @@ class Scan:
             if np.abs(values - line).max() > _SMOOTH * np.ptp(values):
                 return 1 / _FINE
         return 1 / _COARSE
+
+    def missed_by(self, mesh: Mesh, other: Floats, count: int) -> Mask:
+        """The intervals whose nodes miss much of what a change from `other` to w does in them.
+
+        A dose of 0 has no pulse for an integrator to see, and yet its derivative needs one. Only
+        the first `count` results are looked at.
+        """
+        missed = np.zeros(mesh.intervals, bool)
+        if self._values is None:
+            return missed
+        shares, support = self._shares[1:], mesh.support(3)
+        fine, nodes = (
+            np.nan_to_num(values - self._at(where, other), posinf=0, neginf=0)[:, :count]
+            for values, where in [(self._values[1:], shares), (self._at(support), support)]
+        )
+        places, weights = mesh.stencil(3, shares)
+        apart = np.abs(fine - np.einsum("ik,ikn->in", weights, nodes[places]))
+        allowed = WIDE * np.ptp(fine, axis=0) + EXACT * np.abs(self._values[:, :count]).max(axis=0)
+        missed[places[(apart > allowed).any(axis=1), 0] // 3] = True
+        return missed & (mesh.widths > 2 / _FINE)
 
     def jumps(self, sides: Floats) -> Floats:
         """Edges for the jumps. An interval's last node lies on its edge, so that comes just before.
