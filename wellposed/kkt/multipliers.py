@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed._types import Floats, Mask
+from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.kkt.reduced_hessian import row_max, scaled
 from wellposed.kkt.reduced_hessian_sparse import DENSE_SIZE, projector
 from wellposed.nlp.point import Point, positive
@@ -46,17 +47,22 @@ def _candidates(at: Point, given: Floats | None, tolerance: float) -> Iterator[t
     yield estimate(at, tolerance) if at.finite else np.zeros(len(at.lower)), True
 
 
-def without_cancelling(at: Point, y: Floats, tolerance: float) -> Floats:
-    """y, or smaller multipliers that do as well.
+def without_cancelling(local: QuadraticModel, tolerance: float) -> Floats:
+    """The multipliers of a KKT point, or smaller ones that do as well.
 
     Inequalities that leave no room between them, as x <= 4 and x >= 4 do, can push against each
     other with any force, and an interior-point method makes that huge.
     """
+    at, y, held = local.at, local.signed_multipliers, local.held
 
     def force(y: Floats) -> float:
         return float((np.abs(y) * at.steepness)[~at.equal].max(initial=0))
 
     if not force(y) > CLEAR * np.abs(at.gradient) @ at.size > 0:
+        return y
+    cancelling, rows = np.zeros(len(y)), local.scales[1]
+    cancelling[held] = local.reduced.torn_part(y[held] / rows) * rows
+    if not force(cancelling) > force(y) / 2:
         return y
     other = np.where(at.equal | (y != 0), estimate(at, tolerance), 0)
     smaller = CLEAR * force(other) < force(y)

@@ -53,7 +53,7 @@ def check_optimality(plan: Plan, result: Result, solve: Attempting) -> Trial:
     # The audit has confirmed the KKT point beside the solver's, so that is the answer.
     end = found.near.local
     with np.errstate(all="ignore"):
-        both = without_cancelling(end.at, end.signed_multipliers, tolerance)
+        both = without_cancelling(end, tolerance)
         y, z = np.split(both + 0.0, [solve.problem.m])
         exact = Result(end.at.x + 0.0, Status.FAILED, trial.judgement.message, y=y, z=z)
         judged = restated(solve.problem, exact, tolerance)
