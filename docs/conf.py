@@ -15,8 +15,9 @@ MODULES = [wp, wp.plots, wp.problems, wp.landscapes, wp.models.lme, wp.models.lc
 INTERNAL = re.compile(
     r"set_\w+_request|from_saved|saved_state|coder_for|first_anchors|fit_dataset|rows_per_job"
     r"|encode_block|check_size|decide|at_passes|checked|drawing|keep|on_grid|agreement_text|probe"
-    r"|terrain|sampler|undercut|checked_basins|measured|with_passes|examined|check_boxes|movers|own|edit|kind_of|allow|own_limit"
-    r"|capped|spent|begin|finish|halted|attempt|total_time_left|show|last_point"
+    r"|terrain|sampler|undercut|checked_basins|measured|with_passes|examined|check_boxes|movers"
+    r"|own|edit|kind_of|allow|own_limit|capped|spent|begin|finish|halted|attempt|total_time_left"
+    r"|show|last_point"
 )
 
 project, release = "wellposed", wp.__version__

@@ -6,12 +6,12 @@ multipliers there need not lie between the two slopes of the corner.
 """
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import norm, splu
 
 from wellposed._types import Mask
+from wellposed.kkt.reduced_hessian import row_max, scaled
+from wellposed.kkt.reduced_hessian_sparse import projector
 from wellposed.nlp.point import Point, jitter, positive
-from wellposed.nlp.tolerances import CLEAR, ROW_SHIFT, TOLERANCE
+from wellposed.nlp.tolerances import CLEAR, TOLERANCE
 
 
 @np.errstate(all="ignore")
@@ -20,18 +20,11 @@ def tied_to_knots(at: Point, pieces: Mask) -> Mask:
     problem = at.problem
     active = at.equal | (at.room()[1] <= CLEAR * TOLERANCE)
     active[problem.m :] |= problem.discrete
-    rows = at.normals[np.flatnonzero(active)] @ sp.diags_array(at.size)
+    rows = scaled(at.normals[np.flatnonzero(active)], np.ones(active.sum()), at.size)
     rows.data = np.nan_to_num(rows.data, posinf=0, neginf=0)
-    rows = sp.diags_array(1 / positive(norm(rows, axis=1))) @ rows
-    shift = sp.eye_array(rows.shape[0]) * ROW_SHIFT
-    factors = splu(
-        sp.block_array([[sp.eye_array(problem.n), rows.T], [rows, -shift]], format="csc")
-    )
-    # Each pass leaves, of a combination of the rows, only what adds up to zero.
+    rows = scaled(rows, 1 / positive(row_max(rows)), np.ones(problem.n))
     knots = np.append(np.zeros(problem.m, bool), pieces) & ~at.equal
-    weights = (knots * jitter(len(knots)))[active]
-    for _ in range(2):
-        weights = -ROW_SHIFT * factors.solve(np.append(np.zeros(problem.n), weights))[problem.n :]
+    weights = projector(rows).torn_part((knots * jitter(len(knots)))[active])
     tied = np.zeros(len(active), bool)
     tied[active] = np.abs(weights) > TOLERANCE
     return tied

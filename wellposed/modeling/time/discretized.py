@@ -101,8 +101,7 @@ class Discretized(Declaration):
 
         A parabola overshoots where a control switches, so there it is cut off at its own values.
         """
-        starts, edges = np.flatnonzero(np.diff(self.entries, prepend=-1)), self.mesh.edges
-        spans = np.maximum.reduceat(x, starts) - np.minimum.reduceat(x, starts)
+        spans, edges = np.subtract(*self._extremes(x)), self.mesh.edges
         spans[: self.system.n] = np.inf
 
         def along(shares: Floats) -> Floats:
@@ -116,10 +115,14 @@ class Discretized(Declaration):
 
         return along
 
+    def _extremes(self, x: Floats) -> tuple[Floats, Floats]:
+        """The highest and the lowest value of each entry of w."""
+        starts = np.flatnonzero(np.diff(self.entries, prepend=-1))
+        return np.maximum.reduceat(x, starts), np.minimum.reduceat(x, starts)
+
     def extents(self, x: Floats) -> Floats:
         """The largest value of each entry of w or, for a state with an offset, how far it moves."""
-        starts = np.flatnonzero(np.diff(self.entries, prepend=-1))
-        high, low = np.maximum.reduceat(x, starts), np.minimum.reduceat(x, starts)
+        high, low = self._extremes(x)
         found, n = np.maximum(high, -low), self.system.n
         found[:n] = np.minimum(found, np.maximum((high - low) / WIDE, TOLERANCE * found))[:n]
         return np.asarray(found)

@@ -88,10 +88,8 @@ class OnMesh:
             return (
                 f"the objective changes by {change:.1g} of its size when the intervals are halved"
             )
-        sizes = [found.model.sizes(found.outcome.x, found.p) for found in (self, other)]
-        finer, coarser = sizes[
-            :: 1 if self.model.mesh.intervals > other.model.mesh.intervals else -1
-        ]
+        both = sorted((self, other), key=lambda found: found.model.mesh.intervals)
+        coarser, finer = (found.model.sizes(found.outcome.x, found.p) for found in both)
         if ((finer > _GROWTH * coarser) & (coarser > 0)).any():
             return "a control grows as the intervals are halved, so there may be no optimum"
         return ""
