@@ -13,7 +13,6 @@ that of the nonzeros, however long a row is.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -28,7 +27,7 @@ from wellposed._types import Floats, Indices, Mask, SparseMatrix
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.dense import SparseFunction
 from wellposed.expressions.differentiate import jtimes
-from wellposed.expressions.graph import grouped, spans
+from wellposed.expressions.graph import grouped, spans, times
 from wellposed.expressions.linear import TooLarge
 from wellposed.expressions.operations.table import BY_NAME, TABLE
 from wellposed.expressions.tape import CONSTANT, SUM, Stage, Tape
@@ -284,9 +283,8 @@ class ChainRule:
             sweep, adjoint = self._sweep(x, p), outputs @ np.append(sigma, y)
             for arguments, level, *_ in self._levels[:0:-1]:
                 adjoint += level @ (adjoint[arguments] * sweep.first[arguments])
-            product = copy.copy(sums)
-            product.data = sweep.gradients.take(right)
             weights = (adjoint * sweep.second).take(pair)
-            return np.asarray(product @ (weights * sweep.gradients.take(left)))
+            weights *= sweep.gradients.take(left)
+            return times(sums, sweep.gradients.take(right), weights)
 
         return SparseFunction(*np.divmod(keys, self._n)[::-1], evaluate)

@@ -144,16 +144,18 @@ class Factors:
 
     def _substitute(self, right: Floats) -> Floats:
         ordered = self._ordered
-        padded = np.zeros((len(ordered.labels), *right.shape[1:]))
-        padded[self._places] = right
         with ordered.lock:
             if ordered.holds is not self._values:
                 self._factorize()
+            if len(right) == len(ordered.labels):
+                return np.asarray(ordered.solver.solve(np.ascontiguousarray(right)))
+            padded = np.zeros((len(ordered.labels), *right.shape[1:]))
+            padded[self._places] = right
             return np.asarray(ordered.solver.solve(padded)[self._places])
 
     def times(self, w: Floats) -> Floats:
         """K w, without the shift."""
-        d, y = np.split(w, [self._H.shape[0]])
+        d, y = w[: self._H.shape[0]], w[self._H.shape[0] :]
         return np.concatenate([self._H @ d + self._across @ y, self._A @ d])
 
     def null(self, w: Floats, passes: int = 1) -> Floats:

@@ -49,6 +49,15 @@ def rows_of(matrix: sp.csr_array, rows: Mask) -> sp.csr_array:
     return sp.csr_array(parts, (len(starts) - 1, matrix.shape[1]))
 
 
+def part_of(matrix: sp.csr_array, rows: Mask, columns: Mask) -> sp.csr_array:
+    """matrix[rows][:, columns]."""
+    kept = rows.repeat(matrix.indptr[1:] - matrix.indptr[:-1]) & columns.take(matrix.indices)
+    entries, places = np.flatnonzero(kept), columns.cumsum(dtype=np.int32) - 1
+    starts = np.searchsorted(entries, matrix.indptr[np.append(rows, True)]).astype(np.int32)
+    parts = matrix.data.take(entries), places.take(matrix.indices.take(entries)), starts
+    return sp.csr_array(parts, (len(starts) - 1, places[-1] + 1))
+
+
 class Reduced(ABC):
     """H on the null space of A. `exact` says whether `lowest` is the true minimum."""
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from wellposed._types import Floats, Indices, Mask
 from wellposed.kkt.ldl import Analysis, Factors
-from wellposed.kkt.reduced_hessian import Dense, Reduced
+from wellposed.kkt.reduced_hessian import Dense, Reduced, part_of
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import DEPENDENT, FLAT, ROUNDING, ROW_SHIFT
 
@@ -41,8 +41,9 @@ def reduce(
     """H on the null space of A, in whichever form suits their size."""
     if H.shape[0] <= DENSE_SIZE // 2:
         return Dense(H, A, flat, dependent)
-    A = A.copy()
-    A.eliminate_zeros()
+    if not A.data.all():
+        A = A.copy()
+        A.eliminate_zeros()
     single = np.flatnonzero(np.diff(A.indptr) == 1)
     single = single[np.abs(A.data[A.indptr[single]]) > _PIN]
     settings = flat, dependent, labels or _unshared(A)
@@ -80,13 +81,13 @@ class Pinned(Reduced):
         dependent: float = DEPENDENT,
         labels: Labels | None = None,
     ) -> None:
-        self.H, self.A = H, A
+        self.H, self.A, self._across = H, A, A.T
         self._fixed, first = np.unique(A.indices[A.indptr[single]], return_index=True)
         self._pins = single[first]
         self._entries = A.data[A.indptr[self._pins]]
         self._rest, self._free = np.ones(A.shape[0], bool), np.ones(A.shape[1], bool)
         self._rest[self._pins] = self._free[self._fixed] = False
-        inner = H[self._free][:, self._free], A[self._rest][:, self._free]
+        inner = part_of(H, self._free, self._free), part_of(A, self._rest, self._free)
         labels = (labels or _unshared(A)).only(np.append(self._free, self._rest))
         self._inner = _sized(*inner, flat, dependent, labels)
         self.exact = self._inner.exact
@@ -101,7 +102,7 @@ class Pinned(Reduced):
     def _balance(self, rest: Floats, g: Floats | float) -> Floats:
         y = np.zeros(len(self._rest))
         y[self._rest] = rest
-        y[self._pins] = -(g + y @ self.A)[self._fixed] / self._entries
+        y[self._pins] = -(g + self._across @ y)[self._fixed] / self._entries
         return y
 
     def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:

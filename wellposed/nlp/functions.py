@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from wellposed._types import Expression, Floats, Indices
+from wellposed.expressions.graph import times
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.record import record
 from wellposed.expressions.scalars import as_scalars
@@ -96,6 +97,17 @@ class Functions(Properties):
     @property
     def hessian_pattern(self) -> Pattern:
         return self.evaluator.hessian.pattern
+
+    @cached_property
+    def _jacobians(self) -> tuple[sp.csc_array, sp.csr_array]:
+        rows, columns = self.jacobian_pattern
+        starts = np.searchsorted(columns, np.arange(self.n + 1)).astype(rows.dtype)
+        parts = np.zeros(len(rows)), rows, starts
+        return sp.csc_array(parts, (self.m, self.n)), sp.csr_array(parts, (self.n, self.m))
+
+    def product(self, jacobian: Floats, vector: Floats, *, transposed: bool = False) -> Floats:
+        """J @ vector or J' @ vector, from the Jacobian's nonzeros."""
+        return times(self._jacobians[transposed], jacobian, vector)
 
     @cached_property
     def _normals(self) -> _ByRows:

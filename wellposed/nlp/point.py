@@ -48,6 +48,7 @@ class Point:
         self.bounds: tuple[Floats, Floats] = origin.bounds if origin else problem.all_bounds()
         self.lower, self.upper = self.bounds
         self._rows, self._columns = problem.functions.jacobian_pattern
+        self._product = problem.functions.product
 
     @cached_property
     @np.errstate(all="ignore")
@@ -58,16 +59,17 @@ class Point:
         h * oh == 1e-14, an h of 1e-13 has a size of its own.
         """
         self.size = size = sizes.size_at(self.problem, self.x)
-        m, share, rows, columns = self.problem.m, reach(TOLERANCE), self._rows, self._columns
+        share = reach(TOLERANCE)
         unknown = self.problem.nominal is None or self.problem.nominal == 0
-        for _ in range(_TIES if m else 0):
+        for _ in range(_TIES if self.problem.m else 0):
             if not (small := unknown & (np.abs(self.x) <= share * size)).any():
                 break
-            slopes, miss = np.abs(self._entries), self.violation[:m]
-            whole = (self.change(np.abs(self.x))[:m] + miss)[rows]
+            own = np.flatnonzero(small.take(self._columns))
+            rows, columns, slopes = self._rows[own], self._columns[own], self._slopes[own]
+            whole = self.terms[rows] + (miss := self.violation[rows])
             needed = whole / slopes
-            counts = small[columns] & (needed < WIDE * size[columns])
-            counts &= slopes * np.abs(self.x[columns]) + miss[rows] > share * whole
+            counts = needed < WIDE * size[columns]
+            counts &= slopes * np.abs(self.x[columns]) + miss > share * whole
             if not counts.any():
                 break
             if not (counts := counts & (self.zeroed(share).relative_excess > share)[rows]).any():
@@ -108,6 +110,10 @@ class Point:
         return self.problem.functions.evaluator.jacobian.evaluate(self.x, self.problem.p)
 
     @cached_property
+    def _slopes(self) -> Floats:
+        return np.abs(self._entries)
+
+    @cached_property
     def finite(self) -> bool:
         """Whether every value and first derivative is a number."""
         parts = (self.objective, self.gradient, self.values, self._entries)
@@ -129,9 +135,16 @@ class Point:
 
     def change(self, lengths: Floats) -> Floats:
         """How much each row can change, to first order, in a move of these lengths."""
-        terms = np.abs(self._entries) * lengths[self._columns]
-        rows = np.bincount(self._rows, np.where(np.isfinite(terms), terms, 0), self.problem.m)
+        rows = self._product(self._slopes, lengths)
+        if not np.isfinite(rows).all():
+            terms = self._slopes * lengths[self._columns]
+            rows = self._product(np.where(np.isfinite(terms), terms, 0), np.ones(len(lengths)))
         return np.concatenate([rows, lengths])
+
+    @cached_property
+    def terms(self) -> Floats:
+        """The sum of the sizes of each row's linear terms."""
+        return self.change(np.abs(self.x))
 
     @cached_property
     def steepness(self) -> Floats:
@@ -142,7 +155,7 @@ class Point:
     def rounding(self) -> Floats:
         """The error that rounding may leave in each row."""
         values = np.where(np.isfinite(self.values), np.abs(self.values), 0)
-        return ROUNDING * np.maximum(self.change(np.abs(self.x)), values)
+        return ROUNDING * np.maximum(self.terms, values)
 
     @cached_property
     def violation(self) -> Floats:
@@ -170,10 +183,10 @@ class Point:
 
     def beside_constant(self, miss: Floats) -> Floats:
         """Each row's miss as a share of its constant, where large offsets cancel in it; else 0."""
-        m, terms = self.problem.m, self.change(np.abs(self.x))
+        m, terms = self.problem.m, self.terms
         share, rows = np.zeros(len(terms)), np.flatnonzero((miss > EXACT * terms)[:m])
         if len(rows):
-            linear = np.bincount(self._rows, self._entries * self.x[self._columns], m)[rows]
+            linear = self._product(self._entries, self.x)[rows]
             constant = np.abs(self.target(self.room()[0])[rows] - self.values[rows] + linear)
             telling = (OFFSET[0] * terms[rows] < constant) & (constant < OFFSET[1] * terms[rows])
             if telling.any():
@@ -184,13 +197,13 @@ class Point:
 
     def pull(self, y: Floats) -> Floats:
         """The rows' gradients, weighted by y and summed."""
-        pulls = np.bincount(self._columns, self._entries * y[self._rows], self.problem.n)
-        return np.asarray(pulls + y[self.problem.m :])
+        m = self.problem.m
+        return self._product(self._entries, y[:m], transposed=True) + y[m:]
 
     def strain(self, y: Floats) -> Floats:
         """The sum of the sizes of the terms of `pull`."""
-        pulls = np.bincount(self._columns, np.abs(self._entries * y[self._rows]), self.problem.n)
-        return np.asarray(pulls + np.abs(y[self.problem.m :]))
+        m, y = self.problem.m, np.abs(y)
+        return self._product(self._slopes, y[:m], transposed=True) + y[m:]
 
     def stationarity(self, y: Floats) -> Floats:
         """The gradient of the Lagrangian."""

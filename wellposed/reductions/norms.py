@@ -58,18 +58,19 @@ class Norms:
         groups = [[node, _vector(node)] for node in self._nodes]
         survey = kept(declared, "norm tape", None, partial(Survey, declared, groups))
         entries, ranges = np.concatenate([own for own, _ in survey.entries]), survey.ranges(problem)
-        wanted = Positions(survey.tape, survey.degrees, ranges, wishes(declared), entries).wanted
         self._ends = np.cumsum([0, *(node.numel() for node in self._nodes)])
         self._vectors, self._linear = [r for _, r in survey.entries], Linear(survey.tape, ranges)
         self.chosen: Mask = np.zeros(len(entries), bool)
         self.long: Mask = self.chosen.copy()
         with suppress(TooLarge):
             self._inside = inside = norms.members(self._linear, entries)
-            self.chosen = inside.is_norm & survey.used[entries] & ~wanted[LARGER, entries]
-            self.chosen &= ~self._linear.known[entries]
-            self.long = self.chosen & (np.bincount(inside.owners, minlength=len(entries)) > _LONG)
-            self.long &= problem.n > _LONG
-            self.chosen &= self.long | ~(ranges.lower[entries] > 0)  # or it has no corner
+            long = np.minimum(np.bincount(inside.owners, minlength=len(entries)), problem.n) > _LONG
+            chosen = inside.is_norm & survey.used[entries] & ~self._linear.known[entries]
+            chosen &= long | ~(ranges.lower[entries] > 0)  # or it has no corner
+            if chosen.any():
+                found = Positions(survey.tape, survey.degrees, ranges, wishes(declared), entries)
+                chosen &= ~found.wanted[LARGER, entries]
+            self.chosen, self.long = chosen, chosen & long
 
     @cached_property
     def _values(self) -> Compiled:

@@ -22,9 +22,7 @@ def _agrees(program: ConeProgram, at: Point, v: Floats) -> bool:
     found, terms = program.outputs @ whole, abs(program.outputs) @ np.abs(whole)
     found[0] += whole @ program.hessian @ whole / 2
     terms[0] += np.abs(whole) @ abs(program.hessian) @ np.abs(whole)
-    terms += np.append(
-        np.nan_to_num(np.abs(at.gradient)) @ np.abs(at.x), at.change(np.abs(at.x))[: at.problem.m]
-    )
+    terms += np.append(np.nan_to_num(np.abs(at.gradient)) @ np.abs(at.x), at.terms[: at.problem.m])
     return bool(
         (
             np.abs(found - np.append(at.objective, at.values[: at.problem.m]))

@@ -163,10 +163,12 @@ def better_nearby(local: QuadraticModel, direction: Floats) -> Floats | None:
     if not at.length(direction) > 0:
         return None
     for way in (direction, -direction):
-        lengths = WIDE * np.logspace(-3, 0, 4) / at.length(way)
+        lengths = WIDE * np.logspace(0, -3, 4) / at.length(way)
         steps = (_feasible_after(local, t * way) for t in lengths)
-        gains = [-np.inf if there is None else at.objective - there.objective for there in steps]
+        gains = (-np.inf if there is None else at.objective - there.objective for there in steps)
+        if not (longest := next(gains)) > noise:
+            continue
         # Beside a flat minimum a step gains a little too, but a longer one overshoots.
-        if min(gains) > -noise and gains[-1] > max(noise, _AS_PREDICTED * gains[-2]):
+        if -noise < next(gains) < longest / _AS_PREDICTED and all(gain > -noise for gain in gains):
             return way
     return None

@@ -94,11 +94,11 @@ class Expressions:
         return ca.Function(name, [self.x, self.p, *weights], list(outputs))
 
     def for_ipopt(self, options: Options) -> list[ca.Function]:
-        """The derivatives that Ipopt asks for with these options."""
+        """The derivatives that Ipopt asks for with these options. It reads no values off them."""
         exact = options["hessian_approximation"] == "exact"
         return [
-            self.function("nlp_grad_f", self.value, self.gradient),
-            self.function("nlp_jac_g", self.rows, self.jacobian),
+            self.function("nlp_grad_f", ca.MX(1, 1), self.gradient),
+            self.function("nlp_jac_g", ca.MX(self.m, 1), self.jacobian),
             *([self.function("nlp_hess_l", self.hessian)] if exact else []),
         ]
 
