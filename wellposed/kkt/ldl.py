@@ -44,13 +44,6 @@ def _distinct(*parts: Indices) -> Indices:
     return keys[np.diff(keys, prepend=-1) > 0]
 
 
-def column_counts(rows: np.ndarray, columns: np.ndarray, size: int) -> Floats:
-    """The nonzeros in each column of the factor of a lower triangle, in the order of AMD."""
-    every = np.arange(size)
-    pattern = _lower(_distinct(_keys(rows, columns), _keys(every, every)), every)
-    return np.array(feral.analyze(pattern, ordering="amd").col_counts, float)
-
-
 class _Ordered:
     """A pattern with its ordering. It holds the numbers of one `Factors` at a time."""
 

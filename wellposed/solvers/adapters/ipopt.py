@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed.kkt.ldl import column_counts
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import acceptance
-from wellposed.solvers.adapters import ipopt_ldl
+from wellposed.solvers.adapters import ipopt_ldl, qdldl_routines
 from wellposed.solvers.run import Options, Run
 from wellposed.solvers.traits import Traits
 
@@ -76,8 +75,8 @@ _USUAL_TOL, _NOISY = 1e-8, 4
 _LINEAR = re.compile(r"linear_s|hsllib|mumps|ma\d\d|pardiso|spral|wsmp|fixed_var|dependency")
 _FEWEST = 300  # variables and rows. Below that, calling Python costs more than MUMPS does.
 _KEPT = 20_000  # Up to this size, its ordering is worth the memory that keeping it takes.
-# QDLDL has no dense kernels. It loses past this many operations for each nonzero of its factor.
-_DENSE = 200
+# QDLDL has no dense kernels. It loses past this many multiplications for each entry of its factor.
+_DENSE = 100
 
 
 def _has_dense_row(problem: Problem, run: Run) -> bool:
@@ -96,9 +95,9 @@ def _has_little_fill(problem: Problem, exact: bool) -> bool:
         rows, columns = functions.jacobian_pattern
         i, j = functions.hessian_pattern if exact else (rows[:0], rows[:0])
         checkpoint()
-        pattern = np.append(j, problem.n + rows), np.append(i, columns)
-        counts = column_counts(*pattern, problem.n + problem.m)
-        functions.cache[key] = counts @ counts <= _DENSE * counts.sum()
+        pattern = np.append(i, problem.n + rows), np.append(j, columns)
+        found = qdldl_routines.ordering(*pattern, problem.n + problem.m)
+        functions.cache[key] = found.multiplications <= _DENSE * found.nonzeros
     return bool(functions.cache[key])
 
 
@@ -106,7 +105,7 @@ def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Re
     """Have `call` run the Ipopt that `library` is linked with, on the better linear solver."""
     settings, session = options(problem, run), None
     usual = "ma27" if ipopt_ldl.has_hsl(library) else "mumps"
-    worth = usual == "mumps" and problem.n + problem.m >= _FEWEST
+    worth = usual == "mumps" and problem.n + problem.m >= _FEWEST and qdldl_routines.library()
     if worth and not any(map(_LINEAR.match, run.options)) and ipopt_ldl.setter(library):
         with run.building():
             if _has_little_fill(problem, settings["hessian_approximation"] == "exact"):

@@ -13,16 +13,17 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import qdldl
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from wellposed._types import Floats, Indices
 from wellposed.expressions.graph import grouped
+from wellposed.solvers.adapters.qdldl_routines import Factors, ordering
 
 # The shifts of the variables' diagonal and of the rows', against sums of 1. A row's pivot is
-# often the shift alone, and costs the entries after it the digits that it lacks of 1.
-_SHIFTS = 1e-13, -1e-8
+# often the shift alone, and costs the entries after it the digits that it lacks of 1. With the
+# variables' below zero, a flat direction spoils the inertia, so Ipopt regularizes it as with MUMPS.
+_SHIFTS = -1e-13, -1e-8
 _SWEEPS = 2  # of equilibration
 # Refinement ends at this residual or after so many steps, and has failed above the last residual.
 _GOAL, _STEPS, _POOR = 1e-7, 12, 1e-3
@@ -40,51 +41,48 @@ class System:
     """Symmetric matrices with one pattern, whose last `rows` pivots should be negative."""
 
     def __init__(self, i: Indices, j: Indices, size: int, rows: int) -> None:
-        self._given, every = (i, j), np.arange(size)
+        # All else is kept in the order of elimination.
+        self._given, self._order, every = (i, j), ordering(i, j, size).order, np.arange(size)
+        self._turn = np.empty(size, np.intp)
+        self._turn[self._order] = every
+        i, j = self._turn[i], self._turn[j]
         keys = np.append(np.maximum(i, j) * size + np.minimum(i, j), every * (size + 1))
         keys, order, starts = grouped(keys)
         places = np.empty(len(order), np.intp)
         places[order] = np.arange(len(keys)).repeat(np.diff(starts))
         self._places, self._diagonal = places[: len(i)], places[len(i) :]
-        columns, within = np.divmod(keys, size)
-        pattern = within, np.searchsorted(columns, np.arange(size + 1))
+        pattern = keys % size, np.append(0, self._diagonal + 1)
+        self._factors = Factors(*pattern[::-1])
         # Each entry's number, from 1, tells where it lies once both triangles are written out.
-        self._upper = sp.csc_matrix((np.arange(1.0, len(keys) + 1), *pattern), (size, size))
-        self._matrix = sp.csr_array(self._upper.T.maximum(self._upper))
+        lower = sp.csr_array((np.arange(1.0, len(keys) + 1), *pattern), (size, size))
+        self._matrix = lower.maximum(lower.T)
+        self._matrix.indices, self._matrix.indptr = sp.safely_cast_index_arrays(self._matrix)
         self._sources = self._matrix.data.astype(np.intp) - 1
         self._sizes = self._matrix.copy()
-        self._shift, self._scale = np.where(every < size - rows, *_SHIFTS), np.ones(size)
-        self._factors: qdldl.Solver | None = None
+        self._shift, self._scale = np.where(self._order < size - rows, *_SHIFTS), np.ones(size)
 
     def has_pattern(self, i: Indices, j: Indices, size: int) -> bool:
         return size == len(self._diagonal) and all(map(np.array_equal, self._given, (i, j)))
 
     def factorize(self, entries: Floats) -> int | None:
         """The number of negative pivots, or None if one is zero."""
-        values = np.asarray(np.bincount(self._places, entries, len(self._upper.data)), float)
+        values = self._factors.values
+        values[:] = 0
+        np.add.at(values, self._places, entries)
         np.abs(values.take(self._sources, out=self._matrix.data, mode="clip"), out=self._sizes.data)
         # Scaling changes no digit of the factors. It only tells each row's shift and weight.
-        scale = np.ones(len(self._diagonal))
+        self._scale = scale = np.ones(len(self._diagonal))
         for _ in range(_SWEEPS):
             sums = self._sizes @ scale
             sums[sums == 0] = 1
             np.sqrt(scale / sums, out=scale)
-        values[self._diagonal] += self._shift / (scale * scale)
-        self._upper.data, self._scale = values, scale
-        if self._factors is None:
-            try:
-                self._factors = qdldl.Solver(self._upper, upper=True)
-            except RuntimeError:
-                return None
-        else:
-            self._factors.update(self._upper, upper=True)  # At a zero pivot it stops in silence.
-        pivots = self._factors.factors()[1]
-        return int(np.count_nonzero(pivots < 0)) if np.abs(pivots).min() > 0 else None
+        np.add.at(values, self._diagonal, self._shift / (scale * scale))
+        return self._factors.factorize()
 
     def solve(self, right: Floats) -> tuple[Floats, float]:
         """The solution and its relative residual, by GCR with the factors as preconditioner."""
-        assert self._factors is not None
-        x, left, taken = np.zeros(len(right)), right * self._scale, list[tuple[Floats, Floats]]()
+        x, left = np.zeros(len(right)), right.take(self._order) * self._scale
+        taken = list[tuple[Floats, Floats]]()
         first = now = float(left @ left)
         while now > _GOAL**2 * first and len(taken) < _STEPS:
             step = self._factors.solve(left / self._scale)
@@ -100,7 +98,7 @@ class System:
             left -= share * effect
             now = float(left @ left)
             taken.append((step, effect))
-        return x, (now / first) ** 0.5 if first else 0.0
+        return x.take(self._turn), (now / first) ** 0.5 if first else 0.0
 
 
 class Session:
