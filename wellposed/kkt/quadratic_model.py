@@ -242,22 +242,12 @@ class QuadraticModel:
         return at, y, at.length(step)
 
     def tremors(self, at: Point, y: Floats) -> list[Floats]:
-        """Samples of the noise in the stationarity.
-
-        Three are measured: the second differences over moves in the last digits, which leave no
-        smooth part. The fourth is what the rounding of x and of the last sum must cause.
+        """Samples of the noise in the stationarity: those measured, and one of what the rounding of
+        x and of the last sum must cause.
         """
-        lengths, here = ROUNDING * np.maximum(at.size, np.abs(at.x)), at.stationarity(y)
-        moves = [lengths * jitter(len(here), seed) for seed in (1, 2, 3)]
-
-        def change(move: Floats) -> Floats:
-            return at.moved(move, clip=False).stationarity(y) - here
-
-        alone = [change(move) for move in moves]
-        changes = [change(moves[k] + moves[k - 1]) - alone[k] - alone[k - 1] for k in range(3)]
-        random = ROUNDING * jitter(len(here), 4)
-        changes.append(random * at.forces(y) + self.H @ (random * at.x))
-        return [np.nan_to_num(change, posinf=0, neginf=0) for change in changes]
+        random = ROUNDING * jitter(len(at.x), 4)
+        changes = [*at.tremors(y), random * at.forces(y) + self.H @ (random * at.x)]
+        return [np.where(np.isfinite(change), change, 0) for change in changes]
 
     def _grain(self, at: Point, y: Floats) -> Floats:
         """By row and variable, the equilibrated force that linear algebra loses to rounding."""

@@ -41,6 +41,8 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
 class Point:
     """Each quantity is evaluated when first needed. Points reached by a move share one `size`."""
 
+    _tremors: tuple[Floats, list[Floats]] | None = None
+
     def __init__(self, problem: Problem, x: Floats, origin: Point | None = None) -> None:
         self.problem, self.x = problem, x
         if origin:
@@ -212,6 +214,20 @@ class Point:
     def forces(self, y: Floats) -> Floats:
         """The sum of the sizes of the terms that cancel in `stationarity`."""
         return np.abs(self.gradient) + self.strain(y)
+
+    def tremors(self, y: Floats) -> list[Floats]:
+        """Second differences of `stationarity` over moves in the last digits, which are noise."""
+        if self._tremors is None or not np.array_equal(self._tremors[0], y):
+            lengths, here = ROUNDING * np.maximum(self.size, np.abs(self.x)), self.stationarity(y)
+            moves = [lengths * jitter(len(here), seed) for seed in (1, 2, 3)]
+
+            def change(move: Floats) -> Floats:
+                return self.moved(move, clip=False).stationarity(y) - here
+
+            alone = [change(move) for move in moves]
+            both = [change(moves[k] + moves[k - 1]) - alone[k] - alone[k - 1] for k in range(3)]
+            self._tremors = y.copy(), both
+        return self._tremors[1]
 
     def target(self, side: Floats) -> Floats:
         return np.where(side < 0, self.lower, self.upper)

@@ -73,11 +73,11 @@ def repeated(local: QuadraticModel) -> Mask:
 
 def _stepped(at: Point, step: Floats, length: float) -> Point | None:
     """Weak bounds may be crossed, where the functions are sure to be defined or nearly so."""
-    polynomial = np.isfinite(np.append(*at.problem.functions.degrees)).all()
-    there = at.moved(step, clip=False)
-    outside = (there.x < at.problem.lower) | (there.x > at.problem.upper)
-    if length > WIDE and not polynomial and outside.any() and there.excess[at.problem.m :].any():
-        return None
+    there, problem = at.moved(step, clip=False), at.problem
+    if length > WIDE and not np.isfinite(np.append(*problem.functions.degrees)).all():
+        beyond = np.maximum(problem.lower - there.x, there.x - problem.upper)
+        if (beyond > ROUNDING * np.abs(there.x)).any():
+            return None
     return there if there.finite else None
 
 
@@ -199,12 +199,16 @@ class _Alone:
         if not np.linalg.norm(self._v) > 1 / CLEAR:
             return False
         there, before = _stepped(at, step := step * stride / at.length(step), stride), stride
+        inverse, last = self._inverse, None
         for _ in range(_CHORDS):
             if there is None or not there.finite:
                 return None
             if local.is_rounding(there, local.y):
                 break
-            back = self._move(self._inverse @ (self._left - self._residual(there))[self._touched])
+            miss = (self._left - self._residual(there))[self._touched]
+            if last is not None and (mended := last - miss).any():  # Broyden's update
+                inverse = inverse + np.outer(inverse @ miss, mended / (mended @ mended))
+            back, last = self._move(inverse @ miss), miss
             if not (length := at.length(back)) < before / 2:
                 return False if length <= EXACT else None
             there, before = there.moved(back, clip=False), length
