@@ -22,12 +22,13 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._copies import altered
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Indices, Mask, SparseMatrix
 from wellposed.expressions.bridge import Compiled
 from wellposed.expressions.dense import SparseFunction
 from wellposed.expressions.differentiate import jtimes
-from wellposed.expressions.graph import grouped, spans, times
+from wellposed.expressions.graph import grouped, spans
 from wellposed.expressions.linear import TooLarge
 from wellposed.expressions.operations.table import BY_NAME, TABLE
 from wellposed.expressions.tape import CONSTANT, SUM, Stage, Tape
@@ -285,6 +286,6 @@ class ChainRule:
                 adjoint += level @ (adjoint[arguments] * sweep.first[arguments])
             weights = (adjoint * sweep.second).take(pair)
             weights *= sweep.gradients.take(left)
-            return times(sums, sweep.gradients.take(right), weights)
+            return np.asarray(altered(sums, data=sweep.gradients.take(right)) @ weights)
 
         return SparseFunction(*np.divmod(keys, self._n)[::-1], evaluate)

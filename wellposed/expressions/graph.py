@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from wellposed._interrupt import checkpoint
-from wellposed._types import Expression, Floats, Indices, Mask, SparseMatrix
+from wellposed._types import Expression, Floats, Indices, Mask
 from wellposed.expressions.bridge import Compiled
 
 # From this many numbers on, a raw buffer is quicker than a Python list.
@@ -278,13 +278,6 @@ def spans(starts: Indices, counts: Indices) -> Indices:
     """The ranges of these starts and lengths, one after another."""
     ends = counts.cumsum()
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + counts).repeat(counts)
-
-
-def times(matrix: SparseMatrix, data: Floats, vector: Floats) -> Floats:
-    """The product with other numbers in a matrix's pattern. A new matrix would check that again."""
-    twin = object.__new__(type(matrix))
-    vars(twin).update(vars(matrix), data=data)
-    return np.asarray(twin @ vector)
 
 
 def folded(combine: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item:

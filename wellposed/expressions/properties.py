@@ -57,25 +57,28 @@ class Properties:
         return read_matrices(self.function)
 
     @cached_property
-    def _degrees(self) -> Floats:
+    def entry_degrees(self) -> Floats:
+        """The degree in x of each entry of the tape."""
         return self.tape.degrees(self.n)
 
     @property
     def varies(self) -> Mask:
         """Which entries of the tape depend on x."""
-        return self._degrees > 0
+        return self.entry_degrees > 0
 
     @cached_property
     def degrees(self) -> tuple[float, Floats]:
         """The degree in x of f and of each row, which is infinite for all but a polynomial."""
-        found = self._degrees[self.tape.outputs]
+        found = self.entry_degrees[self.tape.outputs]
         return float(found[0]), found[1:]
 
     def constant(self, p: Floats) -> float:
         """The part of f that holds no variable."""
         if self._constant is None or self._constant[0] not in (None, p.tobytes()):
             inputs = np.append(np.zeros(self.n), p)
-            found, varies = constant_term(self.tape, self._degrees, self.tape.outputs[0], inputs)
+            found, varies = constant_term(
+                self.tape, self.entry_degrees, self.tape.outputs[0], inputs
+            )
             self._constant = p.tobytes() if varies else None, found
         return self._constant[1]
 
@@ -88,7 +91,7 @@ class Properties:
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        return Coefficients(self.tape, self._degrees, self.n)
+        return Coefficients(self.tape, self.entry_degrees, self.n)
 
     @cached_property
     def column_support(self) -> Mask:
@@ -100,7 +103,7 @@ class Properties:
     @cached_property
     def has_kinks(self) -> bool:
         """Whether an operation that is opaque, or not smooth everywhere, depends on x."""
-        return intervals.has_kinks(self.tape, self._degrees)
+        return intervals.has_kinks(self.tape, self.entry_degrees)
 
     def _ranges(self, p: Floats, lower: Floats, upper: Floats) -> intervals.Ranges:
         return intervals.ranges(self.tape, np.append(lower, p), np.append(upper, p))
@@ -113,7 +116,7 @@ class Properties:
         """Whether f, and each row, may have a kink or a jump in a box. Opaque parts always may."""
         if not self.has_kinks:
             return False, np.zeros(self.m, bool)
-        flags = intervals.kinked(self.tape, self._degrees, self._ranges(p, lower, upper))
+        flags = intervals.kinked(self.tape, self.entry_degrees, self._ranges(p, lower, upper))
         found = flags[self.tape.outputs]
         return bool(found[0]), found[1:]
 
@@ -126,7 +129,7 @@ class Properties:
 
     def _prove(self, p: Floats, lower: Floats, upper: Floats) -> Convexity:
         outputs = self.tape.outputs
-        degrees = self._degrees[outputs]
+        degrees = self.entry_degrees[outputs]
         convex = concave = degrees <= 1
         if convex.all():
             return Convexity(True, convex[1:], concave[1:], "a linear program")

@@ -9,6 +9,7 @@ import threading
 import feral
 import numpy as np
 
+from wellposed._copies import altered
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Indices, SparseMatrix
 from wellposed.kkt.reduced_hessian import row_numbers
@@ -151,6 +152,14 @@ class Factors:
         d, y = w[: self._H.shape[0]], w[self._H.shape[0] :]
         return np.concatenate([self._H @ d + self._across @ y, self._A @ d])
 
+    def standing_for(self, H: SparseMatrix, A: SparseMatrix) -> "Factors":
+        """The same factors, as rough ones of a matrix that has changed a little."""
+        return altered(self, _H=H, _A=A, _across=A.T)
+
+    def error(self, w: Floats, shift: Floats | float = 0.0) -> Floats:
+        """(I - F⁻¹M) w, for the factors F and M = K + diag(shift)."""
+        return w - self.solve(self.times(w) + shift * w)
+
     def null(self, w: Floats, passes: int = 1) -> Floats:
         """Keep what K maps to zero, and shrink the rest."""
         least = ROUNDING * np.abs(w).max(initial=0) / CLEAR
@@ -170,7 +179,7 @@ class Factors:
         w = jitter(len(shift), 7)
         length = np.inf
         while length > _VANISHED:
-            w = w - self.solve(self.times(w) + shift * w)
+            w = self.error(w, shift)
             before, length = length, float(np.linalg.norm(w))
             if not length < _SHRINKS * before:
                 return False

@@ -5,13 +5,13 @@
 
 from __future__ import annotations
 
-import copy
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._copies import altered
 from wellposed._types import Floats, Mask
 from wellposed.kkt.ldl import Analysis
 from wellposed.kkt.reduced_hessian import Reduced, row_max, row_numbers, rows_of, scaled, with_data
@@ -19,7 +19,7 @@ from wellposed.kkt.reduced_hessian_sparse import Labels, reduce
 from wellposed.nlp.point import Point, jitter, positive
 from wellposed.nlp.problem import Problem
 from wellposed.nlp.residuals import groups
-from wellposed.nlp.tolerances import CLEAR, FLAT, ROUNDING, TINY, WIDE
+from wellposed.nlp.tolerances import CLEAR, FLAT, ROUNDING, TINY, TOLERANCE, WIDE, reach
 
 _SWEEPS = 10  # of equilibration, each of which halves the logarithm of what is left
 _CHORDS = 60  # Steps on one factorization. Each at least halves the last, so these reach rounding.
@@ -82,16 +82,19 @@ class QuadraticModel:
         return H
 
     def revised(self, at: Point, y: Floats, side: Floats) -> QuadraticModel:
-        """The model at another point. A QP keeps its matrices, and its factors if it can."""
-        if not is_qp(self.problem):
-            return QuadraticModel(at, y, side, soft=self.soft, kept=self.kept)
-        if not np.array_equal(side != 0, self.held):
-            return QuadraticModel(at, y, side, soft=self.soft, H=self.H, kept=self.kept)
-        twin = copy.copy(self)
-        twin.at, twin.y, twin.side = at, y, side
-        for name in ("step", "error", "noise", "blur", "_samples"):
-            vars(twin).pop(name, None)
-        return twin
+        """The model at another point. A QP keeps its matrices, and any its factors if it can."""
+        same = np.array_equal(side != 0, self.held)
+        if is_qp(self.problem) and same:
+            return altered(
+                self, "step", "error", "noise", "blur", "_samples", at=at, y=y, side=side
+            )
+        H = self.H if is_qp(self.problem) else None
+        ahead = QuadraticModel(at, y, side, soft=self.soft, H=H, kept=self.kept)
+        close = same and self.at.length(at.x - self.at.x) <= reach(TOLERANCE)
+        hopeful = close and not self.reduced.exact and ahead.finite
+        if hopeful and (near := self.reduced.nearby(*ahead.matrices_in(*self.scales))):
+            ahead.scales, ahead.reduced = self.scales, near
+        return ahead
 
     def releasing(self, rows: Mask) -> QuadraticModel:
         """The same point and multipliers, without holding these rows."""
@@ -170,15 +173,20 @@ class QuadraticModel:
         unit, _, columns = self.scales
         return scaled(H, columns / unit, columns)
 
-    @cached_property
-    def reduced(self) -> Reduced:
-        _, rows, columns = self.scales
-        H = self.equilibrated(self.H)
+    def matrices_in(
+        self, unit: float, rows: Floats, columns: Floats
+    ) -> tuple[sp.csr_array, sp.csr_array]:
+        """H and A in these scales, with curvature for the variables that are idle or kept."""
+        H = scaled(self.H, columns / unit, columns)
         if (kept := self.idle | self.kept).any():
             H = H + sp.diags_array(CLEAR * kept, format="csr")
-        numbers = np.flatnonzero(np.append(np.ones(len(columns), bool), self.held))
+        return H, scaled(self.A, rows, columns)
+
+    @cached_property
+    def reduced(self) -> Reduced:
+        numbers = np.flatnonzero(np.append(np.ones(self.problem.n, bool), self.held))
         labels = Labels(_analyses.setdefault(self.problem, Analysis()), numbers)
-        return reduce(H, scaled(self.A, rows, columns), self.soft or FLAT, labels=labels)
+        return reduce(*self.matrices_in(*self.scales), self.soft or FLAT, labels=labels)
 
     def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:
         """The changes in x and y that cancel g in the stationarity and c in the held rows."""

@@ -4,13 +4,13 @@ Both matrices are expected to be equilibrated. Directions of the null space whos
 most `flat` in size are the flat ones.
 """
 
-import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._copies import altered
 from wellposed._types import Floats, Indices, Mask
 from wellposed.nlp.tolerances import DEPENDENT, FLAT
 
@@ -28,10 +28,8 @@ def row_numbers(matrix: sp.csr_array) -> Indices:
 
 
 def with_data(matrix: sp.csr_array, data: Floats) -> sp.csr_array:
-    """Other numbers in the same pattern. SciPy's constructors check more than most uses cost."""
-    result = copy.copy(matrix)
-    result.data, result.indices, result.indptr = data, matrix.indices.copy(), matrix.indptr.copy()
-    return result
+    """Other numbers in the same pattern."""
+    return altered(matrix, data=data, indices=matrix.indices.copy(), indptr=matrix.indptr.copy())
 
 
 def scaled(matrix: sp.csr_array, rows: Floats, columns: Floats) -> sp.csr_array:
@@ -89,6 +87,10 @@ class Reduced(ABC):
     @abstractmethod
     def lowest_in(self, units: Floats) -> Floats | None:
         """A cheap guess at that direction, if lengths are those of `units * v`."""
+
+    def nearby(self, H: sp.csr_array, A: sp.csr_array) -> "Reduced | None":
+        """That of other matrices, if they are so close that sparse factors of these serve."""
+        return None
 
 
 class Dense(Reduced):

@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._copies import altered
 from wellposed._types import Floats, Indices, Mask
 from wellposed.kkt.ldl import Analysis, Factors
 from wellposed.kkt.reduced_hessian import Dense, Reduced, part_of
@@ -41,13 +43,18 @@ def reduce(
     """H on the null space of A, in whichever form suits their size."""
     if H.shape[0] <= DENSE_SIZE // 2:
         return Dense(H, A, flat, dependent)
-    if not A.data.all():
-        A = A.copy()
-        A.eliminate_zeros()
+    A = _without_zeros(A)
     single = np.flatnonzero(np.diff(A.indptr) == 1)
     single = single[np.abs(A.data[A.indptr[single]]) > _PIN]
     settings = flat, dependent, labels or _unshared(A)
     return Pinned(H, A, single, *settings) if len(single) else _sized(H, A, *settings)
+
+
+def _without_zeros(A: sp.csr_array) -> sp.csr_array:
+    if not A.data.all():
+        A = A.copy()
+        A.eliminate_zeros()
+    return A
 
 
 def _unshared(A: sp.csr_array) -> Labels:
@@ -87,10 +94,12 @@ class Pinned(Reduced):
         self._entries = A.data[A.indptr[self._pins]]
         self._rest, self._free = np.ones(A.shape[0], bool), np.ones(A.shape[1], bool)
         self._rest[self._pins] = self._free[self._fixed] = False
-        inner = part_of(H, self._free, self._free), part_of(A, self._rest, self._free)
         labels = (labels or _unshared(A)).only(np.append(self._free, self._rest))
-        self._inner = _sized(*inner, flat, dependent, labels)
+        self._inner = _sized(*self._parts(H, A), flat, dependent, labels)
         self.exact = self._inner.exact
+
+    def _parts(self, H: sp.csr_array, A: sp.csr_array) -> tuple[sp.csr_array, sp.csr_array]:
+        return part_of(H, self._free, self._free), part_of(A, self._rest, self._free)
 
     def _move(self, free: Floats | float, c: Floats | None = None) -> Floats:
         d = np.zeros(len(self._free))
@@ -130,6 +139,16 @@ class Pinned(Reduced):
         v = self._inner.lowest_in(units[self._free])
         return None if v is None else self._move(v)
 
+    def nearby(self, H: sp.csr_array, A: sp.csr_array) -> Reduced | None:
+        A = _without_zeros(A)
+        pattern = zip((A.indptr, A.indices), (self.A.indptr, self.A.indices), strict=True)
+        if self.exact or not all(starmap(np.array_equal, pattern)):
+            return None
+        entries = A.data[A.indptr[self._pins]]
+        if (np.abs(entries) <= _PIN).any() or not (inner := self._inner.nearby(*self._parts(H, A))):
+            return None
+        return altered(self, H=H, A=A, _across=A.T, _entries=entries, _inner=inner)
+
 
 class Sparse(Reduced):
     """By sparse factorizations, so that `lowest` is only an upper bound."""
@@ -161,6 +180,16 @@ class Sparse(Reduced):
     def _is_regular(self) -> bool:
         """Whether the shift is so far below every eigenvalue that nothing needs filtering."""
         return bool(np.linalg.norm(self._factors.null(jitter(self._n + self._rows, 8))) <= _UNSEEN)
+
+    def nearby(self, H: sp.csr_array, A: sp.csr_array) -> Reduced | None:
+        if not self._is_regular:
+            return None
+        factors = self._factors.standing_for(H, A)
+        if not np.linalg.norm(factors.error(jitter(self._n + self._rows, 8))) <= _UNSEEN:
+            return None
+        # Inverse iteration would stray from the new null space, by as much as the factors are off.
+        kept = {"_factors": factors, "_softest": self._softest}
+        return altered(self, "lowest", H=H, A=A, _convex=False, **kept)
 
     def solve(self, g: Floats, c: Floats) -> tuple[Floats, Floats]:
         factors = self._factors

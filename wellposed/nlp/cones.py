@@ -69,6 +69,9 @@ class ConeProgram:
 
     def __init__(self, problem: Problem) -> None:
         tape, n, free = problem.functions.tape, problem.n, np.full(problem.n, np.inf)
+        roots = (stage.first for stage in tape.stages if stage.op == norms.ROOT)
+        if any(problem.functions.entry_degrees[operands].max() > 2 for operands in roots):
+            raise _Unusual
         ranges = intervals.ranges(tape, np.append(-free, problem.p), np.append(free, problem.p))
         self._linear, self._n, self._one = Linear(tape, ranges), n, len(tape)
         terms = self._linear.expand(tape.outputs).tocoo()

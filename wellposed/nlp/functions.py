@@ -11,8 +11,8 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._copies import altered
 from wellposed._types import Expression, Floats, Indices
-from wellposed.expressions.graph import times
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.record import record
 from wellposed.expressions.scalars import as_scalars
@@ -107,7 +107,7 @@ class Functions(Properties):
 
     def product(self, jacobian: Floats, vector: Floats, *, transposed: bool = False) -> Floats:
         """J @ vector or J' @ vector, from the Jacobian's nonzeros."""
-        return times(self._jacobians[transposed], jacobian, vector)
+        return np.asarray(altered(self._jacobians[transposed], data=jacobian) @ vector)
 
     @cached_property
     def _normals(self) -> _ByRows:

@@ -122,13 +122,21 @@ class SecondOrder:
         two_sided = np.isfinite(at.upper - at.lower) & curved_rows(local.problem)
         if two_sided.any() and local.hessian(at, two_sided * jitter(len(two_sided)), 0).nnz:
             return True
-        return self._is_indefinite
+        if self._is_indefinite:
+            return True
+        there = at.shaken(WIDE * at.size, 0)
+        return there.finite and self._has_negative_minor(
+            local.hessian(there, local.signed_multipliers)
+        )
 
     @cached_property
     def _is_indefinite(self) -> bool:
-        """Whether the Lagrangian's Hessian has a clearly negative minor of order one or two."""
+        return self._has_negative_minor(self.local.H)
+
+    def _has_negative_minor(self, H: sp.csr_array) -> bool:
+        """Whether a Hessian of the Lagrangian has a clearly negative one, of order one or two."""
         at = self.at
-        H = scaled(self.local.H, at.size, at.size)
+        H = scaled(H, at.size, at.size)
         slack = SOFT * np.abs(np.append(H.data, at.gradient * at.size)).max()
         diagonal = H.diagonal() + slack
         minors = diagonal[row_numbers(H)] * diagonal[H.indices] - H.data**2

@@ -6,6 +6,7 @@ matrix as it was given. Its inertia may be wrong, so it steers Ipopt and decides
 """
 
 import ctypes
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -35,6 +36,7 @@ _SETTER = (
     "S1_S1_S3_S3_S4_S1_S1_S1_S1_S1_S1_S1_S1_S4_S1_EPFvS1_S4_S1_S1_S1_S4_S1_S4_S1_S1_S1_S1_EPFvS1_S4_E"
 )
 _SINGULAR, _FATAL = 3, -1  # MA27's flags
+_MEMORY: Any = ctypes.c_char * (sys.maxsize // 2)  # Making a type for each length takes long.
 
 
 class System:
@@ -144,16 +146,12 @@ def _number(address: int) -> int:
     return ctypes.c_int.from_address(address).value
 
 
-def _bytes(address: int, count: int) -> memoryview:
-    return memoryview((ctypes.c_char * count).from_address(address))
-
-
 def _integers(address: int, size: int = 1) -> NDArray[np.intc]:
-    return np.frombuffer(_bytes(address, 4 * size), np.intc)
+    return np.frombuffer(_MEMORY.from_address(address), np.intc, size)
 
 
 def _reals(address: int, size: int) -> Floats:
-    return np.frombuffer(_bytes(address, 8 * size))
+    return np.frombuffer(_MEMORY.from_address(address), float, size)
 
 
 class _Current(threading.local):
