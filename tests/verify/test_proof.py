@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from flint import arb
 
+import wellposed as wp
 from tests.expression_cases import CONVEX, CONVEX_IF_POSITIVE, NOT_CONVEX, random_source, read
 from wellposed.expressions import record
 from wellposed.expressions.operations.ball_forms import enclosure
@@ -173,3 +174,25 @@ def check_convexity(seed):
 
 def test_convexity_of_random_expressions_holds_at_sampled_points():
     assert sum(map(check_convexity, range(300))) > 40
+
+
+def test_inertia_block_by_block_is_that_of_the_whole_and_misses_no_entry_between_blocks():
+    rng, K = np.random.default_rng(0), np.zeros((60, 60))
+    for rows in np.split(rng.permutation(60), [1, 2, 5, 25, 27, 40]):
+        half = rng.normal(size=(len(rows),) * 2)
+        K[np.ix_(rows, rows)] = half + half.T
+    matrix = {(i, j): arb(K[i, j]) for i, j in np.argwhere(K).tolist()}
+    basis, right = Congruence(matrix, 60), rng.normal(size=60)
+    assert basis.holds_for(matrix)
+    assert basis.signs.count(-1) == (np.linalg.eigvalsh(K) < 0).sum()
+    solution = basis.times(basis.whitened(list(map(arb, right))))
+    assert K @ np.array(list(map(float, solution))) == pytest.approx(right)
+    for i, j in np.argwhere(K == 0)[::97].tolist():
+        assert not basis.holds_for(matrix | {(i, j): arb(1e3), (j, i): arb(1e3)})
+
+
+def test_a_coupling_that_vanishes_at_the_optimum_still_ties_its_variables():
+    m = wp.Model()
+    x = m.continuous("x", 40)
+    m.minimize((x**2).sum() + (np.arange(1, 41) @ x) ** 4)
+    assert wp.certify(m.solve()).proved

@@ -70,14 +70,16 @@ class Forms:
             return sp.csr_array(half + half.T)
 
         u, v = left.data * weights.repeat(counts[0]), right.data
-        hessian, gross = assemble(u, v), assemble(np.abs(u), np.abs(v))
+        hessian, slack = assemble(u, v), np.full(len(keys), ROUNDING)
         # Rounding is forgiven only where it cannot have swallowed a whole term, as it does the
         # second in 1e20 (x + y)² - (x - y)². Elsewhere it counts against the form.
-        spread = gross.multiply(assemble(1 / np.abs(u), 1 / np.abs(v))).tocoo()
-        strict = np.bincount(owner[spread.row], ~(spread.data < 1 / _FAINT), self._count) > 0
-        slack = np.full(len(keys), ROUNDING)
-        if strict.any():
-            scale = 1 / np.sqrt(np.abs(hessian.diagonal()))
-            lost = np.nan_to_num((gross @ scale) / (abs(hessian) @ scale), nan=1, posinf=1)
-            slack = np.where(strict[owner], -ROUNDING * lost, slack)
+        u, v, most = np.abs(u), np.abs(v), np.bincount(columns).max()
+        if not most**2 * (u.max() / u.min()) * (v.max() / v.min()) < 1 / _FAINT:
+            gross = assemble(u, v)
+            spread = gross.multiply(assemble(1 / u, 1 / v)).tocoo()
+            strict = np.bincount(owner[spread.row], ~(spread.data < 1 / _FAINT), self._count) > 0
+            if strict.any():
+                scale = 1 / np.sqrt(np.abs(hessian.diagonal()))
+                lost = np.nan_to_num((gross @ scale) / (abs(hessian) @ scale), nan=1, posinf=1)
+                slack = np.where(strict[owner], -ROUNDING * lost, slack)
         return np.bincount(owner, ~semidefinite(hessian, slack), self._count) == 0

@@ -280,6 +280,22 @@ def spans(starts: Indices, counts: Indices) -> Indices:
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + counts).repeat(counts)
 
 
+def connected(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
+    """The least node that each node is connected to by these edges.
+
+    SciPy's `connected_components` spends as long on checks as Ipopt on a small solve.
+    """
+    root = np.arange(size)
+    while len(first):
+        np.minimum.at(root, np.maximum(first, second), np.minimum(first, second))
+        while np.count_nonzero((above := root[root]) != root):
+            root = above
+        first, second = root[first], root[second]
+        apart = first != second
+        first, second = first[apart], second[apart]
+    return root
+
+
 def folded(combine: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item:
     """The items combined in pairs, which keeps a graph shallow however many there are."""
     while len(items) > 1:

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from wellposed._types import Floats
+from wellposed.expressions.graph import connected
 from wellposed.nlp.functions import Functions
 from wellposed.nlp.point import Point, ratio
 from wellposed.nlp.tolerances import (
@@ -46,28 +47,12 @@ class Residuals:
         return all(value <= tolerance for value in (self.primal, self.dual, self.complementarity))
 
 
-def _roots(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
-    """The least node that each node is connected to by these edges.
-
-    SciPy's `connected_components` spends as long on checks as Ipopt on a small solve.
-    """
-    root = np.arange(size)
-    while len(first):
-        np.minimum.at(root, np.maximum(first, second), np.minimum(first, second))
-        while np.count_nonzero((above := root[root]) != root):
-            root = above
-        first, second = root[first], root[second]
-        apart = first != second
-        first, second = first[apart], second[apart]
-    return root
-
-
 class Groups:
     """The sets of variables that are tied together. One set has no say in the checks of another."""
 
     def __init__(self, rows: np.ndarray, columns: np.ndarray, m: int, n: int) -> None:
         """Row `rows[k]` ties variable `columns[k]`."""
-        self.count, self.of_rows = m + n, _roots(rows.astype(np.intp), m + columns, m + n)
+        self.count, self.of_rows = m + n, connected(rows.astype(np.intp), m + columns, m + n)
         self.of_variables = self.of_rows[m:]
 
     def largest(self, values: Floats) -> Floats:

@@ -12,7 +12,7 @@ from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.reduction import transformed
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import LOCAL, WIDE, reach
+from wellposed.nlp.tolerances import LOCAL, PROBE, WIDE, reach
 from wellposed.reductions.far_bounds import bound_units, coefficient_units
 from wellposed.reductions.scaling import units_at
 from wellposed.solvers import registry
@@ -139,6 +139,14 @@ def _nearly_there(trial: Trial, solve: Attempting) -> Plan | None:
     return as_it_stands(_NEWTON, why, solve.problem, result)
 
 
+def _found_by_the_audit(trial: Trial, solve: Attempting) -> Plan | None:
+    """The audit's polish has reached a KKT point already, only too far away to count."""
+    found = trial.finding
+    if found is None or found.local is None or found.reason is not Reason.FAR:
+        return None
+    return _nearly_there(trial, solve) if found.exact and found.local.error <= PROBE else None
+
+
 def _way_down(trial: Trial, solve: Attempting) -> Plan | None:
     """The point is a saddle, or the audit knows another direction in which it improves."""
     found = trial.finding
@@ -161,4 +169,9 @@ OF_A_SOLVER = (
     Remedy(_stopped_early, times=3),  # Each gains four digits, and doubles have sixteen.
 )
 # What "auto" does, which also has the audit's findings.
-OF_AUTO = (*OF_A_SOLVER, Remedy(_nearly_there, times=3), Remedy(_way_down, times=4))
+OF_AUTO = (
+    Remedy(_found_by_the_audit),
+    *OF_A_SOLVER,
+    Remedy(_nearly_there, times=3),
+    Remedy(_way_down, times=4),
+)

@@ -156,7 +156,7 @@ def _beyond_residuals(found: Judgement, run: Run, slight: float) -> Judgement:
         # The margin is for a way that one step tells only in part.
         step, whole = steps[-1], len(steps) > 1 and steps[-1].local.error <= PROBE
         early = not step.within(1 if whole else MARGIN) or max(step.harm, step.gain) > MARGIN
-        begun = step.local if step.within() else local
+        begun = step.local if step.distance <= CLEAR else local
         return replace(converged, early=early, begun=begun if local.exact else None)
     return converged
 

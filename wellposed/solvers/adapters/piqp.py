@@ -11,13 +11,13 @@ from wellposed._interrupt import checkpoint
 from wellposed.nlp import quadratic
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
-from wellposed.nlp.tolerances import EXACT
 from wellposed.solvers.run import Run
 from wellposed.solvers.traits import Traits
 
 TRAITS = Traits(quadratic_only=True, iterates=False, uses_start=False, infinity=1e19)
 
 _DENSE = 0.25  # With this share of nonzeros the factors fill in, and dense ones are far quicker.
+_GAP, _LEAST_GAP = 1e-5, 1e-13  # The gap must fall to this share of `tol`, or to the last figure.
 _FLOPS = 1e9  # a second, in a sparse factorization on a slow machine
 _STATUS = {
     piqp.PIQP_SOLVED: Status.CONVERGED,
@@ -30,7 +30,7 @@ _STATUS = {
 def _set_options(settings: Any, run: Run, walled: bool) -> None:
     # A point is off a bound that does not push by the root of the gap, and an iteration more costs
     # far less than a second run. Without bounds or inequalities the gap is only rounding error.
-    gap = max(run.tol / 1000, min(run.tol, EXACT)) if walled else run.tol
+    gap = max(run.tol * _GAP, min(run.tol, _LEAST_GAP)) if walled else run.tol
     options = {
         "verbose": bool(run.verbose),
         "eps_abs": run.tol,

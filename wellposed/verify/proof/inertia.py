@@ -5,11 +5,14 @@ W'KW - S sums to less than 1 in size, so is its 2-norm, and no eigenvalue crosse
 from S to W'KW. Then W and K are regular, and K has the signs of S.
 """
 
+from itertools import islice, starmap
+
 import numpy as np
 from flint import arb, arb_mat
 
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats
+from wellposed.expressions.graph import connected
 from wellposed.verify.proof.sweep import Matrix
 
 # The bound on the rows of W'KW - S that a basis must reach.
@@ -20,6 +23,8 @@ _RESOLVED = 1e-12
 _ROUNDS = 3
 # Each pass of equilibration takes the square root of the spread among the rows.
 _PASSES = 10
+# Smaller blocks are joined to about this size, at which the arithmetic outweighs the set-up.
+_JOINED = 12
 
 
 def _balls(values: Floats) -> arb_mat:
@@ -53,13 +58,8 @@ def _whitening(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return basis, values, vectors[:, np.abs(values) < floor]
 
 
-class Congruence:
-    """W and the signs S, for the midpoint of a symmetric matrix.
-
-    Attributes:
-        regular: Whether the midpoint seems regular. Only `holds_for` proves anything.
-        weakness: How far each row takes part in the directions where it is closest to singular.
-    """
+class _Block:
+    """W and S for one diagonal block. It is `unresolved` if doubles cannot tell its spectrum."""
 
     def __init__(self, matrix: Matrix, size: int) -> None:
         middle = np.zeros((size, size))
@@ -67,34 +67,83 @@ class Congruence:
             middle[place] = float(value)
         scale = _equilibrium(middle)
         basis, values, null = _whitening(middle * scale * scale[:, None])
-        self.size, self.weakness = size, np.linalg.norm(null if null.size else basis, axis=1)
-        self._W = _balls(scale[:, None] * basis)
+        self.size, self.unresolved = size, bool(null.size)
+        self.weakness = np.linalg.norm(null if null.size else basis, axis=1)
+        self.W = _balls(scale[:, None] * basis)
         for _ in range(_ROUNDS - 1):
             if null.size:
                 basis, values, null = _whitening(_floats(self._congruent(matrix)))
-                self._W = (self._W * _balls(basis)).mid()
+                self.W = (self.W * _balls(basis)).mid()
         self.regular = not null.size
         self.signs: list[int] = np.where(values > 0, 1, -1).tolist()
 
     def _congruent(self, matrix: Matrix) -> arb_mat:
         checkpoint()
-        half = _dense(matrix, self.size) * self._W
+        half = _dense(matrix, self.size) * self.W
         checkpoint()
-        return self._W.transpose() * half
+        return self.W.transpose() * half
 
     def holds_for(self, matrix: Matrix) -> bool:
-        """Whether each row of W'KW - S sums to less than `CONTRACTION`, for every K in there."""
         for k, row in enumerate(self._congruent(matrix).tolist()):
             row[k] -= self.signs[k]
             if not sum(map(abs, row)) < CONTRACTION:
                 return False
         return True
 
+
+class Congruence:
+    """W and the signs S, for the midpoint of a symmetric matrix. W has the matrix's own blocks.
+
+    Attributes:
+        regular: Whether the midpoint seems regular. Only `holds_for` proves anything.
+        weakness: How far each row takes part in the directions where it is closest to singular.
+    """
+
+    def __init__(self, matrix: Matrix, size: int) -> None:
+        i, j = np.array(list(matrix), np.intp).reshape(-1, 2).T
+        sets = connected(i, j, size)
+        order = np.argsort(sets, kind="stable")
+        starts = np.flatnonzero(np.diff(sets[order], prepend=-1))
+        cuts = starts[np.diff(starts // _JOINED, prepend=0) > 0]
+        self._rows: list[list[int]] = [rows.tolist() for rows in np.split(order, cuts)]
+        self._places = {
+            row: (block, k) for block, rows in enumerate(self._rows) for k, row in enumerate(rows)
+        }
+        parts = zip(self._parts(matrix) or [], map(len, self._rows), strict=True)
+        self._blocks = list(starmap(_Block, parts))
+        self.regular = all(block.regular for block in self._blocks)
+        self.signs = [sign for block in self._blocks for sign in block.signs]
+        self.weakness, unresolved = np.zeros(size), any(b.unresolved for b in self._blocks)
+        for rows, block in zip(self._rows, self._blocks, strict=True):
+            self.weakness[rows] = block.weakness * (block.unresolved == unresolved)
+
+    def _parts(self, matrix: Matrix) -> list[Matrix] | None:
+        """The blocks of a matrix; None if it has an entry outside them."""
+        parts: list[Matrix] = [{} for _ in self._rows]
+        for (row, column), value in matrix.items():
+            (block, i), (other, j) = self._places[row], self._places[column]
+            if block != other:
+                return None
+            parts[block][i, j] = value
+        return parts
+
+    def holds_for(self, matrix: Matrix) -> bool:
+        """Whether each row of W'KW - S sums to less than `CONTRACTION`, for every K in there."""
+        parts = self._parts(matrix)
+        return parts is not None and all(map(_Block.holds_for, self._blocks, parts))
+
     def whitened(self, vector: list[arb]) -> list[arb]:
         """S W' v."""
-        found = (arb_mat(1, self.size, vector) * self._W).entries()
+        found = []
+        for rows, block in zip(self._rows, self._blocks, strict=True):
+            found += (arb_mat(1, block.size, [vector[row] for row in rows]) * block.W).entries()
         return [sign * value for sign, value in zip(self.signs, found, strict=True)]
 
     def times(self, vector: list[arb]) -> list[arb]:
         """W v."""
-        return list((self._W * arb_mat(self.size, 1, vector)).entries())
+        found, rest = vector.copy(), iter(vector)
+        for rows, block in zip(self._rows, self._blocks, strict=True):
+            own = block.W * arb_mat(block.size, 1, list(islice(rest, block.size)))
+            for row, value in zip(rows, own.entries(), strict=True):
+                found[row] = value
+        return found

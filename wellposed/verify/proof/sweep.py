@@ -5,7 +5,7 @@ CasADi's own derivatives are of no use here, since it rounds constants as it com
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
+from itertools import compress, product
 from operator import mul
 
 import numpy as np
@@ -206,9 +206,12 @@ class _OuterProducts:
                 left[i, k] = weight * value
             for j, value in v.items():
                 right[k, j] = value
-        for place, value in enumerate((left * right).entries()):
-            if not value.is_zero():
-                self._sum[divmod(place, self._size)] += value
+        # Zeros are kept, so that the pattern is the same at every point.
+        rows = {i for _, u, _ in self._stack for i in u}
+        columns = {j for _, _, v in self._stack for j in v}
+        whole = (left * right).tolist()
+        for i, j in product(rows, columns):
+            self._sum[i, j] += whole[i][j]
         self._stack.clear()
 
     def plus_transpose(self) -> Matrix:
