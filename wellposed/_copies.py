@@ -2,6 +2,9 @@
 
 from typing import TypeVar
 
+import numpy as np
+import scipy.sparse as sp
+
 Thing = TypeVar("Thing")
 
 
@@ -12,3 +15,8 @@ def altered(thing: Thing, *stale: str, **attributes: object) -> Thing:
     for name in stale:
         vars(twin).pop(name, None)
     return twin
+
+
+def with_data(matrix: sp.csr_array, data: np.ndarray) -> sp.csr_array:
+    """Other numbers in the same pattern."""
+    return altered(matrix, data=data, indices=matrix.indices.copy(), indptr=matrix.indptr.copy())

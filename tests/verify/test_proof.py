@@ -193,6 +193,6 @@ def test_inertia_block_by_block_is_that_of_the_whole_and_misses_no_entry_between
 
 def test_a_coupling_that_vanishes_at_the_optimum_still_ties_its_variables():
     m = wp.Model()
-    x = m.continuous("x", 40)
-    m.minimize((x**2).sum() + (np.arange(1, 41) @ x) ** 4)
+    x, z = m.continuous("x", 40), m.continuous("z", start=1)
+    m.minimize((x**2).sum() + (np.arange(1, 41) @ x) ** 4 + np.exp(z) - 3 * z)
     assert wp.certify(m.solve()).proved

@@ -6,6 +6,7 @@ gradient and positive curvature.
 
 import numpy as np
 
+from wellposed._copies import with_data
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import QuadraticModel
@@ -26,16 +27,15 @@ def likely_active(balance: Balance) -> Floats:
     forces = at.forces(y) + balance.stiffness
     work = np.maximum(y * side, 0) * at.steepness
     # A row's share in the forces on its own variables, and in the largest of their set.
-    own = work / positive(np.asarray((at.normals != 0) @ (forces * at.size)))
+    own = work / positive(with_data(at.normals, 1.0 * (at.normals.data != 0)) @ (forces * at.size))
     shared = work / positive(groups(at.problem.functions).largest(forces * at.size))
     pull = np.clip(np.sqrt(own * shared), EXACT, reach(balance.tolerance))
     return np.where(at.equal | (distance <= pull), side, 0)
 
 
-def surely_active(balance: Balance) -> Floats:
-    """The same without the rows that keep a visible slack."""
-    at = balance.at
-    return np.where(at.equal | (at.room()[1] <= PROBE / CLEAR), likely_active(balance), 0)
+def surely_active(at: Point, likely: Floats) -> Floats:
+    """Those sides without the rows that keep a visible slack."""
+    return np.where(at.equal | (at.room()[1] <= PROBE / CLEAR), likely, 0)
 
 
 def polish(local: QuadraticModel, radius: float, rounds: int = _MOST) -> QuadraticModel | None:

@@ -11,10 +11,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._copies import altered
+from wellposed._copies import altered, with_data
 from wellposed._types import Floats, Mask
 from wellposed.kkt.ldl import Analysis
-from wellposed.kkt.reduced_hessian import Reduced, row_max, row_numbers, rows_of, scaled, with_data
+from wellposed.kkt.reduced_hessian import Reduced, plus, row_max, row_numbers, rows_of, scaled
 from wellposed.kkt.reduced_hessian_sparse import Labels, reduce
 from wellposed.nlp.point import Point, jitter, positive
 from wellposed.nlp.problem import Problem
@@ -123,7 +123,7 @@ class QuadraticModel:
         for place in places:
             other = self.hessian(place, mixed, 0.5)
             other.data = np.where(np.isfinite(other.data), np.abs(other.data), 0)
-            bulk = bulk + other
+            bulk = plus(bulk, other)
         return bulk
 
     @cached_property

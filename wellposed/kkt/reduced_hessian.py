@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._copies import altered
+from wellposed._copies import with_data
 from wellposed._types import Floats, Indices, Mask
 from wellposed.nlp.tolerances import DEPENDENT, FLAT
 
@@ -27,9 +27,13 @@ def row_numbers(matrix: sp.csr_array) -> Indices:
     return np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
-def with_data(matrix: sp.csr_array, data: Floats) -> sp.csr_array:
-    """Other numbers in the same pattern."""
-    return altered(matrix, data=data, indices=matrix.indices.copy(), indptr=matrix.indptr.copy())
+def has_pattern_of(a: sp.csr_array, b: sp.csr_array) -> bool:
+    return np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices)
+
+
+def plus(a: sp.csr_array, b: sp.csr_array, sign: int = 1) -> sp.csr_array:
+    """a + sign b, which is far quicker where their patterns are the same."""
+    return with_data(a, a.data + sign * b.data) if has_pattern_of(a, b) else a + sign * b
 
 
 def scaled(matrix: sp.csr_array, rows: Floats, columns: Floats) -> sp.csr_array:

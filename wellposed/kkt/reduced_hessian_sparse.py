@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import cached_property
-from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import scipy.sparse as sp
 from wellposed._copies import altered
 from wellposed._types import Floats, Indices, Mask
 from wellposed.kkt.ldl import Analysis, Factors
-from wellposed.kkt.reduced_hessian import Dense, Reduced, part_of
+from wellposed.kkt.reduced_hessian import Dense, Reduced, has_pattern_of, part_of
 from wellposed.nlp.point import jitter
 from wellposed.nlp.tolerances import DEPENDENT, FLAT, ROUNDING, ROW_SHIFT
 
@@ -140,9 +139,7 @@ class Pinned(Reduced):
         return None if v is None else self._move(v)
 
     def nearby(self, H: sp.csr_array, A: sp.csr_array) -> Reduced | None:
-        A = _without_zeros(A)
-        pattern = zip((A.indptr, A.indices), (self.A.indptr, self.A.indices), strict=True)
-        if self.exact or not all(starmap(np.array_equal, pattern)):
+        if not has_pattern_of(A := _without_zeros(A), self.A):
             return None
         entries = A.data[A.indptr[self._pins]]
         if (np.abs(entries) <= _PIN).any() or not (inner := self._inner.nearby(*self._parts(H, A))):

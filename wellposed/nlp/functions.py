@@ -11,7 +11,7 @@ import casadi as ca
 import numpy as np
 import scipy.sparse as sp
 
-from wellposed._copies import altered
+from wellposed._copies import altered, with_data
 from wellposed._types import Expression, Floats, Indices
 from wellposed.expressions.properties import Properties
 from wellposed.expressions.record import record
@@ -26,14 +26,14 @@ from wellposed.nlp.evaluators import (
     evaluator_of,
 )
 
+_FEW = 1000  # Up to this many nonzeros, SciPy's checks cost more than its products save.
+
 
 class _ByRows(NamedTuple):
     """Where a matrix's nonzeros lie row by row, and which of some values each of them takes."""
 
     sources: Indices
-    columns: Indices
-    starts: Indices
-    shape: tuple[int, int]
+    zeros: sp.csr_array
 
     @classmethod
     def of(
@@ -41,11 +41,11 @@ class _ByRows(NamedTuple):
     ) -> _ByRows:
         order = np.argsort(rows.astype(np.int64) * shape[1] + columns)
         starts = np.searchsorted(rows[order], np.arange(shape[0] + 1))
-        return cls(sources[order], columns[order].astype(np.int32), starts.astype(np.int32), shape)
+        parts = np.zeros(len(order)), columns[order].astype(np.int32), starts.astype(np.int32)
+        return cls(sources[order], sp.csr_array(parts, shape))
 
     def matrix(self, values: Floats) -> sp.csr_array:
-        parts = values[self.sources], self.columns.copy(), self.starts.copy()
-        return sp.csr_array(parts, self.shape)
+        return with_data(self.zeros, values[self.sources])
 
 
 class Functions(Properties):
@@ -107,7 +107,11 @@ class Functions(Properties):
 
     def product(self, jacobian: Floats, vector: Floats, *, transposed: bool = False) -> Floats:
         """J @ vector or J' @ vector, from the Jacobian's nonzeros."""
-        return np.asarray(altered(self._jacobians[transposed], data=jacobian) @ vector)
+        if len(jacobian) > _FEW:
+            return np.asarray(altered(self._jacobians[transposed], data=jacobian) @ vector)
+        i, j = self.jacobian_pattern[:: -1 if transposed else 1]
+        sums = np.bincount(i, jacobian * vector[j], self.n if transposed else self.m)
+        return np.asarray(sums, float)
 
     @cached_property
     def _normals(self) -> _ByRows:
@@ -130,5 +134,6 @@ class Functions(Properties):
     def symmetric(self, hessian: Floats) -> sp.csr_array:
         """The whole Hessian without its zeros, from the nonzeros of its upper triangle."""
         matrix = self._symmetric.matrix(hessian)
-        matrix.eliminate_zeros()
+        if not hessian.all():
+            matrix.eliminate_zeros()
         return matrix

@@ -242,7 +242,13 @@ class Point:
 
         With a `step`, these are predictions for after it.
         """
-        values = self.values if step is None else self.values + self.normals @ step
+        return self._room if step is None else self._room_of(self.values + self.normals @ step)
+
+    @cached_property
+    def _room(self) -> tuple[Floats, Floats]:
+        return self._room_of(self.values)
+
+    def _room_of(self, values: Floats) -> tuple[Floats, Floats]:
         below, above = values - self.lower, self.upper - values
         slack = np.minimum(below, above)
         slack[np.abs(slack) <= self.rounding] = 0

@@ -5,12 +5,14 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from wellposed._copies import with_data
 from wellposed._types import Floats, Mask
+from wellposed.expressions.graph import connected
 from wellposed.kkt.quadratic_model import QuadraticModel, curved_rows, is_qp
-from wellposed.kkt.reduced_hessian import row_max, scaled
+from wellposed.kkt.reduced_hessian import row_max, row_numbers, scaled
 from wellposed.nlp import sizes
 from wellposed.nlp.point import Point, positive, ratio
-from wellposed.nlp.residuals import Groups
+from wellposed.nlp.residuals import groups
 from wellposed.nlp.tolerances import (
     CANCELLING,
     CLEAR,
@@ -103,9 +105,12 @@ class Distance:
         across = np.minimum(ratio(np.abs(self._miss), given.change(length)), 1)
         work = length * (np.abs(self._left) + given.strain(self._y * across))
         forces = local.at.forces(self._y) + np.abs(local.H.diagonal()) * self._value
-        ties = sp.vstack([given.normals[: given.problem.m], local.H]).tocoo()
-        tied = Groups(ties.row, ties.col, *ties.shape).largest(forces * self._value)
-        by_work = np.sqrt(ratio(work, self._tolerance * tied[ties.shape[0] :]))
+        # The rows' own sets are known, and curvature joins some of them.
+        sets, H = groups(given.problem.functions), local.H
+        ties = sets.of_variables[row_numbers(H)], sets.of_variables[H.indices]
+        joined, tied = connected(*ties, sets.count)[sets.of_variables], np.zeros(sets.count)
+        np.maximum.at(tied, joined, forces * self._value)
+        by_work = np.sqrt(ratio(work, self._tolerance * tied[joined]))
         return np.asarray(np.minimum(by_value, by_work))
 
     @property
@@ -123,7 +128,7 @@ class Distance:
         size = np.abs(at.x)
         # Huge multipliers that cancel one another must not pass any gain off as rounding.
         linear = min(at.forces(self._y) @ size, CANCELLING * np.abs(at.gradient) @ at.size)
-        curved = size @ abs(local.H) @ size
+        curved = size @ (with_data(local.H, np.abs(local.H.data)) @ size)
         if gain <= CLEAR * ROUNDING * (linear + CLEAR * ROUNDING * curved):
             return 0.0
         left = gain if at is self.given else Distance(at, local, self._tolerance).improvement

@@ -136,9 +136,8 @@ def _downhill(at: Point) -> Floats | None:
 
 def _beginnings(balance: Balance) -> Iterator[Floats]:
     """Active sets to polish from, the likeliest first."""
-    likely, sure = likely_active(balance), surely_active(balance)
-    yield likely
-    if (sure != likely).any():
+    yield (likely := likely_active(balance))
+    if ((sure := surely_active(balance.at, likely)) != likely).any():
         yield sure
 
 

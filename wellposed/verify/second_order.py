@@ -11,7 +11,7 @@ from wellposed.expressions.properties import Convexity
 from wellposed.expressions.tape import OPAQUE
 from wellposed.kkt.critical_cone import Least, least_curvature
 from wellposed.kkt.quadratic_model import QuadraticModel, curved_rows, is_qp
-from wellposed.kkt.reduced_hessian import row_max, row_numbers, rows_of, scaled
+from wellposed.kkt.reduced_hessian import plus, row_max, row_numbers, rows_of, scaled
 from wellposed.nlp.point import Point, jitter, positive
 from wellposed.nlp.residuals import Balance
 from wellposed.nlp.tolerances import (
@@ -165,7 +165,7 @@ class SecondOrder:
         if is_qp(self.local.problem):
             return FLAT
         after = self.relaxed.hessian(self._next, self.local.y + self.local.step[1])
-        return FLAT + 10 * self._norm(after - self.relaxed.H)
+        return FLAT + 10 * self._norm(plus(after, self.relaxed.H, -1))
 
     @cached_property
     def _next(self) -> Point:
@@ -177,7 +177,8 @@ class SecondOrder:
         """Whether the curvature is above a floor, though the rows' gradients are not yet exact."""
         if model.reduced.exact or not curved_rows(model.problem)[model.held].any():
             return model.reduced.exceeds(floor)
-        change = abs(scaled(rows_of(self._next.normals, model.held) - model.A, *model.scales[1:]))
+        change = plus(rows_of(self._next.normals, model.held), model.A, -1)
+        change = abs(scaled(change, *model.scales[1:]))
         tilt = np.sqrt(change.sum(axis=0).max() * change.sum(axis=1).max())  # above its norm
         return bool(np.isfinite(tilt)) and model.reduced.exceeds(floor, DOUBT * tilt)
 
