@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 import wellposed as wp
-from wellposed.solvers.adapters import ipopt_ldl
+from wellposed.solvers.adapters import ipopt_ldl, qdldl_routines
 
 routes = pytest.mark.parametrize("route", ["cyipopt", "casadi-ipopt"])
 
@@ -62,6 +62,35 @@ def test_an_ipopt_without_the_hook_keeps_mumps(route, monkeypatch):
     assert ipopt_ldl.setter("no such library") is None
     monkeypatch.setattr(ipopt_ldl, "setter", lambda _: None)
     assert used(wp.problems.hanging_chain(150).solve(route)) == ["mumps"]
+
+
+def test_a_qdldl_that_hides_its_routines_leaves_mumps_and_piqp(monkeypatch):
+    monkeypatch.setitem(qdldl_routines._ARRAYS, "no_such_routine", 0)
+    monkeypatch.setattr(qdldl_routines, "library", qdldl_routines.library.__wrapped__)
+    s = wp.problems.hanging_chain(150).solve()
+    assert used(s) == ["mumps"] and qdldl_routines.work(s.problem) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_predicted_fill_is_close_above_that_of_elimination_in_its_order(seed):
+    i, j = np.random.default_rng(seed).integers(0, 80, (2, 200))
+    order, nonzeros, multiplications = qdldl_routines.ordering(i, j, 80)
+    filled = np.zeros((80, 80), bool)
+    filled[i, j] = filled[j, i] = True
+    filled, counts = filled[np.ix_(order, order)], np.zeros(80)
+    for k in range(80):
+        later = k + 1 + np.flatnonzero(filled[k, k + 1 :])
+        filled[np.ix_(later, later)], counts[k] = True, len(later)
+    assert 1 <= nonzeros / counts.sum() < 1.1
+    assert 1 <= multiplications / (counts @ (counts + 1) / 2) < 1.2
+
+
+def test_a_flat_direction_and_a_zero_pivot_are_not_passed_for_the_right_inertia():
+    every = np.arange(3)
+    assert ipopt_ldl.System(every, every, 3, 0).factorize(np.array([1.0, 0, 1])) == 1
+    factors = qdldl_routines.Factors(np.array([0, 1, 3]), np.array([0, 0, 1]))
+    factors.values[:] = 1
+    assert factors.factorize() is None
 
 
 def _raise():

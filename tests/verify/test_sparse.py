@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.optimize import isotonic_regression, nnls
 
 import wellposed as wp
 from tests import known_answers
 from wellposed.kkt import ldl, reduced_hessian_sparse
 from wellposed.kkt.reduced_hessian_sparse import Sparse
+from wellposed.strategy import automatic
 from wellposed.verify import flat_directions
 
 N = 300
@@ -121,3 +123,51 @@ def test_no_false_verdict_when_small_degenerate_models_take_the_sparse_way(seed,
     monkeypatch.setattr(reduced_hessian_sparse, "DENSE_SIZE", 0)
     monkeypatch.setattr(reduced_hessian_sparse, "_FULL", np.inf)
     assert not any(map(known_answers.mistake, known_answers.cases(seed)))
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+@pytest.mark.parametrize(("change", "serves"), [(1e-12, True), (-1e-7, False), (-1e-3, False)])
+def test_factors_serve_another_matrix_only_if_its_softest_direction_is_alike(
+    pinned, change, serves
+):
+    def hessian(last):
+        return sp.diags_array(np.append(np.ones(N - 1), last), format="csr")
+
+    A = sp.csr_array(([1.0, 1, pinned], ([0, 0, 1], [0, 1, 2])), (2, N))[: 1 + pinned]
+    space = reduced_hessian_sparse.reduce(hessian(5e-4), A)
+    near = space.nearby(hessian(5e-4 + change), A)
+    assert (near is not None) == serves
+    if serves:
+        assert near.exceeds(3e-4) and not near.exceeds(6e-4)
+
+
+def test_a_short_newton_step_takes_no_second_factorization(monkeypatch):
+    made, original = [], ldl.Factors._factorize
+    monkeypatch.setattr(ldl.Factors, "_factorize", lambda self: made.append(1) or original(self))
+    m = wp.Model()
+    x = m.continuous("x", 2 * N, upper=np.resize([0.5, 9], 2 * N))
+    m.minimize((np.exp(x) - 3 * x).sum() + (np.diff(x) ** 4).sum())
+    m.constraint("pair", x[1] ** 2 + x[3] ** 2 == 1)
+    assert m.solve().verdict == "LOCAL_OPTIMUM" and len(made) == 1
+
+
+def test_a_qp_whose_factors_fill_in_goes_to_ipopt(monkeypatch):
+    def fit(A):
+        m = wp.Model()
+        m.minimize(((A @ m.continuous("x", N, lower=0) - 1) ** 2).sum())
+        return m.solve()
+
+    monkeypatch.setattr(automatic, "_FILLING", (N, 20))
+    scattered = sp.random_array((N, N), density=4 / N, rng=0) + sp.eye_array(N)
+    s = fit(scattered.tocsc())
+    assert "ipopt" in s.solver and s.verdict == "LOCAL_OPTIMUM"
+    assert s.objective == pytest.approx(nnls(scattered.toarray(), np.ones(N))[1] ** 2)
+    assert fit(sp.csc_array(sp.eye_array(N) + sp.eye_array(N, k=1) / 2)).solver == "piqp"
+
+
+def test_the_kkt_point_that_the_audit_has_reached_is_taken_before_any_second_run():
+    m, wanted = wp.Model(), np.arange(900) + np.random.default_rng(0).normal(size=900)
+    m.minimize(((np.cumsum(m.continuous("x", 900, lower=0)) - wanted) ** 2).sum())
+    s = m.solve()
+    assert [attempt.solver for attempt in s.attempts] == ["piqp", "Newton's method"]
+    assert np.cumsum(s["x"]) == pytest.approx(np.maximum(isotonic_regression(wanted).x, 0))

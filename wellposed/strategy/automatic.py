@@ -17,6 +17,7 @@ from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import TOLERANCE, WIDE, reach
 from wellposed.reductions.scaling import units_at
 from wellposed.solvers import registry
+from wellposed.solvers.adapters import piqp, qdldl_routines
 from wellposed.solvers.run import Options, Run
 from wellposed.strategy import gauss_newton, remedies
 from wellposed.strategy.local import (
@@ -40,6 +41,9 @@ _DENSE_SIZE = 1000  # Beyond this size, one step of SLSQP outlasts a time limit.
 _SMALL, _FIRST, _LATER = 100, 1000, 300
 _LARGE = 1000  # From this size, cyipopt's copying of each nonzero costs more than CasADi's set-up.
 _TALL = 2000  # A variable in this many rows makes each of the simplex method's many steps dense.
+# PIQP's sparse factors have no dense kernels. It takes fewer iterations than Ipopt with MUMPS, and
+# yet loses from this size and this many multiplications for each entry of the factor.
+_FILLING = 4000, 300
 
 
 class Way(NamedTuple):
@@ -69,6 +73,12 @@ TALL_LP = (
     *_AFTER_PIQP[:2],
 )
 QP = (Way("piqp", "chosen for a convex QP"), *_AFTER_PIQP)
+FILLING_QP = (
+    Way("ipopt", "chosen for a convex QP whose factors fill in"),
+    Way("piqp", "another solver"),
+    _AFTER_PIQP[0],
+    *_AFTER_PIQP[2:],
+)
 NLP: tuple[Way, ...] = (
     Way("ipopt", "chosen for a nonlinear model"),
     Way("ipopt", "in units that suit the start", rescaled=True),
@@ -162,12 +172,19 @@ def _while_unsettled(plans: Iterator[Plan], solve: Attempting) -> Iterator[Plan]
         yield plan
 
 
-def _plans(solve: Attempting) -> Iterator[Plan]:
-    problem, ways, cold = solve.problem, NLP, solve.run.cold_start is None
-    if registry.built_in("piqp").traits.refusal(problem) is None:
+def _ways(problem: Problem) -> tuple[Way, ...]:
+    if registry.built_in("piqp").traits.refusal(problem) is not None:
+        return NLP
+    if problem.is_linear:
         tall = np.bincount(problem.functions.jacobian_pattern[1]).max(initial=0) >= _TALL
-        ways = QP if not problem.is_linear else TALL_LP if tall else LP
-    fits = _fitted(solve) if ways in (NLP, QP) else iter(())
+        return TALL_LP if tall else LP
+    large = problem.n + problem.m >= _FILLING[0] and not piqp.is_dense(problem)
+    return FILLING_QP if large and qdldl_routines.work(problem) >= _FILLING[1] else QP
+
+
+def _plans(solve: Attempting) -> Iterator[Plan]:
+    problem, ways, cold = solve.problem, _ways(solve.problem), solve.run.cold_start is None
+    fits = iter(()) if problem.is_linear else _fitted(solve)
     if solve.run.solved_by and problem.multipliers is not None:
         y, z = np.split(problem.multipliers, [problem.m])
         found = Result(problem.x0, Status.CONVERGED, "Solved", y=y, z=z)

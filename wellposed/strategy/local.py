@@ -47,6 +47,7 @@ def check_optimality(plan: Plan, result: Result, solve: Attempting) -> Trial:
         trial.finding = examine(
             solve.problem, balance.at.x, balance.y, balance.tolerance, trial.judgement
         )
+    trial.judgement = replace(trial.judgement, begun=None)  # Its factors take memory.
     found, tolerance = trial.finding, balance.tolerance
     if found is None or found.near is None or trial.quality is not Quality.OPTIMAL:
         return trial

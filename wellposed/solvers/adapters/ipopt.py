@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from wellposed._interrupt import checkpoint
 from wellposed.nlp.problem import Problem, Result
 from wellposed.nlp.status import Status
 from wellposed.nlp.tolerances import acceptance
@@ -88,19 +87,6 @@ def _has_dense_row(problem: Problem, run: Run) -> bool:
     return bool(lengths.max() >= max(_LONG, _LONGER * lengths.mean()))
 
 
-def _has_little_fill(problem: Problem, exact: bool) -> bool:
-    """Whether the KKT matrix's pattern predicts that QDLDL is quicker than MUMPS."""
-    functions, key = problem.functions, f"little fill, {exact}"
-    if key not in functions.cache:
-        rows, columns = functions.jacobian_pattern
-        i, j = functions.hessian_pattern if exact else (rows[:0], rows[:0])
-        checkpoint()
-        pattern = np.append(i, problem.n + rows), np.append(j, columns)
-        found = qdldl_routines.ordering(*pattern, problem.n + problem.m)
-        functions.cache[key] = found.multiplications <= _DENSE * found.nonzeros
-    return bool(functions.cache[key])
-
-
 def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Result]) -> Result:
     """Have `call` run the Ipopt that `library` is linked with, on the better linear solver."""
     settings, session = options(problem, run), None
@@ -108,7 +94,7 @@ def solve(problem: Problem, run: Run, library: str, call: Callable[[Options], Re
     worth = usual == "mumps" and problem.n + problem.m >= _FEWEST and qdldl_routines.library()
     if worth and not any(map(_LINEAR.match, run.options)) and ipopt_ldl.setter(library):
         with run.building():
-            if _has_little_fill(problem, settings["hessian_approximation"] == "exact"):
+            if qdldl_routines.work(problem, settings["hessian_approximation"] == "exact") <= _DENSE:
                 soon = {"acceptable_iter": _NOISY} if settings["tol"] >= _USUAL_TOL else {}
                 # It is taken out while in use, since a callback may solve the same model.
                 session = ipopt_ldl.Session(problem.m, problem.functions.cache.pop("qdldl", None))

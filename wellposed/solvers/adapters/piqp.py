@@ -17,7 +17,8 @@ from wellposed.solvers.traits import Traits
 TRAITS = Traits(quadratic_only=True, iterates=False, uses_start=False, infinity=1e19)
 
 _DENSE = 0.25  # With this share of nonzeros the factors fill in, and dense ones are far quicker.
-_GAP, _LEAST_GAP = 1e-5, 1e-13  # The gap must fall to this share of `tol`, or to the last figure.
+# The gap must fall to this share of `tol`, or to its rounding error within the other figures.
+_GAP, _LEAST_GAPS = 1e-5, (1e-13, 1e-11)
 _FLOPS = 1e9  # a second, in a sparse factorization on a slow machine
 _STATUS = {
     piqp.PIQP_SOLVED: Status.CONVERGED,
@@ -27,10 +28,11 @@ _STATUS = {
 }
 
 
-def _set_options(settings: Any, run: Run, walled: bool) -> None:
+def _set_options(settings: Any, run: Run, size: int, walled: bool) -> None:
     # A point is off a bound that does not push by the root of the gap, and an iteration more costs
     # far less than a second run. Without bounds or inequalities the gap is only rounding error.
-    gap = max(run.tol * _GAP, min(run.tol, _LEAST_GAP)) if walled else run.tol
+    least = float(np.clip(size * np.finfo(float).eps, *_LEAST_GAPS))
+    gap = max(run.tol * _GAP, min(run.tol, least)) if walled else run.tol
     options = {
         "verbose": bool(run.verbose),
         "eps_abs": run.tol,
@@ -49,15 +51,21 @@ def _set_options(settings: Any, run: Run, walled: bool) -> None:
             ) from None
 
 
+def is_dense(problem: Problem) -> bool:
+    """Whether a QP goes to PIQP's dense solver."""
+    qp = quadratic.extract(problem)
+    return bool(2 * qp.triangle.nnz + qp.A.nnz > _DENSE * problem.n * (problem.n + problem.m))
+
+
 def _set_up(problem: Problem, qp: quadratic.QuadraticProgram, run: Run) -> tuple[Any, Any, Any]:
     """The solver, and which rows are its equalities and which its inequalities."""
     equal = qp.lower == qp.upper
     ranged = ~equal & (np.isfinite(qp.lower) | np.isfinite(qp.upper))
-    entries = problem.n * (problem.n + problem.m)
-    dense = 2 * qp.triangle.nnz + qp.A.nnz > _DENSE * entries and "kkt_solver" not in run.options
+    dense = is_dense(problem) and "kkt_solver" not in run.options
     solver = piqp.DenseSolver() if dense else piqp.SparseSolver()
     sides = qp.lower[ranged], qp.upper[ranged], problem.lower, problem.upper
-    _set_options(solver.settings, run, any(np.isfinite(side).any() for side in sides))
+    walled = any(np.isfinite(side).any() for side in sides)
+    _set_options(solver.settings, run, problem.n + problem.m, walled)
     if dense:
         A = qp.A.toarray()
         P, A, G = (np.asfortranarray(part) for part in (qp.triangle.toarray(), A[equal], A[ranged]))

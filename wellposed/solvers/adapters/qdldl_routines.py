@@ -12,7 +12,9 @@ import numpy as np
 import qdldl
 import scipy.sparse as sp
 
+from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Indices
+from wellposed.nlp.problem import Problem
 
 _INTEGER, _ADDRESS = ctypes.c_int64, ctypes.c_void_p
 _ARRAYS = {"amd_l_order": 5, "QDLDL_etree": 5, "QDLDL_factor": 13, "QDLDL_solve": 5}
@@ -53,6 +55,22 @@ def ordering(i: np.ndarray, j: np.ndarray, size: int) -> Ordering:
     if routines.amd_l_order(size, *_addresses(starts, rows, order), None, *_addresses(info)) < 0:
         raise MemoryError("AMD has no room to order the KKT matrix.")
     return Ordering(order, info[_NONZEROS], info[_MULTIPLICATIONS])
+
+
+def work(problem: Problem, hessian: bool = True) -> float:
+    """The multiplications for each entry of the KKT matrix's factor, or 0 if that cannot be told.
+
+    A factorization with dense kernels, as that of MUMPS, gains the more the larger this is.
+    """
+    functions, key = problem.functions, f"work, {hessian}"
+    if key not in functions.cache and library():
+        rows, columns = functions.jacobian_pattern
+        i, j = functions.hessian_pattern if hessian else (rows[:0], rows[:0])
+        checkpoint()
+        pattern = np.append(i, problem.n + rows), np.append(j, columns)
+        found = ordering(*pattern, problem.n + problem.m)
+        functions.cache[key] = found.multiplications / max(found.nonzeros, 1)
+    return float(functions.cache.get(key, 0))
 
 
 class Factors:
