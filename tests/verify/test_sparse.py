@@ -171,3 +171,16 @@ def test_the_kkt_point_that_the_audit_has_reached_is_taken_before_any_second_run
     s = m.solve()
     assert [attempt.solver for attempt in s.attempts] == ["piqp", "Newton's method"]
     assert np.cumsum(s["x"]) == pytest.approx(np.maximum(isotonic_regression(wanted).x, 0))
+
+
+def test_what_is_left_across_a_turning_valley_does_not_pass_for_a_rise(monkeypatch):
+    def short_of_the_floor(local, v, length):
+        at, y = along(local, v, length)
+        return at.moved(np.array([0, -1e-13 * length])), y
+
+    along, m = flat_directions._along, wp.Model()
+    a, b = m.continuous("x", 2)
+    m.minimize((b - a**2) ** 2 - a**8)
+    monkeypatch.setattr(flat_directions, "_along", short_of_the_floor)
+    monkeypatch.setattr(flat_directions, "fills_null_space", lambda _: False)
+    assert wp.audit(m, {"x": 0}).verdict == "UNDECIDED"

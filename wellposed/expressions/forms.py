@@ -11,6 +11,7 @@ from wellposed.expressions.semidefinite import ROUNDING, semidefinite
 
 # A term this much smaller than another in the same entry of a Hessian is all but rounded away.
 _FAINT = 1e-11
+_UNDERFLOW = 1e-290  # A term below this may be lost on the way.
 
 
 class Forms:
@@ -74,7 +75,8 @@ class Forms:
         # Rounding is forgiven only where it cannot have swallowed a whole term, as it does the
         # second in 1e20 (x + y)² - (x - y)². Elsewhere it counts against the form.
         u, v, most = np.abs(u), np.abs(v), np.bincount(columns).max()
-        if not most**2 * (u.max() / u.min()) * (v.max() / v.min()) < 1 / _FAINT:
+        least = u.min() * v.min()
+        if not (least > _UNDERFLOW and most**2 * u.max() * v.max() < least / _FAINT):
             gross = assemble(u, v)
             spread = gross.multiply(assemble(1 / u, 1 / v)).tocoo()
             strict = np.bincount(owner[spread.row], ~(spread.data < 1 / _FAINT), self._count) > 0

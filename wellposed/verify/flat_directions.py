@@ -255,6 +255,16 @@ def _slope(local: QuadraticModel, at: Point, y: Floats, v: Floats) -> float:
     return slope if abs(slope) > CLEAR * (noise + ROUNDING * at.forces(y) @ np.abs(way)) else 0.0
 
 
+def _slope_on_floor(local: QuadraticModel, at: Point, y: Floats, v: Floats) -> float:
+    """The same, or 0 if it may come from what is left across a valley that has turned."""
+    if not (slope := _slope(local, at, y, v)):
+        return 0.0
+    way, (step, change) = v * local.scales[2], local.newton(at, y)
+    moves = [(step, y + change), (ROUNDING * at.x * jitter(len(way)), y)]
+    around = (at.moved(move, clip=False).stationarity(there) @ way for move, there in moves)
+    return slope if all(CLEAR * abs(other - slope) < abs(slope) for other in around) else 0.0
+
+
 def rises_both_ways(local: QuadraticModel, radius: float) -> bool:
     """Whether there is one flat direction, along which the floor only rises on either side."""
     v, *others = (flat_direction(local, seed) for seed in range(_DRAWS))
@@ -271,7 +281,7 @@ def rises_both_ways(local: QuadraticModel, radius: float) -> bool:
         for length in lengths[lengths >= off]:
             if (found := _along(local, v, length)) is None:
                 return False
-            slopes.append(_slope(local, *found, v))
+            slopes.append(_slope_on_floor(local, *found, v))
         # One slope could be a freak of rounding. A true one grows faster than the length.
         return min(slopes) >= 0 and 0 < slopes[-2] * lengths[-1] < slopes[-1] * lengths[-2]
 

@@ -163,7 +163,10 @@ def _second_order(first: Finding, balance: Balance, begun: QuadraticModel | None
                 QuadraticModel(_short_of_bounds(first.at, side), y, side), radius
             )
             if local is not None:
-                attempts.append(_with_any_multipliers(SecondOrder(first, local, tolerance)))
+                tests = SecondOrder(first, local, tolerance)
+                attempts.append(_with_any_multipliers(tests))
+                if attempts[-1].reason is Reason.FAR and tests.is_the_only_optimum:
+                    break
         except np.linalg.LinAlgError:
             attempts.append(replace(first, reason=Reason.ILL_CONDITIONED))
         if attempts and attempts[-1].settled:

@@ -376,6 +376,12 @@ class SecondOrder:
         return next((way for way in better if way is not None), None)
 
     @property
+    def is_the_only_optimum(self) -> bool:
+        """Whether a polish from any other active set could only end here too."""
+        exact = self.is_kkt and self.local.error <= PROBE and is_qp(self.local.problem)
+        return bool(exact and self._is_convex_here and self._is_regular())
+
+    @property
     def may_be_reweighed(self) -> bool:
         """Whether other multipliers, if there are any, would give another Hessian or cone."""
         curved = (curved_rows(self.local.problem) & (self.side != 0)).any()
