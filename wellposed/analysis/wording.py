@@ -60,7 +60,8 @@ _GROUNDS = {
     "{better} along a direction that the active constraints allow. Solve again from a little way "
     "along it.",
     Reason.FLAT: "The KKT conditions hold, but the second derivative is zero in some direction, as "
-    "that of x**3 is at 0. So derivatives cannot tell whether this is a {optimum}.",
+    "that of x**3 is at 0, or too small beside the others to tell from rounding. So derivatives "
+    "cannot tell whether this is a {optimum}.",
     Reason.PLATEAU: "The KKT conditions hold, but only because a variable has gone so far that "
     "its effect rounds to zero, as that of k does in exp(-k). This is probably no {optimum}: "
     "bound it, or call solve() with no solver.",

@@ -106,7 +106,7 @@ class Run:
         self._began = time.perf_counter()
         self._end = self._share_end = self._began + (self.time_limit or math.inf)
         self._last_iteration = math.inf if self.max_iter is None else self.max_iter
-        self._shown = 0
+        self._shown = self._owed = 0
         self._recorded = 0  # the length of the history when the solver at work began
         self._latest: Floats | None = None  # its last finite iterate, in its own terms
         self._halt: tuple[Status, str] | None = None  # why the solver at work was told to stop
@@ -158,6 +158,8 @@ class Run:
         now = time.perf_counter()
         if self.stopped is None and now > self._end:
             self.stopped = Status.TIME_LIMIT
+        if now > self._share_end and len(self.steps) - self._recorded < self._owed:
+            self._share_end = self._end
         if self.stopped is Status.ITERATION_LIMIT:
             self._halt = self.stopped, "Stopped by the callback"
         elif now > self._share_end:
@@ -227,12 +229,15 @@ class Run:
         hessian: str | None = None,
         seconds: float = math.inf,
         iterations: float = math.inf,
+        owed: int = 0,
     ) -> Iterator[None]:
         """Another `tol`, `options` or `hessian` for the solvers that are called inside.
 
-        They get at most `seconds` and `iterations` of what is left.
+        They get at most `seconds` and `iterations` of what is left. One that has had fewer than
+        the `owed` iterations by the end of those seconds gets all the time.
         """
-        outer = self.tol, self.options, self.hessian, self._last_iteration
+        outer = self.tol, self.options, self.hessian, self._last_iteration, self._owed
+        self._owed = owed
         end, share_end = self._end, self._share_end
         self.tol, self.hessian = tol or self.tol, hessian or self.hessian
         self.options = {**(options or {}), **self.options}
@@ -241,7 +246,7 @@ class Run:
         try:
             yield
         finally:
-            self.tol, self.options, self.hessian, self._last_iteration = outer
+            self.tol, self.options, self.hessian, self._last_iteration, self._owed = outer
             self._share_end = share_end + (self._end - end if end < math.inf else 0.0)
 
     @contextmanager

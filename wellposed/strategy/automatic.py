@@ -40,6 +40,7 @@ _DENSE_SIZE = 1000  # Beyond this size, one step of SLSQP outlasts a time limit.
 # that take more converge at all, and the others should fail within seconds.
 _SMALL, _FIRST, _LATER = 100, 1000, 300
 _LARGE = 1000  # From this size, cyipopt's copying of each nonzero costs more than CasADi's set-up.
+_SLOW = 10_000  # From this size, an attempt that the audit cannot decide takes many seconds.
 _TALL = 2000  # A variable in this many rows makes each of the simplex method's many steps dense.
 # PIQP's sparse factors have no dense kernels. It takes fewer iterations than Ipopt with MUMPS, and
 # yet loses from this size and this many multiplications for each entry of the factor.
@@ -111,6 +112,9 @@ def _plan(way: Way, solve: Attempting, seed: int = 0, x0: Floats | None = None) 
             units = units_at(none, solve.run, zoom=False) if way.rescaled else None
     settings = way.options or {}, way.tol, way.hessian
     plan = Plan(solver, way.reason, problem, units, *settings, seconds=remedies.share(solve))
+    if solver.traits.iterates and not solve.trials:
+        # If it is short of time rather than lost, no other plan will finish in even less.
+        plan = replace(plan, owed=_LATER)
     if (
         problem.n + problem.m > _SMALL
         or solve.run.max_iter is not None
@@ -140,8 +144,9 @@ def _is_settled(ends: list[Trial]) -> bool:
         alike = [t for t in ends if last.at.length(t.at.x - last.at.x) <= reach(TOLERANCE)]
         return len(alike) > 1 and last.at.finite and _is_on_kink(last.at)
     unaudited = last.finding is None and last.quality < Quality.FEASIBLE
-    # A point that the audit cannot decide stands, once two more plans have ended no better.
-    undecided = sum(trial.quality is Quality.STATIONARY for trial in ends) >= 3
+    # A point that the audit cannot decide stands, once more plans have ended no better.
+    enough = 3 if last.at.problem.n + last.at.problem.m < _SLOW else 2
+    undecided = sum(trial.quality is Quality.STATIONARY for trial in ends) >= enough
     return unaudited or undecided or conflicts_everywhere(last)
 
 

@@ -31,6 +31,7 @@ class Plan:
         units: Those in which the solver works, if not the model's own.
         options: The solver's, in addition to the user's.
         iterations, seconds: Its share of the limits.
+        owed: With fewer iterations than this at the end of its seconds, it gets all the time.
         continues: It carries on from the attempt before, and so wins if they end equally well.
     """
 
@@ -43,6 +44,7 @@ class Plan:
     hessian: str | None = None
     iterations: float = math.inf
     seconds: float = math.inf
+    owed: int = 0
     continues: bool = False
 
 

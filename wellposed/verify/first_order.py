@@ -34,6 +34,7 @@ from wellposed.verify.flat_directions import underflows
 from wellposed.verify.rays import falling_ray, nears_pole
 
 _ROUNDS = 8  # of a polish. A status must cost little beside the solve.
+_LATE = 0.1  # seconds for estimating multipliers, once the solver has run out of time
 _PLATEAU = "It ended on a plateau, where a variable's effect underflows to zero."
 _CLAIMS = {
     Status.CONVERGED: "The solver reported success, but our residuals say otherwise.",
@@ -83,7 +84,7 @@ def judge(
     primal = float(infeasibility(at, tolerance).max())
     finished = claim is Status.FAILED or claim in _CLAIMS
     try:
-        with deadline(max(run.time_left(), SECONDS)):
+        with deadline(max(run.time_left(), _LATE if claim is Status.TIME_LIMIT else SECONDS)):
             balance = multipliers.best(
                 at, given, tolerance, search=finished and primal <= tolerance
             )[0]

@@ -221,7 +221,9 @@ class SecondOrder:
                 is None
             )
         else:
-            curved = not self._repeated.any() and self._exceeds(relaxed, self._floor)
+            # A flat direction shows in the factors at hand, which spares those of a shifted matrix.
+            flat = self._repeated.any() or flat_directions.flat_direction(relaxed) is not None
+            curved = not flat and self._exceeds(relaxed, self._floor)
         return (
             curved
             and self._is_smooth
@@ -283,11 +285,9 @@ class SecondOrder:
             view = QuadraticModel(self.at, local.y, relaxed.side, H=local.H, kept=kept)
             if self._exceeds(view, self._floor) and perturbations.contracts(view):
                 return Reason.MANIFOLD
-        # Sparse factors bound the curvature on no cone, but can tell at once that none is negative.
-        exact = relaxed.reduced.exact
-        if exact and self.weak.any() and self._holds_on_cone():
+        if relaxed.reduced.exact and self.weak.any() and self._holds_on_cone():
             return Reason.CURVED_ON_CONE
-        least = 0 if not exact and relaxed.reduced.exceeds(-2 * FLAT) else self.least.value
+        least = self.least.value
         if least > -SOFT and flat_directions.is_at_floor(local):
             return None if flat_directions.fades(local, local.reduced.lowest[1]) else Reason.FLOOR
         if least < -max(SOFT, self._floor):  # Steep surroundings must not hide it.
@@ -304,10 +304,13 @@ class SecondOrder:
     @cached_property
     def least(self) -> Least:
         """The least curvature on the critical cone."""
-        columns = self.relaxed.scales[2]
+        columns, tangent = self.relaxed.scales[2], self.relaxed.reduced
         walls = scaled(self.at.normals[self.weak], self.side[self.weak], columns)
         walls = scaled(walls, 1 / positive(row_max(walls)), np.ones(len(columns)))
-        return least_curvature(self.relaxed.reduced, walls)
+        # Sparse factors bound the curvature on no cone, but can tell at once that none is negative.
+        if not tangent.exact and tangent.exceeds(-2 * FLAT):
+            return Least(*tangent.lowest, -np.inf)
+        return least_curvature(tangent, walls)
 
     def _holds_on_cone(self) -> bool:
         """Whether the curvature on the cone is positive by more than the point's error can undo."""

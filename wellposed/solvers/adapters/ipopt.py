@@ -149,7 +149,6 @@ def options(problem: Problem, run: Run) -> Options:
         "check_derivatives_for_naninf": "yes",
         # MUMPS scales each matrix as it factorizes it. Its default keeps a scaling made for the
         # first one, which can make later factorizations many times slower.
-        "mumps_permuting_scaling": 0,
         "mumps_scaling": 7,
         # It saves a back-solve an iteration, and still refines a step whose residual is poor.
         "min_refinement_steps": 0,
@@ -157,7 +156,7 @@ def options(problem: Problem, run: Run) -> Options:
         "nlp_scaling_method": "none" if run.rescaled else "gradient-based",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
     }
-    if problem.multipliers is None and not run.options.keys() & {"tol", "compl_inf_tol"}:
+    if not run.options.keys() & {"tol", "compl_inf_tol"}:
         ours |= _small_barrier(problem, run)
     if _has_dense_row(problem, run):
         ours["mumps_pivot_order"] = 6  # QAMD. The default ordering grows faster than the row.
