@@ -7,7 +7,7 @@ import pytest
 
 import wellposed as wp
 from wellposed.solvers.run import Run
-from wellposed.strategy import local
+from wellposed.strategy import automatic, local
 
 
 @pytest.mark.parametrize(
@@ -63,3 +63,16 @@ def test_it_gives_up_once_two_plans_end_on_the_same_kink(monkeypatch):
     s = m.solve("auto")
     assert len(s.attempts) <= 4 and "2-norm" in s.message
     assert s["x"] == pytest.approx([0, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(("owed", "cut"), [(300, False), (2, True)])
+def test_a_first_attempt_keeps_the_time_unless_it_has_had_many_iterations(owed, cut, monkeypatch):
+    clock, real = [0.0], time.perf_counter
+    monkeypatch.setattr(time, "perf_counter", lambda: real() + clock[0])
+    monkeypatch.setattr(automatic, "_LATER", owed)
+
+    def slow(*_):
+        clock[0] = min(clock[0] + 200, 600)
+
+    s = wp.problems.hanging_chain(100).solve(time_limit=1000, callback=slow)
+    assert (s.attempts[0].status is wp.Status.TIME_LIMIT) == cut

@@ -8,7 +8,10 @@ from scipy.optimize import isotonic_regression, nnls
 import wellposed as wp
 from tests import known_answers
 from wellposed.kkt import ldl, reduced_hessian_sparse
+from wellposed.kkt.polish import polish
+from wellposed.kkt.quadratic_model import QuadraticModel
 from wellposed.kkt.reduced_hessian_sparse import Sparse
+from wellposed.nlp.point import Point
 from wellposed.strategy import automatic
 from wellposed.verify import flat_directions
 
@@ -184,3 +187,22 @@ def test_what_is_left_across_a_turning_valley_does_not_pass_for_a_rise(monkeypat
     monkeypatch.setattr(flat_directions, "_along", short_of_the_floor)
     monkeypatch.setattr(flat_directions, "fills_null_space", lambda _: False)
     assert wp.audit(m, {"x": 0}).verdict == "UNDECIDED"
+
+
+def test_the_polish_leaves_a_bound_where_the_curvature_is_infinite():
+    m, ones = wp.Model(), np.ones(5000)
+    x = m.continuous("x", len(ones), lower=0)
+    m.minimize((x**1.5 - 0.015 * x).sum())
+    on_bound = Point(m.solve("ipopt", max_iter=0).problem, 0 * ones)
+    with np.errstate(all="ignore"):
+        end = polish(QuadraticModel(on_bound, 0.015 * ones, -ones), 0.03)
+        assert polish(end, 0.03).at.x == pytest.approx(1e-4)
+
+
+def test_a_warm_start_closes_the_gaps_of_many_bounds_as_a_cold_one_does():
+    m = wp.Model()
+    x, weights = m.continuous("x", 2 * N, lower=0, start=1), np.logspace(0, -5, 2 * N)
+    m.minimize((weights * (np.cosh(x - m.data("shift", 0.0) * np.sin(np.arange(2 * N))))).sum())
+    s = m.solve(start=m.solve(parameters={"shift": 1}), parameters={"shift": 1.05})
+    assert [attempt.verdict for attempt in s.attempts] == ["LOCAL_OPTIMUM"]
+    assert s["x"] == pytest.approx(np.maximum(1.05 * np.sin(np.arange(2 * N)), 0), abs=1e-8)

@@ -64,8 +64,17 @@ def polish(local: QuadraticModel, radius: float, rounds: int = _MOST) -> Quadrat
             unchanged, least = unchanged + 1, min(least, local.error)
         else:
             unchanged, stalled, least = 0, 0, np.inf
-        local = local.revised(at, np.where(side != 0, y, 0), side)
+        local = _off_steep_bounds(local.revised(at, np.where(side != 0, y, 0), side))
     return local if local.finite else None
+
+
+def _off_steep_bounds(local: QuadraticModel) -> QuadraticModel:
+    """Free variables leave bounds where they have no second derivative, as x**1.5 has none at 0."""
+    if local.finite:
+        return local
+    at, problem = local.at, local.problem
+    inwards = ((at.x == problem.lower) * 1 - (at.x == problem.upper)) * ~local.held[problem.m :]
+    return local.revised(at.moved(inwards * EXACT * at.size), local.y, local.side)
 
 
 def _is_done(local: QuadraticModel, unchanged: int, stalled: int) -> bool:

@@ -91,7 +91,7 @@ class QuadraticModel:
         H = self.H if is_qp(self.problem) else None
         ahead = QuadraticModel(at, y, side, soft=self.soft, H=H, kept=self.kept)
         close = same and self.at.length(at.x - self.at.x) <= reach(TOLERANCE)
-        hopeful = close and not self.reduced.exact and ahead.finite
+        hopeful = close and self.finite and not self.reduced.exact and ahead.finite
         if hopeful and (near := self.reduced.nearby(*ahead.matrices_in(*self.scales))):
             ahead.scales, ahead.reduced = self.scales, near
         return ahead

@@ -27,6 +27,7 @@ from wellposed.verify.first_order import Judgement
 from wellposed.verify.second_order import SecondOrder
 from wellposed.verify.verdict import Verdict
 
+_REGAINED = 1000  # Past this many rows, the few rounds of a large polish cannot find them again.
 _REWEIGHINGS = 6  # Each adds one direction that the multipliers must serve.
 
 
@@ -137,7 +138,7 @@ def _downhill(at: Point) -> Floats | None:
 def _beginnings(balance: Balance) -> Iterator[Floats]:
     """Active sets to polish from, the likeliest first."""
     yield (likely := likely_active(balance))
-    if ((sure := surely_active(balance.at, likely)) != likely).any():
+    if 0 < np.count_nonzero((sure := surely_active(balance.at, likely)) != likely) <= _REGAINED:
         yield sure
 
 
