@@ -57,3 +57,10 @@ def test_rounding_in_a_right_hand_side_is_not_taken_for_a_duration():
     m.constraint("balance", x[0] + x[1] - x[2] == 0.1 + 0.2 - 0.3)
     # An interior-point method stops about this far from the bounds.
     assert wp.audit(m, {"x": [1e-11, 2e-11, 2.9e-11]}).verdict == "LOCAL_OPTIMUM"
+
+
+def test_a_fixed_variable_in_a_narrow_well_leaves_an_undecided_point_undecided():
+    m = wp.Model()
+    x, tuned = m.continuous("x"), m.continuous("tuned", lower=5e9, upper=5e9)
+    m.minimize(x**3 - np.exp(-(((tuned - 5e9) / 3e4) ** 2)))
+    assert wp.audit(m, {"x": 0, "tuned": 5e9}).verdict == "UNDECIDED"

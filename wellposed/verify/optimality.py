@@ -91,7 +91,7 @@ def _in_its_well(found: Finding, tolerance: float) -> Finding:
         max(depth, problem.magnitude(found.at.objective)) / np.abs(found.local.H.diagonal())
     )
     narrow = (width < WIDE**2 * found.at.magnitude) & (width > PROBE**1.5 * np.abs(x))
-    if not narrow.any():
+    if not (narrow := narrow & (problem.lower < problem.upper)).any():
         return found
     lower, upper = np.where(narrow, x + np.outer([-1, 1], width), [[-np.inf], [np.inf]])
     boxed = replace(

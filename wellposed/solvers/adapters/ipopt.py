@@ -158,6 +158,8 @@ def options(problem: Problem, run: Run) -> Options:
     }
     if not run.options.keys() & {"tol", "compl_inf_tol"}:
         ours |= _small_barrier(problem, run)
+    if problem.n + problem.m < _FEWEST:
+        ours["mumps_permuting_scaling"] = 0  # Pairing the pivots pays only where the factors fill.
     if _has_dense_row(problem, run):
         ours["mumps_pivot_order"] = 6  # QAMD. The default ordering grows faster than the row.
     return ours | ({} if problem.multipliers is None else _WARM) | run.options
