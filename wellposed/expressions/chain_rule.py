@@ -234,6 +234,11 @@ class ChainRule:
         rows, columns = np.divmod(keys, height)[::-1] if by_column else np.divmod(keys, self._n)
         return rows, columns, product
 
+    @cached_property
+    def _slopes(self) -> Floats:
+        """The gradients of the first level, whose arguments are linear."""
+        return np.asarray(self._levels[0][3] @ np.ones(self._n))
+
     @np.errstate(all="ignore")
     def _sweep(self, x: Floats, p: Floats) -> _Sweep:
         point = np.concatenate([x, p])
@@ -248,8 +253,8 @@ class ChainRule:
                 first[place], second[place] = derivatives[k :: len(arguments)]
         gradients, products = np.empty((2, len(self._columns)))
         gradients[: self._n] = products[: self._n] = 1
-        for _, _, nonzeros, product, owners in self._levels:
-            gradients[nonzeros] = product @ products[: nonzeros.start]
+        for k, (_, _, nonzeros, product, owners) in enumerate(self._levels):
+            gradients[nonzeros] = product @ products[: nonzeros.start] if k else self._slopes
             np.multiply(gradients[nonzeros], first.take(owners), out=products[nonzeros])
         self._last = [sweep := _Sweep(point, first, second, gradients, products)]
         return sweep

@@ -93,7 +93,7 @@ class QuadraticModel:
         close = same and self.at.length(at.x - self.at.x) <= reach(TOLERANCE)
         hopeful = close and self.finite and not self.reduced.exact and ahead.finite
         if hopeful and (near := self.reduced.nearby(*ahead.matrices_in(*self.scales))):
-            ahead.scales, ahead.reduced = self.scales, near
+            ahead.bulk, ahead.scales, ahead.reduced = self.bulk, self.scales, near
         return ahead
 
     def releasing(self, rows: Mask) -> QuadraticModel:

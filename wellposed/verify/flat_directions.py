@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from wellposed._interrupt import checkpoint
 from wellposed._types import Floats, Mask
 from wellposed.kkt.quadratic_model import QuadraticModel, is_qp
-from wellposed.kkt.reduced_hessian import scaled
+from wellposed.kkt.reduced_hessian import part_of, rows_of, scaled
 from wellposed.nlp import sizes
 from wellposed.nlp.point import Point, jitter
 from wellposed.nlp.tolerances import (
@@ -181,11 +181,12 @@ class _Alone:
         """The inverse of the residual's derivative, and the heading's part that leaves it alone."""
         (unit, rows, columns), local = self._local.scales, self._local
         own = columns[self._moving]
-        bends = scaled(sp.csr_array(H[self._moving].T), columns / unit, own)
-        slopes = scaled(self._at.normals[:, self._moving][local.held], rows, own)
-        both = sp.vstack([bends, slopes], "csr")
-        self._touched = np.diff(both.indptr) > 0
-        matrix = np.nan_to_num(both[self._touched].toarray(), posinf=0, neginf=0)
+        bends = scaled(part_of(H, np.ones(len(columns), bool), self._moving), columns / unit, own)
+        slopes = scaled(part_of(self._at.normals, local.held, self._moving), rows, own)
+        touched = [np.diff(part.indptr) > 0 for part in (bends, slopes)]
+        parts = (rows_of(*pair).toarray() for pair in zip((bends, slopes), touched, strict=True))
+        self._touched = np.concatenate(touched)
+        matrix = np.nan_to_num(np.vstack(list(parts)), posinf=0, neginf=0)
         self._inverse = scipy.linalg.pinv(matrix, atol=local.soft, rtol=0)
         self._v = self._v - self._inverse @ (matrix @ self._v)
 

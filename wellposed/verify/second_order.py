@@ -287,7 +287,7 @@ class SecondOrder:
                 return Reason.MANIFOLD
         if relaxed.reduced.exact and self.weak.any() and self._holds_on_cone():
             return Reason.CURVED_ON_CONE
-        least = self.least.value
+        least = 0 if self._is_semidefinite else self.least.value
         if least > -SOFT and flat_directions.is_at_floor(local):
             return None if flat_directions.fades(local, local.reduced.lowest[1]) else Reason.FLOOR
         if least < -max(SOFT, self._floor):  # Steep surroundings must not hide it.
@@ -302,13 +302,17 @@ class SecondOrder:
         return None
 
     @cached_property
+    def _is_semidefinite(self) -> bool:
+        """Sparse factors bound the curvature on no cone, but tell at once that none is negative."""
+        return not self.relaxed.reduced.exact and self.relaxed.reduced.exceeds(-2 * FLAT)
+
+    @cached_property
     def least(self) -> Least:
         """The least curvature on the critical cone."""
         columns, tangent = self.relaxed.scales[2], self.relaxed.reduced
         walls = scaled(self.at.normals[self.weak], self.side[self.weak], columns)
         walls = scaled(walls, 1 / positive(row_max(walls)), np.ones(len(columns)))
-        # Sparse factors bound the curvature on no cone, but can tell at once that none is negative.
-        if not tangent.exact and tangent.exceeds(-2 * FLAT):
+        if self._is_semidefinite:
             return Least(*tangent.lowest, -np.inf)
         return least_curvature(tangent, walls)
 

@@ -116,9 +116,6 @@ def _small_barrier(problem: Problem, run: Run) -> Options:
     Their gaps add up, and some then leave it open whether they are active. Going on costs a few
     iterations. The barrier falls a little faster, or it would pause where rounding can jam it.
     """
-    lower, upper = problem.all_bounds()
-    if np.count_nonzero((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))) < _MANY:
-        return {}
     # This tolerance is not scaled as the objective is, which Ipopt brings down to slopes of 100.
     with run.building():
         slope = 0 if run.rescaled else np.nan_to_num(np.abs(problem.gradient(problem.x0)).max())
@@ -156,8 +153,12 @@ def options(problem: Problem, run: Run) -> Options:
         "nlp_scaling_method": "none" if run.rescaled else "gradient-based",
         "option_file_name": "",  # or it obeys any ipopt.opt in the working folder
     }
-    if not run.options.keys() & {"tol", "compl_inf_tol"}:
-        ours |= _small_barrier(problem, run)
+    lower, upper = problem.all_bounds()
+    if np.count_nonzero((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))) >= _MANY:
+        # An estimate of the rows' multipliers would only balance those guessed for the bounds.
+        ours["constr_mult_init_max"] = 0.0
+        if not run.options.keys() & {"tol", "compl_inf_tol"}:
+            ours |= _small_barrier(problem, run)
     if problem.n + problem.m < _FEWEST:
         ours["mumps_permuting_scaling"] = 0  # Pairing the pivots pays only where the factors fill.
     if _has_dense_row(problem, run):
