@@ -90,7 +90,7 @@ def main():
     for row in rows:
         if row["tool"].endswith("ipopt"):
             for ratio in ("first / Opti", "re-solve / Opti"):
-                target(f"{row['tool']}, {row['links']} links, {ratio}", row[ratio], at_most=1.2)
+                target(f"{row['tool']}, {row['links']} links, {ratio}", row[ratio], at_most=1)
 
 
 if __name__ == "__main__":

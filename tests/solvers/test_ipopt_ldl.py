@@ -6,7 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 import wellposed as wp
-from wellposed.solvers.adapters import ipopt_ldl, qdldl_routines
+from wellposed.solvers.adapters import ipopt, ipopt_ldl, qdldl_routines
+from wellposed.solvers.run import Run
 
 routes = pytest.mark.parametrize("route", ["cyipopt", "casadi-ipopt"])
 
@@ -126,3 +127,9 @@ def test_ma27_is_left_to_the_users_hsl_and_solves_can_nest(route):
     assert used(outer) == ["qdldl"] and outer.status is inner[0].status is wp.Status.CONVERGED
     with pytest.raises(ValueError, match="ma27"):
         wp.problems.tin_can().solve(route, options={"linear_solver": "ma27"})
+
+
+@pytest.mark.parametrize(("links", "paired"), [(20, False), (150, True)])
+def test_mumps_pairs_the_pivots_of_a_large_model(links, paired):
+    problem = wp.problems.hanging_chain(links).solve("ipopt", max_iter=0).problem
+    assert (ipopt.options(problem, Run(problem)).get("mumps_permuting_scaling") != 0) == paired
