@@ -105,9 +105,10 @@ class Distance:
         across = np.minimum(ratio(np.abs(self._miss), given.change(length)), 1)
         work = length * (np.abs(self._left) + given.strain(self._y * across))
         forces = local.at.forces(self._y) + np.abs(local.H.diagonal()) * self._value
-        # The rows' own sets are known, and curvature joins some of them.
+        # The constraints' sets are known, and each row of H joins those of its entries.
         sets, H = groups(given.problem.functions), local.H
-        ties = sets.of_variables[row_numbers(H)], sets.of_variables[H.indices]
+        own = sets.of_variables[H.indices]
+        ties = own[H.indptr[row_numbers(H)]], own
         joined, tied = connected(*ties, sets.count)[sets.of_variables], np.zeros(sets.count)
         np.maximum.at(tied, joined, forces * self._value)
         by_work = np.sqrt(ratio(work, self._tolerance * tied[joined]))
