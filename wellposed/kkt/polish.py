@@ -74,6 +74,8 @@ def _off_steep_bounds(local: QuadraticModel) -> QuadraticModel:
         return local
     at, problem = local.at, local.problem
     inwards = ((at.x == problem.lower) * 1 - (at.x == problem.upper)) * ~local.held[problem.m :]
+    if not inwards.any():
+        return local
     return local.revised(at.moved(inwards * EXACT * at.size), local.y, local.side)
 
 

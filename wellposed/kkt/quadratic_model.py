@@ -82,7 +82,7 @@ class QuadraticModel:
         return H
 
     def revised(self, at: Point, y: Floats, side: Floats) -> QuadraticModel:
-        """The model at another point. A QP keeps its matrices, and any its factors if it can."""
+        """The model at another point. A QP keeps its matrices. Factors are kept if they serve."""
         same = np.array_equal(side != 0, self.held)
         if is_qp(self.problem) and same:
             return altered(

@@ -21,8 +21,6 @@ from wellposed.solvers.run import Run
 from wellposed.strategy.outcome import Attempt, Attempts, Outcome
 from wellposed.strategy.trial import Plan, Trial
 
-_SETTINGS = "tol", "options", "hessian", "seconds", "iterations", "owed"
-
 
 @dataclass(frozen=True)
 class Remedy:
@@ -77,8 +75,14 @@ class Attempting:
     def attempt(self, plan: Plan, strategy: Strategy) -> Trial:
         """Reduce, run and check."""
         run, solver, began, reduction = self.run, plan.solver, time.perf_counter(), None
-        settings = {name: getattr(plan, name) for name in _SETTINGS}
-        with run.attempt(**settings):
+        with run.attempt(
+            tol=plan.tol,
+            options=plan.options,
+            hessian=plan.hessian,
+            seconds=plan.seconds,
+            iterations=plan.iterations,
+            owed=plan.owed,
+        ):
             # If time runs out on the way, the call says so.
             with run.building(), suppress(OutOfTime), deadline(run.time_left()):
                 if solver.is_built_in:

@@ -134,7 +134,7 @@ class SecondOrder:
         return self._has_negative_minor(self.local.H)
 
     def _has_negative_minor(self, H: sp.csr_array) -> bool:
-        """Whether a Hessian of the Lagrangian has a clearly negative one, of order one or two."""
+        """Whether a Hessian of the Lagrangian has a clearly negative minor of order one or two."""
         at = self.at
         H = scaled(H, at.size, at.size)
         slack = SOFT * np.abs(np.append(H.data, at.gradient * at.size)).max()
@@ -310,10 +310,10 @@ class SecondOrder:
     def least(self) -> Least:
         """The least curvature on the critical cone."""
         columns, tangent = self.relaxed.scales[2], self.relaxed.reduced
-        walls = scaled(self.at.normals[self.weak], self.side[self.weak], columns)
-        walls = scaled(walls, 1 / positive(row_max(walls)), np.ones(len(columns)))
         if self._is_semidefinite:
             return Least(*tangent.lowest, -np.inf)
+        walls = scaled(self.at.normals[self.weak], self.side[self.weak], columns)
+        walls = scaled(walls, 1 / positive(row_max(walls)), np.ones(len(columns)))
         return least_curvature(tangent, walls)
 
     def _holds_on_cone(self) -> bool:
